@@ -1,0 +1,1 @@
+//! Integration tests: the real binary and SDK against the sandbox. One binary, to link once.
