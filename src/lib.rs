@@ -1,1 +1,25 @@
+//! Builds and runs Kubernetes clusters on AWS from a declarative spec.
+//!
+//! The product is the `kedger` command; the library only gives it an entry point.
 
+mod addons;
+mod aws;
+mod bootstrap;
+mod cli;
+mod error;
+mod fleet;
+mod kube;
+mod names;
+mod ops;
+mod pki;
+mod policy;
+mod region;
+mod rolling;
+mod spec;
+mod store;
+mod ui;
+
+/// Runs the command in this process's arguments and returns its exit code.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}

@@ -1,0 +1,1 @@
+//! One S3 bucket, in whichever region it is, with conditional writes.

@@ -1,0 +1,148 @@
+//! The command line: one module for each command, with its arguments beside its handler.
+
+mod check;
+mod create;
+mod delete;
+mod describe;
+mod edit;
+mod export;
+mod get;
+mod global;
+mod reconcile;
+mod replace;
+mod restore;
+mod rollback;
+mod rolling_update;
+mod schema;
+mod toolbox;
+mod unlock;
+mod update;
+mod upgrade;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::Result;
+use crate::ui;
+
+pub use global::Global;
+
+/// Builds and runs Kubernetes clusters on AWS from a declarative spec.
+#[derive(Debug, Parser)]
+#[command(name = "kedger", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Create a cluster or instance group in the state store
+    Create(Box<create::Args>),
+    /// Replace stored documents with those in files
+    Replace(Box<replace::Args>),
+    /// Edit a stored cluster or instance group
+    Edit(Box<edit::Args>),
+    /// Validate manifests, offline
+    Check(Box<check::Args>),
+    /// Show what is stored or running
+    Get(Box<get::Args>),
+    /// Draw a cluster's network, groups and instances
+    Describe(Box<describe::Args>),
+    /// Plan the changes that make AWS match the spec, and apply them
+    Update(Box<update::Args>),
+    /// Replace the instances that are out of date
+    RollingUpdate(Box<rolling_update::Args>),
+    /// Move the spec to a newer Kubernetes version
+    Upgrade(Box<upgrade::Args>),
+    /// Update and roll: the control plane first, then the workers
+    Reconcile(Box<reconcile::Args>),
+    /// Check that a cluster is healthy
+    Validate(Box<validate::Args>),
+    /// Write a kubeconfig
+    Export(Box<export::Args>),
+    /// Store an earlier revision of the spec again
+    Rollback(Box<rollback::Args>),
+    /// Restore etcd from a backup
+    Restore(Box<restore::Args>),
+    /// Break a cluster's lock
+    Unlock(Box<unlock::Args>),
+    /// Delete a cluster, instance group or instance
+    Delete(Box<delete::Args>),
+    /// Tools for troubleshooting
+    Toolbox(Box<toolbox::Args>),
+    /// Print the JSON Schema of manifests
+    Schema(Box<schema::Args>),
+    /// Print a shell completion script
+    Completion { shell: clap_complete::Shell },
+    /// Print the version
+    Version {
+        /// Print only the number
+        #[arg(long)]
+        short: bool,
+    },
+}
+
+pub fn run() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // clap would exit with 2, which means "changes" or "unhealthy" here.
+            return if usage.use_stderr() {
+                ExitCode::FAILURE
+            } else {
+                ExitCode::SUCCESS
+            };
+        }
+    };
+    cli.global.start_logging();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let outcome = runtime
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(dispatch(&cli.global, cli.command)));
+    outcome.unwrap_or_else(|error| {
+        ui::error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Create(args) => Box::pin(create::run(global, *args)).await,
+        Command::Replace(args) => Box::pin(replace::run(global, *args)).await,
+        Command::Edit(args) => Box::pin(edit::run(global, *args)).await,
+        Command::Check(args) => Box::pin(check::run(global, *args)).await,
+        Command::Get(args) => Box::pin(get::run(global, *args)).await,
+        Command::Describe(args) => Box::pin(describe::run(global, *args)).await,
+        Command::Update(args) => Box::pin(update::run(global, *args)).await,
+        Command::RollingUpdate(args) => Box::pin(rolling_update::run(global, *args)).await,
+        Command::Upgrade(args) => Box::pin(upgrade::run(global, *args)).await,
+        Command::Reconcile(args) => Box::pin(reconcile::run(global, *args)).await,
+        Command::Validate(args) => Box::pin(validate::run(global, *args)).await,
+        Command::Export(args) => Box::pin(export::run(global, *args)).await,
+        Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await,
+        Command::Restore(args) => Box::pin(restore::run(global, *args)).await,
+        Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await,
+        Command::Delete(args) => Box::pin(delete::run(global, *args)).await,
+        Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await,
+        Command::Schema(args) => Box::pin(schema::run(global, *args)).await,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kedger", &mut script);
+            ui::data(String::from_utf8(script)?);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Version { short } => {
+            let label = if short { "" } else { "Client version: " };
+            ui::data(format_args!("{label}{}", env!("CARGO_PKG_VERSION")));
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! A cluster's running machines, and why each would be replaced.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::Serialize;
+
+use crate::spec::{HostnameType, Role};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Fleet {
+    /// Every auto scaling group of ours, also those that have left the spec, by name.
+    pub groups: Vec<Group>,
+}
+
+impl Fleet {
+    pub fn instances(&self) -> impl Iterator<Item = (&Group, &Instance)> {
+        self.groups.iter().flat_map(|group| {
+            group
+                .instances
+                .iter()
+                .map(move |instance| (group, instance))
+        })
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    /// The instance group's name in the spec.
+    pub name: String,
+    pub role: Role,
+    pub auto_scaling_group: String,
+    pub min_size: u32,
+    pub max_size: u32,
+    pub desired_capacity: u32,
+    pub target_group_arns: Vec<String>,
+    pub classic_load_balancers: Vec<String>,
+    pub suspended_processes: Vec<String>,
+    /// Members, and those detached by a roll, oldest first. None is terminated or shutting down.
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub id: String,
+    pub zone: String,
+    pub subnet_id: String,
+    pub private_ip: String,
+    pub public_ip: Option<String>,
+    pub instance_type: String,
+    pub hostname_type: HostnameType,
+    /// The name that its Node has, or will have.
+    pub node_name: String,
+    /// EC2's state, such as `pending` or `running`.
+    pub state: String,
+    /// The group's state for it, such as `InService` or `Warmed:Stopped`; none once detached.
+    pub lifecycle_state: Option<String>,
+    pub launched_at: Timestamp,
+    pub kubernetes_version: Option<Version>,
+    pub tags: BTreeMap<String, String>,
+    /// How it differs from what its group launches now, such as `machineType m5.large -> m6i.xlarge`.
+    pub stale: Vec<String>,
+}

@@ -1,0 +1,1 @@
+//! The Kubernetes API: connecting, health checks and drains.

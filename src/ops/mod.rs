@@ -1,0 +1,1 @@
+//! What commands do, apart from their arguments: load, lock, read, plan, apply.

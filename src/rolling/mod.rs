@@ -1,0 +1,1 @@
+//! Rolling updates: observe, decide purely, act.

@@ -1,0 +1,131 @@
+//! Subnets, topology and address sources.
+
+use ipnet::{IpNet, Ipv4Net};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Subnet {
+    /// The name that instance groups use for it.
+    pub name: String,
+    /// Its availability zone.
+    pub zone: String,
+    /// `Public`, `Private`, or `Utility` for the public side of a private zone.
+    #[serde(rename = "type")]
+    pub kind: SubnetType,
+    /// Its range. Default: a free part of the network, chosen at the first apply.
+    #[schemars(with = "Option<String>")]
+    pub cidr: Option<Ipv4Net>,
+    /// An existing subnet to borrow.
+    pub id: Option<String>,
+    /// How a private subnet reaches the internet: `nat-…`, `tgw-…`, `eipalloc-…` for our NAT gateway, or `External`.
+    pub egress: Option<String>,
+    /// More routes for the subnet's route table.
+    #[serde(default)]
+    pub additional_routes: Vec<AdditionalRoute>,
+    /// How nodes here are named. Default: `resource-name`, or a borrowed subnet's own setting.
+    pub hostname_type: Option<HostnameType>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum SubnetType {
+    Public,
+    Private,
+    Utility,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum HostnameType {
+    ResourceName,
+    IpName,
+}
+
+impl HostnameType {
+    /// The spelling of both the spec and EC2.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ResourceName => "resource-name",
+            Self::IpName => "ip-name",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AdditionalRoute {
+    /// The destination.
+    #[schemars(with = "String")]
+    pub cidr: Ipv4Net,
+    /// A `pcx-`, `i-`, `nat-`, `tgw-`, `igw-`, `vgw-` or `eni-` id.
+    pub target: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Topology {
+    /// `PerZone`, the default, or `Single` for one NAT gateway that all private zones share.
+    pub nat_gateways: Option<NatGateways>,
+    /// The load balancer and name of the bastion groups.
+    pub bastion: Option<Bastion>,
+    /// Whether the API gets a Route 53 record.
+    pub dns: Dns,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum NatGateways {
+    PerZone,
+    Single,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Bastion {
+    /// A DNS name for the bastion's load balancer, in the cluster's zone.
+    pub bastion_public_name: Option<String>,
+    /// The bastion's load balancer.
+    pub load_balancer: BastionLoadBalancer,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BastionLoadBalancer {
+    /// `Public`, the default, or `Internal`.
+    #[serde(rename = "type")]
+    pub scheme: Option<super::BalancerScheme>,
+    /// More security groups for the load balancer.
+    pub additional_security_groups: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Dns {
+    /// `Public`, `Private` or `None`. Default: `Public` with a `dnsZone`, else `None`.
+    #[serde(rename = "type")]
+    pub kind: Option<DnsType>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum DnsType {
+    Public,
+    Private,
+    None,
+}
+
+/// An IPv4 or IPv6 range, or a prefix list's id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(with = "String")]
+pub enum Source {
+    Range(IpNet),
+    PrefixList(String),
+}
