@@ -1,0 +1,510 @@
+//! The harness: one emulator for the whole test binary, and an account of its own for each test.
+//! `docs/sandbox.md` describes the log, the snapshot and the faults.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, fmt, fs, process, thread};
+
+use reqwest::Method;
+use reqwest::blocking::Client;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const CLUSTER: &str = "demo.example.com";
+pub const REGION: &str = "eu-west-1";
+pub const STATE_BUCKET: &str = "kedger-state";
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
+
+struct Server {
+    url: String,
+    http: Client,
+    /// Holds the server's stdin, so that it exits with this process however that ends.
+    _process: Option<Child>,
+}
+
+impl Server {
+    fn start() -> Self {
+        let (url, process) = match env::var("KEDGER_SANDBOX_URL") {
+            Ok(url) => (url.trim_end_matches('/').to_owned(), None),
+            Err(_) => Self::spawn(),
+        };
+        let address = url
+            .strip_prefix("http://")
+            .and_then(|a| a.parse::<SocketAddr>().ok());
+        assert!(
+            address.is_some_and(|address| address.ip().is_loopback()),
+            "the sandbox must be at http://<loopback address>:<port>, not at {url:?}"
+        );
+        let http = Client::builder()
+            .no_proxy()
+            .timeout(PATIENCE)
+            .build()
+            .unwrap();
+        Self {
+            url,
+            http,
+            _process: process,
+        }
+    }
+
+    fn spawn() -> (String, Option<Child>) {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let setup = Command::new(root.join("scripts/setup"))
+            .stderr(Stdio::inherit())
+            .output();
+        let setup = setup.expect("cannot run scripts/setup");
+        assert!(setup.status.success(), "scripts/setup failed");
+        let venv = PathBuf::from(String::from_utf8(setup.stdout).unwrap().trim());
+        let mut process = Command::new(venv.join("bin/python"))
+            .args(["-m", "sandbox", "--until-stdin-closes"])
+            .env("PYTHONPATH", root.join("tests"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("cannot start the sandbox");
+        let mut url = String::new();
+        BufReader::new(process.stdout.take().unwrap())
+            .read_line(&mut url)
+            .unwrap();
+        (url.trim().to_owned(), Some(process))
+    }
+}
+
+/// An empty AWS account, a home directory and a state store.
+pub struct Sandbox {
+    pub account: String,
+    pub region: String,
+    /// The value of `KEDGER_STATE_STORE`.
+    pub state_store: String,
+    home: TempDir,
+}
+
+impl Sandbox {
+    /// Keeps its state in [`STATE_BUCKET`], in [`REGION`].
+    #[expect(clippy::new_without_default, reason = "it starts a server")]
+    pub fn new() -> Self {
+        Self::in_region(REGION)
+    }
+
+    /// Like [`Sandbox::new`], with the bucket, `AWS_REGION` and [`Sandbox::aws`] in `region`.
+    pub fn in_region(region: &str) -> Self {
+        let mut sandbox = Self::with_local_state();
+        sandbox.region = region.to_owned();
+        sandbox.state_store = format!("s3://{STATE_BUCKET}");
+        let mut params = json!({"Bucket": STATE_BUCKET});
+        if region != "us-east-1" {
+            params["CreateBucketConfiguration"] = json!({"LocationConstraint": region});
+        }
+        sandbox.aws("s3", "CreateBucket", params);
+        sandbox
+    }
+
+    /// Keeps its state in the directory `state` under its home.
+    pub fn with_local_state() -> Self {
+        static OPENED: AtomicU32 = AtomicU32::new(0);
+        // The process id keeps apart test binaries that share a server.
+        let serial = OPENED.fetch_add(1, Ordering::Relaxed);
+        let account = format!("1{:07}{serial:04}", process::id());
+        let home = TempDir::new().unwrap();
+        let state_store = home.path().join("state").display().to_string();
+        Self {
+            account,
+            region: REGION.to_owned(),
+            state_store,
+            home,
+        }
+    }
+
+    pub fn url(&self) -> &str {
+        &SERVER.url
+    }
+
+    /// `HOME`, and the working directory of every command.
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    /// Writes a file under [`Sandbox::home`].
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.home().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// The real binary, in an environment that knows of nothing but this account.
+    pub fn kedger(&self, args: &[&str]) -> Kedger {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kedger"));
+        command
+            .args(args)
+            .current_dir(self.home())
+            .env_clear()
+            .env("HOME", self.home())
+            .env("PATH", "/usr/bin:/bin")
+            .env("NO_COLOR", "1")
+            .env("AWS_ACCESS_KEY_ID", format!("SANDBOX{}", self.account))
+            .env("AWS_SECRET_ACCESS_KEY", "sandbox")
+            .env("AWS_REGION", &self.region)
+            .env("AWS_ENDPOINT_URL", self.url())
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("KEDGER_STATE_STORE", &self.state_store)
+            .env("KEDGER_CLUSTER_NAME", CLUSTER);
+        Kedger {
+            command,
+            stdin: Vec::new(),
+        }
+    }
+
+    /// A boto3 call, such as `aws("ec2", "CreateVpc", …)`, that meets no faults and is not logged.
+    #[track_caller]
+    pub fn aws(&self, service: &str, action: &str, params: Value) -> Value {
+        match self.try_aws(&self.region, service, action, params) {
+            Ok(result) => result,
+            Err(error) => panic!("{service}:{action} failed: {error}"),
+        }
+    }
+
+    /// Like [`Sandbox::aws`], in any region. The error has a `code` and a `message`.
+    pub fn try_aws(
+        &self,
+        region: &str,
+        service: &str,
+        action: &str,
+        params: Value,
+    ) -> Result<Value, Value> {
+        let call =
+            json!({"service": service, "action": action, "params": params, "region": region});
+        self.try_control(Method::POST, "call", &call)
+    }
+
+    /// Every request since [`Sandbox::clear_log`], in the order of handling.
+    pub fn log(&self) -> Vec<Request> {
+        serde_json::from_value(self.control(Method::GET, "log", &json!({}))).unwrap()
+    }
+
+    pub fn clear_log(&self) {
+        self.control(Method::DELETE, "log", &json!({}));
+    }
+
+    /// The writes in the log, failed ones too, as `service:Action`.
+    pub fn writes(&self) -> Vec<String> {
+        self.log()
+            .iter()
+            .filter(|request| request.write)
+            .map(Request::name)
+            .collect()
+    }
+
+    /// The longest run of logged requests that do not overlap in time. Set `latency_ms` first:
+    /// without it, a request can be answered before a concurrent one has been sent.
+    pub fn round_trips(&self) -> usize {
+        let mut log = self.log();
+        log.sort_by(|a, b| a.end.total_cmp(&b.end));
+        let (mut trips, mut free_from) = (0, f64::MIN);
+        for request in log {
+            if request.start >= free_from {
+                (trips, free_from) = (trips + 1, request.end);
+            }
+        }
+        trips
+    }
+
+    /// Every live resource, as `snapshot[kind][id]`.
+    pub fn snapshot(&self) -> Value {
+        self.control(Method::GET, "snapshot", &json!({}))
+    }
+
+    /// A snapshot without generated ids, addresses and times, to compare two accounts.
+    pub fn anonymous_snapshot(&self) -> Value {
+        self.control(Method::GET, "snapshot?anonymous=1", &json!({}))
+    }
+
+    /// The live resources of one kind, such as `subnet`.
+    pub fn resources(&self, kind: &str) -> Vec<Value> {
+        let snapshot = self.snapshot();
+        snapshot[kind]
+            .as_object()
+            .into_iter()
+            .flat_map(|all| all.values().cloned())
+            .collect()
+    }
+
+    /// Replaces the account's faults. `json!({})` lifts them all.
+    #[track_caller]
+    pub fn faults(&self, faults: Value) {
+        self.control(Method::PUT, "faults", &faults);
+    }
+
+    /// Waits for a `hang` or `hang_after` rule to catch a call. False if the command ends first.
+    #[must_use]
+    pub fn hangs(&self, running: &mut Running) -> bool {
+        running.wait_until(|| self.control(Method::GET, "hung", &json!({}))["calls"] != 0)
+    }
+
+    /// Adds about `count` resources that belong to others.
+    pub fn crowd(&self, count: usize) {
+        self.control(
+            Method::POST,
+            "crowd",
+            &json!({"count": count, "region": self.region}),
+        );
+    }
+
+    /// Publishes a build, dated `YYYYMMDD`, of every Ubuntu and Debian image.
+    pub fn publish_images(&self, build: &str) {
+        self.control(Method::POST, "images", &json!({"build": build}));
+    }
+
+    /// Any call of the control API.
+    #[track_caller]
+    pub fn control(&self, method: Method, path: &str, body: &Value) -> Value {
+        match self.try_control(method, path, body) {
+            Ok(result) => result,
+            Err(error) => panic!("the sandbox refused {path}: {error}"),
+        }
+    }
+
+    fn try_control(&self, method: Method, path: &str, body: &Value) -> Result<Value, Value> {
+        let reply = SERVER
+            .http
+            .request(method, self.control_url(path))
+            .json(body)
+            .send();
+        let reply = reply.expect("the sandbox is not answering");
+        let succeeded = reply.status().is_success();
+        let value = reply.json().unwrap();
+        if succeeded { Ok(value) } else { Err(value) }
+    }
+
+    fn control_url(&self, path: &str) -> String {
+        format!("{}/_sandbox/{}/{path}", self.url(), self.account)
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // This only frees memory, and a second panic would hide a failing test's own.
+        if !thread::panicking() {
+            let _ = SERVER.http.delete(self.control_url("")).send();
+        }
+    }
+}
+
+/// One entry of the request log.
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    pub service: String,
+    pub action: String,
+    pub region: String,
+    pub params: Value,
+    pub write: bool,
+    pub status: u16,
+    pub error: Option<String>,
+    pub fault: Option<String>,
+    pub iam_action: String,
+    /// The S3 key, if any.
+    pub key: Option<String>,
+    pub start: f64,
+    pub end: f64,
+}
+
+impl Request {
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.service, self.action)
+    }
+}
+
+/// A command that has not started yet.
+#[must_use = "nothing runs until `ok`, `fails`, `run` or `spawn`"]
+pub struct Kedger {
+    command: Command,
+    stdin: Vec<u8>,
+}
+
+impl Kedger {
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
+    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.stdin = input.into();
+        self
+    }
+
+    pub fn spawn(mut self) -> Running {
+        // Files rather than pipes, so that a command never blocks on a test that is not reading.
+        let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().unwrap());
+        stdin.write_all(&self.stdin).unwrap();
+        stdin.rewind().unwrap();
+        self.command.stdin(stdin);
+        self.command
+            .stdout(stdout.try_clone().unwrap())
+            .stderr(stderr.try_clone().unwrap());
+        Running {
+            child: self.command.spawn().unwrap(),
+            stdout,
+            stderr,
+        }
+    }
+
+    pub fn run(self) -> Output {
+        self.spawn().wait()
+    }
+
+    /// Runs it, and panics unless it exits with 0.
+    #[track_caller]
+    pub fn ok(self) -> Output {
+        let output = self.run();
+        assert!(output.code == Some(0), "the command failed\n{output}");
+        output
+    }
+
+    /// Runs it, and panics unless it exits with an error. A panic or a signal is not one.
+    #[track_caller]
+    pub fn fails(self) -> Output {
+        let output = self.run();
+        assert!(
+            matches!(output.code, Some(1 | 2)),
+            "expected an error\n{output}"
+        );
+        output
+    }
+}
+
+/// A command in the background. Dropping it kills it.
+pub struct Running {
+    child: Child,
+    stdout: fs::File,
+    stderr: fs::File,
+}
+
+impl Running {
+    /// Polls `condition`. False if the command ends before it holds.
+    pub fn wait_until(&mut self, mut condition: impl FnMut() -> bool) -> bool {
+        let start = Instant::now();
+        while !condition() {
+            if self.child.try_wait().unwrap().is_some() {
+                return false;
+            }
+            assert!(
+                start.elapsed() < PATIENCE,
+                "the command is stuck\n{}",
+                self.stop()
+            );
+            thread::sleep(Duration::from_millis(10));
+        }
+        true
+    }
+
+    pub fn wait(mut self) -> Output {
+        self.wait_until(|| false);
+        self.stop()
+    }
+
+    /// Sends SIGINT, as Ctrl-C does.
+    pub fn interrupt(&self) {
+        let kill = format!("kill -INT {}", self.child.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(mut self) -> Output {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Output {
+        self.child.kill().unwrap();
+        let code = self.child.wait().unwrap().code();
+        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|file| {
+            let mut text = String::new();
+            file.rewind().unwrap();
+            file.read_to_string(&mut text).unwrap();
+            text
+        });
+        Output {
+            code,
+            stdout,
+            stderr,
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// What a command left behind. Its `Display` suits `insta::assert_snapshot!`.
+#[derive(Debug)]
+pub struct Output {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        match serde_json::from_str(&self.stdout) {
+            Ok(value) => value,
+            Err(error) => panic!("stdout is not JSON: {error}\n{self}"),
+        }
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.code {
+            Some(code) => writeln!(f, "exit code: {code}")?,
+            None => writeln!(f, "killed by a signal")?,
+        }
+        for (name, text) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            if !text.is_empty() {
+                writeln!(f, "--- {name}\n{}", text.trim_end())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn each_sandbox_is_an_account_of_its_own() {
+    let (used, other) = (Sandbox::new(), Sandbox::new());
+    used.aws("ec2", "CreateVpc", json!({"CidrBlock": "10.0.0.0/16"}));
+
+    assert_eq!(used.resources("vpc").len(), 1);
+    assert_eq!(other.resources("vpc").len(), 0);
+    assert_eq!(other.resources("bucket").len(), 1);
+    assert_eq!(used.writes(), [""; 0]);
+    assert!(used.kedger(&["--help"]).ok().stdout.contains("Usage"));
+}
