@@ -1,0 +1,1 @@
+"""The node lab: boots the instances of a sandboxed AWS account as real systemd machines."""

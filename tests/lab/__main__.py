@@ -1,0 +1,117 @@
+"""`scripts/lab`: starts a lab and runs its tests, or enters one that is kept running."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from lab import artifacts, downloads
+from lab.layout import CACHE, INSTANCES, OPERATOR_ENVIRONMENT, RUN, SOURCE
+
+USAGE = """\
+usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
+       scripts/lab --keep                  keep a lab running until this command is ended
+       scripts/lab --run [COMMAND]         run a command, or a shell, in the kept lab
+       scripts/lab --on INSTANCE [COMMAND] the same on one of its instances
+       scripts/lab --packages              print the Debian packages that this machine needs
+"""
+LOCK = CACHE / "lock"
+NAMESPACES = CACHE / "namespaces"
+# What kubelet and the boot scripts set on a real node.
+HOST_SYSCTLS = (
+    "kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/max_map_count",
+    "fs/inotify/max_user_instances", "net/ipv4/ip_forward", "net/netfilter/nf_conntrack_max",
+)  # fmt: skip
+
+
+def host_sysctls() -> dict[str, str]:
+    return {
+        name: file.read_text()
+        for name in HOST_SYSCTLS
+        if (file := Path("/proc/sys", name)).exists()
+    }
+
+
+@contextlib.contextmanager
+def running_lab() -> Iterator[None]:
+    RUN.mkdir(parents=True, exist_ok=True)
+    with LOCK.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            sys.stderr.write("lab: waiting for another lab to end\n")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        downloads.fetch_all()
+        artifacts.release_files()
+        artifacts.images()
+        before = host_sysctls()
+        with subprocess.Popen(
+            [sys.executable, "-m", "lab.keeper", NAMESPACES],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        ) as keeper:
+            if not keeper.stdout or not keeper.stdout.readline():
+                sys.exit("lab: did not start")
+            yield
+        if keeper.returncode:
+            sys.exit("lab: did not end cleanly")
+        if host_sysctls() != before:
+            sys.exit(f"lab: this machine's sysctls changed from {before} to {host_sysctls()}")
+
+
+def run_inside(command: list[str]) -> int:
+    if not NAMESPACES.exists():
+        sys.exit("lab: none is running; start one with scripts/lab --keep")
+    namespaces = NAMESPACES.resolve()
+    enter = [
+        f"--mount={namespaces}/mnt",
+        f"--net={namespaces}/net",
+        f"--pid={namespaces}/pid_for_children",
+    ]
+    foreign = ("AWS_", "KOPS_", "KUBECONFIG", "S3_", "KEDGER_STATE_STORE", "KEDGER_CLUSTER_NAME")
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(foreign) and not name.lower().endswith("_proxy")
+    }
+    environment |= OPERATOR_ENVIRONMENT
+    tools = (downloads.kubernetes(downloads.KUBERNETES_VERSIONS[-1]), Path(sys.executable).parent)
+    environment["PATH"] = os.pathsep.join([*map(str, tools), environment["PATH"]])
+    return subprocess.call(
+        ["nsenter", *enter, "env", f"--chdir={Path.cwd()}", *command], env=environment
+    )
+
+
+def main() -> int:
+    match sys.argv[1:]:
+        case ["--help"] | ["--on"]:
+            sys.stdout.write(USAGE)
+            return 0
+        case ["--keep"]:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with running_lab(), contextlib.suppress(KeyboardInterrupt):
+                sys.stderr.write(f"lab: running as process {os.getpid()}\n")
+                signal.pause()
+            return 0
+        case ["--run", *command]:
+            return run_inside(command or ["bash"])
+        case ["--on", instance, *command]:
+            enter = 'exec nsenter --target "$(cat "$0")" --mount --pid --uts --ipc --net "$@"'
+            return run_inside(
+                ["sh", "-c", enter, str(INSTANCES / instance / "pid"), *(command or ["bash"])]
+            )
+        case arguments:
+            names_tests = any(
+                Path(argument.partition("::")[0]).suffix == ".py" for argument in arguments
+            )
+            with running_lab():
+                return run_inside(["pytest", *arguments, *([] if names_tests else [str(SOURCE)])])
+
+
+sys.exit(main())

@@ -1,0 +1,132 @@
+"""A network load balancer: forwards TCP from its addresses to healthy targets."""
+
+import contextlib
+import random
+import socket
+import ssl
+import threading
+
+from lab.account import Balancer, Instance, Listener, Vpc
+from lab.system import Network, in_background
+
+CHECK_INTERVAL = 1
+CHECK_TIMEOUT = 5
+
+
+class Forwarder:
+    def __init__(self, router: Network, public_address: str, balancer: Balancer, vpc: Vpc) -> None:
+        self._router = router
+        self._public_address = public_address
+        self._servers: dict[tuple[str, int], socket.socket] = {}
+        self._healthy: set[tuple[str, int]] = set()
+        self._checked: set[tuple[str, int]] = set()
+        self._closed = threading.Event()
+        self.update(balancer, vpc)
+
+    def resolve(self) -> list[str]:
+        return (
+            [self._public_address]
+            if self._balancer.public
+            else list(self._balancer.address_by_zone.values())
+        )
+
+    def update(self, balancer: Balancer, vpc: Vpc) -> None:
+        self._balancer, self._instances = balancer, vpc.instances
+        for listener in balancer.listeners:
+            for zone, address in balancer.address_by_zone.items():
+                if (address, listener.port) not in self._servers:
+                    self._router.ip(f"address replace {address} dev lo")
+                    with self._router.entered():
+                        self._listen(address, listener.port, zone)
+                if balancer.public and (self._public_address, listener.port) not in self._servers:
+                    self._listen(self._public_address, listener.port, zone)
+            for target in set(listener.targets) - self._checked:
+                if balancer.address_by_zone and target[0] in vpc.instances:
+                    self._checked.add(target)
+                    in_background(self._watch_health, target, listener.https_check_path)
+
+    def close(self) -> None:
+        self._closed.set()
+        for server in self._servers.values():
+            server.shutdown(socket.SHUT_RDWR)
+
+    def _listen(self, address: str, port: int, zone: str) -> None:
+        server = self._servers[address, port] = socket.create_server((address, port))
+
+        def accept() -> None:
+            with server, contextlib.suppress(OSError):
+                while True:
+                    client, (source, _) = server.accept()
+                    in_background(self._forward, client, source, port, zone)
+
+        in_background(accept)
+
+    def _forward(self, client: socket.socket, source: str, port: int, zone: str) -> None:
+        with client, contextlib.suppress(OSError):
+            listener = next((each for each in self._balancer.listeners if each.port == port), None)
+            if (
+                listener is None
+                or not self._admits(source, port)
+                or not (targets := self._targets(listener, zone))
+            ):
+                return
+            instance, target_port = random.choice(targets)
+            if listener.preserves_client and instance.address == source:
+                return
+            with self._connect(instance, target_port) as upstream:
+                for end in (client, upstream):
+                    end.settimeout(None)
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                in_background(_copy, client, upstream)
+                _copy(upstream, client)
+
+    def _admits(self, source: str, port: int) -> bool:
+        groups = next(
+            (each.groups for each in self._instances.values() if each.address == source), ()
+        )
+        return not self._balancer.groups or any(
+            rule.admits(source, groups, port) for rule in self._balancer.rules
+        )
+
+    def _targets(self, listener: Listener, zone: str) -> list[tuple[Instance, int]]:
+        zones = self._balancer.address_by_zone if self._balancer.cross_zone else [zone]
+        instances = self._instances
+        registered = [
+            (instances[name], port) for name, port in listener.targets if name in instances
+        ]
+        reachable = [(instance, port) for instance, port in registered if instance.zone in zones]
+        # With no healthy target, AWS sends to all of them.
+        return [
+            (instance, port) for instance, port in reachable if (instance.id, port) in self._healthy
+        ] or reachable
+
+    def _connect(self, instance: Instance, port: int) -> socket.socket:
+        source = next(iter(self._balancer.address_by_zone.values()))
+        return self._router.connect(source, (instance.address, port), CHECK_TIMEOUT)
+
+    def _watch_health(self, target: tuple[str, int], https_path: str | None) -> None:
+        while not self._closed.wait(CHECK_INTERVAL) and (
+            instance := self._instances.get(target[0])
+        ):
+            try:
+                with self._connect(instance, target[1]) as connection:
+                    healthy = https_path is None or _answers(connection, https_path)
+            except OSError:
+                healthy = False
+            (self._healthy.add if healthy else self._healthy.discard)(target)
+
+
+def _answers(connection: socket.socket, path: str) -> bool:
+    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+    with unverified.wrap_socket(connection) as secure:
+        secure.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        return secure.recv(12)[9:10] in (b"2", b"3")
+
+
+def _copy(source: socket.socket, destination: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(1 << 16):
+            destination.sendall(data)
+    with contextlib.suppress(OSError):
+        destination.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,228 @@
+"""A cluster in the lab, as its operator sees it: through `kedger`, `kubectl` and the AWS API."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import yaml
+
+from lab import artifacts, downloads
+from lab.account import Json, client
+from lab.layout import (
+    INSTANCES,
+    MIRROR,
+    MIRROR_HOST,
+    REGION,
+    REGISTRY_HOST,
+    RUN,
+    SERVICES_ADDRESS,
+)
+from lab.system import run
+
+T = TypeVar("T")
+
+OLD_VERSION, NEW_VERSION = downloads.KUBERNETES_VERSIONS
+BUSYBOX = f"{REGISTRY_HOST}/busybox:1.37"
+IMAGE = "099720109477/ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714"
+ZONES = "abc"
+# Deadlines only end a test that has failed, so they are generous.
+PATIENCE = 420
+
+
+class CommandFailed(Exception):
+    pass
+
+
+def eventually(what: str, condition: Callable[[], T | None]) -> T:
+    """The first result that is true. A command that fails meanwhile counts as not yet."""
+    deadline, last = time.monotonic() + PATIENCE, ""
+    while time.monotonic() < deadline:
+        try:
+            if result := condition():
+                return result
+        except CommandFailed as failure:
+            last = f"; last failure: {failure}"
+        time.sleep(1)
+    raise AssertionError(f"waited {PATIENCE} s for {what}{last}")
+
+
+def provider_instance(node: Json) -> str:
+    return str(node["spec"].get("providerID", "").rpartition("/")[2])
+
+
+class Cluster:
+    """Change `spec` and `groups`, then `apply()`. Subnets and etcd members are a, b and c."""
+
+    def __init__(self, label: str, control_planes: int = 1, version: str = NEW_VERSION) -> None:
+        self.name = f"{label}-{secrets.token_hex(2)}.k8s.local"
+        self.directory = RUN / self.name
+        self.mirror = MIRROR / self.name
+        self.charts = self.mirror / "charts"
+        self.ec2, self.autoscaling = client("ec2"), client("autoscaling")
+        self.spec = _spec(f"https://{MIRROR_HOST}/{self.name}", ZONES[:control_planes], version)
+        self.groups: dict[str, Json] = {}
+        for zone in ZONES[:control_planes]:
+            self.add_group(f"control-plane-{zone}", [zone], 1, role="ControlPlane")
+        self._environment = os.environ | {
+            "KEDGER_CLUSTER_NAME": self.name,
+            "KUBECONFIG": str(self.directory / "kubeconfig"),
+            "HOME": str(self.directory),
+        }
+        self.directory.mkdir()
+        run("cp", "--recursive", "--symbolic-link", artifacts.release_files(), self.mirror)
+        self.charts.mkdir()
+
+    def add_group(self, name: str, subnets: list[str], size: int, **fields: Any) -> None:
+        basics = {"role": "Node", "image": IMAGE, "machineType": "m6i.large", "subnets": subnets}
+        self.groups[name] = {**basics, **fields}
+        self.resize(name, size)
+
+    def resize(self, group: str, size: int) -> None:
+        self.groups[group].update(minSize=size, maxSize=size)
+
+    def store(self) -> None:
+        """Stores the manifest without applying it."""
+        version, labels = "kops.k8s.io/v1alpha2", {"kops.k8s.io/cluster": self.name}
+        documents = [("Cluster", {"name": self.name}, self.spec)] + [
+            ("InstanceGroup", {"name": name, "labels": labels}, spec)
+            for name, spec in self.groups.items()
+        ]
+        manifest = self.directory / "cluster.yaml"
+        manifest.write_text(
+            yaml.safe_dump_all(
+                {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+                for kind, metadata, spec in documents
+            )
+        )
+        self.kedger("replace", "--force", "-f", str(manifest))
+
+    def apply(self) -> None:
+        self.store()
+        self.kedger("update", "cluster", "--yes", "--admin")
+
+    def validate(self) -> None:
+        self.kedger("validate", "cluster", "--wait", f"{PATIENCE}s")
+
+    def delete(self) -> None:
+        self.kedger("delete", "cluster", "--yes")
+
+    def kedger(self, *arguments: str, status: int = 0) -> str:
+        """Both output streams, or with `-o` only the data."""
+        sys.stderr.write(f"{time.strftime('%X')} kedger {' '.join(arguments)}\n")
+        done = self._run([os.environ["KEDGER_BIN"], *arguments], status=status)
+        sys.stderr.write(done.stdout + done.stderr)
+        return done.stdout + ("" if "-o" in arguments else done.stderr)
+
+    def start_kedger(self, *arguments: str) -> subprocess.Popen[bytes]:
+        command = [os.environ["KEDGER_BIN"], *arguments]
+        return subprocess.Popen(command, env=self._environment, stdin=subprocess.DEVNULL)
+
+    def kubectl(self, *arguments: str, stdin: str = "") -> str:
+        return self._run(["kubectl", "--request-timeout=20s", *arguments], stdin).stdout
+
+    def get(self, *arguments: str) -> Json:
+        return dict(json.loads(self.kubectl("get", *arguments, "-o", "json")))
+
+    def create(self, *objects: Json) -> None:
+        self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
+
+    def nodes(self) -> dict[str, Json]:
+        """By instance id."""
+        return {provider_instance(node): node for node in self.get("nodes")["items"]}
+
+    def instances(self, group: str = "*") -> dict[str, Json]:
+        """The running instances of the groups that match a pattern, by id."""
+        wanted = {
+            "instance-state-name": "running",
+            "tag:KubernetesCluster": self.name,
+            "tag:kops.k8s.io/instancegroup": group,
+        }
+        filters = [{"Name": name, "Values": [value]} for name, value in wanted.items()]
+        reservations = self.ec2.describe_instances(Filters=filters)["Reservations"]
+        return {each["InstanceId"]: each for found in reservations for each in found["Instances"]}
+
+    def scaling_group(self, group: str) -> Json:
+        role = ".masters" if self.groups[group]["role"] == "ControlPlane" else ""
+        names = [f"{group}{role}.{self.name}"]
+        reply = self.autoscaling.describe_auto_scaling_groups(AutoScalingGroupNames=names)
+        return dict(reply["AutoScalingGroups"][0])
+
+    def terminate(self, *instance_ids: str) -> None:
+        """Returns once their machines are off."""
+        self.ec2.terminate_instances(InstanceIds=list(instance_ids))
+        pids = [INSTANCES / instance_id / "pid" for instance_id in instance_ids]
+        eventually("the machines to stop", lambda: not any(pid.exists() for pid in pids))
+
+    def on(self, instance_id: str, script: str) -> str:
+        """Runs a bash script as root on an instance, in the environment of its services."""
+        enter = ["nsenter", "--mount", "--pid", "--uts", "--ipc", "--net", "--target"]
+        pid = (INSTANCES / instance_id / "pid").read_text()
+        service = ["systemd-run", "--quiet", "--pipe", "--collect", "bash", "-e"]
+        return self._run([*enter, pid, *service], script).stdout
+
+    def etcdctl(self, instance_id: str, arguments: str) -> str:
+        libraries = ". /opt/kedger/lib/common.sh; . /opt/kedger/lib/etcd.sh"
+        return self.on(instance_id, f"{libraries}; etcd_ctl {arguments}")
+
+    def console(self, instance_id: str) -> str:
+        return str(self.ec2.get_console_output(InstanceId=instance_id).get("Output", ""))
+
+    def _run(
+        self, command: list[str], stdin: str = "", status: int = 0
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            env=self._environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=3 * PATIENCE,
+        )
+        if done.returncode != status:
+            output = done.stdout + done.stderr
+            raise CommandFailed(f"{' '.join(command)} exited with {done.returncode}:\n{output}")
+        return done
+
+
+def _spec(mirror: str, members: str, version: str) -> Json:
+    etcd_members = [{"name": zone, "instanceGroup": f"control-plane-{zone}"} for zone in members]
+    return {
+        "kubernetesVersion": version,
+        "networkCIDR": "172.20.0.0/16",
+        "subnets": [
+            {"name": zone, "zone": REGION + zone, "type": "Public", "cidr": f"172.20.{n}.0/24"}
+            for n, zone in enumerate(ZONES, 1)
+        ],
+        "networking": {"kubenet": {}},
+        "api": {"loadBalancer": {"type": "Public"}},
+        # Only the operator is let in, so a node that took the public way to the API would fail.
+        "kubernetesApiAccess": [f"{SERVICES_ADDRESS}/32"],
+        "etcdClusters": [
+            {"name": "main", "version": artifacts.ETCD_VERSION, "etcdMembers": etcd_members}
+        ],
+        "assets": {
+            "fileRepository": mirror,
+            "chartRepository": f"{mirror}/charts",
+            "containerProxy": REGISTRY_HOST,
+            "versions": {
+                "cniPlugins": artifacts.CNI_VERSION,
+                "helm": downloads.HELM_VERSION,
+                "ecrCredentialProvider": artifacts.ECR_PROVIDER_VERSION,
+            },
+        },
+        "containerd": {
+            "version": artifacts.CONTAINERD_VERSION,
+            "runc": {"version": artifacts.RUNC_VERSION},
+            # Root may lack CAP_SYS_RESOURCE where the lab runs.
+            "configAdditions": {'plugins."io.containerd.grpc.v1.cri".restrict_oom_score_adj': True},
+        },
+        # The size of the connection table belongs to the shared kernel.
+        "kubeProxy": {"conntrackMaxPerCore": 0},
+        "cloudConfig": {"awsEBSCSIDriver": {"enabled": False}},
+    }

@@ -1,0 +1,66 @@
+import contextlib
+import json
+import os
+
+import pytest
+
+from lab.cluster import Cluster, CommandFailed
+from lab.layout import DENIED_CALLS, INSTANCES, LOG
+
+running = []
+
+
+@pytest.fixture(scope="module")
+def launch():
+    """`launch(cluster)` applies and validates a cluster, which lasts for the module's tests."""
+    with contextlib.ExitStack() as clusters:
+        yield lambda cluster: clusters.enter_context(launched(cluster))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One control plane and a worker of each hostname type. Leave it as valid as you found it."""
+    shared = Cluster("shared")
+    shared.spec["subnets"][1]["hostnameType"] = "ip-name"
+    shared.add_group("by-id", ["a"], 1, nodeLabels={"node-role.kubernetes.io/web": "", "tier": "1"})
+    shared.add_group("by-ip", ["b"], 1, taints=["dedicated=batch:PreferNoSchedule"])
+    with launched(shared):
+        yield shared
+
+
+@contextlib.contextmanager
+def launched(cluster):
+    running.append(cluster)
+    cluster.apply()
+    cluster.validate()
+    yield cluster
+    running.remove(cluster)
+    if not os.environ.get("KEDGER_LAB_KEEP"):
+        cluster.delete()
+        assert not cluster.instances()
+
+
+@pytest.fixture(autouse=True)
+def no_missing_permission():
+    """Scripts retry or go on after most errors, so a denied call could otherwise go unseen."""
+    yield
+    denied = [json.loads(line) for line in DENIED_CALLS.read_text().splitlines()]
+    DENIED_CALLS.write_text("")
+    # S3 also denies reading a key that is missing, to a caller who may not list it.
+    assert [call for call in denied if call["iam_action"] != "s3:GetObject"] == []
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        report.sections.append(("lab", LOG.read_text()[-3000:] + DENIED_CALLS.read_text()[-2000:]))
+        for cluster in running:
+            for instance in cluster.instances():
+                with contextlib.suppress(FileNotFoundError):
+                    console = (INSTANCES / instance / "console.log").read_text(errors="replace")
+                    report.sections.append((f"console of {instance}", console[-2500:]))
+            with contextlib.suppress(CommandFailed):
+                listing = cluster.kubectl("get", "nodes,pods", "--all-namespaces", "-o", "wide")
+                report.sections.append((cluster.name, listing))
+    return report

@@ -1,0 +1,153 @@
+"""What nodes find outside their VPC, besides AWS: name service, a file mirror and a registry."""
+
+import re
+import shutil
+import socket
+import ssl
+import struct
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from lab import artifacts
+from lab.layout import CA_CERTIFICATE, MIRROR, MIRROR_HOST, REGISTRY_HOST, RUN, SERVICES_ADDRESS
+from lab.system import in_background, run
+
+
+def serve_names(resolve: Callable[[str], list[str]]) -> None:
+    server = socket.socket(type=socket.SOCK_DGRAM)
+    server.bind((SERVICES_ADDRESS, 53))
+
+    def answer(query: bytes) -> bytes:
+        labels, at = [], 12
+        while length := query[at]:
+            labels.append(query[at + 1 : at + 1 + length].decode(errors="replace"))
+            at += length + 1
+        name = ".".join(labels).lower()
+        known = [SERVICES_ADDRESS] if name in (MIRROR_HOST, REGISTRY_HOST) else resolve(name)
+        addresses = known if query[at + 1 : at + 3] == b"\0\1" else []
+        found, no_such_name = 0x8180, 0x8183
+        header = query[:2] + struct.pack(
+            "!5H", found if known else no_such_name, 1, len(addresses), 0, 0
+        )
+        record = struct.pack("!HHHIH", 0xC00C, 1, 1, 1, 4)
+        return (
+            header
+            + query[12 : at + 5]
+            + b"".join(record + socket.inet_aton(address) for address in addresses)
+        )
+
+    def serve() -> None:
+        while True:
+            query, client = server.recvfrom(4096)
+            server.sendto(answer(query), client)
+
+    in_background(serve)
+
+
+def serve_downloads() -> None:
+    """Serves MIRROR and the images over TLS, under a certificate authority made for this run."""
+    images = artifacts.images()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_HEAD(self) -> Path | None:
+            path = self.path.partition("?")[0]
+            file = (
+                _image_file(images, path)
+                if self.headers["Host"] == REGISTRY_HOST
+                else MIRROR / path.lstrip("/")
+            )
+            if file is None or ".." in file.parts or not file.is_file():
+                self.send_error(404)
+                return None
+            self.send_response(200)
+            self.send_header("Content-Length", str(file.stat().st_size))
+            if file.name == "manifest":
+                self.send_header("Content-Type", artifacts.MANIFEST_TYPE)
+                self.send_header("Docker-Content-Digest", f"sha256:{artifacts.digest(file)}")
+            self.end_headers()
+            return file
+
+        def do_GET(self) -> None:
+            if file := self.do_HEAD():
+                with file.open("rb") as stream:
+                    shutil.copyfileobj(stream, self.wfile, 1 << 20)
+
+        def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
+            if code != 200:
+                super().log_request(code, size)
+
+    server = QuietServer((SERVICES_ADDRESS, 443), Handler)
+    server.socket = _tls().wrap_socket(
+        server.socket, server_side=True, do_handshake_on_connect=False
+    )
+    in_background(server.serve_forever)
+
+
+class QuietServer(ThreadingHTTPServer):
+    """Clients are killed in mid-request all the time here."""
+
+    request_queue_size = 128
+
+    def server_bind(self) -> None:
+        # HTTPServer would look up its own name.
+        self.socket.bind(self.server_address)
+
+    def finish_request(
+        self, request: socket.socket | tuple[bytes, socket.socket], client_address: object
+    ) -> None:
+        try:
+            super().finish_request(request, client_address)
+        except OSError:
+            return
+
+
+def _image_file(images: dict[tuple[str, str], Path], path: str) -> Path | None:
+    """Only the last part of a repository's name counts, so any mirror layout works."""
+    request = re.fullmatch(r"/v2/(?:.+/)?([^/]+)/(manifests|blobs)/([^/]+)", path)
+    if not request:
+        return None
+    name, kind, reference = request.groups()
+    for (image, tag), directory in images.items():
+        if image != name:
+            continue
+        if kind == "blobs":
+            if (directory / reference).exists():
+                return directory / reference
+        elif (
+            tag in (reference, artifacts.ANY_TAG)
+            or reference == f"sha256:{artifacts.digest(directory / 'manifest')}"
+        ):
+            return directory / "manifest"
+    return None
+
+
+def _tls() -> ssl.SSLContext:
+    issue = (
+        "openssl",
+        "req",
+        "-x509",
+        "-nodes",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+    )
+    run(*issue, "-subj", "/CN=lab authority", "-keyout", RUN / "ca.key", "-out", CA_CERTIFICATE)
+    run(
+        *(*issue, "-subj", "/CN=lab", "-keyout", RUN / "web.key", "-out", RUN / "web.crt"),
+        *(
+            "-CA",
+            CA_CERTIFICATE,
+            "-CAkey",
+            RUN / "ca.key",
+            "-addext",
+            "basicConstraints=critical,CA:FALSE",
+        ),
+        *("-addext", f"subjectAltName=DNS:{MIRROR_HOST},DNS:{REGISTRY_HOST}"),
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(RUN / "web.crt", RUN / "web.key")
+    return context
