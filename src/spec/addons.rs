@@ -1,77 +1,100 @@
 //! The pod network, add-ons and workload identity.
 
+mod controllers;
+mod identity;
+mod pod_network;
+
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use controllers::*;
+pub use identity::*;
+pub use pod_network::*;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AddonFields {
+    /// The AWS cloud controller manager, which always runs.
+    pub cloud_controller_manager: CloudController,
+    /// The cluster autoscaler.
+    pub cluster_autoscaler: ClusterAutoscaler,
+    /// Drains nodes that AWS is about to take away. Default: absent, and so off.
+    pub node_termination_handler: Option<TerminationHandler>,
+    /// The AWS Load Balancer Controller.
+    pub aws_load_balancer_controller: LoadBalancerController,
+    /// metrics-server, for `kubectl top` and pod autoscaling.
+    pub metrics_server: MetricsServer,
+    /// cert-manager.
+    pub cert_manager: CertManager,
+    /// Volume snapshots.
+    pub snapshot_controller: SnapshotController,
     /// Publishes the keys that verify service account tokens.
     pub service_account_issuer_discovery: Option<IssuerDiscovery>,
+    /// Gives pods the IAM role of their service account.
+    pub pod_identity_webhook: PodIdentityWebhook,
+    /// Helm values to lay over ours, by the name of a built-in add-on.
+    pub addon_values: BTreeMap<String, Map<String, Value>>,
+    /// Helm charts of your own, installed in this order.
+    pub charts: Vec<UserChart>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct IssuerDiscovery {
-    /// An `s3://` prefix that anyone can read. Its HTTPS address is the tokens' issuer.
-    pub discovery_store: Option<String>,
-    /// Registers the issuer with IAM, so that service accounts can assume roles.
-    #[serde(rename = "enableAWSOIDCProvider")]
-    pub enable_aws_oidc_provider: bool,
-    /// Audiences for the IAM provider beside `amazonaws.com`.
-    pub additional_audiences: Vec<String>,
-}
+impl AddonFields {
+    pub fn termination_handler(&self) -> Option<&TerminationHandler> {
+        self.node_termination_handler
+            .as_ref()
+            .filter(|handler| handler.enabled != Some(false))
+    }
 
-/// One of these. Default: `cilium`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Networking {
-    /// Pods on a bridge, with a VPC route to each node. Needs a single route table.
-    pub kubenet: Option<NoSettings>,
-    /// No pod network: install your own.
-    pub cni: Option<NoSettings>,
-    /// Cilium.
-    pub cilium: Option<Cilium>,
-    /// Calico.
-    pub calico: Option<Calico>,
-    /// The Amazon VPC CNI.
-    pub amazonvpc: Option<AmazonVpc>,
-}
-
-impl Networking {
-    pub fn pods_use_vpc_addresses(&self) -> bool {
-        self.amazonvpc.is_some()
+    pub fn has_oidc_provider(&self) -> bool {
+        self.service_account_issuer_discovery
+            .as_ref()
+            .is_some_and(|discovery| discovery.enable_aws_oidc_provider)
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NoSettings {}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Cilium {}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Calico {}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct AmazonVpc {}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct EbsCsiDriver {
-    /// Default: true.
-    pub enabled: Option<bool>,
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UserChart {
+    /// The release's name.
+    pub name: String,
+    /// The chart's name in its repository. Default: as `name`.
+    pub chart: Option<String>,
+    /// The repository, as an `https://` or `oci://` address.
+    pub repository: String,
+    /// The chart's exact version.
+    pub version: String,
+    /// The SHA-256 digest that the chart's archive must have.
+    pub sha256: Option<String>,
+    /// The release's namespace, which is made if it is missing. Default: `default`.
+    pub namespace: Option<String>,
+    /// The chart's values.
+    #[serde(default)]
+    pub values: Map<String, Value>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Iam {
-    /// Lets nodes pull from ECR.
-    pub allow_container_registry: bool,
-    /// The ARN of a permissions boundary for every role that the cluster makes.
-    pub permissions_boundary: Option<String>,
+/// The add-ons that install a chart, and so take `addonValues`.
+pub const CHART_ADDONS: [&str; 10] = [
+    "aws-ebs-csi-driver",
+    "aws-load-balancer-controller",
+    "aws-node-termination-handler",
+    "aws-vpc-cni",
+    "calico",
+    "cert-manager",
+    "cilium",
+    "cluster-autoscaler",
+    "metrics-server",
+    "snapshot-controller",
+];
+
+/// Whether a `cloudLabels` entry survives the `key=value,…` flags that controllers take tags in.
+pub fn fits_tag_flag(key: &str, value: &str) -> bool {
+    [key, value].iter().all(|text| {
+        text.chars()
+            .all(|c| c.is_alphanumeric() || " _.:/+-@".contains(c))
+            && !text.contains(": ")
+            && !text.ends_with([':', ' '])
+    })
 }

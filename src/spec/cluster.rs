@@ -198,6 +198,8 @@ pub struct CloudConfig {
     /// The EBS CSI driver.
     #[serde(rename = "awsEBSCSIDriver")]
     pub aws_ebs_csi_driver: EbsCsiDriver,
+    #[serde(flatten)]
+    pub addons: super::CloudConfigAddonFields,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,78 @@
+//! cert-manager.
+
+use serde_json::json;
+
+use super::Grant;
+use super::addon::{Addon, Chart};
+use super::context::{Context, Controller};
+use super::grants::allow;
+
+const NAME: &str = "cert-manager";
+const CHART: Chart = Chart {
+    repository: "https://charts.jetstack.io",
+    name: NAME,
+    version: "v1.20.3",
+    sha256: None,
+};
+const CONTROLLER: Controller = Controller {
+    deployment: NAME,
+    container: "cert-manager-controller",
+    service_account: NAME,
+};
+const SOLVER_IMAGE: &str = "quay.io/jetstack/cert-manager-acmesolver";
+
+pub fn addon(cx: &Context) -> Option<Addon> {
+    let settings = &cx.cluster.addons.cert_manager;
+    if !settings.enabled {
+        return None;
+    }
+    let gates: Vec<String> = settings
+        .feature_gates
+        .iter()
+        .map(|(name, on)| format!("{name}={on}"))
+        .collect();
+    let mut release = cx.release(
+        CHART,
+        json!({
+            "crds": {"enabled": true},
+            "global": {"priorityClassName": "system-cluster-critical"},
+            // This hook would hold up the installer until a worker has joined.
+            "startupapicheck": {"enabled": false},
+            "featureGates": Some(gates.join(",")).filter(|gates| !gates.is_empty()),
+            "ingressShim": settings.default_issuer.as_ref().map(|name| json!({
+                "defaultIssuerName": name,
+                "defaultIssuerKind": "ClusterIssuer",
+            })),
+            "podDnsPolicy": (!settings.nameservers.is_empty()).then_some("None"),
+            "podDnsConfig": {"nameservers": settings.nameservers},
+            "acmesolver": {"image": {"repository": Some(cx.image(SOLVER_IMAGE)).filter(|image| image != SOLVER_IMAGE)}},
+        }),
+    );
+    for part in ["controller", "webhook", "cainjector"] {
+        cx.swap_image(
+            &mut release,
+            &format!("quay.io/jetstack/cert-manager-{part}"),
+            None,
+        );
+    }
+    let mut addon = Addon::empty(NAME);
+    if !settings.hosted_zone_ids.is_empty() {
+        release.patch(&CONTROLLER.patch(&json!({"template": {"spec": cx.own_role(&CONTROLLER)}})));
+        let arn =
+            |resource: &str| format!("arn:{}:route53:::{resource}", cx.identity.partition().name);
+        let zones = settings
+            .hosted_zone_ids
+            .iter()
+            .map(|zone| arn(&format!("hostedzone/{zone}")));
+        let statements = vec![
+            allow("route53", "ChangeResourceRecordSets ListResourceRecordSets").on(zones),
+            allow("route53", "GetChange").on([arn("change/*")]),
+            allow("route53", "ListHostedZonesByName"),
+        ];
+        addon
+            .grants
+            .push(Grant::new(CONTROLLER.grantee(), statements));
+    }
+    addon.release = (settings.managed != Some(false)).then_some(release);
+    Some(addon)
+}

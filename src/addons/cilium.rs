@@ -1,0 +1,168 @@
+//! Cilium.
+
+use serde_json::{Value, json};
+
+use super::addon::{Addon, Chart, merge};
+use super::context::{CONTROL_PLANE_LABEL, Context};
+use super::grants::allow;
+use super::{Grant, Grantee, vpc_cni};
+use crate::spec::{Cilium, Role};
+
+const CHART: Chart = Chart {
+    repository: "https://helm.cilium.io",
+    name: "cilium",
+    version: "1.19.6",
+    sha256: Some("21c43cf53841f9ab0375047d95aa4c64051ea52bbd2c679416e6408f5f1c9179"),
+};
+
+pub fn addon(cx: &Context) -> Option<Addon> {
+    let settings = cx.cluster.networking.cilium_in_use()?;
+    let version = settings.version.as_ref().map(ToString::to_string);
+    let chart = match version.as_deref() {
+        Some(version) if version != CHART.version => Chart {
+            version,
+            sha256: None,
+            ..CHART
+        },
+        _ => CHART,
+    };
+    let mut values = common_values(cx, &settings);
+    for more in [
+        addresses(cx, &settings),
+        services(cx, &settings),
+        hubble(&settings),
+        ingress(&settings),
+    ]
+    .into_iter()
+    .flatten()
+    {
+        merge(&mut values, more);
+    }
+    let mut release = cx.release(chart, values);
+    let operator = if settings.uses_eni() {
+        "operator-aws"
+    } else {
+        "operator-generic"
+    };
+    let hubble_images = ["hubble-relay", "certgen"]
+        .into_iter()
+        .filter(|_| settings.hubble.enabled);
+    for image in ["cilium", "cilium-envoy", operator]
+        .into_iter()
+        .chain(hubble_images)
+    {
+        cx.swap_image(&mut release, &format!("quay.io/cilium/{image}"), None);
+    }
+    let mut addon = Addon::of_release("cilium", release);
+    if settings.uses_eni() {
+        let mut statements = vpc_cni::interface_permissions(cx);
+        statements.push(allow("ec2", "DescribeRouteTables DescribeVpcs"));
+        addon
+            .grants
+            .push(Grant::new(Grantee::Role(Role::ControlPlane), statements));
+    }
+    Some(addon)
+}
+
+fn common_values(cx: &Context, settings: &Cilium) -> Value {
+    // The operator must run before the cloud controller and the agent have made a node ready.
+    let mut tolerations = cx.control_plane_tolerations();
+    tolerations.extend(
+        [
+            "node.kubernetes.io/not-ready",
+            "node.cloudprovider.kubernetes.io/uninitialized",
+            "node.cilium.io/agent-not-ready",
+        ]
+        .map(|key| json!({"key": key, "operator": "Exists"})),
+    );
+    json!({
+        "rollOutCiliumPods": true,
+        "envoy": {"rollOutPods": true},
+        "operator": {
+            "rollOutPods": true,
+            "replicas": cx.control_plane_replicas(),
+            "nodeSelector": {CONTROL_PLANE_LABEL: ""},
+            "tolerations": tolerations,
+            "podAnnotations": settings.operator_pod_annotations,
+        },
+        "podAnnotations": settings.agent_pod_annotations,
+        "resources": {"requests": {"cpu": settings.cpu_request, "memory": settings.memory_request}},
+        "cluster": {"name": settings.mesh_name(), "id": settings.cluster_id},
+        "cni": {"exclusive": settings.cni_exclusive},
+        "debug": {"enabled": settings.debug},
+        "policyEnforcementMode": settings.enable_policy,
+        "l7Proxy": settings.enable_l7_proxy,
+        "hostFirewall": {"enabled": settings.enable_host_firewall},
+        "socketLB": {"hostNamespaceOnly": settings.bpf_lb_sock_host_ns_only},
+        "bpf": {"masquerade": settings.enable_bpf_masquerade.then_some(true)},
+        "encryption": {
+            "enabled": settings.enable_encryption.then_some(true),
+            "type": settings.encryption_type,
+            "nodeEncryption": settings.node_encryption,
+        },
+        "prometheus": {"enabled": settings.enable_prometheus_metrics, "port": settings.agent_prometheus_port},
+        "hubble": {"enabled": settings.hubble.enabled},
+        "extraConfig": settings.extra_config,
+    })
+}
+
+fn addresses(cx: &Context, settings: &Cilium) -> Option<Value> {
+    if !settings.uses_eni() {
+        // The chart's own pool is 10.0.0.0/8, which overlaps many VPCs.
+        return Some(json!({"ipam": {"mode": "kubernetes"}, "tunnelProtocol": settings.tunnel}));
+    }
+    let by_iptables = !settings.disable_masquerade && !settings.enable_bpf_masquerade;
+    Some(json!({
+        "ipam": {"mode": "eni"},
+        "routingMode": "native",
+        "enableIPv4Masquerade": !settings.disable_masquerade,
+        // eth0, ens5 or enp39s0, by image and instance type.
+        "egressMasqueradeInterfaces": by_iptables.then_some("e+"),
+        "eni": {
+            "enabled": true,
+            "eniTags": cx.all_tags(),
+            // By default it would collect the loose interfaces of every cluster with Cilium's default name.
+            "gcTags": {"io.cilium/cilium-managed": "true", cx.identity.cluster_tag(): "owned"},
+        },
+    }))
+}
+
+fn services(cx: &Context, settings: &Cilium) -> Option<Value> {
+    let (first, last) = (30000, 32767);
+    settings.replaces_kube_proxy().then(|| {
+        json!({
+            "kubeProxyReplacement": true,
+            "nodePort": {"range": format!("{first},{last}")},
+            // The API's Service address works only once Cilium does.
+            "k8sServiceHost": cx.identity.internal_api_name(),
+            "k8sServicePort": 443,
+        })
+    })
+}
+
+fn hubble(settings: &Cilium) -> Option<Value> {
+    settings.hubble.enabled.then(|| {
+        json!({"hubble": {
+            "relay": {"enabled": true},
+            "metrics": {"enabled": settings.hubble.metrics},
+            // Certificates that Helm makes expire after a year without an upgrade.
+            "tls": {"auto": {"method": "cronJob"}},
+        }})
+    })
+}
+
+fn ingress(settings: &Cilium) -> Option<Value> {
+    let ingress = &settings.ingress;
+    let prefixes = ingress.load_balancer_annotation_prefixes.iter();
+    let prefixes: Vec<&str> = prefixes.flat_map(|list| list.split_whitespace()).collect();
+    ingress.enabled.then(|| {
+        json!({"ingressController": {
+            "enabled": true,
+            "enforceHttps": ingress.enforce_https,
+            "loadbalancerMode": ingress.default_load_balancer_mode,
+            "ingressLBAnnotationPrefixes": prefixes,
+            "secretsNamespace": {"sync": ingress.enable_secrets_sync},
+            "service": {"name": ingress.shared_load_balancer_service_name},
+        }})
+    })
+}

@@ -1,0 +1,34 @@
+//! What the installer reports.
+
+use std::collections::BTreeMap;
+
+use super::cloud_controller;
+
+/// In `kube-system`.
+pub const STATUS_CONFIG_MAP: &str = "kedger-addons";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    pub addon: String,
+    pub message: String,
+}
+
+/// The add-ons that are not in place, from the data of [`STATUS_CONFIG_MAP`].
+pub fn failures(data: &BTreeMap<String, String>) -> Vec<Failure> {
+    if data.is_empty() {
+        return vec![Failure {
+            addon: cloud_controller::NAME.to_owned(),
+            message: "the control plane has not started to install add-ons".to_owned(),
+        }];
+    }
+    data.iter()
+        .filter(|(key, status)| !key.contains('.') && !status.starts_with("installed "))
+        .map(|(addon, status)| Failure {
+            addon: addon.clone(),
+            message: match status.strip_prefix("failed") {
+                Some(cause) => format!("failed: {}", cause.trim()),
+                None => "is being changed".to_owned(),
+            },
+        })
+        .collect()
+}

@@ -1,0 +1,57 @@
+//! Users' own values, charts and objects.
+
+use serde_json::Value;
+
+use super::addon::{Addon, Chart, merge};
+use super::context::Context;
+use crate::error::{Error, Result};
+
+/// The add-on that holds the manifest's plain objects.
+const OBJECTS: &str = "manifest-objects";
+
+pub fn extend(cx: &Context, mut addons: Vec<Addon>) -> Result<Vec<Addon>> {
+    for (name, values) in &cx.cluster.addons.addon_values {
+        let addon = addons.iter_mut().find(|addon| addon.name == *name);
+        let Some(release) = addon.and_then(|addon| addon.release.as_mut()) else {
+            return Err(Error::new(format!(
+                "spec.addonValues: the add-on {name} is not installed"
+            ))
+            .hint("enable it, or remove its values"));
+        };
+        merge(&mut release.values, values.clone().into());
+    }
+    for chart in &cx.cluster.addons.charts {
+        let installs = |addon: &Addon| addon.release.is_some() || !addon.objects.is_empty();
+        if chart.name == OBJECTS
+            || addons
+                .iter()
+                .any(|addon| addon.name == chart.name && installs(addon))
+        {
+            return Err(Error::new(format!(
+                "spec.charts: a built-in add-on is called {}",
+                chart.name
+            ))
+            .hint("rename the chart, or disable the add-on"));
+        }
+        let source = Chart {
+            repository: &chart.repository,
+            name: chart.chart.as_ref().unwrap_or(&chart.name),
+            version: &chart.version,
+            sha256: chart.sha256.as_deref(),
+        };
+        let namespace = chart.namespace.as_deref().unwrap_or("default");
+        let release = cx.release_in(namespace, source, chart.values.clone().into());
+        addons.push(Addon::of_release(&chart.name, release));
+    }
+    let mut objects = cx.manifest.objects.clone();
+    objects.sort_by_key(|object| !is_prerequisite(object));
+    addons.push(Addon {
+        objects,
+        ..Addon::empty(OBJECTS)
+    });
+    Ok(addons)
+}
+
+fn is_prerequisite(object: &Value) -> bool {
+    object["kind"] == "Namespace" || object["kind"] == "CustomResourceDefinition"
+}
