@@ -1,11 +1,55 @@
+//! `kedger check`
+
 use std::process::ExitCode;
 
 use super::Global;
 use crate::error::{Error, Result};
+use crate::spec::{self, Document, File};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The files of one cluster; - reads standard input
+    #[arg(short, long, value_name = "FILE", required = true, num_args = 1.., value_delimiter = ',')]
+    filename: Vec<String>,
+    /// Warn of unknown and unsupported fields instead of failing
+    #[arg(long)]
+    lenient: bool,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
+    let files = args.filename.iter().map(|path| File::read(path));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let (manifest, documents, remarks) = spec::check(&files, args.lenient)?;
+    if documents.is_empty() {
+        return Err(Error::new("there are no documents to check")
+            .hint("`kedger create cluster --dry-run -o yaml` writes a manifest to start from"));
+    }
+    remarks.notes.iter().for_each(ui::note);
+    remarks.warnings.iter().for_each(ui::warn);
+    let Some(manifest) = manifest else {
+        let has_cluster = documents.iter().any(|it| it.kind == Document::CLUSTER);
+        let absent = if has_cluster {
+            Document::GROUP
+        } else {
+            Document::CLUSTER
+        };
+        ui::warn(format_args!(
+            "the files hold no {absent}, so the rules across documents were not checked"
+        ));
+        ui::data(format_args!(
+            "No problems in {}.",
+            ui::count(documents.len(), "document")
+        ));
+        return Ok(ExitCode::SUCCESS);
+    };
+    ui::data(format_args!(
+        "{} is valid: Kubernetes {} in {}, {}, {}.",
+        manifest.name,
+        manifest.cluster.kubernetes_version,
+        manifest.region(),
+        ui::count(manifest.cluster.subnets.len(), "subnet"),
+        ui::count(manifest.groups.len(), "instance group"),
+    ));
+    Ok(ExitCode::SUCCESS)
 }

@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AddonFields, ComponentFields, EbsCsiDriver, Iam, Networking, RollingUpdate, Source, Subnet,
-    Topology, WarmPool,
+    Topology, WarmPool, format,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
     /// The Kubernetes version, 1.32 to 1.36.
-    #[schemars(with = "String")]
+    #[schemars(with = "format::SemVer")]
     pub kubernetes_version: Version,
     /// An `s3://` prefix for what nodes read. Default: the state store, else a bucket of the cluster's own.
+    #[schemars(with = "Option<format::S3Url>")]
     pub config_base: Option<String>,
     /// Makes `delete cluster` refuse.
     #[serde(default)]
@@ -28,14 +29,15 @@ pub struct ClusterSpec {
     pub cloud_labels: BTreeMap<String, String>,
     /// An existing VPC to borrow.
     #[serde(rename = "networkID")]
+    #[schemars(with = "Option<format::VpcId>")]
     pub network_id: Option<String>,
     /// The VPC's range. Optional for a borrowed VPC.
     #[serde(rename = "networkCIDR")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Cidr>")]
     pub network_cidr: Option<Ipv4Net>,
     /// The VPC's secondary ranges.
     #[serde(rename = "additionalNetworkCIDRs", default)]
-    #[schemars(with = "Vec<String>")]
+    #[schemars(with = "Vec<format::Cidr>")]
     pub additional_network_cidrs: Vec<Ipv4Net>,
     /// The subnets that the cluster makes or borrows.
     pub subnets: Vec<Subnet>,
@@ -50,15 +52,15 @@ pub struct ClusterSpec {
     pub networking: Networking,
     /// The range that pod and Service addresses are taken from. Default: 100.64.0.0/10.
     #[serde(rename = "nonMasqueradeCIDR")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Cidr>")]
     pub non_masquerade_cidr: Option<Ipv4Net>,
     /// Pod addresses. Default: the upper half of `nonMasqueradeCIDR`.
     #[serde(rename = "podCIDR")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Cidr>")]
     pub pod_cidr: Option<Ipv4Net>,
     /// Service addresses. Default: 100.64.0.0/13.
     #[serde(rename = "serviceClusterIPRange")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Cidr>")]
     pub service_cluster_ip_range: Option<Ipv4Net>,
     /// How the API is reached.
     #[serde(default)]
@@ -75,11 +77,14 @@ pub struct ClusterSpec {
     /// An existing EC2 key pair. Empty means none, even with an `SSHCredential`.
     pub ssh_key_name: Option<String>,
     /// The API's DNS name. Default: `api.<cluster>`.
+    #[schemars(with = "Option<format::DnsName>")]
     pub master_public_name: Option<String>,
     /// More names or addresses for the API's certificate.
     #[serde(rename = "additionalSans", default)]
+    #[schemars(with = "Vec<format::CertificateName>")]
     pub additional_sans: Vec<String>,
     /// The Route 53 zone for the API's record, by name or id.
+    #[schemars(with = "Option<format::HostedZone>")]
     pub dns_zone: Option<String>,
     /// The etcd cluster named `main`, with one member for each control-plane group.
     pub etcd_clusters: Vec<EtcdCluster>,
@@ -91,6 +96,7 @@ pub struct ClusterSpec {
     pub additional_policies: BTreeMap<String, String>,
     /// ARNs of managed policies to attach, by role.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Vec<format::Arn>>")]
     pub external_policies: BTreeMap<String, Vec<String>>,
     /// AWS settings.
     #[serde(default)]
@@ -98,7 +104,7 @@ pub struct ClusterSpec {
     /// Defaults for every group's rolling update.
     #[serde(default)]
     pub rolling_update: RollingUpdate,
-    /// Defaults for every worker group's warm pool.
+    /// Gives every worker group a warm pool, unless it sets `warmPool.maxSize: 0`.
     pub warm_pool: Option<WarmPool>,
     #[serde(flatten)]
     pub components: ComponentFields,
@@ -162,8 +168,10 @@ pub struct ApiLoadBalancer {
     #[serde(rename = "type")]
     pub scheme: Option<BalancerScheme>,
     /// More security groups for the load balancer.
+    #[schemars(with = "Vec<format::SecurityGroupId>")]
     pub additional_security_groups: Vec<String>,
     /// An existing security group to use in place of ours. Its rules are left to you.
+    #[schemars(with = "Option<format::SecurityGroupId>")]
     pub security_group_override: Option<String>,
     /// The subnets to use, one for each zone. Default: chosen by type.
     pub subnets: Vec<BalancerSubnet>,
@@ -186,6 +194,7 @@ pub struct BalancerSubnet {
     #[serde(rename = "privateIPv4Address")]
     pub private_ipv4_address: Option<String>,
     /// An Elastic IP, for a public load balancer.
+    #[schemars(with = "Option<format::AddressId>")]
     pub allocation_id: Option<String>,
 }
 
@@ -205,7 +214,7 @@ pub struct CloudConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdCluster {
-    /// `main`. Others, such as `events`, have no effect.
+    /// `main`. A second cluster named `events` has no effect: events are kept in `main`.
     pub name: String,
     /// 1, 3 or 5 members.
     pub etcd_members: Vec<EtcdMember>,
@@ -223,6 +232,7 @@ pub struct EtcdMember {
     /// The volume's size in GiB, which can only grow. Default: 20.
     pub volume_size: Option<i32>,
     /// The volume's type. Default: gp3.
+    #[schemars(extend("enum" = ["gp3", "gp2", "io1", "io2", "standard"]))]
     pub volume_type: Option<String>,
     /// Provisioned IOPS.
     pub volume_iops: Option<i32>,
@@ -231,5 +241,6 @@ pub struct EtcdMember {
     /// Encrypts the volume. Default: true.
     pub encrypted_volume: Option<bool>,
     /// The KMS key for the volume.
+    #[schemars(with = "Option<format::KmsKey>")]
     pub kms_key_id: Option<String>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::GroupComponentFields;
+use super::{GroupComponentFields, format};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct InstanceGroup {
@@ -17,6 +17,7 @@ pub struct InstanceGroup {
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
+#[schemars(extend("enum" = ["Node", "ControlPlane", "Master", "Bastion"]))]
 pub enum Role {
     Bastion,
     #[serde(alias = "Master")]
@@ -32,8 +33,10 @@ pub struct InstanceGroupSpec {
     /// Names of the cluster's subnets.
     pub subnets: Vec<String>,
     /// The instance type. Default: t3.medium, or t3.micro for a bastion.
+    #[schemars(with = "Option<format::InstanceType>")]
     pub machine_type: Option<String>,
     /// An image id, `owner/name` or `ssm:<parameter>`. Default: Ubuntu 24.04. The first apply pins the choice.
+    #[schemars(with = "Option<format::Image>")]
     pub image: Option<String>,
     /// The least number of instances. Default: 2 for workers, else 1.
     pub min_size: Option<u32>,
@@ -42,6 +45,7 @@ pub struct InstanceGroupSpec {
     /// The root volume's size in GiB. Default: 128 for workers, 64 for the control plane, 32 for a bastion.
     pub root_volume_size: Option<i32>,
     /// The root volume's type. Default: gp3.
+    #[schemars(extend("enum" = ["gp3", "gp2", "io1", "io2", "standard"]))]
     pub root_volume_type: Option<String>,
     /// The root volume's provisioned IOPS.
     pub root_volume_iops: Option<i32>,
@@ -50,6 +54,7 @@ pub struct InstanceGroupSpec {
     /// Encrypts the root volume. Default: true.
     pub root_volume_encryption: Option<bool>,
     /// The KMS key for the root volume.
+    #[schemars(with = "Option<format::KmsKey>")]
     pub root_volume_encryption_key: Option<String>,
     /// Makes the instances EBS-optimised.
     pub root_volume_optimization: Option<bool>,
@@ -67,8 +72,10 @@ pub struct InstanceGroupSpec {
     pub cloud_labels: BTreeMap<String, String>,
     /// More security groups for the instances.
     #[serde(default)]
+    #[schemars(with = "Vec<format::SecurityGroupId>")]
     pub additional_security_groups: Vec<String>,
     /// An existing security group to use in place of ours. Its rules are left to you.
+    #[schemars(with = "Option<format::SecurityGroupId>")]
     pub security_group_override: Option<String>,
     /// Gives instances in public subnets a public address. Default: true, but false for a bastion.
     pub associate_public_ip: Option<bool>,
@@ -77,8 +84,10 @@ pub struct InstanceGroupSpec {
     pub instance_metadata: InstanceMetadata,
     /// Auto Scaling processes to suspend, such as `AZRebalance`.
     #[serde(default)]
+    #[schemars(with = "Vec<ScalingProcess>")]
     pub suspend_processes: Vec<String>,
     /// Makes the instances spot, at this hourly price at most.
+    #[schemars(with = "Option<format::Price>")]
     pub max_price: Option<String>,
     /// Several instance types, and a mix of on-demand and spot.
     pub mixed_instances_policy: Option<MixedInstancesPolicy>,
@@ -86,16 +95,19 @@ pub struct InstanceGroupSpec {
     #[serde(default)]
     pub capacity_rebalance: bool,
     /// `standard` or `unlimited`, for burstable types.
+    #[schemars(extend("enum" = ["standard", "unlimited"]))]
     pub cpu_credits: Option<String>,
     /// CloudWatch metrics every minute.
     #[serde(default)]
     pub detailed_instance_monitoring: bool,
     /// `default`, `dedicated` or `host`.
+    #[schemars(extend("enum" = ["default", "dedicated", "host"]))]
     pub tenancy: Option<String>,
     /// Protects new instances from scale-in.
     #[serde(default)]
     pub instance_protection: bool,
     /// Replaces instances older than this, such as `48h`. One day at least.
+    #[schemars(with = "Option<format::Duration>")]
     pub max_instance_lifetime: Option<String>,
     /// Existing load balancers to register the instances with.
     #[serde(default)]
@@ -114,6 +126,20 @@ pub struct InstanceGroupSpec {
     pub autoscale_priority: Option<i32>,
     #[serde(flatten)]
     pub components: GroupComponentFields,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum ScalingProcess {
+    Launch,
+    Terminate,
+    AddToLoadBalancer,
+    AlarmNotification,
+    AZRebalance,
+    HealthCheck,
+    InstanceRefresh,
+    ReplaceUnhealthy,
+    ScheduledActions,
 }
 
 impl InstanceGroupSpec {
@@ -163,6 +189,7 @@ pub struct Volume {
     pub size: i32,
     /// The volume type. Default: gp3.
     #[serde(rename = "type")]
+    #[schemars(extend("enum" = ["gp3", "gp2", "io1", "io2", "st1", "sc1", "standard"]))]
     pub kind: Option<String>,
     /// Provisioned IOPS.
     pub iops: Option<i32>,
@@ -171,6 +198,7 @@ pub struct Volume {
     /// Encrypts the volume. Default: true.
     pub encrypted: Option<bool>,
     /// The KMS key for the volume.
+    #[schemars(with = "Option<format::KmsKey>")]
     pub key: Option<String>,
     /// Deletes the volume with its instance. Default: true.
     pub delete_on_termination: Option<bool>,
@@ -180,8 +208,10 @@ pub struct Volume {
 #[serde(rename_all = "camelCase", default)]
 pub struct InstanceMetadata {
     /// `required`, the default, or `optional`.
+    #[schemars(extend("enum" = ["required", "optional"]))]
     pub http_tokens: Option<String>,
     /// 1, the default, keeps the instance's role from pods that are not on the host network.
+    #[schemars(range(min = 1, max = 64))]
     pub http_put_response_hop_limit: Option<i32>,
 }
 
@@ -189,18 +219,24 @@ pub struct InstanceMetadata {
 #[serde(rename_all = "camelCase", default)]
 pub struct MixedInstancesPolicy {
     /// Instance types, all of one architecture.
+    #[schemars(with = "Vec<format::InstanceType>")]
     pub instances: Vec<String>,
     /// Chooses types by size instead.
     pub instance_requirements: Option<InstanceRequirements>,
     /// `prioritized`, the default with a list of types, or `lowest-price`.
+    #[schemars(extend("enum" = ["prioritized", "lowest-price"]))]
     pub on_demand_allocation_strategy: Option<String>,
     /// How many instances are always on demand. Default: 0.
+    #[schemars(range(min = 0))]
     pub on_demand_base: Option<i32>,
     /// The percentage of the rest that is on demand. Default: 100.
+    #[schemars(range(min = 0, max = 100))]
     pub on_demand_above_base: Option<i32>,
     /// Default: `price-capacity-optimized`, or `lowest-price` with `spotInstancePools`.
+    #[schemars(extend("enum" = ["price-capacity-optimized", "capacity-optimized", "capacity-optimized-prioritized", "lowest-price"]))]
     pub spot_allocation_strategy: Option<String>,
     /// How many of the cheapest pools to use, with `lowest-price`.
+    #[schemars(range(min = 1, max = 20))]
     pub spot_instance_pools: Option<i32>,
 }
 
@@ -219,8 +255,10 @@ pub struct InstanceRequirements {
 #[serde(rename_all = "camelCase", default)]
 pub struct QuantityRange {
     /// The least.
+    #[schemars(with = "Option<format::Quantity>")]
     pub min: Option<String>,
     /// The most.
+    #[schemars(with = "Option<format::Quantity>")]
     pub max: Option<String>,
 }
 
@@ -228,6 +266,7 @@ pub struct QuantityRange {
 #[serde(rename_all = "camelCase", default)]
 pub struct ExternalLoadBalancer {
     /// A target group.
+    #[schemars(with = "Option<format::Arn>")]
     pub target_group_arn: Option<String>,
     /// A Classic load balancer.
     pub load_balancer_name: Option<String>,
@@ -237,6 +276,7 @@ pub struct ExternalLoadBalancer {
 #[serde(rename_all = "camelCase", default)]
 pub struct GroupIam {
     /// The ARN of an instance profile, whose role you keep.
+    #[schemars(with = "Option<format::Arn>")]
     pub profile: Option<String>,
 }
 
@@ -244,8 +284,10 @@ pub struct GroupIam {
 #[serde(rename_all = "camelCase", default)]
 pub struct WarmPool {
     /// The least number of warm instances.
+    #[schemars(range(min = 0))]
     pub min_size: Option<i32>,
     /// The most instances in the group and the pool together; 0 turns the pool off. Default: the group's `maxSize`.
+    #[schemars(range(min = 0))]
     pub max_size: Option<i32>,
     /// Keeps a new warm instance running until it has installed its software.
     pub enable_lifecycle_hook: Option<bool>,
@@ -258,7 +300,7 @@ pub struct RollingUpdate {
     pub max_surge: Option<IntOrPercent>,
     /// Nodes that may be out of service at once. Default: 0, or 1 without surge.
     pub max_unavailable: Option<IntOrPercent>,
-    /// If false, a roll only taints the stale nodes. Default: true.
+    /// If false, a roll taints the stale nodes and surges, but leaves draining and terminating to you. Default: true.
     pub drain_and_terminate: Option<bool>,
 }
 
@@ -267,5 +309,5 @@ pub struct RollingUpdate {
 pub enum IntOrPercent {
     Count(u32),
     /// Such as `25%`.
-    Percent(String),
+    Percent(#[schemars(with = "format::Percent")] String),
 }

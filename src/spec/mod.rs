@@ -1,16 +1,45 @@
 //! What users write: the types, and how files become them. No clock, network or SDK here.
 
 mod addons;
+mod allocate;
+mod classes;
 mod cluster;
 mod components;
+mod decode;
+mod defaults;
+mod document;
+mod format;
+mod full;
 mod instance_group;
+mod load;
 mod network;
+mod problems;
+mod report;
+mod rules;
+mod schema;
+mod set;
+mod shape;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod units;
+mod yaml;
 
 pub use addons::*;
 pub use cluster::*;
 pub use components::*;
 pub use instance_group::*;
 pub use network::*;
+
+pub use allocate::{allocate_subnets, overlap};
+pub use classes::NoEffect;
+pub use defaults::{Disk, Taint};
+pub use document::{API_VERSION, CLUSTER_LABEL, Document, File, Part, join};
+pub use load::{Loaded, check, load, load_stored, merge, split};
+pub use problems::Problems;
+pub use rules::{Rules, cluster_name};
+pub use schema::json_schema;
+pub use units::{SUPPORTED_MINORS, duration, parse_version, quantity};
 
 /// A whole cluster as its user described it, validated.
 #[derive(Debug, Clone)]

@@ -4,28 +4,62 @@ use ipnet::{IpNet, Ipv4Net};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::format;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Subnet {
     /// The name that instance groups use for it.
     pub name: String,
     /// Its availability zone.
+    #[schemars(with = "format::Zone")]
     pub zone: String,
     /// `Public`, `Private`, or `Utility` for the public side of a private zone.
     #[serde(rename = "type")]
     pub kind: SubnetType,
     /// Its range. Default: a free part of the network, chosen at the first apply.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Cidr>")]
     pub cidr: Option<Ipv4Net>,
     /// An existing subnet to borrow.
+    #[schemars(with = "Option<format::SubnetId>")]
     pub id: Option<String>,
     /// How a private subnet reaches the internet: `nat-…`, `tgw-…`, `eipalloc-…` for our NAT gateway, or `External`.
+    #[schemars(with = "Option<format::Egress>")]
     pub egress: Option<String>,
     /// More routes for the subnet's route table.
     #[serde(default)]
     pub additional_routes: Vec<AdditionalRoute>,
     /// How nodes here are named. Default: `resource-name`, or a borrowed subnet's own setting.
     pub hostname_type: Option<HostnameType>,
+}
+
+impl Subnet {
+    pub fn is_public(&self) -> bool {
+        self.kind != SubnetType::Private
+    }
+
+    pub fn egress(&self) -> Egress<'_> {
+        match self.egress.as_deref() {
+            None => Egress::Own,
+            Some(id) if id.starts_with("eipalloc-") => Egress::OwnWithAddress(id),
+            Some(id) if id.starts_with("nat-") => Egress::Nat(id),
+            Some(id) if id.starts_with("tgw-") => Egress::Transit(id),
+            Some(_) => Egress::External,
+        }
+    }
+}
+
+/// Where a subnet's default route leads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Egress<'a> {
+    /// To the cluster's NAT gateway, or from a public subnet to the internet gateway.
+    Own,
+    /// To the cluster's NAT gateway, which takes this Elastic IP.
+    OwnWithAddress(&'a str),
+    Nat(&'a str),
+    Transit(&'a str),
+    /// The route is left to the user.
+    External,
 }
 
 #[derive(
@@ -60,9 +94,10 @@ impl HostnameType {
 #[serde(rename_all = "camelCase")]
 pub struct AdditionalRoute {
     /// The destination.
-    #[schemars(with = "String")]
+    #[schemars(with = "format::Cidr")]
     pub cidr: Ipv4Net,
     /// A `pcx-`, `i-`, `nat-`, `tgw-`, `igw-`, `vgw-` or `eni-` id.
+    #[schemars(with = "format::RouteTarget")]
     pub target: String,
 }
 
@@ -89,6 +124,7 @@ pub enum NatGateways {
 #[serde(rename_all = "camelCase", default)]
 pub struct Bastion {
     /// A DNS name for the bastion's load balancer, in the cluster's zone.
+    #[schemars(with = "Option<format::DnsName>")]
     pub bastion_public_name: Option<String>,
     /// The bastion's load balancer.
     pub load_balancer: BastionLoadBalancer,
@@ -101,6 +137,7 @@ pub struct BastionLoadBalancer {
     #[serde(rename = "type")]
     pub scheme: Option<super::BalancerScheme>,
     /// More security groups for the load balancer.
+    #[schemars(with = "Vec<format::SecurityGroupId>")]
     pub additional_security_groups: Vec<String>,
 }
 
@@ -124,7 +161,7 @@ pub enum DnsType {
 /// An IPv4 or IPv6 range, or a prefix list's id.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
-#[schemars(with = "String")]
+#[schemars(with = "format::Source")]
 pub enum Source {
     Range(IpNet),
     PrefixList(String),

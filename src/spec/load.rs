@@ -1,0 +1,276 @@
+//! Turns files and stored documents into a validated manifest.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+
+use super::decode::decode;
+use super::document::{Contents, Part};
+use super::problems::{Dropped, Problems, Severity, quoted};
+use super::report::{Remarks, Report};
+use super::shape::{Shape, SshCredentialSpec};
+use super::{ClusterSpec, Document, File, InstanceGroup, Manifest, rules};
+use crate::error::{Error, Result};
+use crate::ui;
+
+#[derive(Debug, Clone)]
+pub struct Loaded {
+    pub manifest: Manifest,
+    pub documents: Vec<Document>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Loaded {
+    pub fn report(&self) {
+        self.notes.iter().for_each(ui::note);
+        self.warnings.iter().for_each(ui::warn);
+    }
+}
+
+/// The documents of some files, without validating them.
+pub fn split(files: &[File]) -> Result<Vec<Part>> {
+    let contents = Contents::of(files)?;
+    if !contents.unreadable.is_empty() {
+        // Fails, and tells what else is wrong too.
+        examine(&[], files, false, false)?;
+    }
+    Ok(contents.parts)
+}
+
+pub fn load(files: &[File], lenient: bool) -> Result<Loaded> {
+    merge(&[], files, lenient)
+}
+
+pub fn load_stored(documents: &[Document]) -> Result<Loaded> {
+    merge(documents, &[], true)
+}
+
+/// Puts the files' documents in place of the stored ones of the same kind and name, adds the
+/// others, and validates the whole.
+pub fn merge(stored: &[Document], files: &[File], lenient: bool) -> Result<Loaded> {
+    let (manifest, documents, remarks) = examine(stored, files, lenient, true)?;
+    let manifest = manifest.ok_or_else(|| {
+        Error::new("there is no document of kind Cluster")
+            .hint("give all of a cluster's files at once: -f cluster.yaml -f groups.yaml")
+    })?;
+    Ok(Loaded {
+        manifest,
+        documents,
+        notes: remarks.notes,
+        warnings: remarks.warnings,
+    })
+}
+
+/// Validates files that may hold only a part of a cluster. The manifest is there if they hold all.
+pub fn check(files: &[File], lenient: bool) -> Result<(Option<Manifest>, Vec<Document>, Remarks)> {
+    examine(&[], files, lenient, false)
+}
+
+fn examine(
+    stored: &[Document],
+    files: &[File],
+    lenient: bool,
+    needs_groups: bool,
+) -> Result<(Option<Manifest>, Vec<Document>, Remarks)> {
+    let given = Contents::of(files)?;
+    let kept = Contents::of(&stored.iter().map(Document::to_file).collect::<Vec<_>>())?;
+    let mut report = Report::default();
+    let mut drafts = overlay(&kept.parts, &given.parts, &mut report);
+
+    let unreadable = given.unreadable.iter().chain(&kept.unreadable);
+    let is_legible = unreadable.clone().next().is_none();
+    let has_groups = drafts.iter().any(|draft| draft.is(Document::GROUP));
+    let is_whole = is_legible && (needs_groups || has_groups);
+    let manifest = validate(&mut drafts, is_whole);
+
+    let documents = drafts.iter().map(|d| d.part.document.clone()).collect();
+    for draft in drafts {
+        report.add(&draft.part.origin, draft.into_problems(lenient));
+    }
+    for (origin, problems) in unreadable {
+        report.add(origin, Problems(problems.0.clone()));
+    }
+    Ok((manifest.filter(|_| is_whole), documents, report.finish()?))
+}
+
+fn overlay<'a>(kept: &'a [Part], given: &'a [Part], report: &mut Report<'a>) -> Vec<Draft<'a>> {
+    let key = |part: &'a Part| (&part.document.kind, &part.document.name);
+    let mut drafts: IndexMap<_, Draft> = kept
+        .iter()
+        .map(|part| (key(part), Draft::new(part, true)))
+        .collect();
+    for part in given {
+        let mut draft = Draft::new(part, false);
+        match drafts.get(&key(part)) {
+            Some(first) if !first.is_stored => {
+                let (kind, name) = key(part);
+                let file = &first.part.origin.source.name;
+                let message = format!("{file} already has the {kind} {}", quoted(name));
+                let hint = "rename or remove one of the two";
+                draft.problems.error("metadata.name", message).hint(hint);
+                report.add(&part.origin, draft.into_problems(true));
+                continue;
+            }
+            Some(old) => {
+                let dropped = old.problems.0.iter().filter_map(|old| old.dropped.clone());
+                draft.tolerated = dropped.collect();
+            }
+            None => {}
+        }
+        drafts.insert(key(part), draft);
+    }
+    drafts.into_values().collect()
+}
+
+/// Checks each document by itself and against the others.
+fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
+    let mut cluster: Option<(usize, ClusterSpec)> = None;
+    let mut ssh_public_key = None;
+    let (mut groups, mut objects) = (Vec::new(), Vec::new());
+    let mut group_drafts = HashMap::new();
+    let mut singles = HashSet::new();
+    // With a made-up role, zone or subnet, the rules on where things run would only mislead.
+    let mut is_sound = is_whole;
+    for (index, draft) in drafts.iter_mut().enumerate() {
+        let Document { kind, name, .. } = &draft.part.document;
+        is_sound &= !draft
+            .broken
+            .iter()
+            .any(|path| rules::decides_placement(path));
+        match kind.as_str() {
+            Document::CLUSTER | Document::SSH if !singles.insert(kind) => {
+                let message = format!("this is a second {kind}");
+                let hint = format!("a cluster has one {kind}; give one cluster's files at a time");
+                draft.problems.error("kind", message).hint(hint);
+            }
+            Document::CLUSTER => cluster = draft.spec().map(|spec| (index, spec)),
+            Document::SSH => {
+                ssh_public_key = draft.spec().and_then(|spec: SshCredentialSpec| {
+                    rules::ssh_key(&spec.public_key, &mut draft.findings)
+                });
+            }
+            Document::GROUP => {
+                let name = name.clone();
+                if let Some(spec) = draft.spec() {
+                    group_drafts.insert(name.clone(), index);
+                    let group = InstanceGroup { name, spec };
+                    rules::group_alone(&group, &mut draft.findings);
+                    groups.push(group);
+                }
+            }
+            _ => objects.push(draft.part.origin.root.to_json()),
+        }
+    }
+
+    let (cluster_draft, cluster) = cluster?;
+    groups.sort_by(|a, b| a.name.cmp(&b.name));
+    let manifest = Manifest {
+        name: drafts[cluster_draft].part.document.name.clone(),
+        cluster,
+        groups,
+        ssh_public_key,
+        objects,
+    };
+    let mut broken = drafts[cluster_draft].broken.iter();
+    let has_subnets =
+        !broken.any(|path| path.starts_with("spec.subnets") && rules::decides_placement(path));
+    let findings = &mut drafts[cluster_draft].findings;
+    rules::cluster(&manifest, has_subnets, findings);
+    if is_sound {
+        rules::placement(&manifest, findings);
+    }
+    for group in &manifest.groups {
+        let findings = &mut drafts[group_drafts[&group.name]].findings;
+        rules::group(&manifest, group, has_subnets, findings);
+    }
+    for draft in drafts {
+        if let Some(other) = draft
+            .part
+            .cluster
+            .as_ref()
+            .filter(|it| **it != manifest.name)
+        {
+            draft.refuse_label(other, &manifest.name);
+        }
+    }
+    Some(manifest)
+}
+
+/// A document on its way through validation.
+struct Draft<'a> {
+    part: &'a Part,
+    is_stored: bool,
+    value: serde_json::Value,
+    /// What does not fit the types.
+    problems: Problems,
+    /// What breaks the rules.
+    findings: Problems,
+    broken: HashSet<String>,
+    /// The fields that `--lenient` let into the stored version.
+    tolerated: HashSet<Dropped>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(part: &'a Part, is_stored: bool) -> Self {
+        let mut draft = Self {
+            part,
+            is_stored,
+            value: serde_json::Value::Null,
+            problems: Problems::default(),
+            findings: Problems::default(),
+            broken: HashSet::new(),
+            tolerated: HashSet::new(),
+        };
+        if let Some(shape) = Shape::of_kind(&part.document.kind) {
+            let decoded = decode(&part.origin.root, &part.document.kind, shape);
+            (draft.value, draft.problems) = (decoded.value, decoded.problems);
+            draft.broken = decoded.broken;
+        }
+        for fault in &part.faults {
+            draft.problems.fault(fault.clone());
+        }
+        draft
+    }
+
+    fn is(&self, kind: &str) -> bool {
+        self.part.document.kind == kind
+    }
+
+    fn spec<Spec: DeserializeOwned>(&mut self) -> Option<Spec> {
+        serde_json::from_value(self.value["spec"].take())
+            .inspect_err(|error| _ = self.problems.error("spec", error.to_string()))
+            .ok()
+    }
+
+    fn refuse_label(&mut self, other: &str, cluster: &str) {
+        if !self.is(Document::CLUSTER) {
+            let path = format!("metadata.labels.{}", super::CLUSTER_LABEL);
+            let message = format!("{} is another cluster", quoted(other));
+            let hint = format!("this cluster is `{cluster}`");
+            self.problems.error(path, message).hint(hint);
+        }
+    }
+
+    fn into_problems(self, lenient: bool) -> Problems {
+        let is_knock_on = |path: &str| {
+            let ends = path.match_indices(['.', '[']).map(|(end, _)| end);
+            let mut around = ends.chain([path.len()]).map(|end| &path[..end]);
+            around.any(|outer| self.broken.contains(outer))
+        };
+        let findings = self.findings.0.into_iter();
+        let mut all = self.problems.0;
+        all.extend(findings.filter(|finding| !is_knock_on(&finding.path)));
+        all.retain(|problem| !self.is_stored || problem.severity != Severity::Note);
+        for problem in &mut all {
+            let is_allowed = |field| lenient || self.is_stored || self.tolerated.contains(field);
+            if problem.dropped.as_ref().is_some_and(is_allowed) {
+                problem.severity = Severity::Warning;
+                problem.message += ", and is ignored";
+                problem.message = problem.message.replace("unknown field,", "is unknown,");
+            }
+        }
+        Problems(all)
+    }
+}

@@ -1,0 +1,224 @@
+//! How the cluster is reached: load balancers, DNS and SSH.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+
+use ssh_key::{Algorithm, PublicKey};
+
+use super::network::no_such_subnet;
+use crate::spec::problems::quoted;
+use crate::spec::{
+    BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Problems, Role, Subnet,
+};
+
+const BALANCER: &str = "spec.api.loadBalancer";
+
+pub(super) fn api_balancer(cluster: &ClusterSpec, problems: &mut Problems) {
+    let balancer = &cluster.api.load_balancer;
+    if balancer.scheme.is_none() {
+        problems.note("spec.api", "the API gets a public network load balancer");
+    }
+    let mut zones = HashSet::new();
+    for (index, chosen) in balancer.subnets.iter().enumerate() {
+        let path = format!("{BALANCER}.subnets[{index}]");
+        let Some(subnet) = cluster.subnet(&chosen.name) else {
+            no_such_subnet(cluster, format!("{path}.name"), &chosen.name, problems);
+            continue;
+        };
+        if !zones.insert(&subnet.zone) {
+            problems
+                .error(
+                    format!("{path}.name"),
+                    format!("this is a second subnet in {}", subnet.zone),
+                )
+                .hint("a load balancer has one subnet in each zone");
+        }
+        balancer_subnet(&path, chosen, subnet, cluster.api_scheme(), problems);
+    }
+}
+
+fn balancer_subnet(
+    path: &str,
+    chosen: &BalancerSubnet,
+    subnet: &Subnet,
+    scheme: BalancerScheme,
+    problems: &mut Problems,
+) {
+    let is_public = scheme == BalancerScheme::Public;
+    if is_public && !subnet.is_public() {
+        problems
+            .error(format!("{path}.name"), format!("{} is private", quoted(&subnet.name)))
+            .hint("choose a public or utility subnet, or set the load balancer's `type` to `Internal`");
+    }
+    if !is_public && chosen.allocation_id.is_some() {
+        problems
+            .error(
+                format!("{path}.allocationId"),
+                "an internal load balancer has no public address",
+            )
+            .hint("use `privateIPv4Address`");
+    }
+    let Some(text) = &chosen.private_ipv4_address else {
+        return;
+    };
+    let path = format!("{path}.privateIPv4Address");
+    match (text.parse::<Ipv4Addr>(), subnet.cidr) {
+        _ if is_public => problems
+            .error(
+                path,
+                "only an internal load balancer can choose its private address",
+            )
+            .hint("use `allocationId`, or set the load balancer's `type` to `Internal`"),
+        (Err(_), _) => problems
+            .error(path, format!("{} is not an IPv4 address", quoted(text)))
+            .hint("write it like `172.20.32.10`"),
+        (Ok(address), Some(range)) if !range.contains(&address) => problems
+            .error(path, format!("{address} is outside its subnet"))
+            .hint(format!("it must lie in {range}")),
+        _ => return,
+    };
+}
+
+/// A load balancer sends nothing to a zone in which it has no subnet.
+pub(super) fn balancer_zones(manifest: &Manifest, problems: &mut Problems) {
+    let cluster = &manifest.cluster;
+    let chosen = &cluster.api.load_balancer.subnets;
+    if chosen.iter().any(|it| cluster.subnet(&it.name).is_none()) {
+        return;
+    }
+    let bastion_subnets = cluster.balancer_subnets(cluster.bastion_scheme());
+    for (role, subnets, path, what) in [
+        (Role::ControlPlane, cluster.api_subnets(), BALANCER, "API"),
+        (
+            Role::Bastion,
+            bastion_subnets,
+            "spec.topology.bastion.loadBalancer",
+            "bastion",
+        ),
+    ] {
+        let mut zones: HashSet<_> = subnets.iter().map(|subnet| &subnet.zone).collect();
+        for group in manifest
+            .groups
+            .iter()
+            .filter(|group| group.spec.role == role)
+        {
+            let used = group
+                .spec
+                .subnets
+                .iter()
+                .filter_map(|name| cluster.subnet(name));
+            for zone in used
+                .map(|subnet| &subnet.zone)
+                .filter(|zone| zones.insert(zone))
+            {
+                let name = quoted(&group.name);
+                let message = format!(
+                    "the {what}'s load balancer has no subnet in {zone}, where {name} runs"
+                );
+                problems.error(path, message).hint(match role {
+                    Role::ControlPlane if !chosen.is_empty() => {
+                        "add one of that zone to its `subnets`".to_owned()
+                    }
+                    _ => format!(
+                        "add a subnet of type `Utility` there, or set `{path}.type: Internal`"
+                    ),
+                });
+            }
+        }
+    }
+}
+
+pub(super) fn dns(manifest: &Manifest, problems: &mut Problems) {
+    let cluster = &manifest.cluster;
+    let has_records = cluster.dns_type() != DnsType::None;
+    if manifest.name.ends_with(".k8s.local") && cluster.topology.dns.kind != Some(DnsType::None) {
+        let message = "a name in `.k8s.local` asks kops for gossip, which is not supported";
+        if has_records {
+            problems.error("metadata.name", message).hint(
+                "set `spec.topology.dns.type: None` and remove any `dnsZone`: the API is then reached by its load balancer's name",
+            );
+        } else {
+            let instead = "the API is reached by its load balancer's name, as with `spec.topology.dns.type: None`";
+            problems.note("metadata.name", message).hint(instead);
+        }
+        return;
+    }
+    let bastion = cluster.topology.bastion.as_ref();
+    let bastion_name = bastion.and_then(|bastion| bastion.bastion_public_name.clone());
+    let bastion_path = "spec.topology.bastion.bastionPublicName";
+    if !has_records {
+        for (path, name) in [
+            ("spec.dnsZone", &cluster.dns_zone),
+            (bastion_path, &bastion_name),
+        ] {
+            if name.is_some() {
+                problems
+                    .warn(path, "gets no record, since the cluster uses no DNS")
+                    .hint("set `spec.topology.dns.type` to `Public` or `Private`");
+            }
+        }
+        return;
+    }
+    // A zone's id has no dot.
+    let Some(zone) = cluster.dns_zone.as_ref().filter(|zone| zone.contains('.')) else {
+        return;
+    };
+    let zone = zone.trim_end_matches('.').to_ascii_lowercase();
+    let api = Some(cluster.api_name(&manifest.name));
+    for (path, name) in [("spec.masterPublicName", api), (bastion_path, bastion_name)] {
+        if let Some(name) = name.filter(|name| !format!(".{name}").ends_with(&format!(".{zone}"))) {
+            problems
+                .error(path, format!("{name} is not in the zone {zone}"))
+                .hint(format!(
+                    "use a name that ends in .{zone}, or change `dnsZone`"
+                ));
+        }
+    }
+}
+
+pub(super) fn sources(manifest: &Manifest, problems: &mut Problems) {
+    let cluster = &manifest.cluster;
+    let balancer = &cluster.api.load_balancer;
+    let has_own_rules = balancer.security_group_override.is_some()
+        || !balancer.additional_security_groups.is_empty();
+    if cluster.kubernetes_api_access.is_empty() && !has_own_rules {
+        problems
+            .note(
+                "spec.kubernetesApiAccess",
+                "nothing outside the cluster may reach the API",
+            )
+            .hint("list the ranges that you work from");
+    }
+    if cluster.ssh_key_name.is_some() && manifest.ssh_public_key.is_some() {
+        problems.note("spec.sshKeyName", "takes the place of the SSHCredential");
+    }
+    super::group::security_groups(BALANCER, &balancer.additional_security_groups, problems);
+}
+
+/// The key in the form that EC2 imports.
+pub(in crate::spec) fn ssh_key(text: &str, problems: &mut Problems) -> Option<String> {
+    let text = text.trim();
+    let (message, hint) = match PublicKey::from_openssh(text) {
+        _ if text.contains("PRIVATE KEY") => (
+            "this is a private key".to_owned(),
+            "use the file that ends in .pub, and keep this one out of the manifest",
+        ),
+        _ if text.lines().count() > 1 => (
+            "has several lines".to_owned(),
+            "give one key, on one line as in a .pub file",
+        ),
+        Ok(key) if matches!(key.algorithm(), Algorithm::Ed25519 | Algorithm::Rsa { .. }) => {
+            return Some(text.to_owned());
+        }
+        Ok(key) => (
+            format!("EC2 does not take {} keys", key.algorithm()),
+            "make one with `ssh-keygen -t ed25519`",
+        ),
+        Err(_) => (
+            "is not an OpenSSH public key".to_owned(),
+            "paste the whole line of a .pub file, which starts with ssh-ed25519 or ssh-rsa",
+        ),
+    };
+    problems.error("spec.publicKey", message).hint(hint);
+    None
+}

@@ -1,0 +1,273 @@
+//! A group's size, place and instances.
+
+use super::network::no_such_subnet;
+use super::unique;
+use crate::spec::format::only;
+use crate::spec::problems::quoted;
+use crate::spec::{
+    ClusterSpec, InstanceGroupSpec, IntOrPercent, MixedInstancesPolicy, Problems, Role,
+    RollingUpdate,
+};
+
+const DAY: u64 = 24 * 60 * 60;
+const MIXED: &str = "spec.mixedInstancesPolicy";
+
+pub(super) fn alone(group: &InstanceGroupSpec, problems: &mut Problems) {
+    sizes(group, problems);
+    if group.subnets.is_empty() {
+        problems
+            .error("spec.subnets", "the group has no subnets")
+            .hint("name one or more of the cluster's");
+    }
+    unique("spec.subnets", "", &group.subnets, problems);
+    security_groups("spec", &group.additional_security_groups, problems);
+    if let Some(policy) = &group.mixed_instances_policy {
+        mixed_instances(policy, problems);
+    }
+    if group
+        .lifetime()
+        .is_some_and(|it| !(DAY..=365 * DAY).contains(&it.as_secs()))
+    {
+        problems
+            .error("spec.maxInstanceLifetime", "AWS takes from a day to a year")
+            .hint("use `24h` to `8760h`, or `0` for no limit");
+    }
+    if group
+        .iam
+        .profile
+        .as_ref()
+        .is_some_and(|arn| !arn.contains(":instance-profile/"))
+    {
+        problems
+            .error("spec.iam.profile", "is not the ARN of an instance profile")
+            .hint("write it like `arn:aws:iam::123456789012:instance-profile/nodes`");
+    }
+    external_balancers(group, problems);
+    rolling_update(&group.rolling_update, problems);
+}
+
+fn sizes(group: &InstanceGroupSpec, problems: &mut Problems) {
+    let (min, max) = (group.min(), group.max());
+    if group.role == Role::ControlPlane {
+        let sizes = [
+            ("spec.minSize", group.min_size),
+            ("spec.maxSize", group.max_size),
+        ];
+        if let Some((path, Some(size))) = sizes.iter().find(|(_, it)| it.is_some_and(|it| it != 1))
+        {
+            problems
+                .error(
+                    *path,
+                    format!("is {size}, but a control-plane group has exactly one instance"),
+                )
+                .hint("set `minSize` and `maxSize` to 1; for more, add groups and etcd members");
+        }
+        if group
+            .rolling_update
+            .max_surge
+            .as_ref()
+            .is_some_and(|it| !it.is_zero())
+        {
+            problems
+                .error(
+                    "spec.rollingUpdate.maxSurge",
+                    "the control plane cannot surge",
+                )
+                .hint("remove it: a member's volume serves one instance at a time");
+        }
+    } else if min > max {
+        problems
+            .error(
+                "spec.minSize",
+                format!("{min} is more than `maxSize`, which is {max}"),
+            )
+            .hint("lower `minSize` or raise `maxSize`");
+    }
+}
+
+pub(super) fn security_groups(parent: &str, groups: &[String], problems: &mut Problems) {
+    unique(
+        &format!("{parent}.additionalSecurityGroups"),
+        "",
+        groups,
+        problems,
+    );
+}
+
+fn mixed_instances(policy: &MixedInstancesPolicy, problems: &mut Problems) {
+    const MOST_TYPES: usize = 40;
+    unique(
+        &format!("{MIXED}.instances"),
+        "",
+        &policy.instances,
+        problems,
+    );
+    let mut refuse = |field: &str, message: &str, hint: &str| {
+        problems
+            .error(format!("{MIXED}.{field}"), message)
+            .hint(hint);
+    };
+    if policy.instances.len() > MOST_TYPES {
+        let message = format!("AWS takes {MOST_TYPES} types at most");
+        refuse(
+            "instances",
+            &message,
+            "list fewer, or use `instanceRequirements`",
+        );
+    }
+    if policy.spot_instance_pools.is_some() && policy.spot_strategy() != "lowest-price" {
+        let message = format!("does not go with the strategy `{}`", policy.spot_strategy());
+        refuse(
+            "spotInstancePools",
+            &message,
+            "remove it, or use `lowest-price`",
+        );
+    }
+    let Some(requirements) = &policy.instance_requirements else {
+        return;
+    };
+    if !policy.instances.is_empty() {
+        let message = "does not go with a list of `instances`";
+        refuse("instanceRequirements", message, "keep one of the two");
+    }
+    for (field, strategy) in [
+        ("onDemandAllocationStrategy", policy.on_demand_strategy()),
+        ("spotAllocationStrategy", policy.spot_strategy()),
+    ] {
+        if strategy.ends_with("prioritized") {
+            let message = format!("`{strategy}` needs a list of `instances` to rank");
+            refuse(field, &message, "remove it, or list the types");
+        }
+    }
+    for (field, (min, max)) in [
+        ("cpu", requirements.cpus()),
+        ("memory", requirements.memory_mib()),
+    ] {
+        if max.is_some_and(|max| max < min) {
+            let field = format!("instanceRequirements.{field}.min");
+            refuse(&field, "is more than `max`", "lower `min` or raise `max`");
+        }
+    }
+    if requirements.memory_mib().1.is_some_and(|max| max < 512) {
+        let message = "is less than any instance has";
+        refuse(
+            "instanceRequirements.memory.max",
+            message,
+            "give a unit, as in `16Gi`",
+        );
+    }
+}
+
+fn external_balancers(group: &InstanceGroupSpec, problems: &mut Problems) {
+    for (index, balancer) in group.external_load_balancers.iter().enumerate() {
+        let path = format!("spec.externalLoadBalancers[{index}]");
+        match (&balancer.target_group_arn, &balancer.load_balancer_name) {
+            (Some(arn), None) if !arn.contains(":targetgroup/") => problems
+                .error(
+                    format!("{path}.targetGroupArn"),
+                    "is not the ARN of a target group",
+                )
+                .hint("name the target group, not its load balancer"),
+            (None, Some(name)) if !only(name, "-") || name.len() > 32 => problems
+                .error(
+                    format!("{path}.loadBalancerName"),
+                    format!("{} is not a load balancer's name", quoted(name)),
+                )
+                .hint("it has up to 32 letters, digits and hyphens"),
+            (Some(_), None) | (None, Some(_)) => continue,
+            _ => problems
+                .error(path, "needs either `targetGroupArn` or `loadBalancerName`")
+                .hint("give each an item of its own"),
+        };
+    }
+}
+
+pub(super) fn rolling_update(settings: &RollingUpdate, problems: &mut Problems) {
+    if is_zero(&settings.max_surge) && is_zero(&settings.max_unavailable) {
+        problems
+            .error(
+                "spec.rollingUpdate.maxUnavailable",
+                "is 0, as `maxSurge` is, so no instance could be replaced",
+            )
+            .hint("raise one of the two");
+    }
+}
+
+fn is_zero(amount: &Option<IntOrPercent>) -> bool {
+    amount.as_ref().is_some_and(IntOrPercent::is_zero)
+}
+
+pub(super) fn subnets(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: &mut Problems) {
+    let mut first = None;
+    for (index, name) in group.subnets.iter().enumerate() {
+        let path = format!("spec.subnets[{index}]");
+        let Some(subnet) = cluster.subnet(name) else {
+            no_such_subnet(cluster, path, name, problems);
+            continue;
+        };
+        let first = *first.get_or_insert(subnet);
+        if group.role == Role::ControlPlane && subnet.zone != first.zone {
+            problems
+                .error(
+                    path,
+                    format!(
+                        "is in {}, but the group's etcd volume is in {}",
+                        subnet.zone, first.zone
+                    ),
+                )
+                .hint(
+                    "keep a control-plane group in one zone, and add a group for each other zone",
+                );
+        } else if subnet.is_public() != first.is_public() {
+            problems
+                .error(
+                    path,
+                    format!(
+                        "of {} and {}, only one is private",
+                        quoted(&first.name),
+                        quoted(name)
+                    ),
+                )
+                .hint("a group's subnets are all private or all public; make two groups");
+        }
+    }
+    let leaves_by_gateway = first.is_some_and(|it| it.is_public() && it.egress.is_none());
+    if leaves_by_gateway && !group.public_ip() && group.role != Role::Bastion {
+        problems
+            .warn(
+                "spec.associatePublicIp",
+                "without an address, instances in a public subnet cannot download anything",
+            )
+            .hint("remove it, or use private subnets");
+    }
+}
+
+/// The settings that a group shares with its cluster.
+pub(super) fn inherited(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: &mut Problems) {
+    let (own, shared) = (&group.rolling_update, &cluster.rolling_update);
+    let is_reported = |it: &RollingUpdate| is_zero(&it.max_surge) && is_zero(&it.max_unavailable);
+    if group.role != Role::ControlPlane && !is_reported(own) && !is_reported(shared) {
+        rolling_update(&group.rolling_update(cluster), problems);
+    }
+
+    let Some(pool) = group.warm_pool(cluster) else {
+        return;
+    };
+    let is_spot_or_mixed = group.mixed_instances_policy.is_some() || group.max_price.is_some();
+    let (message, hint) = if group.role != Role::Node {
+        ("only workers can have a warm pool", "remove it")
+    } else if is_spot_or_mixed {
+        (
+            "a warm pool does not go with `mixedInstancesPolicy` or `maxPrice`",
+            "turn it off for this group with `warmPool: {maxSize: 0}`",
+        )
+    } else if pool.max_size.is_some_and(|max| Some(max) < pool.min_size) {
+        (
+            "`minSize` is more than `maxSize`",
+            "lower `minSize` or raise `maxSize`",
+        )
+    } else {
+        return;
+    };
+    problems.error("spec.warmPool", message).hint(hint);
+}

@@ -1,0 +1,72 @@
+//! Names that AWS and Kubernetes accept.
+
+use crate::error::{Error, Result};
+use crate::spec::format::{dns_name, only};
+use crate::spec::problems::quoted;
+use crate::spec::{InstanceGroup, Manifest, Problems, Role};
+
+/// So that `kubernetes.io/cluster/<name>` fits the key of a tag.
+const LONGEST_CLUSTER: usize = 128 - crate::names::CLUSTER_TAG_PREFIX.len();
+const LONGEST_LAUNCH_TEMPLATE: usize = 128;
+pub(super) const NAME_RULE: &str =
+    "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+
+/// A cluster's name in its one spelling, which is safe as part of a path.
+pub fn cluster_name(text: &str) -> Result<String> {
+    let name = dns_name(text).filter(|name| name.len() == text.len());
+    name.filter(|name| (3..=LONGEST_CLUSTER).contains(&name.len()))
+        .ok_or_else(|| {
+            Error::new(format!("{} cannot be a cluster's name", quoted(text))).hint(format!(
+                "use a DNS name such as demo.example.com: 3 to {LONGEST_CLUSTER} letters, digits, hyphens and dots"
+            ))
+        })
+}
+
+pub(super) fn cluster(manifest: &Manifest, problems: &mut Problems) {
+    if let Err(error) = cluster_name(&manifest.name) {
+        let problem = problems.error("metadata.name", error.message());
+        problem.hint(error.hints().concat());
+    }
+}
+
+/// What Kubernetes allows as a label's value, which suits AWS too.
+pub(super) fn is_name(text: &str) -> bool {
+    only(text, "-_.") && text.len() <= 63 && text.trim_matches(['-', '_', '.']) == text
+}
+
+pub(super) fn check(path: impl Into<String>, name: &str, problems: &mut Problems) {
+    if !is_name(name) {
+        problems
+            .error(path, format!("{} cannot be a name", quoted(name)))
+            .hint(format!("use {NAME_RULE}"));
+    }
+}
+
+pub(super) fn group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
+    let is_control_plane = |group: &InstanceGroup| group.spec.role == Role::ControlPlane;
+    let infix = if is_control_plane(group) {
+        ".masters"
+    } else {
+        ""
+    };
+    let in_aws = format!("{}{infix}.{}", group.name, manifest.name);
+    if in_aws.len() > LONGEST_LAUNCH_TEMPLATE && is_name(&group.name) {
+        let excess = in_aws.len() - LONGEST_LAUNCH_TEMPLATE;
+        let message = format!("{} is too long for a launch template", quoted(&in_aws));
+        problems.error("metadata.name", message).hint(format!(
+            "shorten the group's name by {}",
+            crate::ui::count(excess, "character")
+        ));
+    }
+    let stem = group.name.strip_suffix(".masters");
+    let namesake = stem.and_then(|stem| manifest.group(stem));
+    if let Some(other) = namesake.filter(|it| is_control_plane(it) && !is_control_plane(group)) {
+        let message = format!(
+            "AWS would know both this group and `{}` as {in_aws}",
+            other.name
+        );
+        problems
+            .error("metadata.name", message)
+            .hint("rename this group");
+    }
+}

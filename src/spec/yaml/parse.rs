@@ -1,0 +1,373 @@
+//! Builds the tree of one document from the parser's events, within limits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
+
+use super::{Entry, Layout, Node, Span, Value};
+
+const MAX_DEPTH: usize = 64;
+/// The bytes that the aliases of one file may add.
+pub const ALIAS_BUDGET: usize = 4 << 20;
+/// What a node counts against the budget, beside its text.
+const NODE_WEIGHT: usize = 8;
+
+pub struct Tree {
+    pub root: Node,
+    /// In the order of the text, each with the span of its `*name`.
+    pub aliases: Vec<Node>,
+    /// What is wrong without keeping the rest from being read.
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Fault {
+    pub span: Span,
+    pub message: String,
+    pub hint: &'static str,
+}
+
+impl Fault {
+    pub fn new(span: &Span, message: impl Into<String>, hint: &'static str) -> Self {
+        Self {
+            span: span.clone(),
+            message: message.into(),
+            hint,
+        }
+    }
+}
+
+/// Parses one document whose lines end in `\n`, and takes what its aliases add from the budget.
+pub fn parse(text: &str, alias_budget: &mut usize) -> Result<Tree, Fault> {
+    let mut builder = Builder {
+        text,
+        events: Parser::new_from_str(text),
+        offsets: Offsets::new(text),
+        alias_budget,
+        anchors: HashMap::new(),
+        aliases: Vec::new(),
+        faults: Vec::new(),
+    };
+    let mut root = Node::scalar("", false);
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd, _) => break,
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+            (event, span) => root = builder.node(event, span, 0)?.node,
+        }
+    }
+    Ok(Tree {
+        root,
+        aliases: builder.aliases,
+        faults: builder.faults,
+    })
+}
+
+/// A node, with its size and depth once its aliases are expanded.
+#[derive(Clone)]
+struct Measured {
+    node: Node,
+    weight: usize,
+    height: usize,
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    offsets: Offsets<'a>,
+    alias_budget: &'a mut usize,
+    anchors: HashMap<usize, Measured>,
+    aliases: Vec<Node>,
+    faults: Vec<Fault>,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
+        match self.events.next_event() {
+            None => Ok((Event::StreamEnd, self.text.len()..self.text.len())),
+            Some(Ok((event, span))) => {
+                let start = self.offsets.of(span.start);
+                Ok((event, start..self.offsets.of(span.end).max(start)))
+            }
+            Some(Err(error)) => {
+                let at = self.offsets.of(*error.marker());
+                Err(syntax_fault(self.text, at, error.info()))
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Measured, Fault> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(&span));
+        }
+        let (measured, anchor) = match event {
+            Event::Alias(anchor) => return self.alias(anchor, span, depth),
+            Event::Scalar(text, style, anchor, tag) => {
+                self.check_tag(tag.as_deref(), &span);
+                let is_str = tag.is_some_and(|tag| tag.suffix == "str");
+                let weight = NODE_WEIGHT + text.len();
+                let mut node = Node::scalar(text, is_str || style != ScalarStyle::Plain);
+                node.span = span.start..span.start + written_length(&self.text[span], style);
+                let height = 0;
+                let measured = Measured {
+                    node,
+                    weight,
+                    height,
+                };
+                (measured, anchor)
+            }
+            Event::SequenceStart(anchor, tag) => {
+                self.check_tag(tag.as_deref(), &span);
+                (self.collection(false, span, depth)?, anchor)
+            }
+            Event::MappingStart(anchor, tag) => {
+                self.check_tag(tag.as_deref(), &span);
+                (self.collection(true, span, depth)?, anchor)
+            }
+            _ => return Err(syntax_fault(self.text, span.start, "unexpected end")),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, measured.clone());
+        }
+        Ok(measured)
+    }
+
+    fn check_tag(&mut self, tag: Option<&Tag>, span: &Span) {
+        if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema() || tag.suffix == "binary") {
+            let message = format!("the YAML tag `!{}` is not supported", tag.suffix);
+            let hint = "put a value that starts with `!` in quotes";
+            self.faults.push(Fault::new(span, message, hint));
+        }
+    }
+
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Measured, Fault> {
+        let Some(mut measured) = self.anchors.get(&anchor).cloned() else {
+            let hint = "move the alias out of the anchored value";
+            return Err(Fault::new(&span, "an alias cannot contain itself", hint));
+        };
+        if depth + measured.height > MAX_DEPTH {
+            return Err(too_deep(&span));
+        }
+        let Some(left) = self.alias_budget.checked_sub(measured.weight) else {
+            let message = format!("aliases expand to more than {} MiB", ALIAS_BUDGET >> 20);
+            return Err(Fault::new(&span, message, "use fewer aliases"));
+        };
+        *self.alias_budget = left;
+        measured.node.span = span;
+        self.aliases.push(measured.node.clone());
+        Ok(measured)
+    }
+
+    fn collection(&mut self, is_map: bool, open: Span, depth: usize) -> Result<Measured, Fault> {
+        let (mut weight, mut height) = (NODE_WEIGHT, 1);
+        let mut children: Vec<Node> = Vec::new();
+        let close = loop {
+            let (event, span) = self.next()?;
+            if matches!(event, Event::SequenceEnd | Event::MappingEnd) {
+                break span;
+            }
+            let mut child = self.node(event, span, depth + 1)?;
+            weight += child.weight;
+            height = height.max(child.height + 1);
+            if is_map && children.len() % 2 == 1 && self.is_omitted(&child.node) {
+                let key_end = children[children.len() - 1].span.end;
+                let end = after_colon(self.text, key_end);
+                child.node.span = end..end;
+            }
+            children.push(child.node);
+        };
+        let opening = skip_properties(&self.text[open.clone()]);
+        let flow = opening.starts_with(if is_map { '{' } else { '[' });
+        let content = match (children.first(), children.last()) {
+            (Some(first), Some(last)) => first.span.start..last.span.end.max(first.span.start),
+            _ => open.end..open.end,
+        };
+        let end = match self.text[close.start..].chars().next() {
+            Some(bracket) if flow => close.start + bracket.len_utf8(),
+            _ => content.end,
+        };
+        let value = if is_map {
+            Value::Map(self.entries(children, flow), Layout { flow, content })
+        } else {
+            Value::List(children, Layout { flow, content })
+        };
+        let node = Node {
+            span: open.start.min(end)..end,
+            value: Arc::new(value),
+        };
+        Ok(Measured {
+            node,
+            weight,
+            height,
+        })
+    }
+
+    /// Whether nothing stands for the value, in which case the parser gives it a neighbour's place.
+    fn is_omitted(&self, node: &Node) -> bool {
+        matches!(&*node.value, Value::Scalar { text, quoted: false } if text.is_empty())
+            && !self.text[node.span.clone()].starts_with(['&', '*', '!'])
+    }
+
+    fn entries(&mut self, children: Vec<Node>, flow: bool) -> IndexMap<String, Entry> {
+        let mut entries: IndexMap<String, Entry> = IndexMap::new();
+        let mut has_merged = false;
+        let mut children = children.into_iter();
+        while let (Some(key), Some(value)) = (children.next(), children.next()) {
+            let Value::Scalar { text, quoted } = &*key.value else {
+                let hint = "if this is a template, render it first; else put the value in quotes";
+                let fault = Fault::new(&key.span, "a key must be text", hint);
+                self.faults.push(fault);
+                continue;
+            };
+            let is_merge = text == "<<" && !quoted;
+            let is_repeat = if is_merge {
+                std::mem::replace(&mut has_merged, true)
+            } else {
+                entries.get(text).is_some_and(|entry| !entry.merged)
+            };
+            if is_repeat {
+                self.faults.push(duplicate(text, &key.span));
+            } else if is_merge {
+                self.merge(&value, &mut entries);
+            } else {
+                let entry = Entry {
+                    key: key.span,
+                    value,
+                    merged: false,
+                    flow,
+                };
+                entries.insert(text.clone(), entry);
+            }
+        }
+        entries
+    }
+
+    fn merge(&mut self, sources: &Node, into: &mut IndexMap<String, Entry>) {
+        for source in sources.items().unwrap_or(std::slice::from_ref(sources)) {
+            let Some(entries) = source.entries() else {
+                let hint = "write `<<: *name`, where `&name` marks a mapping";
+                let fault = Fault::new(&source.span, "only a mapping can be merged", hint);
+                self.faults.push(fault);
+                continue;
+            };
+            for (key, entry) in entries {
+                into.entry(key.clone()).or_insert_with(|| Entry {
+                    merged: true,
+                    ..entry.clone()
+                });
+            }
+        }
+    }
+}
+
+fn duplicate(key: &str, span: &Span) -> Fault {
+    let hint = match key {
+        "apiVersion" => "put a line with `---` between documents",
+        "<<" => "merge several mappings with `<<: [*first, *second]`",
+        _ => "keep one of the two",
+    };
+    let message = format!("duplicate key `{}`", key.escape_debug());
+    Fault::new(span, message, hint)
+}
+
+fn too_deep(span: &Span) -> Fault {
+    let message = format!("values are nested more than {MAX_DEPTH} deep");
+    Fault::new(span, message, "check that this file is a manifest")
+}
+
+fn syntax_fault(text: &str, at: usize, info: &str) -> Fault {
+    let line = text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]
+        .lines()
+        .next()
+        .unwrap_or_default();
+    let hint = if info.contains("unknown anchor") {
+        "an alias needs its anchor earlier in the same document; put other values that start with `*` in quotes"
+    } else if info.contains("tab") || line.contains('\t') {
+        "indent with spaces, not tabs"
+    } else if line.contains("{{") {
+        "if this is a template, render it first"
+    } else {
+        "check the indentation, quotes and brackets here and on the line before"
+    };
+    Fault::new(&(at..at), format!("invalid YAML: {info}"), hint)
+}
+
+/// The text after any anchor, tag and comment.
+pub(super) fn skip_properties(mut text: &str) -> &str {
+    while text.starts_with(['&', '!', '#']) {
+        let is_comment = text.starts_with('#');
+        let end = text.find(|c| c == '\n' || (c == ' ' && !is_comment));
+        text = text[end.unwrap_or(text.len())..].trim_start();
+    }
+    text
+}
+
+/// The parser counts the blanks and comment after a quoted or block scalar as part of it.
+fn written_length(source: &str, style: ScalarStyle) -> usize {
+    let quote = match style {
+        ScalarStyle::SingleQuoted => b'\'',
+        ScalarStyle::DoubleQuoted => b'"',
+        _ => return source.trim_end_matches([' ', '\n']).len(),
+    };
+    let bytes = source.as_bytes();
+    let mut at = source.len() - skip_properties(source).len() + 1;
+    while at < bytes.len() {
+        match (quote, bytes[at], bytes.get(at + 1)) {
+            (b'"', b'\\', _) | (b'\'', b'\'', Some(b'\'')) => at += 2,
+            (_, byte, _) if byte == quote => return at + 1,
+            _ => at += 1,
+        }
+    }
+    source.len()
+}
+
+pub(super) fn after_colon(text: &str, key_end: usize) -> usize {
+    let rest = text[key_end..].trim_start_matches([' ', '\t']);
+    rest.strip_prefix(':')
+        .map_or(key_end, |rest| text.len() - rest.len())
+}
+
+/// Turns the parser's lines and columns of characters into byte offsets. It goes on from the last
+/// place, so that one long line of JSON costs no more than many short ones.
+struct Offsets<'a> {
+    text: &'a str,
+    line_starts: Vec<usize>,
+    line: usize,
+    column: usize,
+    offset: usize,
+}
+
+impl<'a> Offsets<'a> {
+    fn new(text: &'a str) -> Self {
+        let later_lines = text.match_indices('\n').map(|(end, _)| end + 1);
+        Self {
+            text,
+            line_starts: std::iter::once(0).chain(later_lines).collect(),
+            line: 1,
+            column: 0,
+            offset: 0,
+        }
+    }
+
+    fn of(&mut self, marker: Marker) -> usize {
+        if marker.line() != self.line {
+            let Some(start) = self.line_starts.get(marker.line().saturating_sub(1)) else {
+                return self.text.len();
+            };
+            (self.line, self.column, self.offset) = (marker.line(), 0, *start);
+        }
+        let back = self.column.saturating_sub(marker.col());
+        for character in self.text[..self.offset].chars().rev().take(back) {
+            self.offset -= character.len_utf8();
+            self.column -= 1;
+        }
+        let ahead = self.text[self.offset..].chars().take_while(|c| *c != '\n');
+        for character in ahead.take(marker.col() - self.column) {
+            self.offset += character.len_utf8();
+            self.column += 1;
+        }
+        self.offset
+    }
+}
