@@ -6,6 +6,7 @@
 #   <name>.release  the namespace of its Helm release
 #   <name>.objects  the objects that it created, which alone may be deleted
 set -uo pipefail
+export LC_ALL=C
 
 readonly BUNDLE=$1
 readonly STATUS=kedger-addons
@@ -69,8 +70,12 @@ save() {
   printf '{"metadata":{"resourceVersion":"%s","annotations":{"locked-by":"%s","locked-until":"%s","bundle-time":"%s"}},"data":{%s}}' \
     "$(field "$WORK/status/@version")" "$HOSTNAME" "$((EPOCHSECONDS + ${lock_for:-$LOCK_SECONDS}))" "$BUNDLE_TIME" "$data" >"$WORK/patch"
   version=$(kube patch configmap "$STATUS" -n kube-system --type merge --patch-file "$WORK/patch" \
-    -o jsonpath='{.metadata.resourceVersion}') && echo "$version" >"$WORK/status/@version"
+    -o jsonpath='{.metadata.resourceVersion}') || return
+  echo "$version" >"$WORK/status/@version"
+  saved_at=$SECONDS
 }
+
+renew() { ((SECONDS - saved_at < 15)) || save; }
 
 lock() {
   local until newest
@@ -149,12 +154,12 @@ install_release() {
   case $state in
     # We hold the lock, so its installer died. Helm adopts the objects that it left.
     pending-*) kube delete secret "$secret" -n "$namespace" || return ;;
-    uninstalling) run_helm uninstall "$name" -n "$namespace" && save || return ;;
+    uninstalling) run_helm uninstall "$name" -n "$namespace" && renew || return ;;
   esac
 
   # Helm installs a chart's definitions but never upgrades them.
   if [[ -f $addon/definitions ]]; then
-    run_helm show crds "$archive" | kube apply --server-side --force-conflicts --field-manager=kedger -f - && save || return
+    run_helm show crds "$archive" | kube apply --server-side --force-conflicts --field-manager=kedger -f - && renew || return
   fi
   options=()
   if [[ -f $addon/kustomization ]]; then
@@ -177,16 +182,6 @@ remove_release() {
   save "$name.release" ''
 }
 
-# Prints "<kind>.<group>/<namespace>/<name>" for each object of a file that exists. The server's
-# answer has one spelling for each object, whatever version or needless namespace the file gives.
-existing() {
-  kube get -f "$1" --ignore-not-found --no-headers \
-    -o custom-columns=A:.kind,B:.apiVersion,C:.metadata.namespace,D:.metadata.name 2>"$WORK/get-errors" |
-    awk '{ sub(/\/?[^\/]*$/, "", $2); sub(/<none>/, "", $3); print $1 "." $2 "/" $3 "/" $4 }' | sort -u && return
-  # A kind that is not defined yet has no objects. Any other failure leaves us not knowing.
-  [[ -s $WORK/get-errors ]] && ! grep -Ev 'no matches for kind|ensure CRDs are installed' "$WORK/get-errors" >&2
-}
-
 recorded() { field "$WORK/status/$1.objects" | tr ' ' '\n' | sort -u; }
 
 # Deletes what the add-on created, but for those listed in a file, and those that hold data.
@@ -196,7 +191,7 @@ prune() {
     case $kind in
       '' | Namespace. | PersistentVolume. | PersistentVolumeClaim. | CustomResourceDefinition.apiextensions.k8s.io) continue ;;
     esac
-    save || return
+    renew || return
     # The label spares an object that another add-on, or anyone else, has made since.
     if output=$(kube delete "${kind%.}" -n "${namespace:-default}" -l "$LABEL=$name" --field-selector "metadata.name=$object" --wait=false 2>&1); then
       echo "$output"
@@ -208,13 +203,28 @@ prune() {
   save "$name.objects" "$(recorded "$name" | comm -12 - "$keep" | paste -sd ' ')"
 }
 
+# Applies one object and prints "<kind>.<group>/<namespace>/<name>". It is taken from the server's
+# answer, which has one spelling whatever version or needless namespace the file gives.
+apply_object() {
+  kube apply --server-side --force-conflicts --field-manager=kedger -f "$1" \
+    -o jsonpath='{.kind},{.apiVersion},{.metadata.namespace},{.metadata.name}' |
+    awk -F , '{ sub(/\/?[^\/]*$/, "", $2); print $1 "." $2 "/" $3 "/" $4 }'
+}
+
 apply_objects() {
-  local name=$1 addon=$WORK/wanted/$1 applied=0
-  existing "$addon/objects" >"$addon/before" || return
-  kube apply --server-side --force-conflicts --field-manager=kedger -f "$addon/objects" || applied=$?
-  existing "$addon/objects" >"$addon/after" || return
-  save "$name.objects" "$({ recorded "$name"; comm -13 "$addon/before" "$addon/after"; } | sort -u | paste -sd ' ')" || return
-  ((applied == 0)) && prune "$name" "$addon/after"
+  local name=$1 addon=$WORK/wanted/$1 file existed object failed=
+  csplit --quiet --elide-empty-files --digits 5 --prefix "$addon/object-" "$addon/objects" '/^---$/' '{*}' || return
+  for file in "$addon"/object-*; do
+    renew || return
+    if ! existed=$(kube get -f "$file" --ignore-not-found -o name) || ! object=$(apply_object "$file"); then
+      failed=yes
+      continue
+    fi
+    echo "$object" | tee -a "$addon/applied"
+    [[ -n $existed ]] || save "$name.objects" "$({ recorded "$name" && echo "$object"; } | sort -u | paste -sd ' ')" || return
+  done
+  # After a failure we do not know all that is still wanted.
+  [[ -z $failed ]] && sort -o "$addon/applied" "$addon/applied" && prune "$name" "$addon/applied"
 }
 
 # Also removes an add-on, which is to want neither a release nor objects.
@@ -254,7 +264,12 @@ BUNDLE_TIME=$(stat -c %Y "$BUNDLE")
 read_status || exit
 mapfile -t names < <(outstanding)
 ((${#names[@]})) || exit 0
-lock || exit
+if ! lock 2>"$WORK/errors"; then
+  # To lose the race for the lock is no failure.
+  grep -qE 'already exists|the object has been modified' "$WORK/errors" && exit 0
+  cat "$WORK/errors" >&2
+  exit 1
+fi
 make_post_renderer
 
 # New add-ons count as unfinished from the start. A failed one keeps its message until it succeeds.
@@ -270,7 +285,7 @@ for name in "${names[@]}"; do
   if converge "$name" </dev/null 2>"$WORK/errors"; then
     outcome=$(goal "$name")
   else
-    outcome="failed $(grep -viE '^(warning|level=warn|pulled:|digest:)' "$WORK/errors" | tr -cs '[:graph:]' ' ' | cut -c -600)"
+    outcome="failed $(grep -viE '^(warning|level=warn|pulled:|digest:)' "$WORK/errors" | sed "s|$WORK/wanted/||g" | tr -cs '[:graph:]' ' ' | cut -c -600)"
     failures=$((failures + 1))
   fi
   cat "$WORK/errors" >&2

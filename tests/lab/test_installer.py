@@ -1,0 +1,338 @@
+"""The add-on installer, against a real API server and Helm on loopback, with no nodes."""
+
+import functools
+import hashlib
+import http.server
+import json
+import os
+import socket
+import subprocess
+import tarfile
+import textwrap
+import threading
+import time
+
+import pytest
+import yaml
+
+from lab import downloads
+from lab.artifacts import write_archive
+from lab.cluster import CommandFailed, eventually
+from lab.layout import SOURCE
+from lab.system import run
+
+INSTALLER = SOURCE.parents[1] / "templates/addons/install.sh"
+STATUS = ("configmap", "kedger-addons", "--namespace=kube-system")
+GREETING = b"""\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Release.Name }}"}
+data: {text: {{ .Values.text | default "default" | quote }}}
+{{- if .Values.hang }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: never-runs, annotations: {helm.sh/hook: "post-install,post-upgrade"}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}
+{{- end }}
+{{- if .Values.broken }}{{ fail "a \\"quoted\\" \\\\ reason" }}{{ end }}
+"""
+
+
+@pytest.fixture(autouse=True)
+def no_missing_permission():
+    """Nothing here calls AWS."""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def definition(plural, kind, note=""):
+    schema = {"openAPIV3Schema": {"type": "object", "description": note}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Namespaced",
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+def thing(name, kind="ConfigMap", api="v1", **metadata):
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name, **metadata}}
+
+
+def block(name, *documents):
+    return f"{name}:\n" + textwrap.indent(yaml.safe_dump_all(documents), "  ", lambda _: True)
+
+
+def objects(addon, *wanted):
+    for each in wanted:
+        each["metadata"]["labels"] = {"kedger.io/addon": addon}
+    return f"addon {addon}\n{block('objects', *wanted)}"
+
+
+class Rig:
+    def __init__(self, directory, charts_url):
+        self.directory, self.charts_url, self.bundles = directory, charts_url, 0
+        tools = (downloads.kubernetes(downloads.KUBERNETES_VERSIONS[-1]), downloads.helm().parent)
+        self.environment = {
+            "PATH": os.pathsep.join([*map(str, tools), "/usr/bin", "/bin"]),
+            "HOME": str(directory),
+            "TMPDIR": str(directory),
+            "KUBECONFIG": str(directory / "kubeconfig"),
+        }
+
+    def command(self, *arguments):
+        done = subprocess.run(arguments, env=self.environment, capture_output=True, text=True)
+        if done.returncode:
+            raise CommandFailed(done.stderr)
+        return done.stdout
+
+    def get(self, *arguments):
+        found = self.command("kubectl", "get", *arguments, "--ignore-not-found", "--output=json")
+        return json.loads(found or "{}")
+
+    def text(self, name, namespace="default"):
+        return self.get("configmap", name, "-n", namespace).get("data", {}).get("text")
+
+    def status(self):
+        return self.get(*STATUS).get("data", {})
+
+    def annotate(self, annotation):
+        self.command("kubectl", "annotate", "--overwrite", *STATUS, annotation)
+
+    def chart(self, name, more="", namespace="default", version="1.0.0", **values):
+        source = f"chart {self.charts_url}/greeting-{version}.tgz\nversion {version}\n"
+        return f"addon {name}\n{source}namespace {namespace}\n{more}{block('values', values)}"
+
+    def bundle(self, *addons):
+        self.bundles += 1
+        file = self.directory / f"bundle-{self.bundles}"
+        file.write_text("kedger-addons 1\n\n" + "\n".join(addons) + "\nend\n")
+        return file
+
+    def start(self, bundle):
+        return subprocess.Popen(["bash", INSTALLER, bundle], env=self.environment)
+
+    def install(self, *addons):
+        return self.start(self.bundle(*addons)).wait()
+
+
+def serve_charts(directory):
+    for version in ("1.0.0", "2.0.0"):
+        contents = {
+            "greeting/Chart.yaml": f"apiVersion: v2\nname: greeting\nversion: {version}\n".encode(),
+            "greeting/templates/greeting.yaml": GREETING,
+            "greeting/crds/waves.yaml": json.dumps(definition("waves", "Wave", version)).encode(),
+        }
+        with tarfile.open(directory / f"greeting-{version}.tgz", "w:gz") as archive:
+            write_archive(archive, contents)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=directory)
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+def start_api_server(directory):
+    etcd_url, port = f"http://127.0.0.1:{free_port()}", free_port()
+    key, tokens = directory / "key.pem", directory / "tokens"
+    run("openssl", "genrsa", "-out", key)
+    tokens.write_text("secret,admin,admin,system:masters\n")
+    server = {"server": f"https://127.0.0.1:{port}", "insecure-skip-tls-verify": True}
+    kubeconfig = {
+        "clusters": [{"name": "a", "cluster": server}],
+        "users": [{"name": "a", "user": {"token": "secret"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    }
+    (directory / "kubeconfig").write_text(json.dumps(kubeconfig))
+    etcd = [
+        downloads.debian() / "programs/usr/bin/etcd",
+        f"--data-dir={directory}/etcd",
+        f"--listen-client-urls={etcd_url}",
+        f"--advertise-client-urls={etcd_url}",
+        f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
+        "--unsafe-no-fsync",
+    ]
+    api_server = [
+        downloads.kubernetes(downloads.KUBERNETES_VERSIONS[-1]) / "kube-apiserver",
+        f"--etcd-servers={etcd_url}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        f"--secure-port={port}",
+        f"--cert-dir={directory}",
+        f"--token-auth-file={tokens}",
+        "--authorization-mode=RBAC",
+        "--allow-privileged",
+        "--service-account-issuer=https://127.0.0.1",
+        f"--service-account-key-file={key}",
+        f"--service-account-signing-key-file={key}",
+    ]
+    with (directory / "servers.log").open("w") as log:
+        return [subprocess.Popen(each, stdout=log, stderr=log) for each in (etcd, api_server)]
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("installer")
+    charts, processes = serve_charts(directory), start_api_server(directory)
+    try:
+        rig = Rig(directory, f"http://127.0.0.1:{charts.server_port}")
+        eventually("the API server", lambda: rig.command("kubectl", "get", "--raw=/readyz"))
+        yield rig
+    finally:
+        charts.shutdown()
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def rig(servers):
+    """Each test starts with no status, and names its objects apart from the others'."""
+    servers.command("kubectl", "delete", "--ignore-not-found", *STATUS)
+    return servers
+
+
+def test_a_release_follows_the_bundle_and_an_unchanged_one_writes_nothing(rig):
+    assert rig.install(rig.chart("life", namespace="made", text="one\nend\naddon x")) == 0
+    assert rig.text("life", "made") == "one\nend\naddon x"
+    before = rig.get(*STATUS)
+    assert before["data"]["life"].startswith("installed ")
+
+    assert rig.install(rig.chart("life", namespace="made", text="one\nend\naddon x")) == 0
+    assert rig.get(*STATUS) == before
+
+    assert rig.install(rig.chart("life", namespace="made")) == 0
+    assert rig.text("life", "made") == "default"
+
+    assert rig.install(rig.chart("life", namespace="elsewhere")) == 1
+    assert "cannot move" in rig.status()["life"]
+    assert rig.text("life", "made")
+
+    assert rig.install() == 0
+    assert (rig.text("life", "made"), rig.status()) == (None, {})
+
+
+def test_a_partial_or_older_bundle_removes_nothing(rig):
+    older = rig.bundle()
+    os.utime(older, (time.time() - 60,) * 2)
+    whole = rig.bundle(objects("first", thing("first")), objects("second", thing("second")))
+    assert rig.start(whole).wait() == 0
+    before, text = rig.get(*STATUS), whole.read_text()
+
+    for partial in ("", text[: text.index("addon second")], text[:-2], "<Error>denied</Error>"):
+        whole.write_text(partial)
+        assert rig.start(whole).wait() == 1
+    assert rig.start(older).wait() == 0
+    assert rig.get(*STATUS) == before
+    assert rig.get("configmap", "second")
+
+
+def test_a_failure_is_recorded_and_blocks_no_other_addon(rig):
+    digest = hashlib.sha256((rig.directory / "greeting-1.0.0.tgz").read_bytes()).hexdigest()
+    sound = rig.chart("sound", f"sha256 {digest}\n")
+    failing = (
+        rig.chart("broken", broken=True),
+        rig.chart("missing", version="9.0.0"),
+        rig.chart("forged", f"sha256 {'0' * 64}\n"),
+        objects("mixed", thing("what", "Unknown", "example.org/v1"), thing("beside")),
+    )
+    assert rig.install(*failing, sound) == 1
+    status = rig.status()
+    assert status["broken"].startswith("failed ") and 'a "quoted" \\ reason' in status["broken"]
+    assert "404" in status["missing"]
+    assert "SHA-256" in status["forged"] and not rig.text("forged")
+    assert "Unknown" in status["mixed"] and rig.get("configmap", "beside")
+    assert status["sound"].startswith("installed ")
+
+    assert rig.install(rig.chart("broken"), sound) == 0
+    assert rig.status().keys() == {"broken", "broken.release", "sound", "sound.release"}
+    assert not rig.get("configmap", "beside")
+
+
+@pytest.mark.parametrize("operation", ["install", "upgrade"])
+def test_a_release_left_pending_by_a_dead_member_is_finished(rig, operation):
+    if operation == "upgrade":
+        assert rig.install(rig.chart(operation)) == 0
+    member = rig.start(rig.bundle(rig.chart(operation, text="half", hang=True)))
+    eventually("the hook to start", lambda: rig.get("job", "never-runs"))
+    kill_tree(member.pid)
+    member.wait()
+    rig.command("kubectl", "delete", "job", "never-runs", "--cascade=background")
+    assert f"pending-{operation}" in rig.command("helm", "history", operation)
+
+    assert rig.install(rig.chart(operation, text="whole")) == 0
+    assert (rig.text(operation), rig.status()[operation]) == ("half", "installing")
+
+    rig.annotate("locked-until=1")
+    assert rig.install(rig.chart(operation, text="whole")) == 0
+    assert rig.text(operation) == "whole"
+
+
+def kill_tree(pid):
+    listed = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True, text=True)
+    os.kill(pid, 9)
+    for child in listed.stdout.split():
+        kill_tree(int(child))
+
+
+def test_members_that_start_together_install_once(rig):
+    bundle = rig.bundle(rig.chart("raced"))
+    assert [member.wait() for member in [rig.start(bundle) for _ in range(3)]] == [0, 0, 0]
+    assert len(json.loads(rig.command("helm", "history", "raced", "--output=json"))) == 1
+
+
+def test_a_release_of_the_users_own_is_neither_changed_nor_removed(rig):
+    rig.command("helm", "install", "mine", rig.directory / "greeting-1.0.0.tgz", "--set=text=mine")
+    assert rig.install(rig.chart("mine", text="theirs")) == 1
+    assert "did not install" in rig.status()["mine"]
+    assert rig.install() == 0
+    assert (rig.text("mine"), rig.status()) == ("mine", {})
+
+
+def test_only_objects_that_it_created_and_that_hold_no_data_are_pruned(rig):
+    def role(**metadata):
+        return thing("system:role", "ClusterRole", "rbac.authorization.k8s.io/v1", **metadata)
+
+    rig.command("kubectl", "create", "configmap", "older")
+    things = [
+        thing("space", "Namespace"),
+        definition("gadgets", "Gadget"),
+        thing("gadget", "Gadget", "example.com/v1", namespace="space"),
+        *(thing(name) for name in ("older", "dropped", "respelled", "moved")),
+    ]
+    # A custom object can be applied only once its definition is served.
+    eventually("a clean run", lambda: rig.install(objects("own", *things, role())) == 0)
+
+    stay = objects("own", thing("respelled", namespace="default"), role(namespace="needless"))
+    uid = rig.get("configmap", "respelled")["metadata"]["uid"]
+    assert rig.install(objects("other", thing("moved")), stay) == 0
+    assert not rig.get("configmap", "dropped")
+    assert not rig.get("gadget", "gadget", "--namespace=space")
+    assert rig.get("configmap", "respelled")["metadata"]["uid"] == uid
+    assert rig.get("configmap", "older") and rig.get("configmap", "moved")
+    assert rig.get("clusterrole", "system:role") and rig.get("crd", "gadgets.example.com")
+    assert rig.get("namespace", "space")["status"]["phase"] == "Active"
+
+    assert rig.install() == 0
+    assert not rig.get("clusterrole", "system:role") and not rig.get("configmap", "respelled")
+
+
+def test_patches_apply_and_definitions_are_upgraded(rig):
+    patch = yaml.safe_dump(thing("patched") | {"data": {"text": "patched"}})
+    kustomization = {"resources": ["rendered.yaml"], "patches": [{"patch": patch}]}
+    more = "definitions upgrade\n" + block("kustomization", kustomization)
+    for version in ("1.0.0", "2.0.0"):
+        assert rig.install(rig.chart("patched", more, version=version)) == 0
+        assert rig.text("patched") == "patched"
+        schema = rig.get("crd", "waves.example.com")["spec"]["versions"][0]["schema"]
+        assert schema["openAPIV3Schema"]["description"] == version
