@@ -1,21 +1,24 @@
 //! The harness: one emulator for the whole test binary, and an account of its own for each test.
 //! `docs/sandbox.md` describes the log, the snapshot and the faults.
 
-use std::ffi::OsStr;
-use std::io::{BufRead, BufReader, Read, Seek, Write};
+mod command;
+
+use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
-use std::{env, fmt, fs, process, thread};
+use std::time::Duration;
+use std::{env, fs, process, thread};
 
 use reqwest::Method;
 use reqwest::blocking::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub use command::{Kedger, Output, Running};
 
 pub const CLUSTER: &str = "demo.example.com";
 pub const REGION: &str = "eu-west-1";
@@ -24,6 +27,19 @@ pub const STATE_BUCKET: &str = "kedger-state";
 const PATIENCE: Duration = Duration::from_secs(300);
 
 static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
+
+/// The sandbox's Python, able to import the packages under `tests/`.
+pub fn python() -> Command {
+    static VENV: LazyLock<PathBuf> = LazyLock::new(|| {
+        let mut setup = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/setup"));
+        let setup = setup.stderr(Stdio::inherit()).output().unwrap();
+        assert!(setup.status.success(), "scripts/setup failed");
+        String::from_utf8(setup.stdout).unwrap().trim().into()
+    });
+    let mut python = Command::new(VENV.join("bin/python"));
+    python.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests"));
+    python
+}
 
 struct Server {
     url: String,
@@ -58,16 +74,8 @@ impl Server {
     }
 
     fn spawn() -> (String, Option<Child>) {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let setup = Command::new(root.join("scripts/setup"))
-            .stderr(Stdio::inherit())
-            .output();
-        let setup = setup.expect("cannot run scripts/setup");
-        assert!(setup.status.success(), "scripts/setup failed");
-        let venv = PathBuf::from(String::from_utf8(setup.stdout).unwrap().trim());
-        let mut process = Command::new(venv.join("bin/python"))
+        let mut process = python()
             .args(["-m", "sandbox", "--until-stdin-closes"])
-            .env("PYTHONPATH", root.join("tests"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -157,12 +165,12 @@ impl Sandbox {
             .env("AWS_REGION", &self.region)
             .env("AWS_ENDPOINT_URL", self.url())
             .env("AWS_EC2_METADATA_DISABLED", "true")
+            // The sandbox refuses every tunnel, so no real host is reached or even resolved.
+            .env("HTTPS_PROXY", self.url())
+            .env("NO_PROXY", "127.0.0.1")
             .env("KEDGER_STATE_STORE", &self.state_store)
             .env("KEDGER_CLUSTER_NAME", CLUSTER);
-        Kedger {
-            command,
-            stdin: Vec::new(),
-        }
+        Kedger::new(command)
     }
 
     /// A boto3 call, such as `aws("ec2", "CreateVpc", …)`, that meets no faults and is not logged.
@@ -265,6 +273,12 @@ impl Sandbox {
         self.control(Method::POST, "images", &json!({"build": build}));
     }
 
+    /// Sets what `GetConsoleOutput` returns for an instance.
+    pub fn set_console_output(&self, instance: &str, text: &str) {
+        let output = json!({"instance": instance, "text": text, "region": self.region});
+        self.control(Method::PUT, "console", &output);
+    }
+
     /// Any call of the control API.
     #[track_caller]
     pub fn control(&self, method: Method, path: &str, body: &Value) -> Value {
@@ -321,179 +335,6 @@ pub struct Request {
 impl Request {
     pub fn name(&self) -> String {
         format!("{}:{}", self.service, self.action)
-    }
-}
-
-/// A command that has not started yet.
-#[must_use = "nothing runs until `ok`, `fails`, `run` or `spawn`"]
-pub struct Kedger {
-    command: Command,
-    stdin: Vec<u8>,
-}
-
-impl Kedger {
-    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.command.args(args);
-        self
-    }
-
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
-        self
-    }
-
-    pub fn env_remove(mut self, name: &str) -> Self {
-        self.command.env_remove(name);
-        self
-    }
-
-    pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
-        self.stdin = input.into();
-        self
-    }
-
-    pub fn spawn(mut self) -> Running {
-        // Files rather than pipes, so that a command never blocks on a test that is not reading.
-        let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().unwrap());
-        stdin.write_all(&self.stdin).unwrap();
-        stdin.rewind().unwrap();
-        self.command.stdin(stdin);
-        self.command
-            .stdout(stdout.try_clone().unwrap())
-            .stderr(stderr.try_clone().unwrap());
-        Running {
-            child: self.command.spawn().unwrap(),
-            stdout,
-            stderr,
-        }
-    }
-
-    pub fn run(self) -> Output {
-        self.spawn().wait()
-    }
-
-    /// Runs it, and panics unless it exits with 0.
-    #[track_caller]
-    pub fn ok(self) -> Output {
-        let output = self.run();
-        assert!(output.code == Some(0), "the command failed\n{output}");
-        output
-    }
-
-    /// Runs it, and panics unless it exits with an error. A panic or a signal is not one.
-    #[track_caller]
-    pub fn fails(self) -> Output {
-        let output = self.run();
-        assert!(
-            matches!(output.code, Some(1 | 2)),
-            "expected an error\n{output}"
-        );
-        output
-    }
-}
-
-/// A command in the background. Dropping it kills it.
-pub struct Running {
-    child: Child,
-    stdout: fs::File,
-    stderr: fs::File,
-}
-
-impl Running {
-    /// Polls `condition`. False if the command ends before it holds.
-    pub fn wait_until(&mut self, mut condition: impl FnMut() -> bool) -> bool {
-        let start = Instant::now();
-        while !condition() {
-            if self.child.try_wait().unwrap().is_some() {
-                return false;
-            }
-            assert!(
-                start.elapsed() < PATIENCE,
-                "the command is stuck\n{}",
-                self.stop()
-            );
-            thread::sleep(Duration::from_millis(10));
-        }
-        true
-    }
-
-    pub fn wait(mut self) -> Output {
-        self.wait_until(|| false);
-        self.stop()
-    }
-
-    /// Sends SIGINT, as Ctrl-C does.
-    pub fn interrupt(&self) {
-        let kill = format!("kill -INT {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-
-    /// Sends SIGKILL.
-    pub fn kill(mut self) -> Output {
-        self.stop()
-    }
-
-    fn stop(&mut self) -> Output {
-        self.child.kill().unwrap();
-        let code = self.child.wait().unwrap().code();
-        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|file| {
-            let mut text = String::new();
-            file.rewind().unwrap();
-            file.read_to_string(&mut text).unwrap();
-            text
-        });
-        Output {
-            code,
-            stdout,
-            stderr,
-        }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-/// What a command left behind. Its `Display` suits `insta::assert_snapshot!`.
-#[derive(Debug)]
-pub struct Output {
-    /// `None` if a signal ended it.
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Output {
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        match serde_json::from_str(&self.stdout) {
-            Ok(value) => value,
-            Err(error) => panic!("stdout is not JSON: {error}\n{self}"),
-        }
-    }
-}
-
-impl fmt::Display for Output {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.code {
-            Some(code) => writeln!(f, "exit code: {code}")?,
-            None => writeln!(f, "killed by a signal")?,
-        }
-        for (name, text) in [("stdout", &self.stdout), ("stderr", &self.stderr)] {
-            if !text.is_empty() {
-                writeln!(f, "--- {name}\n{}", text.trim_end())?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -107,7 +107,10 @@ def check_signature(request: Request, scope: Scope, session: Session) -> None:
     key = f"AWS4{session.secret}".encode()
     for part in (*credential, "\n".join(to_sign)):
         key = hmac.digest(key, part.encode(), "sha256")
-    if key.hex() != signature:
+    # Stricter than S3, which accepts such a path if it was signed in its encoded form. Whether
+    # curl does that depends on its version, so a script has to encode the path itself.
+    is_unencoded = scope.service == "s3" and request.path != canonical[1]
+    if key.hex() != signature or is_unencoded:
         message = "The request signature we calculated does not match the signature you provided."
         raise AwsError("SignatureDoesNotMatch", message, 403)
 

@@ -22,7 +22,7 @@ _RANDOM_TEXT = re.compile(
 
 def anonymise(snapshot: Json, account_id: str) -> Json:
     """Resources that end up with the same name are told apart by a number: `#2`, `#3`."""
-    items = [(kind, *entry) for kind, entries in snapshot.items() for entry in entries.items()]
+    items = [(kind, id_, item) for kind in snapshot for id_, item in snapshot[kind].items()]
     names = {id_: f"<{kind} {_name(item)}".strip() + ">" for kind, id_, item in items}
     literals = {item.get("Tags", {}).get(CLUSTER_ID_TAG): "<cluster-id>" for _, _, item in items}
     literals |= {zone_id: names[zone_id] for zone_id in snapshot.get("hosted-zone", {})}

@@ -33,7 +33,8 @@ def serve(cloud: Cloud, request: Request) -> Outcome:
             return Outcome(wire.encode_error(scope.service, error))
         account.run_due_timers()
         faults = account.faults
-        key = (scope, request.method, request.target, request.body)
+        conditions = map(request.headers.get, ("if-match", "if-none-match", "range"))
+        key = (scope, request.method, request.target, request.body, *conditions)
         if key in account.recording:
             entry, reply = account.recording[key]
             entry, effect = entry | {"replayed": True}, None
@@ -55,7 +56,8 @@ def serve_directly(account: Account, request: Request) -> Reply:
     with LOCK:
         account.run_due_timers()
         faults, hidden = account.faults, account.hidden_until
-        account.faults, account.hidden_until = Faults(), {}
+        # A shortage of capacity is a fact about the zone, whoever causes the launch.
+        account.faults, account.hidden_until = Faults(launch_error=faults.launch_error), {}
         try:
             return _handle(account, None, scope, request, {})[0]
         finally:

@@ -122,13 +122,17 @@ class _Connection(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _serve
 
+    def do_CONNECT(self) -> None:
+        """Clients get us as their HTTPS proxy, so that they reach no real host."""
+        self._send(Reply(403, body=b"The sandbox does not connect to other hosts"))
+
     def _read_body(self) -> bytes | None:
         """None if the client went away half way: AWS does not act on half a request."""
         if "chunked" not in self.headers.get("transfer-encoding", ""):
             length = int(self.headers.get("content-length", 0))
             body = self.rfile.read(length)
             return body if len(body) == length else None
-        chunks = []
+        chunks: list[bytes] = []
         while line := self.rfile.readline():
             if not (size := int(line.split(b";")[0], 16)):
                 while self.rfile.readline().strip():

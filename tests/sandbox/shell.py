@@ -32,7 +32,6 @@ def environment(url: str, scratch: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith(_CLEARED) and name not in _STARTUP_HOOKS
     }
-    unproxied = ",".join(filter(None, ["127.0.0.1", kept.get("no_proxy") or kept.get("NO_PROXY")]))
     return kept | {
         "AWS_ACCESS_KEY_ID": f"SANDBOX{ACCOUNT}",
         "AWS_SECRET_ACCESS_KEY": "sandbox",
@@ -46,8 +45,8 @@ def environment(url: str, scratch: Path) -> dict[str, str]:
         "KEDGER_SANDBOX_CONTROL": f"{url}/_sandbox/{ACCOUNT}",
         "KUBECONFIG": str(scratch / "kubeconfig"),
         "PATH": f"{scratch}{os.pathsep}{kept.get('PATH', os.defpath)}",
-        "NO_PROXY": unproxied,
-        "no_proxy": unproxied,
+        **dict.fromkeys(("HTTPS_PROXY", "https_proxy"), url),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
         "ZDOTDIR": str(scratch),
         "PS1": r"(sandbox) \W \$ ",
     }

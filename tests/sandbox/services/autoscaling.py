@@ -138,7 +138,7 @@ def _changed_settings(call: Call, current: Json) -> Json:
         if launch or "VPCZoneIdentifier" in call.params:
             _check_launch(region, settings)
     except AwsError as error:
-        if error.code == "ValidationError":
+        if error.code in ("ValidationError", "InvalidQueryParameter"):
             raise
         raise invalid(
             f"You must use a valid fully-formed launch template. {error.message}"
@@ -148,7 +148,7 @@ def _changed_settings(call: Call, current: Json) -> Json:
     if not 0 <= low <= high:
         raise invalid(f"Max bound, {high}, must be greater than or equal to min bound, {low}")
     if "DesiredCapacity" not in call.params:
-        settings["DesiredCapacity"] = min(max(low, settings.get("DesiredCapacity", low)), high)
+        settings["DesiredCapacity"] = min(max(low, settings.get("DesiredCapacity", 0)), high)
     elif not low <= (desired := call["DesiredCapacity"]) <= high:
         raise invalid(
             f"Desired capacity:{desired} must be between the specified min size:{low} "
@@ -203,7 +203,7 @@ def _check_target_groups(region: Region, arns: list[str]) -> None:
 def hook_settings(name: str, given: Json) -> Json:
     if given.get("LifecycleTransition") not in (scaling.LAUNCHING, scaling.TERMINATING):
         raise invalid(f"LifecycleTransition must be {scaling.LAUNCHING} or {scaling.TERMINATING}")
-    hook = {"HeartbeatTimeout": 3600, "DefaultResult": "ABANDON"} | given
+    hook: Json = {"HeartbeatTimeout": 3600, "DefaultResult": "ABANDON"} | given
     if not 30 <= hook["HeartbeatTimeout"] <= 7200:
         raise invalid("HeartbeatTimeout must be between 30 and 7200 seconds.")
     limit = min(100 * hook["HeartbeatTimeout"], 172800)

@@ -36,7 +36,8 @@ def get(region: Region, image_id: str) -> Json:
 @cache
 def _public(region: str, partition: str, *builds: str) -> tuple[dict[str, Json], dict[str, str]]:
     """Images by id, and the id that each parameter holds."""
-    images, parameters = {}, {}
+    images: dict[str, Json] = {}
+    parameters: dict[str, str] = {}
 
     def add(name: str, owner: str, root: str, names: list[str]) -> None:
         image_id = "ami-0" + hashlib.sha256(f"{region}/{name}".encode()).hexdigest()[:16]

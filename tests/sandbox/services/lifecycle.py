@@ -53,6 +53,26 @@ def detach_instances(call: Call) -> Json:
     return {"Activities": activities}
 
 
+@handles("autoscaling", "AttachInstances")
+def attach_instances(call: Call) -> None:
+    region, group, ids = call.region, group_of(call), call.get("InstanceIds", [])
+    for instance_id in ids:
+        instance = region.instances.get(instance_id)
+        if not instance or instance.state != "running":
+            raise invalid(f"Instance {instance_id} is not in correct state.")
+        if GROUP_TAG in region.ec2.tags[instance_id]:
+            raise invalid(f"The instance {instance_id} is already part of a group.")
+        if instance.availability_zone not in group.settings["AvailabilityZones"]:
+            raise invalid(f"The instance {instance_id} is not in one of the group's zones.")
+    if group.settings["DesiredCapacity"] + len(ids) > group.settings["MaxSize"]:
+        raise invalid(
+            f"Attaching {len(ids)} instance(s) would exceed the max size of {group.name}."
+        )
+    group.settings["DesiredCapacity"] += len(ids)
+    for instance_id in ids:
+        group.attach(region.instances[instance_id])
+
+
 @handles("autoscaling", "SetInstanceProtection")
 def set_protection(call: Call) -> None:
     group = group_of(call)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sandbox import limits
@@ -49,10 +50,8 @@ def interfaces_of(region: Region, description: str) -> list[Any]:
 
 def release_later(region: Region, description: str) -> None:
     """A deleted balancer is gone at once, but its interfaces block other deletes for a while."""
-    held = interfaces_of(region, description)
-    region.account.after(
-        region.faults.linger_ms, lambda: [interfaces.release(region, eni) for eni in held]
-    )
+    for eni in interfaces_of(region, description):
+        region.account.after(region.faults.linger_ms, partial(interfaces.release, region, eni))
 
 
 def _description(arn: str) -> str:
@@ -243,6 +242,15 @@ def describe_target_groups(call: Call) -> Json:
 def delete_target_group(call: Call) -> None:
     if call["TargetGroupArn"] in call.region.elbv2.target_groups:
         moto(call)
+
+
+@handles("elbv2", "DeregisterTargets")
+def deregister_targets(call: Call) -> Json:
+    # AWS accepts a target that exists but is not registered, and moto does not.
+    group = call.region.elbv2._get_resource_by_arn(call["TargetGroupArn"])
+    strangers = call.region.instances.keys() - group.targets.keys()
+    targets = [target for target in call["Targets"] if target["Id"] not in strangers]
+    return moto(replace(call, params=call.params | {"Targets": targets}))
 
 
 @handles("elbv2", "CreateListener")

@@ -147,7 +147,7 @@ def create_endpoint(call: Call) -> Json:
         message = f"The Vpc Endpoint Service '{service}' does not exist"
         raise AwsError("InvalidServiceName", message)
     _check_endpoint_tables(region, service, tables)
-    params = call.params | {"VpcEndpointType": kind, "RouteTableIds": []}
+    params: Json = call.params | {"VpcEndpointType": kind, "RouteTableIds": []}
     endpoint_id = moto(replace(call, params=params))["VpcEndpoint"]["VpcEndpointId"]
     ENDPOINT.get(region, endpoint_id).route_table_ids = list(tables)
     return {"VpcEndpoint": ENDPOINT.describe(region, endpoint_id)}

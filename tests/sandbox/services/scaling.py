@@ -127,22 +127,36 @@ class Group:
         )
         if self._needs_spot():
             data = data | {"InstanceMarketOptions": {"MarketType": "spot"}}
-        tags = tag_map(tag for tag in self.tags.values() if tag["PropagateAtLaunch"])
-        tags |= instances.template_tags(version) | {GROUP_TAG: self.name}
+        tags = self._instance_tags() | instances.template_tags(version)
         instance = instances.create(region, data, subnet, tags)
         self.record(f"Launching a new EC2 instance: {instance.id}")
-        return {
-            "InstanceId": instance.id,
-            "InstanceType": instance.instance_type,
-            "AvailabilityZone": subnet.availability_zone,
-            "HealthStatus": "Healthy",
-            "ProtectedFromScaleIn": self.settings["NewInstancesProtectedFromScaleIn"],
+        return self._membership(instance) | {
             "LaunchTemplate": {
                 "LaunchTemplateId": version["LaunchTemplateId"],
                 "LaunchTemplateName": version["LaunchTemplateName"],
                 "Version": str(version["VersionNumber"]),
             },
         }
+
+    def _membership(self, instance: Any) -> Json:
+        return {
+            "InstanceId": instance.id,
+            "InstanceType": instance.instance_type,
+            "AvailabilityZone": instance.availability_zone,
+            "HealthStatus": "Healthy",
+            "ProtectedFromScaleIn": self.settings["NewInstancesProtectedFromScaleIn"],
+        }
+
+    def attach(self, instance: Any) -> None:
+        """Adds a running instance. The group did not launch it, so it shows no template."""
+        self.members[instance.id] = self._membership(instance)
+        self.region.ec2.tags[instance.id] |= self._instance_tags()
+        self.record(f"Attaching an existing EC2 instance: {instance.id}")
+        self._pass_hooks(self.members[instance.id], "Pending:Wait", LAUNCHING)
+
+    def _instance_tags(self) -> dict[str, str]:
+        propagated = tag_map(tag for tag in self.tags.values() if tag["PropagateAtLaunch"])
+        return propagated | {GROUP_TAG: self.name}
 
     def _needs_spot(self) -> bool:
         if not (policy := self.settings.get("MixedInstancesPolicy")):

@@ -70,7 +70,7 @@ def associate_cidr(call: Call) -> Json:
         is_live = block["cidr_block_state"]["state"] == "associated" and call.get("CidrBlock")
         if is_live and network(block["cidr_block"]).overlaps(network(call["CidrBlock"])):
             message = f"CIDR range conflicts with {block['cidr_block']}"
-            raise AwsError("CidrConflict", message)
+            raise AwsError("InvalidParameterValue", message)
     return moto(call)
 
 

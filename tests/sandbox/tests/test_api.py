@@ -1,5 +1,6 @@
 """What holds for every service: accounts, lists, errors, the log and the snapshot."""
 
+import http.client
 import json
 import os
 import subprocess
@@ -22,6 +23,12 @@ def test_accounts_share_nothing_not_even_bucket_names(aws, sandbox):
     assert aws.snapshot() == {}
     with refused("AuthFailure"):
         aws.client("ec2", key="unknown").describe_vpcs()
+
+
+def test_as_a_proxy_it_connects_to_nothing(sandbox):
+    connection = http.client.HTTPConnection(sandbox.url.removeprefix("http://"))
+    connection.request("CONNECT", "api.invalid:443")
+    assert connection.getresponse().status == 403
 
 
 def test_the_log_has_the_clients_calls_but_not_the_tests(aws):

@@ -66,6 +66,17 @@ def test_replacements_take_the_place_of_the_old_in_target_groups(aws):
     assert "aws:autoscaling:groupName" not in instance["Tags"]
 
 
+def test_a_detached_instance_can_come_back_within_the_maximum(aws):
+    aws.create_group(MaxSize=1)
+    instance = {**GROUP, "InstanceIds": aws.members()}
+    aws.autoscaling.detach_instances(**instance, ShouldDecrementDesiredCapacity=False)
+    with refused("ValidationError", "max size"):
+        aws.autoscaling.attach_instances(**instance)
+    aws.update_group(MaxSize=2)
+    aws.autoscaling.attach_instances(**instance)
+    assert (aws.group()["DesiredCapacity"], aws.members()[1:]) == (2, instance["InstanceIds"])
+
+
 def test_a_suspended_launch_launches_nothing(aws):
     aws.create_group(size=0)
     aws.autoscaling.suspend_processes(**GROUP, ScalingProcesses=["Launch"])
@@ -91,7 +102,7 @@ def test_a_mixed_policy_there_and_back(aws):
 
 def test_a_mixed_policy_refuses_a_spot_template(aws):
     template = aws.template(InstanceMarketOptions={"MarketType": "spot"})
-    with refused("ValidationError", "Spot"):
+    with refused("InvalidQueryParameter", "Spot"):
         aws.create_group(MixedInstancesPolicy=mixed(template, "m5.large"))
 
 
@@ -141,6 +152,7 @@ def test_scaling_out_draws_on_the_warm_pool(aws):
 def test_a_failed_launch_shows_in_the_activities_and_is_retried(aws):
     aws.faults(launch_error="We currently do not have sufficient capacity.")
     aws.create_group()
+    aws.sandbox.call(aws.id, "autoscaling", "DescribeAutoScalingGroups", {}, aws.region)
     assert aws.members() == []
     [activity] = aws.autoscaling.describe_scaling_activities(**GROUP)["Activities"]
     assert (activity["StatusCode"], "sufficient" in activity["StatusMessage"]) == ("Failed", True)

@@ -81,13 +81,17 @@ def test_s3_wants_the_colon_encoded_in_what_is_signed(aws):
     aws.bucket()
     node = Node(aws, OWN_PREFIX)
 
-    def put(path):
+    def put(path, signed_path=None):
+        url = aws.sandbox.url + "/state/{}/a"
         form = {"Content-Type": "application/x-www-form-urlencoded"}
-        request = AWSRequest("PUT", f"{aws.sandbox.url}/state/{path}/a", form, b"key=a+b")
+        request = AWSRequest("PUT", url.format(signed_path or path), form, b"key=a+b")
         S3SigV4Auth(Credentials(*node.keys), "s3", aws.region).add_auth(request)
-        return urllib3.request("PUT", request.url, headers=dict(request.headers), body=request.data)
+        return urllib3.request(
+            "PUT", url.format(path), headers=dict(request.headers), body=request.data
+        )
 
     assert b"SignatureDoesNotMatch" in put(node.user_id).data
+    assert put(node.user_id, signed_path=quote(node.user_id)).status == 403
     assert put(quote(node.user_id)).status == 200
     assert aws.s3.get_object(Bucket="state", Key=f"{node.user_id}/a")["Body"].read() == b"key=a+b"
 

@@ -82,6 +82,15 @@ def test_a_target_group_is_free_once_its_balancer_is_gone(aws):
         aws.elbv2.describe_tags(ResourceArns=[group])
 
 
+def test_deregistering_twice_leaves_a_target_unused(aws):
+    target = {"TargetGroupArn": create_target_group(aws), "Targets": [{"Id": aws.launch()}]}
+    aws.elbv2.register_targets(**target)
+    for _ in range(2):
+        aws.elbv2.deregister_targets(**target)
+    [health] = aws.elbv2.describe_target_health(**target)["TargetHealthDescriptions"]
+    assert health["TargetHealth"]["State"] == "unused"
+
+
 def test_a_health_check_can_become_https(aws):
     check = {
         "HealthCheckProtocol": "HTTPS",
