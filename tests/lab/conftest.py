@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from lab.account import client
 from lab.cluster import Cluster, CommandFailed
-from lab.layout import DENIED_CALLS, INSTANCES, LOG
+from lab.layout import DENIED_CALLS, INSTANCES, LOG, REGION
 
 running = []
 
@@ -24,8 +25,28 @@ def cluster():
     shared.spec["subnets"][1]["hostnameType"] = "ip-name"
     shared.add_group("by-id", ["a"], 1, nodeLabels={"node-role.kubernetes.io/web": "", "tier": "1"})
     shared.add_group("by-ip", ["b"], 1, taints=["dedicated=batch:PreferNoSchedule"])
+    bucket = shared.name.partition(".")[0]
+    make_public_bucket(bucket)
+    shared.spec["serviceAccountIssuerDiscovery"] = {
+        "discoveryStore": f"s3://{bucket}/issuer",
+        "enableAWSOIDCProvider": True,
+    }
     with launched(shared):
         yield shared
+
+
+def make_public_bucket(name):
+    s3 = client("s3")
+    s3.create_bucket(Bucket=name, CreateBucketConfiguration={"LocationConstraint": REGION})
+    s3.delete_public_access_block(Bucket=name)
+    anyone_reads = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{name}/*",
+    }
+    policy = {"Version": "2012-10-17", "Statement": [anyone_reads]}
+    s3.put_bucket_policy(Bucket=name, Policy=json.dumps(policy))
 
 
 @contextlib.contextmanager
