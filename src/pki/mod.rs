@@ -1,1 +1,211 @@
 //! The cluster's certificate authorities and keys.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_lc_rs::rsa;
+use aws_lc_rs::signature::KeyPair as _;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_RSA_SHA256, PublicKeyData, RsaKeySize,
+};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use time::OffsetDateTime;
+
+use crate::error::{Context, Error, Result};
+
+/// Each authority's files, without their suffix, and its common name. Both are kubeadm's.
+const AUTHORITIES: [(&str, &str); 3] = [
+    ("ca", "kubernetes"),
+    ("etcd/ca", "etcd-ca"),
+    ("front-proxy-ca", "front-proxy-ca"),
+];
+const AUTHORITY_LIFETIME: Duration = Duration::from_hours(24 * 3650);
+/// Certificates start a little early, for clocks that differ.
+const BACKDATING: Duration = Duration::from_mins(10);
+const SERVICE_ACCOUNT_KEY: &str = "sa.key";
+const ENCRYPTION_KEY: &str = "encryption.key";
+
+/// Files for the control plane's `/etc/kubernetes/pki`. Not `Debug`, so that no log can show them.
+#[derive(Clone)]
+pub struct Keys {
+    files: BTreeMap<String, String>,
+    jwks: Value,
+    expiries: Vec<(&'static str, Timestamp)>,
+}
+
+impl Keys {
+    pub fn generate() -> Result<Self> {
+        let mut files = BTreeMap::new();
+        for (file, name) in AUTHORITIES {
+            let key = KeyPair::generate()?;
+            let mut params = certificate(name, AUTHORITY_LIFETIME)?;
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+            files.insert(format!("{file}.crt"), params.self_signed(&key)?.pem());
+            files.insert(format!("{file}.key"), key.serialize_pem());
+        }
+        // RSA, since every verifier of tokens takes it.
+        let signing = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?;
+        files.insert(SERVICE_ACCOUNT_KEY.to_owned(), signing.serialize_pem());
+        let mut secret = [0; 32];
+        aws_lc_rs::rand::fill(&mut secret)?;
+        files.insert(ENCRYPTION_KEY.to_owned(), STANDARD.encode(secret) + "\n");
+        Self::checked(files)
+    }
+
+    /// Each file after a `file <path>` line, which a node can split with awk.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let sections = self.files.iter();
+        sections
+            .flat_map(|(path, text)| format!("file {path}\n{text}").into_bytes())
+            .collect()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut files = BTreeMap::<String, String>::new();
+        let mut path = "";
+        for line in String::from_utf8_lossy(bytes).lines() {
+            match line.strip_prefix("file ") {
+                Some(next) => path = next,
+                None => files
+                    .entry(path.to_owned())
+                    .or_default()
+                    .extend([line, "\n"]),
+            }
+        }
+        Self::checked(files).map_err(|error| {
+            error
+                .prefixed("the cluster's keys are damaged")
+                .hint("restore an earlier version of `config/keys` in the node store")
+        })
+    }
+
+    fn checked(files: BTreeMap<String, String>) -> Result<Self> {
+        let file = |path: &str| files.get(path).context(format!("{path} is missing"));
+        let mut expiries = Vec::new();
+        for (path, name) in AUTHORITIES {
+            KeyPair::from_pem(file(&format!("{path}.key"))?).context(path)?;
+            let text = file(&format!("{path}.crt"))?;
+            let (_, pem) = x509_parser::pem::parse_x509_pem(text.as_bytes()).context(path)?;
+            let end = pem.parse_x509().context(path)?.validity().not_after;
+            expiries.push((name, Timestamp::from_second(end.timestamp())?));
+        }
+        STANDARD
+            .decode(file(ENCRYPTION_KEY)?.trim())
+            .context(ENCRYPTION_KEY)?;
+        let jwks = key_set(file(SERVICE_ACCOUNT_KEY)?).context(SERVICE_ACCOUNT_KEY)?;
+        Ok(Self {
+            files,
+            jwks,
+            expiries,
+        })
+    }
+
+    pub fn ca_pem(&self) -> &str {
+        &self.files["ca.crt"]
+    }
+
+    /// A new certificate and key, in PEM, that may do anything.
+    pub fn admin_credential(&self, user: &str, lifetime: Duration) -> Result<(String, String)> {
+        let authority = KeyPair::from_pem(&self.files["ca.key"])?;
+        let issuer = Issuer::from_ca_cert_pem(self.ca_pem(), authority)?;
+        let key = KeyPair::generate()?;
+        let mut params = certificate(user, lifetime)?;
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.use_authority_key_identifier_extension = true;
+        Ok((params.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))
+    }
+
+    /// The key set that verifies service account tokens.
+    pub fn jwks(&self) -> Value {
+        self.jwks.clone()
+    }
+
+    /// When each authority ends, by its common name.
+    pub fn expiries(&self) -> &[(&'static str, Timestamp)] {
+        &self.expiries
+    }
+}
+
+fn certificate(name: &str, lifetime: Duration) -> Result<CertificateParams> {
+    if lifetime > AUTHORITY_LIFETIME {
+        return Err(Error::new(
+            "a certificate cannot last longer than its authority's ten years",
+        ));
+    }
+    let now = OffsetDateTime::now_utc();
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = now - BACKDATING;
+    params.not_after = now + lifetime;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    Ok(params)
+}
+
+fn key_set(pem: &str) -> Result<Value> {
+    let key = KeyPair::from_pem(pem)?;
+    let numbers = rsa::KeyPair::from_pkcs8(key.serialized_der())?;
+    let public = numbers.public_key();
+    Ok(json!({"keys": [{
+        "use": "sig",
+        "kty": "RSA",
+        "alg": "RS256",
+        // As the API server derives the id that it puts in each token.
+        "kid": URL_SAFE_NO_PAD.encode(Sha256::digest(key.subject_public_key_info())),
+        "n": URL_SAFE_NO_PAD.encode(public.modulus().big_endian_without_leading_zero()),
+        "e": URL_SAFE_NO_PAD.encode(public.exponent().big_endian_without_leading_zero()),
+    }]}))
+}
+
+#[cfg(test)]
+mod tests {
+    use x509_parser::pem::parse_x509_pem;
+
+    use super::*;
+
+    #[test]
+    fn stored_keys_read_back_and_damage_is_named() {
+        let keys = Keys::generate().unwrap();
+        let text = String::from_utf8(keys.to_bytes()).unwrap();
+        let again = Keys::from_bytes(text.as_bytes()).unwrap();
+        assert_eq!(again.to_bytes(), keys.to_bytes());
+        assert_eq!(again.jwks()["keys"][0]["e"], "AQAB");
+        assert_eq!(again.jwks()["keys"][0]["n"].as_str().unwrap().len(), 342);
+
+        let cut = &text[..text.find("file sa.key").unwrap()];
+        let error = Keys::from_bytes(cut.as_bytes()).err().unwrap();
+        assert_eq!(
+            error.message(),
+            "the cluster's keys are damaged: sa.key is missing"
+        );
+    }
+
+    #[test]
+    fn an_admin_credential_is_a_short_lived_client_of_the_cluster_authority() {
+        let keys = Keys::generate().unwrap();
+        let (text, _) = keys
+            .admin_credential("ada", Duration::from_hours(18))
+            .unwrap();
+        let (_, pem) = parse_x509_pem(text.as_bytes()).unwrap();
+        let certificate = pem.parse_x509().unwrap();
+        assert_eq!(
+            certificate.subject().to_string(),
+            "CN=ada, O=system:masters"
+        );
+        assert_eq!(certificate.issuer().to_string(), "CN=kubernetes");
+        assert!(!certificate.is_ca());
+        let validity = certificate.validity();
+        let seconds = validity.not_after.timestamp() - validity.not_before.timestamp();
+        assert_eq!(seconds, 18 * 3600 + 600);
+        assert!(keys.admin_credential("ada", Duration::MAX).is_err());
+    }
+}

@@ -34,8 +34,6 @@ pub trait Rules {
     fn fill_defaults(_cluster: &mut ClusterSpec) {}
 }
 
-impl Rules for ComponentFields {}
-
 // Add-ons.
 
 impl Rules for AddonFields {}

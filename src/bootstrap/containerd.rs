@@ -1,0 +1,158 @@
+//! containerd's configuration, in the format of its major version.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::files::script;
+use super::{Files, Node};
+use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path};
+
+const CONTAINERD: Version = Version::new(2, 3, 4);
+const RUNC: Version = Version::new(1, 4, 3);
+const PAUSE: &str = "registry.k8s.io/pause:3.10.1";
+const HOSTS: &str = "/etc/containerd/certs.d";
+const KUBENET: &str = "/etc/containerd/kubenet.conflist";
+
+/// A group's settings over the cluster's.
+pub struct Settings(Containerd);
+
+impl Settings {
+    pub fn of(cluster: &ClusterSpec, group: &InstanceGroup) -> Self {
+        let mut merged = cluster.components.machine.containerd.clone();
+        let own = group.spec.components.machine.containerd.clone();
+        merged.version = own.version.or(merged.version);
+        merged.runc.version = own.runc.version.or(merged.runc.version);
+        merged.config_override = own.config_override.or(merged.config_override);
+        merged.sandbox_image = own.sandbox_image.or(merged.sandbox_image);
+        merged.log_level = own.log_level.or(merged.log_level);
+        merged.config_additions.extend(own.config_additions);
+        merged.registry_mirrors.extend(own.registry_mirrors);
+        Self(merged)
+    }
+
+    pub fn version(&self) -> Version {
+        self.0.version.clone().unwrap_or(CONTAINERD)
+    }
+
+    pub fn runc_version(&self) -> Version {
+        self.0.runc.version.clone().unwrap_or(RUNC)
+    }
+}
+
+pub(super) fn add(node: &Node, files: &mut Files) {
+    let settings = Settings::of(node.cluster(), node.group);
+    let config = settings.0.config_override.clone();
+    files.write(
+        "/etc/containerd/config.toml",
+        config.unwrap_or_else(|| configuration(node, &settings)),
+    );
+    if node.cluster().networking.kubenet.is_some() {
+        files.write(KUBENET, script!("kubenet.conflist").1);
+    }
+    for (registry, mirrors) in &settings.0.registry_mirrors {
+        let directory = if registry == "*" {
+            "_default"
+        } else {
+            registry
+        };
+        let hosts: String = mirrors
+            .iter()
+            .map(|url| {
+                format!(
+                    "[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n",
+                    json!(url)
+                )
+            })
+            .collect();
+        files.write(&format!("{HOSTS}/{directory}/hosts.toml"), hosts);
+    }
+    files.unit("containerd.service", script!("containerd.service").1);
+    files.part("containerd", &settings.0);
+}
+
+fn configuration(node: &Node, settings: &Settings) -> String {
+    let (format, runtime, images, sandbox) = if settings.version().major < 2 {
+        let cri = r#"plugins."io.containerd.grpc.v1.cri""#;
+        (2, cri, cri, "sandbox_image")
+    } else {
+        let runtime = r#"plugins."io.containerd.cri.v1.runtime""#;
+        (
+            3,
+            runtime,
+            r#"plugins."io.containerd.cri.v1.images""#,
+            "pinned_images.sandbox",
+        )
+    };
+    let pause = settings.0.sandbox_image.as_deref().unwrap_or(PAUSE);
+    let mut values = vec![
+        ("version".to_owned(), json!(format)),
+        (
+            format!("{images}.{sandbox}"),
+            json!(node.cluster().components.image(pause)),
+        ),
+        (format!("{images}.registry.config_path"), json!(HOSTS)),
+        (
+            format!("{runtime}.containerd.runtimes.runc.runtime_type"),
+            json!("io.containerd.runc.v2"),
+        ),
+        (
+            format!("{runtime}.containerd.runtimes.runc.options.SystemdCgroup"),
+            json!(true),
+        ),
+    ];
+    if node.cluster().networking.kubenet.is_some() {
+        values.push((format!("{runtime}.cni.conf_template"), json!(KUBENET)));
+    }
+    if let Some(level) = &settings.0.log_level {
+        values.push(("debug.level".to_owned(), json!(level)));
+    }
+    let additions = settings.0.config_additions.iter();
+    values.extend(additions.map(|(path, value)| (path.clone(), typed(value))));
+    toml(values)
+}
+
+/// kops takes only strings and integers here, so its manifests spell booleans and lists as strings.
+fn typed(value: &Value) -> Value {
+    let parsed = value
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok());
+    parsed
+        .filter(|parsed: &Value| parsed.is_boolean() || parsed.is_array())
+        .unwrap_or_else(|| value.clone())
+}
+
+/// JSON's scalars and lists of them are TOML's too.
+fn toml(values: Vec<(String, Value)>) -> String {
+    let mut tables = BTreeMap::<Vec<String>, BTreeMap<String, Value>>::new();
+    for (path, value) in values {
+        let mut keys: Vec<_> = toml_path(&path)
+            .into_iter()
+            .flatten()
+            .map(toml_key)
+            .collect();
+        if let Some(key) = keys.pop() {
+            tables.entry(keys).or_default().insert(key, value);
+        }
+    }
+    let mut text = String::new();
+    for (table, values) in tables {
+        if !table.is_empty() {
+            text += &format!("\n[{}]\n", table.join("."));
+        }
+        text.extend(
+            values
+                .iter()
+                .map(|(key, value)| format!("{key} = {value}\n")),
+        );
+    }
+    text
+}
+
+fn toml_key(key: String) -> String {
+    let bare = key
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if bare { key } else { json!(key).to_string() }
+}

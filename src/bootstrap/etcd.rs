@@ -1,0 +1,77 @@
+//! The etcd member's pod and backup schedule. Which cluster it joins is decided on the node.
+
+use semver::Version;
+use serde_json::json;
+
+use super::files::render;
+use super::{Files, Node};
+use crate::error::{Context, Result};
+use crate::spec::ClusterSpec;
+
+const LOCAL_METRICS: &str = "http://127.0.0.1:2381";
+
+pub fn version(cluster: &ClusterSpec, kubernetes: &Version) -> Version {
+    let written = cluster
+        .etcd()
+        .and_then(|etcd| etcd.settings.version.clone());
+    written.unwrap_or(match kubernetes.minor {
+        ..34 => Version::new(3, 5, 31),
+        _ => Version::new(3, 6, 12),
+    })
+}
+
+pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
+    let cluster = node.cluster();
+    let etcd = cluster
+        .etcd()
+        .context("the cluster has no etcd cluster named main")?;
+    let mut members = etcd.etcd_members.iter();
+    let member = members
+        .find(|member| member.instance_group == node.group.name)
+        .context(format!("the group {} has no etcd member", node.group.name))?;
+    let settings = &etcd.settings;
+    let version = version(cluster, node.version);
+    let image = settings.image.clone();
+    let image = image.unwrap_or_else(|| format!("registry.k8s.io/etcd:v{version}"));
+
+    let mut metrics: Vec<_> = settings
+        .manager
+        .listen_metrics_urls
+        .iter()
+        .map(String::as_str)
+        .collect();
+    if !metrics
+        .iter()
+        .any(|url| [LOCAL_METRICS, "http://0.0.0.0:2381"].contains(url))
+    {
+        metrics.push(LOCAL_METRICS);
+    }
+    let flags = if version.minor < 6 {
+        [
+            "--experimental-initial-corrupt-check=true",
+            "--experimental-watch-progress-notify-interval=5s",
+        ]
+    } else {
+        [
+            "--feature-gates=InitialCorruptCheck=true",
+            "--watch-progress-notify-interval=5s",
+        ]
+    };
+    let resources = json!({"requests": {
+        "cpu": settings.cpu_request.as_deref().unwrap_or("200m"),
+        "memory": settings.memory_request.as_deref().unwrap_or("100Mi"),
+    }});
+    let pod = json!({
+        "image": json!(cluster.components.image(&image)).to_string(),
+        "metrics": metrics.join(","),
+        "flags": flags,
+        "env": json!(settings.manager.env).to_string(),
+        "resources": resources.to_string(),
+    });
+    files.write("/etc/kubernetes/etcd.yaml", render("etcd.yaml", pod)?);
+    files.set("MEMBER", &member.name);
+    files.set("BACKUP_SECONDS", settings.manager.interval().as_secs());
+    files.set("BACKUP_RETENTION_DAYS", settings.manager.retention_days());
+    files.part("etcd", (&member.name, settings));
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! Collects a node's files and settings into one script, in which users' text stays text.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use handlebars::Handlebars;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::error::Result;
+
+/// A file under `templates/node`, as its path and text.
+macro_rules! script {
+    ($path:literal) => {
+        ($path, include_str!(concat!("../../templates/node/", $path)))
+    };
+}
+pub(super) use script;
+
+static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
+    let mut templates = Handlebars::new();
+    templates.set_strict_mode(true);
+    // Each caller quotes its values for the language of its template.
+    templates.register_escape_fn(handlebars::no_escape);
+    for (path, text) in [
+        script!("config.sh.hbs"),
+        script!("etcd.yaml.hbs"),
+        script!("hook.service.hbs"),
+        script!("hook.sh.hbs"),
+        script!("service.hbs"),
+        script!("user-data.sh.hbs"),
+    ] {
+        templates
+            .register_template_string(path.trim_end_matches(".hbs"), text)
+            .expect("the templates are constants");
+    }
+    templates
+});
+
+pub fn render(template: &str, values: Value) -> Result<String> {
+    Ok(TEMPLATES.render(template, &values)?)
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// One shell word, on one line.
+pub fn quote(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=,@+".contains(c);
+    if !text.is_empty() && text.chars().all(plain) {
+        text.to_owned()
+    } else {
+        let quoted = text.replace('\'', r"'\''").replace('\n', r"'$'\n''");
+        format!("'{quoted}'")
+    }
+}
+
+/// Lays one JSON value over another, map by map.
+pub fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
+/// Without what is null or empty, so that an unset field changes no digest.
+pub fn pruned(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let fields: Map<_, _> = fields
+                .into_iter()
+                .map(|(key, value)| (key, pruned(value)))
+                .filter(|(_, value)| !value.is_null())
+                .collect();
+            if fields.is_empty() {
+                Value::Null
+            } else {
+                fields.into()
+            }
+        }
+        Value::Array(items) => {
+            let items: Vec<_> = items.into_iter().map(pruned).collect();
+            if items.iter().all(Value::is_null) {
+                Value::Null
+            } else {
+                items.into()
+            }
+        }
+        other => other,
+    }
+}
+
+#[derive(Default)]
+pub struct Files {
+    /// Mode and content, by path.
+    files: BTreeMap<String, (String, Vec<u8>)>,
+    settings: String,
+    parts: BTreeMap<String, String>,
+}
+
+impl Files {
+    pub fn write(&mut self, path: &str, content: impl Into<Vec<u8>>) {
+        self.write_as(path, "0644", content);
+    }
+
+    pub fn write_as(&mut self, path: &str, mode: &str, content: impl Into<Vec<u8>>) {
+        self.files
+            .insert(path.to_owned(), (mode.to_owned(), content.into()));
+    }
+
+    pub fn unit(&mut self, name: &str, content: impl Into<Vec<u8>>) {
+        self.write(&format!("/etc/systemd/system/{name}"), content);
+    }
+
+    /// A variable for the scripts.
+    pub fn set(&mut self, name: &str, value: impl Display) {
+        self.settings += &format!("{name}={}\n", quote(&value.to_string()));
+    }
+
+    pub fn set_list(&mut self, name: &str, items: impl IntoIterator<Item: AsRef<str>>) {
+        self.settings += &format!("{name}=(\n");
+        for item in items {
+            self.settings += &format!("  {}\n", quote(item.as_ref()));
+        }
+        self.settings += ")\n";
+    }
+
+    /// Records a piece of the spec that went into the files, unless it is unset.
+    pub fn part(&mut self, name: &str, source: impl Serialize) {
+        let source = pruned(json!(source));
+        if !matches!(source, Value::Null | Value::Bool(false)) {
+            let short = digest(source.to_string())[..8].to_owned();
+            self.parts.insert(name.to_owned(), short);
+        }
+    }
+
+    pub fn finish(
+        mut self,
+        group: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<(String, BTreeMap<String, String>)> {
+        let settings = std::mem::take(&mut self.settings);
+        self.write("/opt/kedger/lib/settings.sh", settings);
+        let files: Vec<_> = self
+            .files
+            .iter()
+            .map(|(path, (mode, content))| here_document(path, mode, content))
+            .collect();
+        let labels = serde_json::to_string(labels)?;
+        let body = render(
+            "config.sh",
+            json!({"group": group, "labels": labels, "files": files}),
+        )?;
+        Ok((body, self.parts))
+    }
+}
+
+/// A here-document holds whole lines of text; anything else goes in base64.
+fn here_document(path: &str, mode: &str, content: &[u8]) -> Value {
+    let is_text = |text: &&str| {
+        text.ends_with('\n') && !text.contains(|c: char| c.is_control() && !"\n\t".contains(c))
+    };
+    let text = str::from_utf8(content).ok().filter(is_text);
+    let lines = text.map_or_else(|| STANDARD.encode(content) + "\n", str::to_owned);
+    let mut end = "END_OF_FILE".to_owned();
+    while lines.contains(&end) {
+        end.push('_');
+    }
+    json!({"path": quote(path), "mode": quote(mode), "base64": text.is_none(), "content": lines, "end": end})
+}

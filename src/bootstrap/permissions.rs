@@ -1,0 +1,110 @@
+//! What the scripts on a node ask of AWS.
+
+use super::Context;
+use crate::names::{ID_TAG, NodeStore};
+use crate::policy::Statement;
+use crate::spec::Role;
+
+pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
+    let cluster = &context.manifest.cluster;
+    let mut statements = vec![session_manager()];
+    match role {
+        Role::Bastion => return statements,
+        Role::ControlPlane => statements.extend(control_plane(context)),
+        Role::Node => statements.extend(worker(context)),
+    }
+    if cluster.networking.pods_use_vpc_addresses() {
+        statements.push(Statement::allow(["ec2:DescribeInstanceTypes"]));
+    }
+    if cluster.iam.allow_container_registry {
+        statements.push(Statement::allow([
+            "ecr:BatchCheckLayerAvailability",
+            "ecr:BatchGetImage",
+            "ecr:GetAuthorizationToken",
+            "ecr:GetDownloadUrlForLayer",
+        ]));
+    }
+    statements
+}
+
+/// Less than AWS's managed policy, which also reads every parameter of the account.
+fn session_manager() -> Statement {
+    Statement::allow([
+        "ssm:UpdateInstanceInformation",
+        "ssmmessages:CreateControlChannel",
+        "ssmmessages:CreateDataChannel",
+        "ssmmessages:OpenControlChannel",
+        "ssmmessages:OpenDataChannel",
+    ])
+}
+
+fn ours(context: &Context, statement: Statement) -> Statement {
+    let tag = format!("aws:ResourceTag/{ID_TAG}");
+    statement.when("StringEquals", &tag, context.identity.id.as_str())
+}
+
+fn worker(context: &Context) -> Vec<Statement> {
+    let Context {
+        store, manifest, ..
+    } = context;
+    let mut statements = vec![
+        Statement::allow(["s3:GetObject"]).on([
+            store.arn(NodeStore::DISCOVERY),
+            store.arn(&format!("{}*", NodeStore::WORKER_CONFIG)),
+            store.arn("join/answers/${aws:userid}"),
+        ]),
+        Statement::allow(["s3:PutObject"]).on([store.arn("join/requests/${aws:userid}")]),
+    ];
+    let mut pools = manifest
+        .groups
+        .iter()
+        .filter_map(|group| group.spec.warm_pool(&manifest.cluster));
+    if pools.any(|pool| pool.enable_lifecycle_hook == Some(true)) {
+        statements.push(ours(
+            context,
+            Statement::allow(["autoscaling:CompleteLifecycleAction"]),
+        ));
+    }
+    statements
+}
+
+fn control_plane(context: &Context) -> Vec<Statement> {
+    let Context {
+        store, identity, ..
+    } = context;
+    let written = ["backups/*", "etcd/*", "join/*"].map(|key| store.arn(key));
+    let attach = Statement::allow(["ec2:AttachVolume"]);
+    let mut statements = vec![
+        Statement::allow(["s3:GetObject"]).on([store.arn("*")]),
+        Statement::allow(["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]).on(written),
+        Statement::allow(["s3:ListBucket", "s3:ListBucketVersions"])
+            .on([store.bucket_arn()])
+            .when("StringLike", "s3:prefix", store.key("*")),
+        Statement::allow(["ec2:DescribeInstances", "ec2:DescribeVolumes"]),
+        ours(
+            context,
+            attach.on(["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind))),
+        ),
+        Statement::allow(["iam:GetInstanceProfile"]).on([identity.iam_arn("instance-profile/*")]),
+    ];
+    let members = context.manifest.cluster.etcd_members();
+    if members
+        .iter()
+        .any(|member| member.encrypted_volume != Some(false))
+    {
+        // Attaching uses the volume's key, which may be the account's default or be named by an alias.
+        let ec2 = format!(
+            "ec2.{}.{}",
+            identity.region,
+            identity.partition().dns_suffix
+        );
+        let key_use = [
+            "kms:CreateGrant",
+            "kms:Decrypt",
+            "kms:DescribeKey",
+            "kms:GenerateDataKeyWithoutPlaintext",
+        ];
+        statements.push(Statement::allow(key_use).when("StringEquals", "kms:ViaService", ec2));
+    }
+    statements
+}

@@ -1,0 +1,533 @@
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::files::{merge, script};
+use super::*;
+use crate::spec::{self, File, SUPPORTED_MINORS};
+
+const AWKWARD: &str = "it's \"$(touch pwned)\" `id` \\ %h {{x}}\nEND_OF_FILE\nKEDGER_EOF\n";
+
+fn load(cluster: Value, workers: Value) -> Result<Manifest> {
+    let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
+        merge(&mut spec, more);
+        let metadata = json!({"name": name});
+        let document = json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": metadata, "spec": spec});
+        serde_yaml::to_string(&document).unwrap()
+    };
+    let base = json!({
+        "kubernetesVersion": "1.36.3",
+        "networkCIDR": "172.20.0.0/16",
+        "subnets": [{"name": "a", "zone": "eu-west-1a", "type": "Public"}],
+        "etcdClusters": [{"name": "main", "etcdMembers": [{"name": "a", "instanceGroup": "masters"}]}],
+    });
+    let group = |role| json!({"role": role, "subnets": ["a"]});
+    let documents = [
+        document("Cluster", "test.example.com", base, cluster),
+        document("InstanceGroup", "masters", group("ControlPlane"), json!({})),
+        document("InstanceGroup", "workers", group("Node"), workers),
+    ];
+    let file = File {
+        name: "cluster.yaml".to_owned(),
+        bytes: documents.join("---\n").into_bytes(),
+    };
+    Ok(spec::load(&[file], false)?.manifest)
+}
+
+fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) -> T {
+    let version = &manifest.cluster.kubernetes_version;
+    let checksums = unpinned_downloads(manifest, "arm64", version, Role::ControlPlane)
+        .into_iter()
+        .map(|download| (download.url, "0".repeat(64)))
+        .collect();
+    action(&Context {
+        manifest,
+        identity: &Identity {
+            name: manifest.name.clone(),
+            id: "0123456789abcdef".to_owned(),
+            region: "eu-west-1".to_owned(),
+            account: "123456789012".to_owned(),
+        },
+        store: &NodeStore {
+            bucket: "state".to_owned(),
+            region: "us-east-1".to_owned(),
+            root: "root/".to_owned(),
+        },
+        checksums: &checksums,
+    })
+}
+
+fn try_render(manifest: &Manifest, group: &str) -> Result<NodeConfig> {
+    let (group, version) = (
+        manifest.group(group).unwrap(),
+        &manifest.cluster.kubernetes_version,
+    );
+    with_context(manifest, |context| render(context, group, "arm64", version))
+}
+
+fn rendered(group: &str, cluster: Value, workers: Value) -> NodeConfig {
+    try_render(&load(cluster, workers).unwrap(), group).unwrap()
+}
+
+fn bash(script: &str) -> String {
+    let mut child = Command::new("bash")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(script.as_bytes())
+        .unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The files that bash writes for a configuration, under a temporary root.
+struct Disk(tempfile::TempDir);
+
+impl Disk {
+    fn of(config: &NodeConfig) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let writes = config
+            .body
+            .strip_suffix("exec /opt/kedger/bin/boot\n")
+            .unwrap();
+        let rooted = format!("put() {{ set -- {}\"$1\" \"$2\"; ", root.path().display());
+        assert!(writes.contains("\nput() { "));
+        bash(&writes.replacen("put() { ", &rooted, 1));
+        Self(root)
+    }
+
+    fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.0.path().join(&path[1..])).unwrap()
+    }
+
+    fn yaml(&self, path: &str) -> Value {
+        serde_yaml::from_str(self.read(path).split("\n---\n").next().unwrap()).unwrap()
+    }
+
+    fn expand(&self, words: &str) -> String {
+        bash(&format!(
+            "{}printf '%s|' {words}",
+            self.read("/opt/kedger/lib/settings.sh")
+        ))
+    }
+}
+
+#[test]
+fn every_default_download_but_helm_has_a_built_in_digest() {
+    let manifest = load(json!({}), json!({})).unwrap();
+    for minor in SUPPORTED_MINORS {
+        let version = default_patch(minor).unwrap();
+        for architecture in ["amd64", "arm64"] {
+            assert_eq!(
+                unpinned_downloads(&manifest, architecture, &version, Role::Node),
+                []
+            );
+            let unpinned =
+                unpinned_downloads(&manifest, architecture, &version, Role::ControlPlane);
+            let urls: Vec<_> = unpinned.into_iter().map(|download| download.url).collect();
+            assert_eq!(
+                urls,
+                [format!(
+                    "https://get.helm.sh/helm-v4.2.0-linux-{architecture}.tar.gz"
+                )]
+            );
+        }
+    }
+}
+
+#[test]
+fn mirrors_serve_files_checksums_and_images() {
+    let assets = json!({"fileRepository": "https://mirror.test/files/", "containerRegistry": "images.test/k8s"});
+    let manifest = load(
+        json!({"kubernetesVersion": "1.35.0", "assets": assets}),
+        json!({}),
+    )
+    .unwrap();
+    let unpinned = unpinned_downloads(&manifest, "arm64", &Version::new(1, 35, 0), Role::Node);
+    assert_eq!(
+        unpinned[0].checksum_url,
+        "https://mirror.test/files/release/v1.35.0/bin/linux/arm64/kubelet.sha256"
+    );
+    let config = try_render(&manifest, "masters").unwrap();
+    for publisher in [
+        "https://github.com",
+        "dl.k8s.io",
+        "artifacts.k8s.io",
+        "get.helm.sh",
+        "registry.k8s.io",
+    ] {
+        assert!(!config.body.contains(publisher), "{publisher}");
+    }
+    assert_eq!(
+        Disk::of(&config).expand("$COREDNS_REPOSITORY"),
+        "images.test/k8s/coredns-coredns|"
+    );
+}
+
+#[test]
+fn user_data_is_small_and_names_the_body() {
+    for group in ["masters", "workers"] {
+        let config = rendered(group, json!({}), json!({}));
+        let user_data = String::from_utf8(config.user_data).unwrap();
+        assert!(user_data.len() < 8192, "{}", user_data.len());
+        assert!(
+            config
+                .key
+                .ends_with(&format!("/{group}/{}", digest(&config.body)))
+        );
+        assert!(user_data.contains(&format!("CONFIG_KEY={}\n", config.key)));
+    }
+}
+
+#[test]
+fn large_user_data_is_refused_unless_it_compresses() {
+    let parts =
+        json!([{"name": "big.sh", "type": "text/x-shellscript", "content": "true\n".repeat(4000)}]);
+    let manifest = load(json!({}), json!({"additionalUserData": parts})).unwrap();
+    assert!(try_render(&manifest, "workers").unwrap_err().hints()[0].contains("compressUserData"));
+
+    let config = rendered(
+        "workers",
+        json!({}),
+        json!({"additionalUserData": parts, "compressUserData": true}),
+    );
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(&config.user_data[..])
+        .read_to_string(&mut text)
+        .unwrap();
+    assert!(text.contains("filename=\"nodeup.sh\"\n\n#!/bin/bash\n"));
+    assert!(text.contains("filename=\"big.sh\"\n\ntrue\n"));
+}
+
+#[test]
+fn users_text_stays_text() {
+    let hook = json!({"name": "greet", "execContainer": {"image": "busybox", "command": ["echo", AWKWARD]}});
+    let disk = Disk::of(&rendered(
+        "workers",
+        json!({"hooks": [hook], "kubelet": {"extraArgs": {"root-dir": AWKWARD}}}),
+        json!({"fileAssets": [
+            {"name": "lines", "content": AWKWARD},
+            {"path": "/etc/it's $HOME", "content": "no newline"},
+            {"name": "binary", "content": "AGE=", "isBase64": true},
+        ]}),
+    ));
+    assert_eq!(disk.read("/srv/kubernetes/assets/lines"), AWKWARD);
+    assert_eq!(disk.read("/etc/it's $HOME"), "no newline");
+    assert_eq!(disk.read("/srv/kubernetes/assets/binary"), "\0a");
+    assert!(
+        disk.expand("\"${KUBELET_FLAGS[@]}\"")
+            .ends_with(&format!("|--root-dir={AWKWARD}|"))
+    );
+    let hook = disk
+        .read("/opt/kedger/hooks/greet.service")
+        .replace("exec ctr", "printf '%s|'");
+    let arguments = bash(&format!("ctr() {{ :; }}\n{hook}"));
+    assert!(arguments.ends_with(&format!(
+        "|docker.io/library/busybox:latest|greet.service|echo|{AWKWARD}|"
+    )));
+}
+
+#[test]
+fn a_change_rolls_only_its_groups_and_is_named() {
+    let before = ["masters", "workers"].map(|group| rendered(group, json!({}), json!({})));
+    let only_workers = |part| [None, Some(part)];
+    let only_masters = |part| [Some(part), None];
+    for (cluster, workers, expected) in [
+        (
+            json!({"kubelet": {"maxPods": 50}}),
+            json!({}),
+            only_workers("kubelet"),
+        ),
+        (
+            json!({"masterKubelet": {"maxPods": 50}}),
+            json!({}),
+            only_masters("kubelet"),
+        ),
+        (
+            json!({"kubeAPIServer": {"eventTTL": "2h"}}),
+            json!({}),
+            only_masters("kubeAPIServer"),
+        ),
+        (
+            json!({"kubeProxy": {"enabled": false}}),
+            json!({}),
+            only_masters("kubeProxy"),
+        ),
+        (
+            json!({"additionalSans": ["k8s.test"]}),
+            json!({}),
+            only_masters("apiNames"),
+        ),
+        (
+            json!({"fileAssets": [{"name": "a", "roles": ["Node"]}]}),
+            json!({}),
+            only_workers("fileAssets"),
+        ),
+        (
+            json!({"containerd": {"logLevel": "warn"}}),
+            json!({}),
+            [Some("containerd"); 2],
+        ),
+        (
+            json!({"packages": ["nfs-common"]}),
+            json!({}),
+            [Some("packages"); 2],
+        ),
+        (json!({"warmPool": {}}), json!({}), only_workers("warmPool")),
+        (
+            json!({}),
+            json!({"nodeLabels": {"team": "a"}}),
+            only_workers("nodeLabels"),
+        ),
+        (
+            json!({}),
+            json!({"taints": ["a=b:NoSchedule"]}),
+            only_workers("taints"),
+        ),
+        (
+            json!({"cloudConfig": {"useIPBasedNodeNames": true}}),
+            json!({"maxSize": 9}),
+            [None; 2],
+        ),
+    ] {
+        for ((group, before), expected) in ["masters", "workers"].iter().zip(&before).zip(expected)
+        {
+            let after = rendered(group, cluster.clone(), workers.clone());
+            let changed = after
+                .parts
+                .iter()
+                .filter(|(name, value)| before.parts.get(*name) != Some(value));
+            let changed: Vec<_> = changed.map(|(name, _)| name.as_str()).collect();
+            assert_eq!(
+                changed,
+                Vec::from_iter(expected),
+                "{group} {cluster} {workers}"
+            );
+            assert_eq!(
+                after.key != before.key,
+                expected.is_some(),
+                "{group} {cluster} {workers}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_groups_kubelet_goes_over_the_clusters() {
+    let config = rendered(
+        "workers",
+        json!({"kubelet": {"maxPods": 50, "kubeReserved": {"cpu": "1"}, "featureGates": {"A": "true"}}}),
+        json!({
+            "kubelet": {"maxPods": 20, "kubeReserved": {"memory": "1Gi"}, "evictionHard": "memory.available<1Gi"},
+            "nodeLabels": {"team": "a", "node-role.kubernetes.io/spot": "yes"},
+            "taints": ["gpu:NoSchedule"],
+        }),
+    );
+    let disk = Disk::of(&config);
+    let kubelet = disk.yaml("/etc/kubernetes/kubelet.yaml");
+    assert_eq!(kubelet["maxPods"], 20);
+    assert_eq!(
+        kubelet["kubeReserved"],
+        json!({"cpu": "1", "memory": "1Gi"})
+    );
+    assert_eq!(kubelet["featureGates"], json!({"A": true}));
+    assert_eq!(kubelet["evictionHard"], json!({"memory.available": "1Gi"}));
+    assert_eq!(kubelet["clusterDNS"], json!(["100.64.0.10"]));
+    assert_eq!(kubelet["registerWithTaints"][0]["key"], "gpu");
+    assert!(
+        disk.expand("\"${KUBELET_FLAGS[@]}\"")
+            .contains("|--node-labels=team=a|")
+    );
+    let labels = config
+        .body
+        .lines()
+        .nth(2)
+        .unwrap()
+        .strip_prefix("# labels: ")
+        .unwrap();
+    let labels: BTreeMap<String, String> = serde_json::from_str(labels).unwrap();
+    assert_eq!(labels["node-role.kubernetes.io/spot"], "yes");
+}
+
+#[test]
+fn the_api_server_gets_its_flags_and_the_files_that_they_name() {
+    let server = json!({
+        "auditLogPath": "/var/log/audit/kube.log",
+        "auditPolicyFile": "/etc/policy.yaml",
+        "auditWebhookBatchThrottleQps": "3140m",
+        "enableAdmissionPlugins": ["AlwaysPullImages"],
+        "oidcIssuerURL": "https://login.test",
+        "oidcClientID": "kubernetes",
+        "oidcRequiredClaim": ["a=1", "b=2"],
+        "extraArgs": {"shutdown-delay-duration": "5s"},
+    });
+    let disk = Disk::of(&rendered(
+        "masters",
+        json!({"kubeAPIServer": server}),
+        json!({}),
+    ));
+    let server = &disk.yaml("/etc/kubernetes/kubeadm-cluster.yaml")["apiServer"];
+    for (name, value) in [
+        ("anonymous-auth", "false"),
+        ("audit-webhook-batch-throttle-qps", "3.14"),
+        (
+            "enable-admission-plugins",
+            "NodeRestriction,AlwaysPullImages",
+        ),
+        ("oidc-required-claim", "a=1"),
+        ("oidc-required-claim", "b=2"),
+        ("shutdown-delay-duration", "5s"),
+    ] {
+        let flag = json!({"name": name, "value": value});
+        assert!(
+            server["extraArgs"].as_array().unwrap().contains(&flag),
+            "{flag}"
+        );
+    }
+    let mounts = server["extraVolumes"].as_array().unwrap().iter();
+    let mounts: Value = mounts
+        .map(|mount| json!([mount["hostPath"], mount["readOnly"]]))
+        .collect();
+    assert_eq!(
+        mounts,
+        json!([
+            ["/etc/policy.yaml", true],
+            ["/srv/kubernetes", true],
+            ["/var/log/audit", false]
+        ])
+    );
+}
+
+#[test]
+fn containerd_is_configured_in_the_format_of_its_version() {
+    let config = |version: &str| {
+        let additions = json!({"plugins.\"a.b\".on": "true", "plugins.\"a.b\".name": "7"});
+        let cluster = json!({"networking": {"kubenet": {}}, "containerd": {"version": version, "configAdditions": additions}});
+        Disk::of(&rendered("workers", cluster, json!({}))).read("/etc/containerd/config.toml")
+    };
+    let (old, new) = (config("1.7.24"), config("2.3.4"));
+    assert!(
+        old.starts_with("version = 2\n\n[plugins.\"a.b\"]\nname = \"7\"\non = true\n"),
+        "{old}"
+    );
+    assert!(
+        old.contains("[plugins.\"io.containerd.grpc.v1.cri\".cni]\nconf_template"),
+        "{old}"
+    );
+    assert!(new.starts_with("version = 3\n"), "{new}");
+    assert!(
+        new.contains("[plugins.\"io.containerd.cri.v1.images\".pinned_images]\nsandbox"),
+        "{new}"
+    );
+}
+
+#[test]
+fn a_worker_reaches_only_its_own_objects() {
+    let manifest = load(json!({}), json!({})).unwrap();
+    let statements = with_context(&manifest, |context| permissions(context, Role::Node));
+    let on_s3 = statements
+        .into_iter()
+        .filter(|statement| statement.0["Resource"] != "*");
+    let granted: Value = on_s3
+        .map(|statement| json!([statement.0["Action"], statement.0["Resource"]]))
+        .collect();
+    let object = |key: &str| format!("arn:aws:s3:::state/root/{key}");
+    let read = [
+        "config/discovery",
+        "config/nodes/*",
+        "join/answers/${aws:userid}",
+    ]
+    .map(object);
+    let write = [object("join/requests/${aws:userid}")];
+    assert_eq!(
+        granted,
+        json!([[["s3:GetObject"], read], [["s3:PutObject"], write]])
+    );
+}
+
+#[test]
+fn text_that_would_break_a_node_is_refused_by_field() {
+    for (cluster, field) in [
+        (
+            json!({"hooks": [{"name": "../x", "manifest": "a"}]}),
+            "hooks[0]",
+        ),
+        (
+            json!({"hooks": [{"before": ["a\nExecStart=b"], "manifest": "a"}]}),
+            "hooks[0]",
+        ),
+        (json!({"packages": ["-oDpkg::Pre-Invoke"]}), "packages[0]"),
+        (
+            json!({"sysctlParameters": ["swappiness"]}),
+            "sysctlParameters[0]",
+        ),
+        (
+            json!({"fileAssets": [{"path": "relative"}]}),
+            "fileAssets[0].path",
+        ),
+        (
+            json!({"fileAssets": [{"name": "a", "mode": "rw"}]}),
+            "fileAssets[0].mode",
+        ),
+        (
+            json!({"assets": {"fileRepository": "https://a b"}}),
+            "assets.fileRepository",
+        ),
+        (
+            json!({"kubelet": {"evictionHard": "memory"}}),
+            "kubelet.evictionHard",
+        ),
+        (
+            json!({"kubelet": {"extraArgs": {"--v": "2"}}}),
+            "kubelet.extraArgs",
+        ),
+        (
+            json!({"containerd": {"registryMirrors": {"../x": []}}}),
+            "containerd.registryMirrors",
+        ),
+    ] {
+        let error = load(cluster, json!({})).unwrap_err();
+        assert!(
+            error.message().contains(&format!("spec.{field}")),
+            "{field}: {error}"
+        );
+    }
+}
+
+#[test]
+fn old_backups_go_with_all_their_versions_but_the_newest_stays() {
+    let expired = |backups: &[&str], drop_before: &str| {
+        let lines: String = backups
+            .iter()
+            .map(|id| format!("backups/{id}.db.gz v1\nbackups/{id}.db.gz v2\n"))
+            .collect();
+        let library = script!("lib/retention.sh").1;
+        bash(&format!(
+            "{library}expired 20260309T000000Z {drop_before} <<END\nbackups/notes.txt v1\n{lines}END\n"
+        ))
+    };
+    let backups = [
+        "20260101T000000Z-manual",
+        "20260305T001500Z-scheduled",
+        "20260305T003000Z-scheduled",
+        "20260305T004000Z-manual",
+        "20260309T001500Z-scheduled",
+        "20260309T003000Z-scheduled",
+    ];
+    assert_eq!(
+        expired(&backups, "20260201T000000Z"),
+        "backups/20260101T000000Z-manual.db.gz v1\nbackups/20260101T000000Z-manual.db.gz v2\n\
+         backups/20260305T003000Z-scheduled.db.gz v1\nbackups/20260305T003000Z-scheduled.db.gz v2\n"
+    );
+    let all_old = expired(&backups, "20270101T000000Z");
+    assert_eq!(all_old.lines().count(), 10);
+    assert!(!all_old.contains(backups[5]));
+}

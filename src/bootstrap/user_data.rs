@@ -1,0 +1,91 @@
+//! What EC2 hands to cloud-init.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::json;
+
+use super::Node;
+use super::files::{digest, quote, render, script};
+use crate::error::{Error, Result};
+use crate::spec::InstanceGroup;
+
+pub const AWS_LIBRARY: &str = script!("lib/aws.sh").1;
+/// EC2's limit.
+const MAX_BYTES: usize = 16 * 1024;
+
+pub(super) fn for_node(node: &Node, key: &str) -> Result<Vec<u8>> {
+    let store = node.context.store;
+    let settings: String = [
+        ("AWS_DOMAIN", node.context.identity.partition().dns_suffix),
+        ("BUCKET", &store.bucket),
+        ("BUCKET_REGION", &store.region),
+        ("ROOT", &store.root),
+        ("CONFIG_KEY", key),
+    ]
+    .map(|(name, value)| format!("{name}={}\n", quote(value)))
+    .concat();
+    let script = render(
+        "user-data.sh",
+        json!({"store": settings, "aws": AWS_LIBRARY}),
+    )?;
+    assemble(node.group, Some(script))
+}
+
+/// Empty unless the group has parts of its own.
+pub fn bastion_user_data(group: &InstanceGroup) -> Result<Vec<u8>> {
+    assemble(group, None)
+}
+
+fn assemble(group: &InstanceGroup, script: Option<String>) -> Result<Vec<u8>> {
+    let settings = &group.spec.components;
+    let mut data = if settings.additional_user_data.is_empty() {
+        script.unwrap_or_default()
+    } else {
+        // kops's name for it, so that users' scripts keep their place before or after it.
+        let ours = script
+            .iter()
+            .map(|text| ("nodeup.sh", "text/x-shellscript", text.as_str()));
+        let theirs = settings.additional_user_data.iter();
+        let theirs = theirs.map(|part| (&*part.name, &*part.kind, &*part.content));
+        multipart(&ours.chain(theirs).collect::<Vec<_>>())
+    }
+    .into_bytes();
+    if settings.compress_user_data && !data.is_empty() {
+        let mut compressed = GzEncoder::new(Vec::new(), Compression::best());
+        compressed.write_all(&data)?;
+        data = compressed.finish()?;
+    }
+    if data.len() > MAX_BYTES {
+        return Err(Error::new(format!(
+            "the user data of {} has {} bytes, and EC2 takes {MAX_BYTES}",
+            group.name,
+            data.len()
+        ))
+        .hint("set `compressUserData`, or move files from `additionalUserData` to `fileAssets`"));
+    }
+    Ok(data)
+}
+
+fn multipart(parts: &[(&str, &str, &str)]) -> String {
+    // No part can hold a digest of itself.
+    let boundary = &digest(json!(parts).to_string())[..24];
+    let mut message =
+        format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n");
+    for (name, kind, content) in parts {
+        // cloud-init garbles other characters in a part that is not encoded.
+        let (encoding, content) = if content.is_ascii() {
+            ("7bit", (*content).to_owned())
+        } else {
+            ("base64", STANDARD.encode(content))
+        };
+        message += &format!(
+            "\n--{boundary}\nContent-Type: {kind}; charset=\"utf-8\"\nContent-Transfer-Encoding: {encoding}\n\
+             Content-Disposition: attachment; filename=\"{name}\"\n\n{content}"
+        );
+    }
+    message + &format!("\n--{boundary}--\n")
+}

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Calls AWS as the instance. Keys are relative to the cluster's root in the node store.
+
+imds() {
+  local base=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254} token
+  token=$(curl -fsS -m 5 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "${base%/}/latest/api/token") &&
+    curl -fsS -m 5 -H "X-aws-ec2-metadata-token: $token" "${base%/}/latest/meta-data/$1"
+}
+
+# The role's credentials as curl options, kept for two minutes: they are replaced five before they expire.
+credentials() {
+  local cache=/run/kedger/credentials role json fresh
+  if [[ -z $(find $cache -mmin -2 2>/dev/null) ]]; then
+    role=$(imds iam/security-credentials/) && json=$(imds "iam/security-credentials/$role") || return
+    [[ $json == *AccessKeyId* ]] || return
+    field() { grep -oP "\"$1\"\s*:\s*\"\K[^\"]*" <<<"$json"; }
+    fresh=$(mktemp $cache.XXXXXX)
+    printf 'user = "%s:%s"\nheader = "x-amz-security-token: %s"\n' \
+      "$(field AccessKeyId)" "$(field SecretAccessKey)" "$(field Token)" >"$fresh"
+    mv "$fresh" $cache
+  fi
+  echo $cache
+}
+
+# signed SERVICE REGION HOST PATH [CURL OPTION...]: prints the reply, or AWS's error on stderr.
+signed() {
+  local base=${AWS_ENDPOINT_URL:-https://$3.$AWS_DOMAIN} options reply status=0
+  options=$(credentials) || return
+  reply=$(mktemp)
+  curl -sS --fail-with-body --connect-timeout 5 --speed-limit 1 --speed-time 30 -K "$options" \
+    --aws-sigv4 "aws:amz:$2:$1" -o "$reply" "${@:5}" "${base%/}/$4" || status=$?
+  if ((status)); then echo "$1: $(grep -aoP '<(Code|Message)>\K[^<]*' "$reply" | paste -sd' ')" >&2; else cat "$reply"; fi
+  rm -f "$reply"
+  return $status
+}
+
+# Older curl signs the address as given, so it must already be in its canonical form.
+percent_encode() {
+  local LC_ALL=C index character
+  for ((index = 0; index < ${#1}; index++)); do
+    character=${1:index:1}
+    case $character in
+      [a-zA-Z0-9._~-]) printf %s "$character" ;;
+      *) printf %%%02X "'$character" ;;
+    esac
+  done
+}
+
+s3_path() {
+  local path
+  path=$(percent_encode "$BUCKET/$ROOT$1")
+  echo "${path//%2F//}"
+}
+
+# s3 PATH BODY [CURL OPTION...]
+s3() {
+  local digest
+  digest=$(sha256sum <"$2") &&
+    signed s3 "$BUCKET_REGION" "s3.$BUCKET_REGION" "$1" -H "x-amz-content-sha256: ${digest%% *}" "${@:3}"
+}
+
+s3_get() { s3 "$(s3_path "$1")" /dev/null "${@:2}"; }

@@ -1,0 +1,191 @@
+# shellcheck shell=bash disable=SC1091,SC2034
+# What every script on a node starts with.
+
+set -euo pipefail
+shopt -s inherit_errexit
+export LC_ALL=C
+
+. /opt/kedger/lib/store.sh
+. /opt/kedger/lib/settings.sh
+. /opt/kedger/lib/aws.sh
+
+RUN=/run/kedger
+STATE=/var/lib/kedger
+PKI=/etc/kubernetes/pki
+INSTANCE_ID=$(imds instance-id)
+PRIVATE_IP=$(imds local-ipv4)
+PROVIDER_ID=aws:///$(imds placement/availability-zone)/$INSTANCE_ID
+
+log() { echo "kedger: $*" >&2; }
+
+fail() {
+  log "$*"
+  exit 1
+}
+
+# Runs a command in a subshell that stops at its first error, and sets STATUS.
+# Bash ignores `set -e` anywhere inside a condition, so never call this, step or every from one.
+attempt() {
+  set +e
+  (
+    set -e
+    "$@"
+  )
+  STATUS=$?
+  set -e
+}
+
+# step NAME COMMAND...: repeats it until it works. A failure is shown again only when it changes,
+# or once a minute, which keeps the reason at the end of the console output without flooding it.
+step() {
+  local name=$1 pause=1 shown='' shown_at=0 reason
+  log "$name"
+  while :; do
+    attempt "${@:2}" >$RUN/step.log 2>&1
+    ((STATUS)) || return 0
+    reason=$(tail -n 4 $RUN/step.log | sed 's/^kedger: //' | paste -sd' ' | cut -c-600)
+    if [[ $reason != "$shown" ]] || ((SECONDS - shown_at >= 60)); then
+      log "failed: $name: ${reason:-status $STATUS} (trying again)"
+      shown=$reason shown_at=$SECONDS
+    fi
+    sleep $pause
+    ((pause >= 5)) || ((pause += 1))
+  done
+}
+
+# every SECONDS COMMAND...: for ever, whatever its outcome.
+every() {
+  while :; do
+    attempt "${@:2}"
+    sleep "$1"
+  done
+}
+
+# within SECONDS COMMAND...: waits for a simple test to pass.
+within() {
+  local deadline=$((SECONDS + $1))
+  until "${@:2}" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || return 1
+    sleep 1
+  done
+}
+
+# Is the file younger than this many seconds?
+fresh() { [[ -e $1 ]] && (($(date +%s) - $(stat -c %Y "$1") < $2)); }
+
+# Moves into a directory that goes away with the calling subshell.
+enter_scratch() {
+  SCRATCH=$(mktemp -d "${1:-$RUN}/scratch.XXXXXX")
+  trap 'rm -rf "$SCRATCH"' EXIT
+  cd "$SCRATCH"
+}
+
+# The text of every XML element of this name on stdin.
+xml() { grep -oP "<$1>\K[^<]*"; }
+
+# query SERVICE REGION HOST VERSION ACTION [NAME=VALUE...]
+query() {
+  local form="Action=$5&Version=$4" pair
+  for pair in "${@:6}"; do form+="&${pair%%=*}=$(percent_encode "${pair#*=}")"; done
+  signed "$1" "$2" "$3" '' -d "$form" | tr -d '\n'
+}
+
+ec2() { query ec2 "$REGION" "ec2.$REGION" 2016-11-15 "$@"; }
+
+# instances FILTER=VALUE...: without their interfaces, whose fields have the same names as their own.
+instances() {
+  local filters=() index=0 pair
+  for pair in "$@"; do
+    ((++index))
+    filters+=("Filter.$index.Name=${pair%%=*}" "Filter.$index.Value.1=${pair#*=}")
+  done
+  ec2 DescribeInstances "${filters[@]}" | sed 's|<networkInterfaceSet>.*</networkInterfaceSet>||'
+}
+
+s3_put() { s3 "$(s3_path "$1")" "$2" -T "$2" -H Expect: "${@:3}" >/dev/null; }
+
+# The first 1,000 keys with this prefix. Unlike a failed read, an empty list proves absence.
+s3_list() {
+  local reply key
+  reply=$(s3 "$BUCKET?encoding-type=url&list-type=2&prefix=$(percent_encode "$ROOT$1")" /dev/null) || return
+  xml Key <<<"$reply" | while read -r key; do relative_key "$key"; done || true
+}
+
+# The same with old versions and delete markers, as `key version` lines.
+s3_list_versions() {
+  local reply entry
+  reply=$(s3 "$BUCKET?encoding-type=url&prefix=$(percent_encode "$ROOT$1")&versions=" /dev/null) || return
+  tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>' | while read -r entry; do
+    [[ $entry =~ \<Key\>([^\<]*) ]] && printf '%s ' "$(relative_key "${BASH_REMATCH[1]}")"
+    [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "${BASH_REMATCH[1]}"
+  done || true
+}
+
+relative_key() {
+  local key=${1//+/ }
+  printf -v key %b "${key//%/\\x}"
+  echo "${key#"$ROOT"}"
+}
+
+s3_delete_version() { s3 "$(s3_path "$1")?versionId=$(percent_encode "$2")" /dev/null -X DELETE >/dev/null; }
+
+# Deletes an object so that a versioned bucket keeps nothing of it.
+s3_purge() {
+  local versions key version
+  versions=$(s3_list_versions "$1") || return
+  while read -r key version; do
+    [[ $key != "$1" ]] || s3_delete_version "$key" "$version" || return
+  done <<<"$versions"
+}
+
+read_discovery() {
+  local fetched
+  fetched=$(s3_get config/discovery) || fail "cannot read config/discovery, which 'update cluster --yes' writes"
+  echo "$fetched" >$RUN/discovery.$BASHPID
+  mv $RUN/discovery.$BASHPID $RUN/discovery
+}
+
+# values FILE KEY: the rest of each line that starts with the key.
+values() { sed -n "s/^$2 //p" "$1"; }
+
+# set_host NAME ADDRESS...: in place, since etcd has this very file mounted.
+set_host() {
+  local address hosts
+  (
+    flock 9
+    hosts=$(
+      awk -v name="$1" '$2 != name' /etc/hosts
+      for address in "${@:2}"; do echo "$address $1"; done
+    )
+    [[ $(sort <<<"$hosts") == "$(sort /etc/hosts)" ]] || echo "$hosts" >/etc/hosts
+  ) 9>$RUN/hosts.lock
+}
+
+# kube METHOD PATH [CURL OPTION...]
+kube() {
+  curl -sS --fail-with-body -m 15 --cacert $PKI/ca.crt --cert "$API_CLIENT.crt" --key "$API_CLIENT.key" \
+    -X "$1" "${@:3}" "https://$API_HOST$2"
+}
+
+# Prints the Node, or nothing if the API says that there is none.
+get_node() {
+  local reply
+  reply=$(kube GET "/api/v1/nodes/$1?pretty=false" 2>&1) && echo "$reply" && return
+  [[ $reply == *'"reason":"NotFound"'* ]] || { echo "$reply" >&2 && return 1; }
+}
+
+node_name() { cat $STATE/node-name; }
+
+# write_kubeconfig FILE CERTIFICATE-WITHOUT-SUFFIX
+write_kubeconfig() {
+  cat >"$1" <<END
+apiVersion: v1
+kind: Config
+current-context: local
+contexts: [{name: local, context: {cluster: local, user: local}}]
+clusters: [{name: local, cluster: {server: "https://$API_HOST:443", certificate-authority: $PKI/ca.crt}}]
+users: [{name: local, user: {client-certificate: $2.crt, client-key: $2.key}}]
+END
+}
+
+new_key() { [[ -s $1 ]] || (umask 077 && openssl ecparam -name prime256v1 -genkey -noout -out "$1"); }

@@ -1,0 +1,135 @@
+# shellcheck shell=bash disable=SC1091
+# Every member runs the same kubeadm phases by itself, from keys that the CLI made.
+. /opt/kedger/lib/identity.sh
+. /opt/kedger/lib/etcd.sh
+
+find_name() {
+  local instance name
+  [[ ! -s $STATE/node-name ]] || return 0
+  instance=$(instances "instance-id=$INSTANCE_ID")
+  name=$(name_of "$instance" "$INSTANCE_ID")
+  echo "$name" >"$STATE"/node-name
+}
+
+fetch_keys() {
+  umask 077
+  mkdir -p "$PKI"/etcd
+  s3_get config/keys | awk -v pki="$PKI" '/^file / { file = pki "/" $2; next } { print >file }'
+  openssl pkey -in "$PKI"/sa.key -pubout -out "$PKI"/sa.pub
+  cat >"$PKI"/encryption.yaml <<END
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources:
+- resources: [secrets]
+  providers:
+  - secretbox: {keys: [{name: first, secret: "$(<"$PKI"/encryption.key)"}]}
+END
+}
+
+phase() { kubeadm init phase "$@" --config /etc/kubernetes/kubeadm.yaml; }
+
+configure_kubeadm() {
+  local dns_name
+  dns_name=$(values "$RUN"/discovery api-dns-name)
+  [[ -n $dns_name ]] || fail "the API's load balancer has no name yet"
+  {
+    cat <<END
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: $PRIVATE_IP, bindPort: 443}
+nodeRegistration: {name: $(node_name), criSocket: "unix:///run/containerd/containerd.sock"}
+patches: {directory: /etc/kubernetes/patches}
+---
+END
+    sed -e "s/^  - LOAD_BALANCER\$/  - ${dns_name,,}/" -e "s/^    - ETCD_PEER\$/    - $(peer_host "$MEMBER")/" \
+      /etc/kubernetes/kubeadm-cluster.yaml
+  } >/etc/kubernetes/kubeadm.yaml.$BASHPID
+  mv /etc/kubernetes/kubeadm.yaml.$BASHPID /etc/kubernetes/kubeadm.yaml
+}
+
+# The API server reloads its certificate, so a new load balancer needs no restart.
+serve_balancer_name() {
+  [[ -s $PKI/apiserver.crt ]] || return 0
+  [[ $(openssl x509 -in "$PKI"/apiserver.crt -noout -checkhost "$(values "$RUN"/discovery api-dns-name)") == *'NOT match'* ]] || return 0
+  configure_kubeadm
+  rm "$PKI"/apiserver.{crt,key}
+  phase certs apiserver
+}
+
+make_certificates() {
+  read_discovery
+  set_host "$API_HOST" 127.0.0.1
+  configure_kubeadm
+  serve_balancer_name
+  phase certs all
+  phase kubeconfig controller-manager
+  phase kubeconfig scheduler
+  [[ ! -s /etc/kubernetes/admin.conf ]] || return 0
+  enter_scratch
+  new_key "$PKI"/kubelet-client.key
+  cp -p "$PKI"/kubelet-client.key "$PKI"/kubelet-server.key
+  openssl pkey -in "$PKI"/kubelet-client.key -pubout -out kubelet.pub
+  issue_node_certificates kubelet.pub "$(node_name)" "$PRIVATE_IP"
+  new_key "$PKI"/admin.key
+  openssl pkey -in "$PKI"/admin.key -pubout -out admin.pub
+  issue admin.pub /O=system:masters/CN=kedger:control-plane clientAuth >admin.crt
+  cp ./*.crt "$PKI"
+  write_kubeconfig /etc/kubernetes/admin.conf "$PKI"/admin
+}
+
+start_components() {
+  phase control-plane all
+  within 60 kube GET /readyz && return
+  tail -qn 2 /var/log/containers/kube-apiserver-*.log 2>/dev/null || journalctl -u kubelet.service -n 2 -o cat
+  fail "the API server is not ready"
+}
+
+registered() { [[ $(provider_of "$(node_name)") == "$PROVIDER_ID" ]]; }
+
+# The kubelet had to run before the API did, and may have taken a dead Node of this name for its own.
+register() {
+  release_name "$(node_name)" "$INSTANCE_ID"
+  if ! within 12 registered; then
+    systemctl restart kubelet.service
+    within 30 registered || fail "the kubelet has not registered the node"
+  fi
+  patch_node "$(node_name)" "{\"metadata\":{\"labels\":$LABELS,\"annotations\":{\"kedger.io/core-addons\":\"$CORE_ADDONS\"}}}"
+}
+
+join_cluster() {
+  systemctl stop kedger-{admit,addons,backup}.service 2>/dev/null || true
+  step "start containerd and the hooks" start_runtime
+  step "find the node's name" find_name
+  step "fetch the cluster's keys" fetch_keys
+  step "make the certificates" make_certificates
+  step "mount the etcd volume" mount_volume
+  step "start the kubelet" start_kubelet
+  systemctl start kedger-watch.service
+  step "start etcd" start_etcd
+  # Only now may anything be written, since only now is it recorded that this cluster exists.
+  step "wait for etcd's quorum" await_quorum
+  systemctl start kedger-backup.service
+  step "start the API server, controller manager and scheduler" start_components
+  step "register the node" register
+  systemctl start kedger-{admit,addons}.service
+  step "report that this member is ready" s3_put "etcd/ready/$MEMBER" "$RUN"/generation-id
+}
+
+follow_restore() {
+  local wanted
+  [[ -s $VOLUME/generation ]] || return 0
+  wanted=$(s3_get etcd/generation | values - id)
+  [[ -n $wanted && $wanted != "$(values "$VOLUME"/generation id)" && $wanted != "$(cat "$RUN"/following 2>/dev/null)" ]] || return 0
+  log "restoring etcd as generation $wanted"
+  echo "$wanted" >"$RUN"/following
+  systemctl restart --no-block kedger-boot.service
+}
+
+follow_cluster() {
+  attempt read_discovery
+  locate_peers
+  attempt follow_restore
+  serve_balancer_name
+}
+
+watch_cluster() { every 10 follow_cluster; }

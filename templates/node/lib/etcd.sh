@@ -1,0 +1,231 @@
+# shellcheck shell=bash disable=SC2153
+# This machine's etcd member.
+#
+# A generation is one life of the etcd cluster: the first, or one that starts from a backup. The object
+# etcd/generation names the current one and its founders, and each has its own directory on the volume.
+# Once it has had a quorum, etcd/started/<id> exists; from then on a member without data can only join.
+
+VOLUME=/mnt/etcd
+
+etcd_ctl() {
+  etcdctl --cacert "$PKI"/etcd/ca.crt --cert "$PKI"/etcd/healthcheck-client.crt --key "$PKI"/etcd/healthcheck-client.key \
+    --endpoints "${ENDPOINTS:-https://127.0.0.1:2379}" "$@"
+}
+
+etcd_metric() { curl -fsS -m 5 http://127.0.0.1:2381/metrics | sed -n "s/^$1 //p"; }
+
+peer_host() {
+  local label=${1,,}
+  echo "etcd-${label//[^a-z0-9]/-}.internal.$CLUSTER_NAME"
+}
+
+members() { values "$RUN"/discovery etcd-volume | cut -d' ' -f1; }
+
+volume_of() { awk -v member="$1" '$1 == "etcd-volume" && $2 == member { print $3 }' "$RUN"/discovery; }
+
+holder_of() { ec2 DescribeVolumes "VolumeId.1=$1" | { xml instanceId || true; }; }
+
+# Nitro ignores the device name that we ask for, but gives the volume's id as the serial number.
+device_of() {
+  local device
+  for device in "/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${1/-/}" /dev/xvdu; do
+    if [[ -b $device ]]; then echo "$device" && return; fi
+  done
+  return 1
+}
+
+mount_volume() {
+  ! mountpoint -q $VOLUME || return 0
+  local volume holder device status=0 used
+  read_discovery
+  volume=$(volume_of "$MEMBER")
+  [[ -n $volume ]] || fail "the member $MEMBER has no volume yet"
+  holder=$(holder_of "$volume")
+  if [[ -z $holder ]]; then
+    ec2 AttachVolume "VolumeId=$volume" "InstanceId=$INSTANCE_ID" Device=/dev/xvdu >/dev/null
+  elif [[ $holder != "$INSTANCE_ID" ]]; then
+    fail "$volume is still attached to $holder"
+  fi
+  within 30 device_of "$volume" || fail "$volume has no device yet"
+  device=$(device_of "$volume")
+
+  # A damaged file system can look like none, and a new encrypted volume does not read as zeros.
+  used=$(s3_list "etcd/volumes/$volume")
+  blkid -p "$device" || status=$?
+  if ((status == 2)); then
+    [[ -z $used ]] || fail "$volume has been used but shows no file system; it will not be formatted"
+    head -c 4096 "$device" >/dev/null
+    mkfs.ext4 -q "$device"
+  fi
+  [[ -n $used ]] || s3_put "etcd/volumes/$volume" "$STATE"/node-name
+  mkdir -p $VOLUME
+  mount -t ext4 "$device" $VOLUME
+  resize2fs "$device" || log "could not grow the file system of $volume"
+}
+
+# A peer that answers under its own name has not moved, so EC2 is asked only about the others.
+locate_peer() {
+  local host holder address
+  host=$(peer_host "$1")
+  if grep -qF " $host" /etc/hosts && curl -fs -m 2 -o /dev/null --cacert "$PKI"/etcd/ca.crt \
+    --cert "$PKI"/etcd/healthcheck-client.crt --key "$PKI"/etcd/healthcheck-client.key "https://$host:2379/version"; then
+    return
+  fi
+  holder=$(holder_of "$(volume_of "$1")")
+  [[ -n $holder ]] || return 0
+  address=$(instances "instance-id=$holder" | xml privateIpAddress)
+  set_host "$host" "$address"
+}
+
+locate_peers() {
+  local member
+  set_host "$(peer_host "$MEMBER")" "$PRIVATE_IP"
+  for member in $(members); do
+    [[ $member == "$MEMBER" ]] || attempt locate_peer "$member"
+  done
+}
+
+read_generation() {
+  local found
+  found=$(s3_list etcd/generation)
+  if [[ -z $found ]]; then
+    if [[ ! -s $VOLUME/generation ]]; then
+      found=$(s3_list etcd/started/ && s3_list backups/)
+      [[ -z $found ]] || fail "etcd/generation is gone, though this cluster has had data; see 'kedger restore cluster'"
+      printf 'id initial\nfounders %s\n' "$(members | paste -sd' ')" >"$RUN"/generation
+    else
+      cp $VOLUME/generation "$RUN"/generation
+    fi
+    # Whoever writes first decides, and everybody reads that.
+    s3_put etcd/generation "$RUN"/generation -H 'If-None-Match: *' || true
+  fi
+  s3_get etcd/generation >"$RUN"/generation
+  [[ $(values "$RUN"/generation id) =~ ^[A-Za-z0-9-]+$ ]] || fail "etcd/generation has no id"
+}
+
+upload_backup() {
+  gzip -1 <"$1" >"$STATE"/upload.$BASHPID
+  s3_put "backups/$2.db.gz" "$STATE"/upload.$BASHPID || { rm "$STATE"/upload.$BASHPID && return 1; }
+  rm "$STATE"/upload.$BASHPID
+}
+
+control_plane_stopped() {
+  local port
+  for port in 443 2379 10257 10259; do
+    ! (exec 3<>/dev/tcp/127.0.0.1/$port) 2>/dev/null || return 1
+  done
+}
+
+# Their caches must not outlive the data, so the other components stop too.
+leave_generation() {
+  local database=$VOLUME/$1/member/snap/db
+  rm -f /etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml
+  within 120 control_plane_stopped || fail "the control plane is still running on the old data"
+  [[ ! -s $database ]] || upload_backup "$database" "$(date -u +%Y%m%dT%H%M%SZ)-replaced-$MEMBER"
+  rm $VOLUME/generation
+}
+
+# restore_backup DATA-DIRECTORY CLUSTER TOKEN
+restore_backup() {
+  local backup unhashed=()
+  backup=$(values "$RUN"/generation backup)
+  # Data that a restore replaced is a copy of the database file, which has no snapshot's hash.
+  [[ $backup != *-replaced-* ]] || unhashed=(--skip-hash-check)
+  enter_scratch "$STATE"
+  s3_get "backups/$backup.db.gz" | gunzip >snapshot
+  rm -rf "$1" $VOLUME/restoring
+  # Clients have seen later revisions than the backup's; jumping past them makes every watcher list again.
+  etcdutl snapshot restore snapshot "${unhashed[@]}" --data-dir $VOLUME/restoring --name "$MEMBER" \
+    --initial-cluster "$2" --initial-cluster-token "$3" --initial-advertise-peer-urls "https://$(peer_host "$MEMBER"):2380" \
+    --bump-revision "$(values "$RUN"/generation revision-bump)" --mark-compacted
+  sync -f $VOLUME
+  mv $VOLUME/restoring "$1"
+}
+
+other_endpoints() {
+  local member
+  for member in $(members); do
+    [[ $member == "$MEMBER" ]] || echo "https://$(peer_host "$member"):2379"
+  done | paste -sd,
+}
+
+# listed_self MEMBER-LIST: this member's line, of id, state, name, peer URL, client URL and whether it is a learner.
+listed_self() { grep -F ", https://$(peer_host "$MEMBER"):2380, " <<<"$1" || true; }
+
+# Peers that still run an earlier generation must not be joined.
+peers_in() {
+  local member current
+  for member in $(members); do
+    current=$(s3_get "etcd/members/$member" 2>/dev/null) || continue
+    [[ $member == "$MEMBER" || $current != "$1" ]] || echo "https://$(peer_host "$member"):2379"
+  done | paste -sd,
+}
+
+# Prints the cluster to start with. An earlier self has lost its log, so it must not vote again under its id.
+join_peers() {
+  local list earlier url ENDPOINTS
+  url=https://$(peer_host "$MEMBER"):2380
+  ENDPOINTS=$(peers_in "$1")
+  if [[ -z $ENDPOINTS ]] || ! list=$(etcd_ctl member list); then
+    fail "this member has no data and the others have no quorum; if theirs is lost too, see 'kedger restore cluster'"
+  fi
+  earlier=$(listed_self "$list")
+  if [[ $earlier != *', unstarted, '*', true' ]]; then
+    [[ -z $earlier ]] || etcd_ctl member remove "${earlier%%,*}" >&2
+    etcd_ctl member add "$MEMBER" --learner --peer-urls "$url" >&2
+  fi
+  etcd_ctl member list | awk -F', ' -v url="$url" -v self="$MEMBER" '{ print ($4 == url ? self : $1) "=" $4 }' | paste -sd,
+}
+
+start_etcd() {
+  local id data started founders member state=existing cluster manifest=/etc/kubernetes/manifests/etcd.yaml
+  read_discovery
+  locate_peers
+  read_generation
+  id=$(values "$RUN"/generation id)
+  data=$VOLUME/$id
+  if [[ -s $VOLUME/generation && $(values $VOLUME/generation id) != "$id" ]]; then
+    leave_generation "$(values $VOLUME/generation id)"
+  fi
+
+  cluster=$MEMBER=https://$(peer_host "$MEMBER"):2380
+  if [[ ! -d $data/member/wal ]]; then
+    started=$(s3_list "etcd/started/$id")
+    founders=$(values "$RUN"/generation founders)
+    if [[ -n $started ]]; then
+      cluster=$(join_peers "$id")
+    elif [[ " $founders " == *" $MEMBER "* ]]; then
+      state=new
+      cluster=$(for member in $founders; do echo "$member=https://$(peer_host "$member"):2380"; done | paste -sd,)
+      [[ -z $(values "$RUN"/generation backup) ]] || (restore_backup "$data" "$cluster" "$CLUSTER_ID-$id")
+    else
+      fail "waiting for $founders to start etcd"
+    fi
+    install -d -m 0700 "$data"
+    rm -f $manifest
+  fi
+  cp "$RUN"/generation $VOLUME/generation.new
+  sync -f $VOLUME
+  mv $VOLUME/generation.new $VOLUME/generation
+  echo "$id" >"$RUN"/generation-id
+  s3_put "etcd/members/$MEMBER" "$RUN"/generation-id
+
+  if [[ ! -e $manifest ]]; then
+    sed -e '/^    env: /b' -e "s|@MEMBER@|$MEMBER|; s|@HOST@|$(peer_host "$MEMBER")|; s|@DATA@|$data|" \
+      -e "s|@CLUSTER@|$cluster|; s|@STATE@|$state|; s|@TOKEN@|$CLUSTER_ID-$id|" /etc/kubernetes/etcd.yaml >/etc/kubernetes/etcd.yaml.new
+    mv /etc/kubernetes/etcd.yaml.new $manifest
+  fi
+  within 120 test -d "$data/member/wal" || fail "etcd has not started: $(journalctl -u kubelet.service -n 1 -o cat)"
+}
+
+await_quorum() {
+  local id self started
+  id=$(values $VOLUME/generation id)
+  if [[ $(etcd_metric etcd_server_is_learner) == 1 ]]; then
+    self=$(listed_self "$(ENDPOINTS=$(other_endpoints) etcd_ctl member list)")
+    ENDPOINTS=$(other_endpoints) etcd_ctl member promote "${self%%,*}"
+  fi
+  within 10 etcd_ctl endpoint health || fail "etcd has no quorum yet"
+  started=$(s3_list "etcd/started/$id")
+  [[ -n $started ]] || s3_put "etcd/started/$id" $VOLUME/generation
+}

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Names and certificates of nodes. Only the control plane has this, and the key to use it.
+
+# name_of INSTANCE-XML ID: built from the address, since DHCP options can change every name that the instance sees.
+name_of() {
+  local dns_name address
+  dns_name=$(xml privateDnsName <<<"$1" || true)
+  address=$(xml privateIpAddress <<<"$1")
+  case $dns_name in
+    '') fail "$2 has no private DNS name yet" ;;
+    i-*) echo "$2" ;;
+    *) echo "ip-${address//./-}.$HOSTNAME_DOMAIN" ;;
+  esac
+}
+
+# issue PUBLIC-KEY-FILE SUBJECT USAGE [ALTERNATIVE-NAMES]
+issue() {
+  openssl x509 -new -force_pubkey "$1" -subj "$2" -CA "$PKI"/ca.crt -CAkey "$PKI"/ca.key \
+    -days "$CERTIFICATE_DAYS" -set_serial "0x$(openssl rand -hex 16)" -extfile <(
+      echo 'basicConstraints=critical,CA:FALSE'
+      echo 'keyUsage=critical,digitalSignature'
+      echo "extendedKeyUsage=$3"
+      [[ -z ${4:-} ]] || echo "subjectAltName=$4"
+    )
+}
+
+# issue_node_certificates PUBLIC-KEY-FILE NAME ADDRESS: into the current directory.
+issue_node_certificates() {
+  local subject=/O=system:nodes/CN=system:node:$2
+  issue "$1" "$subject" clientAuth >kubelet-client.crt
+  issue "$1" "$subject" serverAuth "DNS:$2,DNS:ip-${3//./-}.$HOSTNAME_DOMAIN,IP:$3" >kubelet-server.crt
+}
+
+provider_of() { get_node "$1" | { grep -oP '"providerID":"\K[^"]*' || true; }; }
+
+# release_name NAME ID: an address can be reused while its dead Node is still listed, and a providerID cannot change.
+release_name() {
+  local provider holder
+  provider=$(provider_of "$1")
+  [[ -n $provider && ${provider##*/} != "$2" ]] || return 0
+  [[ $provider == aws://*/i-* ]] || fail "the Node $1 belongs to $provider"
+  holder=$(instances "instance-id=${provider##*/}" instance-state-name=running)
+  [[ $holder != *'<instanceId>'* ]] || fail "the Node $1 belongs to $provider, which is running"
+  log "removing the Node $1 of the lost instance ${provider##*/}"
+  kube DELETE "/api/v1/nodes/$1" >/dev/null
+}
+
+patch_node() {
+  kube PATCH "/api/v1/nodes/$1" -H 'Content-Type: application/merge-patch+json' --data-binary "$2" >/dev/null
+}
+
+# Work that needs doing only once follows the controller manager's lease, whose holder has a working API server.
+leading() {
+  [[ $(kube GET '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager?pretty=false' 2>&1) == \
+    *"\"holderIdentity\":\"$(uname -n)_"* ]]
+}

@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# Prepares the machine: packages, binaries, the kernel, the runtime and the kubelet.
+
+install_packages() {
+  local package missing=()
+  for package in "${PACKAGES[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  export DEBIAN_FRONTEND=noninteractive
+  # A warm pool may have stopped the instance in the middle of an earlier run.
+  dpkg --configure -a
+  apt-get update -q
+  apt-get install -qy --no-install-recommends "${missing[@]}"
+}
+
+# download SHA256 URL DESTINATION [TAR OPTION...]: with options it is an archive to unpack there.
+download() {
+  [[ ! -e $STATE/installed/$1 ]] || return 0
+  enter_scratch "$STATE"
+  curl -fsSL --connect-timeout 10 --speed-limit 1000 --speed-time 30 -o file "$2" || fail "cannot download $2"
+  if ! sha256sum --status -c <<<"$1  file"; then
+    sleep 20
+    fail "checksum mismatch: $2 is not $1"
+  fi
+  if (($# > 3)); then
+    mkdir -p "$3"
+    tar -xzf file -C "$3" --no-same-owner "${@:4}"
+  else
+    chmod 0755 file
+    mkdir -p "${3%/*}"
+    mv file "$3"
+  fi
+  sync -f "$3"
+  touch "$STATE/installed/$1"
+}
+
+install_binaries() {
+  local entry words
+  mkdir -p "$STATE"/installed
+  for entry in "${DOWNLOADS[@]}"; do
+    read -ra words <<<"$entry"
+    step "install ${words[1]##*/}" download "${words[@]}"
+  done
+}
+
+configure_kernel() {
+  [[ -d /proc/sys/net/bridge ]] || modprobe br_netfilter
+  /usr/lib/systemd/systemd-sysctl /etc/sysctl.d/99-kubernetes.conf
+}
+
+# The pod network adds interfaces and routes them itself; DHCP on them would add default routes.
+leave_other_interfaces() {
+  local primary
+  primary=$(ip -o -4 address show to "$PRIVATE_IP" | awk '{ print $2; exit }')
+  printf '[Match]\nDriver=ena\nProperty=!INTERFACE=%s\n\n[Link]\nUnmanaged=yes\n' "${primary:?}" \
+    >/etc/systemd/network/05-pod-interfaces.network
+}
+
+configure_network() {
+  if $VPC_ADDRESSES; then leave_other_interfaces; fi
+  # Only the first boot started these without our settings.
+  [[ -e $STATE/networkd-configured ]] || systemctl try-restart systemd-networkd.service systemd-logind.service ||
+    log "could not restart networkd and logind"
+  touch "$STATE"/networkd-configured
+  [[ -n $MASQUERADE_RANGE ]] || return 0
+  local rule=(POSTROUTING -s "$MASQUERADE_RANGE" ! -d "$MASQUERADE_RANGE" -m addrtype ! --dst-type LOCAL -j MASQUERADE)
+  iptables -w -t nat -C "${rule[@]}" 2>/dev/null || iptables -w -t nat -A "${rule[@]}"
+}
+
+# One transaction, so that systemd honours what the hooks say they come before.
+start_runtime() {
+  local unit
+  systemctl daemon-reload
+  for unit in "${DISABLED_UNITS[@]}"; do
+    systemctl disable --now "$unit" || log "there is no $unit to disable"
+  done
+  systemctl start --no-block containerd.service "${HOOK_UNITS[@]}"
+  systemctl start containerd.service
+}
+
+# Each interface keeps one address for itself; two more pods use the host's.
+pods_for_addresses() {
+  local type limits pods
+  type=$(imds instance-type)
+  limits=$(ec2 DescribeInstanceTypes "InstanceType.1=$type" | sed 's|<networkCards>.*</networkCards>||')
+  pods=$(($(xml maximumNetworkInterfaces <<<"$limits") * ($(xml ipv4AddressesPerInterface <<<"$limits") - 1) + 2))
+  echo $((pods < 110 ? pods : 110))
+}
+
+start_kubelet() {
+  # Pods cannot reach systemd-resolved's stub on the loopback address.
+  local resolver=/run/systemd/resolve/resolv.conf pods
+  [[ -e $resolver ]] || resolver=/etc/resolv.conf
+  ln -sf $resolver /etc/kubernetes/resolv.conf
+  write_kubeconfig /etc/kubernetes/kubelet.conf "$PKI"/kubelet-client
+  {
+    cat /etc/kubernetes/kubelet.yaml
+    echo "providerID: $PROVIDER_ID"
+    if $PODS_FOLLOW_ADDRESSES; then
+      pods=$(pods_for_addresses)
+      echo "maxPods: $pods"
+    fi
+  } >"$RUN"/kubelet.yaml.new
+  echo "$PRIVATE_IP" >"$RUN"/node-ip
+  mv "$RUN"/kubelet.yaml.new "$RUN"/kubelet.yaml
+  systemctl restart kubelet.service
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+
+# expired THIN-BEFORE DROP-BEFORE: of the sorted `key version` lines on stdin, those to delete.
+# Scheduled backups thin out to the first of each day. The newest backup stays, however old.
+expired() {
+  awk -v thin="$1" -v drop="$2" '
+    $1 !~ /^backups\/[0-9]+T[0-9]+Z-.*\.db\.gz$/ { next }
+    {
+      time = substr($1, 9, 16)
+      day = substr(time, 1, 8)
+      scheduled = $1 ~ /Z-scheduled\.db\.gz$/
+      if (scheduled && !(day in first)) first[day] = $1
+      if (time < drop || (scheduled && time < thin && first[day] != $1)) { key[++count] = $1; line[count] = $0 }
+      newest = $1
+    }
+    END { for (i = 1; i <= count; i++) if (key[i] != newest) print line[i] }'
+}

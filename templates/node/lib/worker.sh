@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# A worker asks for its certificates at an S3 key that IAM lets only this instance use.
+
+find_api() {
+  local addresses
+  read_discovery
+  read -ra addresses <<<"$(values "$RUN"/discovery api-addresses)"
+  ((${#addresses[@]})) || fail "the API's load balancer has no address yet"
+  set_host "$API_HOST" "${addresses[@]}"
+}
+
+caller() { query sts "$REGION" "sts.$REGION" 2011-06-15 GetCallerIdentity | xml UserId; }
+
+send_request() {
+  new_key "$PKI"/kubelet-client.key
+  {
+    echo "config $CONFIG_KEY"
+    openssl req -new -key "$PKI"/kubelet-client.key -subj "/CN=$INSTANCE_ID"
+  } >"$RUN"/request
+  s3_put "join/requests/$1" "$RUN"/request
+}
+
+answered() { s3_get "join/answers/$1" >answer && [[ -s answer ]]; }
+
+obtain_certificates() {
+  [[ ! -s $STATE/node-name ]] || return 0
+  local caller
+  caller=$(caller)
+  enter_scratch
+  send_request "$caller"
+  within 30 answered "$caller" || fail "no answer from the control plane"
+  ! grep '^refused: ' answer || exit 1
+  awk '/^file / { file = $2; next } file ~ /^[a-z-]+\.crt$/ { print >file }' answer
+  [[ $(openssl x509 -in kubelet-client.crt -noout -pubkey) == "$(openssl pkey -in "$PKI"/kubelet-client.key -pubout)" ]] ||
+    fail "the answer is for an earlier key"
+  cp ca.crt kubelet-client.crt kubelet-server.crt "$PKI"
+  cp -p "$PKI"/kubelet-client.key "$PKI"/kubelet-server.key
+  sync -f "$PKI"
+  # The name comes with the certificate, so the two cannot disagree.
+  values answer node >"$STATE"/node-name
+}
+
+labelled() { [[ $(get_node "$(node_name)") == *'"kops.k8s.io/instancegroup":'* ]]; }
+
+# A kubelet may not give itself labels under kubernetes.io or k8s.io. The control plane does, while a request is open.
+await_labels() {
+  local caller node
+  ! within 15 labelled || return 0
+  caller=$(caller)
+  send_request "$caller"
+  ! within 15 labelled || return 0
+  node=$(get_node "$(node_name)")
+  [[ -z $node ]] || fail "the control plane has not labelled the node"
+  journalctl -u kubelet.service -n 2 -o cat || true
+  fail "the kubelet has not registered the node"
+}
+
+release_lifecycle_hook() {
+  [[ -n $LIFECYCLE_HOOK_GROUP ]] || return 0
+  local reply
+  reply=$(query autoscaling "$REGION" "autoscaling.$REGION" 2011-01-01 CompleteLifecycleAction \
+    "AutoScalingGroupName=$LIFECYCLE_HOOK_GROUP" LifecycleHookName=kops-warmpool \
+    LifecycleActionResult=CONTINUE "InstanceId=$INSTANCE_ID" 2>&1) ||
+    # No action is waiting after a reboot, or once the hook has timed out.
+    [[ $reply == *ValidationError* ]] || fail "$reply"
+}
+
+await_service() {
+  local target
+  while target=$(imds autoscaling/target-lifecycle-state); [[ $target != InService ]]; do
+    [[ -n $target ]] || fail "the instance's lifecycle state is not known yet"
+    release_lifecycle_hook
+    sleep 10
+  done
+}
+
+join_cluster() {
+  if $WARM_POOL; then step "wait until the instance leaves the warm pool" await_service; fi
+  step "start containerd and the hooks" start_runtime
+  step "find the API" find_api
+  step "obtain the node's certificates" obtain_certificates
+  step "start the kubelet" start_kubelet
+  step "register the node" await_labels
+  if $WARM_POOL; then step "complete the lifecycle hook" release_lifecycle_hook; fi
+  systemctl start kedger-watch.service
+}
+
+# A kubelet registers only when it starts, and a restored backup may be older than this node.
+follow_cluster() {
+  local node
+  find_api
+  node=$(get_node "$(node_name)")
+  if [[ -n $node ]]; then
+    rm -f "$RUN"/node-missing
+  elif [[ -e $RUN/node-missing ]]; then
+    log "the Node is gone: registering again"
+    rm "$RUN"/node-missing
+    systemctl restart --no-block kedger-boot.service
+  else
+    touch "$RUN"/node-missing
+  fi
+}
+
+watch_cluster() { every 30 follow_cluster; }
