@@ -111,14 +111,20 @@ s3_list() {
   xml Key <<<"$reply" | while read -r key; do relative_key "$key"; done || true
 }
 
-# The same with old versions and delete markers, as `key version` lines.
+# Every key with this prefix, with old versions and delete markers, as `key version` lines.
 s3_list_versions() {
-  local reply entry
-  reply=$(s3 "$BUCKET?encoding-type=url&prefix=$(percent_encode "$ROOT$1")&versions=" /dev/null) || return
-  tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>' | while read -r entry; do
-    [[ $entry =~ \<Key\>([^\<]*) ]] && printf '%s ' "$(relative_key "${BASH_REMATCH[1]}")"
-    [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "${BASH_REMATCH[1]}"
-  done || true
+  local reply entry key='' version='' query
+  while :; do
+    query="encoding-type=url${key:+&key-marker=$(percent_encode "$ROOT$key")}&prefix=$(percent_encode "$ROOT$1")"
+    reply=$(s3 "$BUCKET?$query${version:+&version-id-marker=$(percent_encode "$version")}&versions=" /dev/null) || return
+    while read -r entry; do
+      [[ $entry =~ \<Key\>([^\<]*) ]] && key=$(relative_key "${BASH_REMATCH[1]}")
+      [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "$key ${BASH_REMATCH[1]}"
+    done < <(tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>')
+    [[ $reply == *'<IsTruncated>true<'* ]] || return 0
+    key=$(relative_key "$(xml NextKeyMarker <<<"$reply")")
+    version=$(xml NextVersionIdMarker <<<"$reply" || true)
+  done
 }
 
 relative_key() {

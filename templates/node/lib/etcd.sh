@@ -122,22 +122,25 @@ leave_generation() {
   rm -f /etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml
   within 120 control_plane_stopped || fail "the control plane is still running on the old data"
   [[ ! -s $database ]] || upload_backup "$database" "$(date -u +%Y%m%dT%H%M%SZ)-replaced-$MEMBER"
+  # What earlier restores replaced went to S3 in the same way.
+  find $VOLUME -mindepth 1 -maxdepth 1 \( -name initial -o -name 'restored-*' \) ! -name "$1" -exec rm -rf {} +
   rm $VOLUME/generation
 }
 
 # restore_backup DATA-DIRECTORY CLUSTER TOKEN
 restore_backup() {
-  local backup unhashed=()
+  local backup unhashed=() revision
   backup=$(values "$RUN"/generation backup)
   # Data that a restore replaced is a copy of the database file, which has no snapshot's hash.
   [[ $backup != *-replaced-* ]] || unhashed=(--skip-hash-check)
   enter_scratch "$STATE"
-  s3_get "backups/$backup.db.gz" | gunzip >snapshot
+  TMPDIR=$PWD s3_get "backups/$backup.db.gz" | gunzip >snapshot
   rm -rf "$1" $VOLUME/restoring
   # Clients have seen later revisions than the backup's; jumping past them makes every watcher list again.
+  revision=$(etcdutl snapshot status snapshot -w json | grep -oP '"revision":\K\d+')
   etcdutl snapshot restore snapshot "${unhashed[@]}" --data-dir $VOLUME/restoring --name "$MEMBER" \
     --initial-cluster "$2" --initial-cluster-token "$3" --initial-advertise-peer-urls "https://$(peer_host "$MEMBER"):2380" \
-    --bump-revision "$(values "$RUN"/generation revision-bump)" --mark-compacted
+    --bump-revision $(($(values "$RUN"/generation revision) - revision)) --mark-compacted
   sync -f $VOLUME
   mv $VOLUME/restoring "$1"
 }
