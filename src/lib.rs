@@ -6,6 +6,7 @@ mod addons;
 mod aws;
 mod bootstrap;
 mod cli;
+mod env;
 mod error;
 mod fleet;
 mod kube;

@@ -1,11 +1,170 @@
+//! `edit cluster` and `edit instancegroup`.
+
 use std::process::ExitCode;
 
-use super::Global;
-use crate::error::{Error, Result};
+use super::editor::Editor;
+use super::files::{self, Leniency};
+use super::output::print_diff;
+use super::{Global, editor};
+use crate::error::{Context, Error, Result};
+use crate::spec::{self, Document, File, Loaded};
+use crate::store::{self, State, Store};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Edit a cluster in $KUBE_EDITOR or $EDITOR, or with --set and --unset
+    Cluster {
+        /// The cluster's name
+        cluster: Option<String>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+    /// Edit an instance group in $KUBE_EDITOR or $EDITOR, or with --set and --unset
+    #[command(visible_aliases = ["instancegroups", "ig"])]
+    Instancegroup {
+        /// The group's name
+        group: String,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Overrides {
+    /// Set a field, as in spec.subnets[0].hostnameType=ip-name
+    #[arg(long, alias = "override", value_name = "PATH=VALUE")]
+    set: Vec<String>,
+    /// Remove a field; this comes before any --set
+    #[arg(long, value_name = "PATH")]
+    unset: Vec<String>,
+    #[command(flatten)]
+    pub leniency: Leniency,
+}
+
+impl Overrides {
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.unset.is_empty()
+    }
+
+    pub fn apply(&self, document: &mut Document) -> Result<()> {
+        for path in self.unset.iter().flat_map(|list| separate(list)) {
+            document.unset(path)?;
+        }
+        for assignment in self.set.iter().flat_map(|list| separate(list)) {
+            document.set(assignment)?;
+        }
+        Ok(())
+    }
+}
+
+/// Splits at the commas that start another path, so that a value may hold commas of its own.
+fn separate(list: &str) -> Vec<&str> {
+    let starts_path = |rest: &str| {
+        let roots = ["spec.", "cluster.spec.", "metadata."];
+        roots.iter().any(|root| rest.starts_with(root))
+    };
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for (comma, _) in list.match_indices(',') {
+        if starts_path(&list[comma + 1..]) {
+            parts.push(&list[start..comma]);
+            start = comma + 1;
+        }
+    }
+    parts.push(&list[start..]);
+    parts
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let (cluster, group, overrides) = match args.target {
+        Target::Cluster { cluster, overrides } => (cluster, None, overrides),
+        Target::Instancegroup { group, overrides } => (None, Some(group), overrides),
+    };
+    let (store, state) = global.read(cluster).await?;
+    let mut document = match group {
+        Some(name) => state.group(&name)?.clone(),
+        None => (state.of_kind(Document::CLUSTER).next().cloned())
+            .context("the state holds no Cluster document")?,
+    };
+    let edit = Edit {
+        store: &store,
+        state: &state,
+        lenient: overrides.leniency.lenient,
+    };
+    if !overrides.is_empty() {
+        overrides.apply(&mut document)?;
+        edit.directly(&document).await?;
+    } else if editor::is_available() {
+        edit.in_editor(&document).await?;
+    } else {
+        return Err(Error::new("there is no terminal to open an editor in")
+            .hint("use --set and --unset, or `kedger replace -f FILE`, or set EDITOR"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Puts one document, new or changed, into a cluster's state.
+pub struct Edit<'a> {
+    pub store: &'a Store,
+    pub state: &'a State,
+    pub lenient: bool,
+}
+
+impl Edit<'_> {
+    pub async fn directly(&self, document: &Document) -> Result<()> {
+        self.save(self.check(document, document.to_file())?).await
+    }
+
+    pub async fn in_editor(&self, document: &Document) -> Result<()> {
+        let mut editor = Editor::new(document)?;
+        let outcome = match editor.run(|file| self.check(document, file)) {
+            Ok(Some(loaded)) => self.save(loaded).await,
+            Ok(None) => {
+                ui::status("Edit cancelled: the file was empty.");
+                Ok(())
+            }
+            Err(error) => Err(error),
+        };
+        editor.finish(outcome)
+    }
+
+    /// The whole spec with `file` in place of `document`.
+    pub fn check(&self, document: &Document, file: File) -> Result<Loaded> {
+        let files = [file];
+        if !matches!(spec::split(&files)?.as_slice(), [part] if part.document.is_same(document)) {
+            return Err(Error::new(format!(
+                "an edit must leave {} one document, with the same kind and name",
+                store::label(document)
+            ))
+            .hint("`kedger create -f FILE` adds documents"));
+        }
+        let loaded = spec::merge(&self.state.documents, &files, self.lenient)?;
+        self.state.allows(&loaded.manifest)?;
+        Ok(loaded)
+    }
+
+    async fn save(&self, loaded: Loaded) -> Result<()> {
+        loaded.report();
+        print_diff(&self.state.documents, &loaded.documents);
+        files::save(self.store, self.state, &loaded.documents).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_comma_before_a_path_separates() {
+        assert_eq!(
+            separate(r#"spec.a=1,cluster.spec.b=["x","y"],spec.c=d,e=f"#),
+            ["spec.a=1", r#"cluster.spec.b=["x","y"]"#, "spec.c=d,e=f"]
+        );
+    }
 }

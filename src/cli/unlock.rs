@@ -1,11 +1,52 @@
+//! `unlock cluster`.
+
 use std::process::ExitCode;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Show who holds a cluster's lock, and break it. A holder that still runs stops within seconds
+    Cluster {
+        /// The cluster's name
+        cluster: Option<String>,
+        /// Break the lock
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Cluster { cluster, yes } = args.target;
+    let name = global.cluster_name(cluster)?;
+    let store = global.store().await?;
+    let Some(lock) = store.find_lock(&name).await? else {
+        ui::status(format_args!(
+            "Cluster {name} is not locked in {}.",
+            store.location
+        ));
+        return Ok(ExitCode::SUCCESS);
+    };
+    ui::data(match lock.holder {
+        Some(holder) if holder.is_abandoned() => {
+            format!("Cluster {name} was left locked by {holder}.")
+        }
+        Some(holder) => format!("Cluster {name} is locked by {holder}."),
+        None => format!("Cluster {name} is locked, and the lock is unreadable."),
+    });
+    if yes {
+        store.break_lock(&name).await?;
+        ui::status("Unlocked.");
+    } else {
+        ui::status("Must specify --yes to unlock.");
+    }
+    Ok(ExitCode::SUCCESS)
 }

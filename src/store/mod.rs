@@ -1,5 +1,206 @@
 //! The state store: one object for each cluster, in S3 or a local directory.
 
+mod changes;
+mod directory;
+mod fixed;
+mod location;
+mod lock;
+mod objects;
 mod pins;
+mod save;
+mod state;
 
+use std::path::PathBuf;
+
+use aws_config::SdkConfig;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::aws::Bucket;
+use crate::error::{Context, Error, Result};
+use crate::spec;
+use directory::Directory;
+use objects::Objects;
+
+pub use changes::{changes, label};
+pub use location::Location;
+pub use lock::Lease;
 pub use pins::*;
+pub use state::{State, UNREADABLE};
+
+/// No cluster can have this name, so kops, which keeps a directory for each, never meets our files.
+const ROOT: &str = "_kedger";
+const CALLS_AT_ONCE: usize = 16;
+
+#[derive(Clone)]
+pub struct Store {
+    pub location: Location,
+    objects: Objects,
+}
+
+impl Store {
+    pub fn directory(path: PathBuf) -> Self {
+        Self {
+            objects: Objects::Directory(Directory(path.clone())),
+            location: Location::Directory(path),
+        }
+    }
+
+    pub fn s3(config: &SdkConfig, bucket: String, prefix: String) -> Self {
+        Self {
+            objects: Objects::s3(config, &bucket, &prefix),
+            location: Location::S3 { bucket, prefix },
+        }
+    }
+
+    /// If the store is in AWS's own S3: its bucket, and the prefix there that is kedger's, with its slash.
+    pub fn s3_location(&self) -> Option<(String, String)> {
+        let (bucket, prefix) = self.aws_bucket()?;
+        Some((bucket.name().to_owned(), format!("{prefix}{ROOT}/")))
+    }
+
+    /// The store's own client, if it is in this bucket of AWS's.
+    pub fn bucket(&self, name: &str) -> Option<Bucket> {
+        let (bucket, _) = self.aws_bucket()?;
+        (bucket.name() == name).then(|| bucket.clone())
+    }
+
+    fn aws_bucket(&self) -> Option<(&Bucket, &str)> {
+        match &self.objects {
+            Objects::S3 {
+                bucket,
+                prefix,
+                on_aws: true,
+            } => Some((bucket, prefix)),
+            _ => None,
+        }
+    }
+
+    pub async fn find(&self, cluster: &str) -> Result<Option<State>> {
+        self.read_state(cluster, &object_key("clusters", cluster)?)
+            .await
+    }
+
+    /// Like [`Self::find`], but absence is an error.
+    pub async fn read(&self, cluster: &str) -> Result<State> {
+        match self.find(cluster).await? {
+            Some(state) => Ok(state),
+            None => Err(self.not_found(cluster).await),
+        }
+    }
+
+    pub async fn names(&self) -> Result<Vec<String>> {
+        let folder = format!("{ROOT}/clusters/");
+        let keys = self.objects.list(&folder).await?;
+        let mut names: Vec<String> = keys
+            .iter()
+            .filter_map(|key| key.strip_prefix(&folder)?.strip_suffix(".json"))
+            .filter(|name| spec::cluster_name(name).is_ok_and(|valid| valid == *name))
+            .map(str::to_owned)
+            .collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// Reads several clusters, each with its own outcome.
+    pub async fn read_each(&self, clusters: &[String]) -> Vec<Result<State>> {
+        let reads = stream::iter(clusters).map(|cluster| self.read(cluster));
+        reads.buffered(CALLS_AT_ONCE).collect().await
+    }
+
+    pub async fn has_kops_state(&self, cluster: &str) -> Result<bool> {
+        let key = format!("{}/config", spec::cluster_name(cluster)?);
+        Ok(self.objects.get(&key).await?.is_some())
+    }
+
+    /// The state as it was at a revision.
+    pub async fn revision(&self, state: &State, revision: u64) -> Result<State> {
+        self.find_revision(state, revision).await?.ok_or_else(|| {
+            Error::new(format!("cluster {} has no revision {revision}", state.name)).hint(format!(
+                "the current one is {}; `kedger get history` lists them",
+                state.revision
+            ))
+        })
+    }
+
+    /// The last revisions, oldest first, but for those that something else has deleted.
+    pub async fn history(&self, state: &State, limit: u64) -> Result<Vec<State>> {
+        let first = state.revision.saturating_sub(limit) + 1;
+        let reads = stream::iter(first..=state.revision).map(|n| self.find_revision(state, n));
+        let found: Vec<_> = reads.buffered(CALLS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Removes the history, then the state, so that a rerun after a kill still finds the cluster.
+    pub async fn remove(&self, cluster: &str) -> Result<()> {
+        let key = object_key("clusters", cluster)?;
+        let mut removing = None;
+        while let Some(state) = self.find(cluster).await? {
+            if removing
+                .replace(state.id.clone())
+                .is_some_and(|id| id != state.id)
+            {
+                break;
+            }
+            let state = &state;
+            stream::iter(1..=state.revision)
+                .map(|n| async move { self.objects.delete(&history_key(state, n), None).await })
+                .buffer_unordered(CALLS_AT_ONCE)
+                .try_collect::<Vec<_>>()
+                .await?;
+            if self.objects.delete(&key, state.etag.as_deref()).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_revision(&self, state: &State, revision: u64) -> Result<Option<State>> {
+        if revision >= state.revision {
+            return Ok((revision == state.revision).then(|| state.clone()));
+        }
+        self.read_state(&state.name, &history_key(state, revision))
+            .await
+    }
+
+    async fn read_state(&self, cluster: &str, key: &str) -> Result<Option<State>> {
+        let found = self.objects.get(key).await?;
+        found
+            .map(|(bytes, etag)| State::decode(cluster, &bytes, etag))
+            .transpose()
+            .context(format_args!("{}/{key}", self.location))
+    }
+
+    async fn not_found(&self, cluster: &str) -> Error {
+        let error = Error::new(format!("cluster {cluster} not found in {}", self.location));
+        let (names, is_kops) = tokio::join!(self.names(), self.has_kops_state(cluster));
+        let names = names.unwrap_or_default();
+        if is_kops.unwrap_or(false) {
+            error.hint("kops has a cluster of that name there, and kedger does not take those over")
+        } else if names.is_empty() {
+            error.hint("name another store with --state, or start with `kedger create cluster`")
+        } else {
+            error.hint(format!("that store has {}", names.join(", ")))
+        }
+    }
+}
+
+fn object_key(folder: &str, cluster: &str) -> Result<String> {
+    let cluster = spec::cluster_name(cluster)?;
+    Ok(format!("{ROOT}/{folder}/{cluster}.json"))
+}
+
+fn history_key(state: &State, revision: u64) -> String {
+    format!("{ROOT}/history/{}/{}/{revision}.json", state.name, state.id)
+}
+
+fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec_pretty(value)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn random_id() -> String {
+    // Each half of a UUID has a few fixed bits, in different places.
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    format!("{:016x}", high ^ low)
+}

@@ -1,0 +1,115 @@
+//! `create instancegroup`.
+
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use serde_json::json;
+
+use super::{Preview, already_exists, skeleton};
+use crate::cli::edit::{Edit, Overrides};
+use crate::cli::{Global, editor};
+use crate::error::{Error, Result};
+use crate::spec::{self, ClusterSpec, Document, Role, SubnetType};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The group's name
+    group: String,
+    /// What its instances do
+    #[arg(long, ignore_case = true, default_value = "node")]
+    role: RoleFlag,
+    /// Names of the cluster's subnets [default: the private ones, or else the public ones]
+    #[arg(long = "subnet", value_name = "NAMES", value_delimiter = ',')]
+    subnets: Vec<String>,
+    /// Open the group in the editor first [default: true, unless there is --set or no editor]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    edit: Option<bool>,
+    #[command(flatten)]
+    preview: Preview,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum RoleFlag {
+    Node,
+    #[value(aliases = ["controlplane", "master"])]
+    ControlPlane,
+    Bastion,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let (store, state) = global.read(None).await?;
+    if state.group(&args.group).is_ok() {
+        return Err(
+            already_exists(&store, &format!("instance group {}", args.group))
+                .hint(format!("change it with `kedger edit ig {}`", args.group)),
+        );
+    }
+    let (role, size) = match args.role {
+        RoleFlag::Node => (Role::Node, 2),
+        RoleFlag::ControlPlane => (Role::ControlPlane, 1),
+        RoleFlag::Bastion => (Role::Bastion, 1),
+    };
+    let subnets = match args.subnets.as_slice() {
+        [] => usual_subnets(&spec::load_stored(&state.documents)?.manifest.cluster, role),
+        given => given.to_vec(),
+    };
+    // It names no image, so that the first apply chooses one for whatever type it then has.
+    let spec = json!({
+        "role": role,
+        "subnets": subnets,
+        "minSize": size,
+        "maxSize": size,
+        "machineType": skeleton::default_type(role),
+    });
+    let mut document = skeleton::belonging_to(&state.name, Document::GROUP, &args.group, spec)?;
+    args.overrides.apply(&mut document)?;
+
+    let lenient = args.overrides.leniency.lenient;
+    let edit = Edit {
+        store: &store,
+        state: &state,
+        lenient,
+    };
+    match (args.preview.format(), role) {
+        // It is valid only together with its etcd member.
+        (Some(format), Role::ControlPlane) => {
+            spec::check(&[document.to_file()], lenient)?;
+            format.print(&[document])?;
+        }
+        (None, Role::ControlPlane) => {
+            return Err(Error::new("a control-plane group must be stored together with its etcd member").hint(
+                "add the output of --dry-run and the member to that of `kedger get all -o yaml`, then use `kedger replace --force -f FILE`",
+            ));
+        }
+        (Some(format), _) => {
+            edit.check(&document, document.to_file())?.report();
+            format.print(&[document])?;
+        }
+        (None, _)
+            if args
+                .edit
+                .unwrap_or(args.overrides.is_empty() && editor::is_available()) =>
+        {
+            edit.in_editor(&document).await?;
+        }
+        (None, _) => edit.directly(&document).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn usual_subnets(cluster: &ClusterSpec, role: Role) -> Vec<String> {
+    let has = |kind: &SubnetType| cluster.subnets.iter().any(|subnet| subnet.kind == *kind);
+    let kind = [SubnetType::Private, SubnetType::Public]
+        .into_iter()
+        .find(has);
+    let subnets = cluster.subnets.iter();
+    let usual = subnets.filter(|subnet| kind.is_none_or(|kind| subnet.kind == kind));
+    let most = if role == Role::ControlPlane {
+        1
+    } else {
+        usize::MAX
+    };
+    usual.take(most).map(|subnet| subnet.name.clone()).collect()
+}

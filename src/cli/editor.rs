@@ -1,0 +1,123 @@
+//! Editing one document in the user's editor, without ever losing what was typed.
+
+use std::fs;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use crate::env;
+use crate::error::{Context, Error, Result};
+use crate::spec::{Document, File};
+
+/// Starts each line that we add to the file, and take out again.
+const MARK: &str = "#kedger|";
+
+/// Whether opening an editor is likely to work.
+pub fn is_available() -> bool {
+    chosen_editor().is_some() || std::io::stdin().is_terminal()
+}
+
+fn chosen_editor() -> Option<String> {
+    env::setting("KUBE_EDITOR").or_else(|| env::setting("EDITOR"))
+}
+
+/// The file outlives the process unless [`Self::finish`] finds that it is not needed.
+pub struct Editor {
+    path: PathBuf,
+    original: String,
+    typed: String,
+}
+
+impl Editor {
+    pub fn new(document: &Document) -> Result<Self> {
+        let file = tempfile::Builder::new()
+            .prefix("kedger-edit-")
+            .suffix(".yaml")
+            .tempfile()?;
+        Ok(Self {
+            path: file.keep()?.1,
+            original: document.text.clone(),
+            typed: document.text.clone(),
+        })
+    }
+
+    /// Opens the editor until `check` accepts the text, or the user leaves it as it was rejected.
+    /// Gives none if the user empties the file.
+    pub fn run<T>(&mut self, check: impl Fn(File) -> Result<T>) -> Result<Option<T>> {
+        let mut header = String::new();
+        loop {
+            let before = self.typed.clone();
+            fs::write(&self.path, format!("{header}{before}"))?;
+            let launched = self.launch();
+            let saved = fs::read_to_string(&self.path).context(self.path.display())?;
+            let lines = saved.split_inclusive('\n');
+            self.typed = lines.filter(|line| !line.starts_with(MARK)).collect();
+            fs::write(&self.path, &self.typed)?;
+            launched?;
+            if self.typed.trim().is_empty() {
+                return Ok(None);
+            }
+            let error = match check(self.file(0)) {
+                Ok(accepted) => return Ok(Some(accepted)),
+                Err(error) if self.typed == before && !header.is_empty() => return Err(error),
+                Err(error) => error,
+            };
+            // Checked again lower down, so that the line numbers are those of the reopened file.
+            let lowered = check(self.file(header_for(&error).lines().count())).err();
+            header = header_for(&lowered.unwrap_or(error));
+        }
+    }
+
+    /// Removes the file, unless it holds work that a failure would lose.
+    pub fn finish(self, outcome: Result<()>) -> Result<()> {
+        let untouched = fs::read(&self.path).is_ok_and(|text| text == self.original.as_bytes());
+        if outcome.is_ok() || untouched {
+            let _ = fs::remove_file(&self.path);
+            return outcome;
+        }
+        let kept = format!(
+            "nothing was stored; your text is in {}",
+            self.path.display()
+        );
+        outcome.map_err(|error| error.hint(kept))
+    }
+
+    fn file(&self, blank_lines: usize) -> File {
+        File {
+            name: self.path.display().to_string(),
+            bytes: ("\n".repeat(blank_lines) + &self.typed).into_bytes(),
+        }
+    }
+
+    fn launch(&self) -> Result<()> {
+        let editor = chosen_editor().unwrap_or_else(|| "vi".to_owned());
+        let cannot_run = |why: &dyn std::fmt::Display| {
+            Error::new(format!("cannot run the editor `{editor}`: {why}"))
+                .hint("set KUBE_EDITOR or EDITOR to one that is installed")
+        };
+        let words = shlex::split(&editor).unwrap_or_default();
+        let (program, arguments) = words
+            .split_first()
+            .ok_or_else(|| cannot_run(&"it is not a command"))?;
+        let status = std::process::Command::new(program)
+            .args(arguments)
+            .arg(&self.path)
+            .status()
+            .map_err(|why| cannot_run(&why))?;
+        if !status.success() {
+            return Err(Error::new(format!(
+                "the editor `{editor}` failed ({status})"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn header_for(error: &Error) -> String {
+    let mut text = format!("Correct this, or quit without saving to give up.\n\n{error}");
+    for hint in error.hints() {
+        text.push_str(&format!("\nhint: {hint}"));
+    }
+    text.lines()
+        .map(|line| format!("{MARK} {line}\n"))
+        .collect()
+}

@@ -1,0 +1,163 @@
+//! One command's view of one cluster: its state, its spec and the clients for its region.
+
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_sts::config::SharedCredentialsProvider;
+
+use crate::aws::{Aws, Bucket};
+use crate::env;
+use crate::error::{Error, Result};
+use crate::names::NodeStore;
+use crate::spec::{self, Document, Loaded, Manifest};
+use crate::store::{Lease, Pins, State, Store};
+
+pub struct Session {
+    pub store: Store,
+    /// In a draft, the documents are those that [`Self::commit`] will store.
+    pub state: State,
+    pub manifest: Manifest,
+    pub aws: Aws,
+    pub config: SdkConfig,
+    /// In a draft, the documents that are stored.
+    drafted_over: Option<Vec<Document>>,
+}
+
+impl Session {
+    pub async fn open(store: Store, state: State, config: &SdkConfig) -> Result<Self> {
+        let loaded = load(&state)?;
+        loaded.report();
+        Ok(Self::new(store, state, loaded.manifest, config).await)
+    }
+
+    /// A session on a spec that is not stored yet, made on top of `state`.
+    pub async fn draft(
+        store: Store,
+        mut state: State,
+        loaded: Loaded,
+        config: &SdkConfig,
+    ) -> Result<Self> {
+        state.allows(&loaded.manifest)?;
+        let stored = std::mem::replace(&mut state.documents, loaded.documents);
+        Ok(Self {
+            drafted_over: Some(stored),
+            ..Self::new(store, state, loaded.manifest, config).await
+        })
+    }
+
+    async fn new(store: Store, state: State, manifest: Manifest, config: &SdkConfig) -> Self {
+        let config = cloud_config(config, manifest.region()).await;
+        Self {
+            aws: Aws::new(&config, manifest.region()),
+            store,
+            state,
+            manifest,
+            config,
+            drafted_over: None,
+        }
+    }
+
+    /// The documents in the store when they were last read, which in a draft differ from `state`'s.
+    pub fn stored_documents(&self) -> &[Document] {
+        self.drafted_over.as_ref().unwrap_or(&self.state.documents)
+    }
+
+    /// Stores a draft, unless the state has changed since it was read. Otherwise does nothing.
+    pub async fn commit(&mut self) -> Result<()> {
+        if self.drafted_over.is_some() {
+            let (base, documents) = (self.base(), &self.state.documents);
+            self.state = self.store.save_exactly(&base, documents, None).await?;
+            self.drafted_over = None;
+        }
+        Ok(())
+    }
+
+    /// Reads the state again, as one should after taking the lock. A draft stays a draft, and fails
+    /// if the spec under it has changed.
+    pub async fn reload(&mut self) -> Result<()> {
+        let mut state = self.store.read_again(&self.state).await?;
+        if self.drafted_over.is_some() {
+            self.base().same_spec_as(&state)?;
+            state.documents = self.state.documents.clone();
+        }
+        self.adopt(state)
+    }
+
+    /// Records an apply of this session's spec, committing a draft first. It writes only if there is
+    /// something new, and leaves `manifest` as it was planned even if someone has saved an edit.
+    pub async fn save_pins(&mut self, pins: Pins) -> Result<()> {
+        self.commit().await?;
+        self.store
+            .save_pins(&mut self.state, pins, &self.manifest)
+            .await
+    }
+
+    /// Validates and stores a new revision, and takes up others' edits to other documents.
+    pub async fn save_documents(&mut self, documents: Vec<Document>) -> Result<()> {
+        let state = self.store.save(&self.base(), &documents).await?;
+        self.drafted_over = None;
+        self.adopt(state)
+    }
+
+    /// `purpose` is the command, such as `update cluster`.
+    pub async fn lock(&self, purpose: &str) -> Result<Lease> {
+        self.store.lock(&self.state.name, purpose).await
+    }
+
+    pub fn node_store(&self) -> Result<(&NodeStore, Bucket)> {
+        let name = &self.state.name;
+        let place = self.state.pins.node_store.as_ref().ok_or_else(|| {
+            Error::new(format!("cluster {name} has not been applied yet"))
+                .hint(format!("run `kedger update cluster {name} --yes`"))
+        })?;
+        Ok((place, self.bucket(&place.bucket, &place.region)))
+    }
+
+    /// The state store's own client if it is that bucket, since that one knows the region.
+    pub fn bucket(&self, name: &str, region_guess: &str) -> Bucket {
+        let known = self.store.bucket(name);
+        known.unwrap_or_else(|| Bucket::new(&self.config, name, region_guess))
+    }
+
+    fn base(&self) -> State {
+        let mut base = self.state.clone();
+        base.documents = self.stored_documents().to_vec();
+        base
+    }
+
+    fn adopt(&mut self, state: State) -> Result<()> {
+        if state.documents != self.state.documents {
+            let manifest = load(&state)?.manifest;
+            if manifest.region() != self.manifest.region() {
+                self.aws = Aws::new(&self.config, manifest.region());
+            }
+            self.manifest = manifest;
+        }
+        self.state = state;
+        Ok(())
+    }
+}
+
+fn load(state: &State) -> Result<Loaded> {
+    spec::load_stored(&state.documents).map_err(|error| {
+        error
+            .hint("the stored spec is not valid: correct it with `kedger edit` or `kedger replace`")
+    })
+}
+
+/// The configuration for a cluster's resources. As in kops, `KOPS_AWS_ROLE_ARN` applies to them and
+/// not to the state store.
+pub async fn cloud_config(config: &SdkConfig, region: &str) -> SdkConfig {
+    let Some(role) = env::setting("KOPS_AWS_ROLE_ARN") else {
+        return config.clone();
+    };
+    let provider = AssumeRoleProvider::builder(role)
+        .configure(config)
+        .region(Region::new(region.to_owned()))
+        .session_name("kedger")
+        .build()
+        .await;
+    config
+        .to_builder()
+        .credentials_provider(SharedCredentialsProvider::new(provider))
+        .build()
+}

@@ -1,0 +1,63 @@
+//! Fields that AWS cannot change once they are applied, so that an edit to one fails at once.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Pins;
+use crate::error::{Error, Result};
+use crate::spec::Manifest;
+
+const BORROWED_VPC: &str = "networkID";
+const OWN_VPC: &str = "networkCIDR";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FixedFields(BTreeMap<String, String>);
+
+impl FixedFields {
+    pub fn of(manifest: &Manifest, pins: &Pins) -> Self {
+        let cluster = &manifest.cluster;
+        let mut fields = BTreeMap::from([("region".to_owned(), manifest.region().to_owned())]);
+        match (&cluster.network_id, cluster.network_cidr) {
+            (Some(id), _) => fields.insert(BORROWED_VPC.to_owned(), id.clone()),
+            (None, Some(range)) => fields.insert(OWN_VPC.to_owned(), range.to_string()),
+            (None, None) => None,
+        };
+        for subnet in cluster.subnets.iter().filter(|subnet| subnet.id.is_none()) {
+            let name = &subnet.name;
+            fields.insert(format!("zone of subnet {name}"), subnet.zone.clone());
+            if let Some(range) = subnet.cidr.as_ref().or(pins.subnet_cidrs.get(name)) {
+                fields.insert(format!("cidr of subnet {name}"), range.to_string());
+            }
+        }
+        Self(fields)
+    }
+
+    pub fn allow(&self, wanted: &Self) -> Result<()> {
+        let changes: Vec<String> = self
+            .0
+            .iter()
+            .filter_map(|(field, applied)| {
+                let value = match wanted.0.get(field) {
+                    Some(value) => value.as_str(),
+                    None if field == BORROWED_VPC => "none",
+                    None => return None,
+                };
+                (value != applied).then(|| format!("\n  {field}: {applied} -> {value}"))
+            })
+            .collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let hint = if changes.iter().all(|change| change.contains(" of subnet ")) {
+            "add a subnet with a new name, move the groups to it, then remove the old one"
+        } else {
+            "a cluster cannot move to another region or network: create a new one"
+        };
+        Err(Error::new(format!(
+            "these fields cannot change once the cluster is applied:{}",
+            changes.concat()
+        ))
+        .hint(hint))
+    }
+}

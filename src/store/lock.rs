@@ -1,0 +1,411 @@
+//! The lock that keeps two applies or rolls apart: a lease that its holder renews.
+
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tempfile::{NamedTempFile, TempPath};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::objects::Objects;
+use super::{Store, object_key, random_id, to_json};
+use crate::aws::{Condition, Put};
+use crate::error::{Error, Result};
+use crate::{env, ui};
+
+const TAKE_ATTEMPTS: usize = 5;
+
+#[derive(Clone, Copy)]
+struct Terms {
+    renew_every: Duration,
+    /// How long the holder works on without a renewal.
+    give_up_after: Duration,
+    /// How long others wait. The difference covers calls in flight and clocks that disagree.
+    expire_after: Duration,
+}
+
+const TERMS: Terms = Terms {
+    renew_every: Duration::from_secs(10),
+    give_up_after: Duration::from_secs(60),
+    expire_after: Duration::from_secs(120),
+};
+
+/// What the lock object says.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    token: String,
+    author: String,
+    host: String,
+    pid: u32,
+    purpose: String,
+    since: Timestamp,
+    expires: Timestamp,
+}
+
+impl Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} for `{}` since {:.0} (process {} on {})",
+            self.author, self.purpose, self.since, self.pid, self.host
+        )
+    }
+}
+
+impl Holder {
+    /// A file that the holder keeps locked for as long as it lives. Unlike a process id it is never
+    /// reused, and means nothing in another container that has the same host name.
+    fn pulse_path(&self) -> PathBuf {
+        let token: String = self.token.matches(char::is_alphanumeric).collect();
+        std::env::temp_dir().join(format!("kedger-lease-{token}"))
+    }
+
+    fn start_pulse(&self) -> std::io::Result<NamedTempFile> {
+        let path = self.pulse_path();
+        let file = File::create_new(&path)?;
+        file.lock()?;
+        Ok(NamedTempFile::from_parts(
+            file,
+            TempPath::try_from_path(path)?,
+        ))
+    }
+
+    fn died_here(&self) -> bool {
+        self.host == env::host()
+            && File::open(self.pulse_path()).is_ok_and(|file| file.try_lock_shared().is_ok())
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.expires < Timestamp::now() || self.died_here()
+    }
+}
+
+/// A lock as it was read.
+pub struct FoundLock {
+    /// None if the object is damaged.
+    pub holder: Option<Holder>,
+    etag: String,
+}
+
+#[must_use = "a lease that is not released keeps other hosts waiting until it expires"]
+pub struct Lease {
+    loss: watch::Receiver<Option<Error>>,
+    stop: oneshot::Sender<()>,
+    keeper: JoinHandle<()>,
+}
+
+impl Lease {
+    /// Resolves, with the reason, if the lock is broken or cannot be renewed.
+    pub async fn lost(&self) -> Error {
+        let mut loss = self.loss.clone();
+        let reason = loss.wait_for(Option::is_some).await.ok();
+        let reason = reason.and_then(|reason| reason.clone());
+        reason.unwrap_or_else(|| Error::new("the lock is no longer being renewed"))
+    }
+
+    /// Fails if the lease is known to be lost.
+    pub fn check(&self) -> Result<()> {
+        self.loss.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// A failure is only a warning: the lease expires by itself.
+    pub async fn release(self) {
+        drop(self.stop);
+        let _ = self.keeper.await;
+    }
+}
+
+impl Store {
+    /// Takes the lock, or says who has it. Renewal needs the runtime, so do not block the thread.
+    pub async fn lock(&self, cluster: &str, purpose: &str) -> Result<Lease> {
+        self.lock_on_terms(cluster, purpose, TERMS).await
+    }
+
+    pub async fn find_lock(&self, cluster: &str) -> Result<Option<FoundLock>> {
+        read(&self.objects, &object_key("locks", cluster)?).await
+    }
+
+    pub async fn break_lock(&self, cluster: &str) -> Result<()> {
+        let key = object_key("locks", cluster)?;
+        self.objects.delete(&key, None).await.map(drop)
+    }
+
+    async fn lock_on_terms(&self, cluster: &str, purpose: &str, terms: Terms) -> Result<Lease> {
+        let now = Timestamp::now();
+        let holder = Holder {
+            token: random_id(),
+            author: env::author(),
+            host: env::host(),
+            pid: std::process::id(),
+            purpose: purpose.to_owned(),
+            since: now,
+            expires: now + terms.expire_after,
+        };
+        let mut keeper = Keeper {
+            objects: self.objects.clone(),
+            key: object_key("locks", cluster)?,
+            cluster: cluster.to_owned(),
+            // Without it, a rerun after a kill only has to wait for the expiry.
+            pulse: holder.start_pulse().ok(),
+            holder,
+            etag: String::new(),
+            terms,
+        };
+        keeper.take().await?;
+        let (report_loss, loss) = watch::channel(None);
+        let (stop, stopped) = oneshot::channel();
+        let keeper = tokio::spawn(keeper.keep(stopped, report_loss));
+        Ok(Lease { loss, stop, keeper })
+    }
+}
+
+async fn read(objects: &Objects, key: &str) -> Result<Option<FoundLock>> {
+    Ok(objects.get(key).await?.map(|(bytes, etag)| FoundLock {
+        holder: serde_json::from_slice(&bytes).ok(),
+        etag,
+    }))
+}
+
+struct Keeper {
+    objects: Objects,
+    key: String,
+    cluster: String,
+    holder: Holder,
+    pulse: Option<NamedTempFile>,
+    etag: String,
+    terms: Terms,
+}
+
+impl Keeper {
+    async fn take(&mut self) -> Result<()> {
+        if self.write(Condition::Absent).await? {
+            return Ok(());
+        }
+        for _ in 0..TAKE_ATTEMPTS {
+            let Some(found) = read(&self.objects, &self.key).await? else {
+                match self.write(Condition::Absent).await? {
+                    true => return Ok(()),
+                    false => continue,
+                }
+            };
+            let previous = match found.holder {
+                Some(holder) if holder.is_abandoned() => holder,
+                holder => return Err(self.refusal(holder.as_ref())),
+            };
+            if self.write(Condition::Matches(found.etag)).await? {
+                let _ = std::fs::remove_file(previous.pulse_path());
+                ui::note(format_args!("took over the lock left by {previous}"));
+                return Ok(());
+            }
+        }
+        Err(Error::new(format!(
+            "the lock of cluster {} keeps changing hands",
+            self.cluster
+        ))
+        .hint("try again when the other commands have ended"))
+    }
+
+    fn refusal(&self, holder: Option<&Holder>) -> Error {
+        let cluster = &self.cluster;
+        let unlock = format!("`kedger unlock cluster {cluster} --yes`");
+        match holder {
+            Some(holder) => Error::new(format!("cluster {cluster} is locked by {holder}")).hint(
+                format!(
+                    "wait for it; if it has died, the lock expires at {:.0}, or break it with {unlock}",
+                    holder.expires
+                ),
+            ),
+            None => Error::new(format!("cluster {cluster} is locked, and the lock is unreadable"))
+                .hint(format!("if no other command is running, break it with {unlock}")),
+        }
+    }
+
+    async fn write(&mut self, condition: Condition) -> Result<bool> {
+        let holder = Holder {
+            expires: Timestamp::now() + self.terms.expire_after,
+            ..self.holder.clone()
+        };
+        let bytes = to_json(&holder)?;
+        let Put::Written { etag } = self.objects.put(&self.key, bytes, condition).await? else {
+            return Ok(false);
+        };
+        (self.holder, self.etag) = (holder, etag);
+        Ok(true)
+    }
+
+    async fn keep(mut self, stopped: oneshot::Receiver<()>, loss: watch::Sender<Option<Error>>) {
+        tokio::select! {
+            _ = stopped => {}
+            reason = self.renew_until_lost() => {
+                let reason = reason.prefixed(format_args!("lost the lock of cluster {}", self.cluster));
+                loss.send_replace(Some(reason.hint("run the command again to finish")));
+                return;
+            }
+        }
+        if let Err(error) = self.release().await {
+            ui::warn(format_args!(
+                "the lock stays until {:.0}: {error}",
+                self.holder.expires
+            ));
+            // Lets a rerun on this host see that the holder is gone.
+            self.pulse.map(NamedTempFile::keep);
+        }
+    }
+
+    async fn renew_until_lost(&mut self) -> Error {
+        let terms = self.terms;
+        loop {
+            tokio::time::sleep(terms.renew_every).await;
+            // The wall clock, since the monotonic one stands still while a laptop sleeps.
+            let deadline = self.holder.expires - (terms.expire_after - terms.give_up_after);
+            let left = Duration::try_from(Timestamp::now().duration_until(deadline));
+            let patience = left.unwrap_or_default().max(terms.renew_every);
+            let failure = match tokio::time::timeout(patience, self.renew()).await {
+                Ok(Ok(true)) => continue,
+                Ok(Ok(false)) => return Error::new("someone broke it or took it over"),
+                Ok(Err(error)) => error,
+                Err(_) => Error::new("the state store does not answer"),
+            };
+            if Timestamp::now() >= deadline {
+                return failure.prefixed("cannot renew it");
+            }
+            tracing::info!("cannot renew the lock yet: {failure}");
+        }
+    }
+
+    /// Whether the lock is still ours.
+    async fn renew(&mut self) -> Result<bool> {
+        while !self.write(Condition::Matches(self.etag.clone())).await? {
+            if !self.catch_up().await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn release(&mut self) -> Result<()> {
+        while !self.objects.delete(&self.key, Some(&self.etag)).await? && self.catch_up().await? {}
+        Ok(())
+    }
+
+    /// Whether the object was changed by a renewal of ours whose outcome we never learned.
+    async fn catch_up(&mut self) -> Result<bool> {
+        match read(&self.objects, &self.key).await? {
+            Some(FoundLock {
+                holder: Some(holder),
+                etag,
+            }) if holder.token == self.holder.token && etag != self.etag => {
+                self.etag = etag;
+                Ok(true)
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BRISK: Terms = Terms {
+        renew_every: Duration::from_millis(5),
+        ..TERMS
+    };
+
+    fn store() -> (tempfile::TempDir, Store) {
+        let root = tempfile::tempdir().unwrap();
+        let store = Store::directory(root.path().to_owned());
+        (root, store)
+    }
+
+    async fn holder(store: &Store) -> Option<Holder> {
+        store.find_lock("a").await.unwrap()?.holder
+    }
+
+    async fn plant(store: &Store, holder: &Holder) {
+        let (key, bytes) = (object_key("locks", "a").unwrap(), to_json(holder).unwrap());
+        let _ = store.objects.put(&key, bytes, Condition::Always).await;
+    }
+
+    #[tokio::test]
+    async fn a_held_lock_names_its_holder_until_it_is_released() {
+        let (_root, store) = store();
+        let lease = store.lock("a", "update cluster").await.unwrap();
+        let refusal = store.lock("a", "other").await.err().unwrap().to_string();
+        assert!(refusal.contains("for `update cluster`"), "{refusal}");
+        store.lock("b", "other").await.unwrap().release().await;
+        lease.release().await;
+        assert!(holder(&store).await.is_none());
+    }
+
+    #[tokio::test]
+    async fn the_lease_is_renewed_and_its_loss_is_noticed() {
+        let (_root, store) = store();
+        let lease = store.lock_on_terms("a", "first", BRISK).await.unwrap();
+        let first_expiry = holder(&store).await.unwrap().expires;
+        while holder(&store).await.unwrap().expires == first_expiry {
+            lease.check().unwrap();
+            tokio::time::sleep(BRISK.renew_every).await;
+        }
+        store.break_lock("a").await.unwrap();
+        let second = store.lock("a", "second").await.unwrap();
+        assert!(lease.lost().await.message().contains("someone broke it"));
+        assert!(lease.check().is_err());
+        lease.release().await;
+        assert_eq!(holder(&store).await.unwrap().purpose, "second");
+        second.release().await;
+    }
+
+    #[tokio::test]
+    async fn a_holder_that_cannot_renew_gives_up() {
+        let (root, store) = store();
+        let terms = Terms {
+            give_up_after: Duration::from_millis(20),
+            ..BRISK
+        };
+        let lease = store.lock_on_terms("a", "first", terms).await.unwrap();
+        let folder = root.path().join("_kedger/locks");
+        std::fs::remove_dir_all(&folder).unwrap();
+        std::fs::write(&folder, "in the way").unwrap();
+        assert!(lease.lost().await.message().contains("cannot renew it"));
+    }
+
+    #[tokio::test]
+    async fn release_leaves_a_successors_lock_but_not_an_unconfirmed_renewal() {
+        for (token, stays) in [(Some("successor"), true), (None, false)] {
+            let (_root, store) = store();
+            let lease = store.lock("a", "first").await.unwrap();
+            let mut changed = holder(&store).await.unwrap();
+            changed.expires += Duration::from_secs(1);
+            changed.token = token.map_or(changed.token, str::to_owned);
+            plant(&store, &changed).await;
+            lease.release().await;
+            assert_eq!(holder(&store).await.is_some(), stays);
+        }
+    }
+
+    #[tokio::test]
+    async fn another_hosts_lock_is_taken_only_once_it_has_expired() {
+        let (_root, store) = store();
+        let now = Timestamp::now();
+        let mut other = Holder {
+            token: random_id(),
+            author: "ci".to_owned(),
+            host: "elsewhere".to_owned(),
+            pid: u32::MAX,
+            purpose: "update cluster".to_owned(),
+            since: now,
+            expires: now + Duration::from_secs(3600),
+        };
+        plant(&store, &other).await;
+        assert!(store.lock("a", "mine").await.is_err());
+        other.expires = now - Duration::from_secs(1);
+        plant(&store, &other).await;
+        store.lock("a", "mine").await.unwrap().release().await;
+    }
+}

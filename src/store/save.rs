@@ -1,0 +1,189 @@
+//! Writes to a cluster's state. Each takes effect in one conditional put, or not at all.
+
+use super::changes::{CONFLICT, changes, rebase, summary};
+use super::fixed::FixedFields;
+use super::{Pins, State, Store, history_key, object_key, to_json};
+use crate::aws::{Condition, Put};
+use crate::error::{Error, Result};
+use crate::spec::{self, Document, Manifest};
+
+const ATTEMPTS: usize = 20;
+
+impl State {
+    /// Refuses a spec that changes what AWS cannot change in the applied cluster.
+    pub fn allows(&self, manifest: &Manifest) -> Result<()> {
+        self.applied.allow(&FixedFields::of(manifest, &self.pins))
+    }
+
+    /// Refuses unless `now` has the spec that this had.
+    pub fn same_spec_as(&self, now: &Self) -> Result<()> {
+        if changes(&self.documents, &now.documents).is_empty() {
+            return Ok(());
+        }
+        let error = Error::new(format!("the spec of {} has changed", self.name));
+        Err(conflict_with(now, error))
+    }
+
+    fn same_pins_as(&self, now: &Self) -> Result<()> {
+        if self.pins == now.pins {
+            return Ok(());
+        }
+        Err(Error::new(format!(
+            "another command has applied cluster {} meanwhile",
+            self.name
+        ))
+        .with_code(CONFLICT)
+        .hint("run the command again"))
+    }
+}
+
+impl Store {
+    /// Stores the edit from `base` to `documents` as a new revision, on top of any edits that others
+    /// have made to other documents. Returns what is then stored.
+    pub async fn save(&self, base: &State, documents: &[Document]) -> Result<State> {
+        self.revise(base, None, |stored| {
+            rebase(&base.documents, documents, &stored.documents)
+                .map_err(|error| conflict_with(stored, error))
+        })
+        .await
+    }
+
+    /// Stores exactly these documents, provided that the state is still as in `base`.
+    pub async fn save_exactly(
+        &self,
+        base: &State,
+        documents: &[Document],
+        reason: Option<&str>,
+    ) -> Result<State> {
+        self.revise(base, reason, |stored| {
+            if stored.documents != documents {
+                base.same_spec_as(stored)?;
+            }
+            base.same_pins_as(stored)?;
+            Ok(documents.to_vec())
+        })
+        .await
+    }
+
+    /// Records an apply of `manifest`, which makes no revision. An edit that was saved meanwhile
+    /// stays in the store, and out of `state`.
+    pub async fn save_pins(
+        &self,
+        state: &mut State,
+        pins: Pins,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        let applied = FixedFields::of(manifest, &pins);
+        if !state.is_stored() {
+            return Err(Error::new(format!("cluster {} is not stored", state.name)));
+        }
+        let mut stored = state.clone();
+        for _ in 0..ATTEMPTS {
+            if stored.pins != pins || stored.applied != applied {
+                state.same_pins_as(&stored)?;
+                let next = State {
+                    pins: pins.clone(),
+                    applied: applied.clone(),
+                    ..stored
+                };
+                let Some(written) = self.replace(next).await? else {
+                    stored = self.read_again(state).await?;
+                    continue;
+                };
+                stored = written;
+            }
+            // Otherwise the old ETag stays, and makes the next write read that edit too.
+            if stored.revision == state.revision {
+                state.etag = stored.etag;
+            }
+            (state.pins, state.applied) = (pins, applied);
+            return Ok(());
+        }
+        Err(too_busy(state))
+    }
+
+    /// The present state of the same cluster, and not of another that has taken its name.
+    pub async fn read_again(&self, known: &State) -> Result<State> {
+        same_cluster(known, self.find(&known.name).await?)
+    }
+
+    async fn revise(
+        &self,
+        base: &State,
+        reason: Option<&str>,
+        edit: impl Fn(&State) -> Result<Vec<Document>>,
+    ) -> Result<State> {
+        let mut stored = base.clone();
+        for _ in 0..ATTEMPTS {
+            let documents = edit(&stored)?;
+            if changes(&stored.documents, &documents).is_empty() {
+                return Ok(stored);
+            }
+            // Two edits that are each valid can be invalid together.
+            let loaded = spec::load_stored(&documents).map_err(|error| match stored.revision {
+                revision if revision == base.revision => error,
+                _ => conflict_with(&stored, error),
+            })?;
+            stored.allows(&loaded.manifest)?;
+
+            // The outgoing revision is final, so its copy is right even if the put never follows.
+            let archive = history_key(&stored, stored.revision);
+            if stored.is_stored() {
+                let bytes = to_json(&stored)?;
+                let _ = self.objects.put(&archive, bytes, Condition::Always).await?;
+            }
+            let summary = reason.map_or_else(|| summary(&stored.documents, &documents), Into::into);
+            if let Some(saved) = self.replace(stored.followed_by(documents, summary)).await? {
+                return Ok(saved);
+            }
+            let found = self.find(&base.name).await?;
+            if base.is_stored() && found.as_ref().is_none_or(|found| found.id != base.id) {
+                self.objects.delete(&archive, None).await?;
+            }
+            stored = same_cluster(base, found)?;
+        }
+        Err(too_busy(base))
+    }
+
+    /// Writes `next` if the object still has the ETag that `next` carries.
+    async fn replace(&self, next: State) -> Result<Option<State>> {
+        let key = object_key("clusters", &next.name)?;
+        let condition = next
+            .etag
+            .clone()
+            .map_or(Condition::Absent, Condition::Matches);
+        let outcome = self.objects.put(&key, to_json(&next)?, condition).await?;
+        Ok(match outcome {
+            Put::Written { etag } => Some(State {
+                etag: Some(etag),
+                ..next
+            }),
+            Put::Conflict => None,
+        })
+    }
+}
+
+fn same_cluster(known: &State, found: Option<State>) -> Result<State> {
+    let what_happened = match found {
+        Some(state) if state.id == known.id => return Ok(state),
+        None if !known.is_stored() => return Ok(known.clone()),
+        None => "deleted",
+        Some(_) if known.is_stored() => "deleted and created anew",
+        Some(_) => "created by someone else",
+    };
+    let message = format!("cluster {} was {what_happened} meanwhile", known.name);
+    Err(Error::new(message).with_code(CONFLICT))
+}
+
+fn conflict_with(stored: &State, error: Error) -> Error {
+    error.prefixed("conflict").with_code(CONFLICT).hint(format!(
+        "{} saved revision {} at {:.0}; `kedger get history {} --revision {1}` shows it",
+        stored.author, stored.revision, stored.time, stored.name
+    ))
+}
+
+fn too_busy(state: &State) -> Error {
+    Error::new(format!("the state of {} keeps changing", state.name))
+        .with_code(CONFLICT)
+        .hint("run the command again")
+}
