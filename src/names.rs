@@ -52,8 +52,12 @@ impl Identity {
 
     /// The name by which nodes call the API. It resolves through their `/etc/hosts`.
     pub fn internal_api_name(&self) -> String {
-        format!("api.internal.{}", self.name)
+        internal_api_name(&self.name)
     }
+}
+
+pub fn internal_api_name(cluster: &str) -> String {
+    format!("api.internal.{cluster}")
 }
 
 pub fn cluster_tag(cluster: &str) -> String {

@@ -1,11 +1,77 @@
+//! `export kubeconfig`.
+
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::{Context, Result};
+use crate::kube::Access;
+use crate::kube::kubeconfig::{self, DEFAULT_ADMIN_LIFETIME, ExportOptions};
+use crate::ui;
+
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Add a cluster to your kubeconfig and make it the current context
+    #[command(visible_alias = "kubecfg")]
+    Kubeconfig {
+        /// The cluster's name
+        cluster: Option<String>,
+        /// Also write an administrator's credential, for 18h unless a lifetime follows `=`
+        #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = kubeconfig::parse_lifetime)]
+        admin: Option<Duration>,
+        /// The file to write [default: $KUBECONFIG, else ~/.kube/config]
+        #[arg(long, value_name = "FILE")]
+        kubeconfig: Option<PathBuf>,
+        /// Use this existing user of the kubeconfig
+        #[arg(long, conflicts_with = "admin")]
+        user: Option<String>,
+        /// Use a private address of the load balancer, for clients inside the VPC
+        #[arg(long, conflicts_with = "api_server")]
+        internal: bool,
+        /// Export every applied cluster in the state store
+        #[arg(long, conflicts_with_all = ["cluster", "api_server"])]
+        all: bool,
+        #[command(flatten)]
+        access: Access,
+    },
+}
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Kubeconfig {
+        cluster,
+        admin,
+        kubeconfig: path,
+        user,
+        internal,
+        all,
+        access,
+    } = args.target;
+    let options = ExportOptions {
+        admin,
+        path,
+        user,
+        internal,
+        api_server: access.api_server,
+    };
+    if !all {
+        kubeconfig::export(&global.open(cluster).await?, &options).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    for name in global.store().await?.names().await? {
+        let session = global.open(Some(name.clone())).await?;
+        match session.node_store() {
+            Ok(_) => kubeconfig::export(&session, &options)
+                .await
+                .context(&name)?,
+            Err(unapplied) => ui::warn(unapplied),
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,0 +1,136 @@
+//! Asks AWS why an instance never launched or never joined.
+
+use aws_sdk_autoscaling::types::ScalingActivityStatusCode as Outcome;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::join_all;
+
+use super::health::{self, Finding, Subject};
+use crate::aws::{Aws, During};
+use crate::error::Result;
+use crate::fleet::{Fleet, Instance};
+use crate::spec::Role;
+
+/// Instances that fail together usually fail alike.
+const MOST_EXPLAINED: usize = 5;
+const CONSOLE_LINES: usize = 20;
+
+/// Fills in the detail of the first findings that AWS can explain.
+pub async fn explain<'a>(
+    aws: &Aws,
+    fleet: &Fleet,
+    findings: impl IntoIterator<Item = &'a mut Finding>,
+) {
+    let explicable = findings
+        .into_iter()
+        .filter(|finding| matches!(finding.subject, Subject::Machine | Subject::InstanceGroup));
+    join_all(explicable.take(MOST_EXPLAINED).map(async |finding| {
+        let detail = match finding.subject {
+            Subject::Machine => console_end(aws, &finding.name).await,
+            _ => failed_launch(aws, fleet, &finding.name).await,
+        };
+        finding.detail = detail.unwrap_or_else(|error| Some(format!("no details: {error}")));
+    }))
+    .await;
+}
+
+/// The findings' details, each under its name.
+pub fn details(findings: &[Finding]) -> String {
+    let indented = |detail: &str| {
+        detail
+            .lines()
+            .flat_map(|line| ["\n    ", line])
+            .collect::<String>()
+    };
+    findings
+        .iter()
+        .filter_map(|finding| Some((&finding.name, finding.detail.as_deref()?)))
+        .map(|(name, detail)| format!("\n{name}:{}\n", indented(detail)))
+        .collect()
+}
+
+async fn failed_launch(aws: &Aws, fleet: &Fleet, name: &str) -> Result<Option<String>> {
+    let Some(group) = fleet.groups.iter().find(|group| group.name == name) else {
+        return Ok(None);
+    };
+    let recent = aws
+        .autoscaling()
+        .describe_scaling_activities()
+        .auto_scaling_group_name(&group.auto_scaling_group)
+        .max_records(5)
+        .send()
+        .await
+        .during("autoscaling:DescribeScalingActivities")?;
+    Ok(recent
+        .activities()
+        .iter()
+        .find(|activity| {
+            matches!(
+                activity.status_code(),
+                Some(Outcome::Failed | Outcome::Cancelled)
+            )
+        })
+        .and_then(|activity| activity.status_message())
+        .map(|message| format!("a launch failed: {message}")))
+}
+
+pub async fn console_output(aws: &Aws, id: &str) -> Result<String> {
+    let read = async |latest| {
+        let request = aws
+            .ec2()
+            .get_console_output()
+            .instance_id(id)
+            .latest(latest);
+        request.send().await.during("ec2:GetConsoleOutput")
+    };
+    let reply = match read(true).await {
+        // Only Nitro instances have more than what was buffered at boot.
+        Err(error) if error.has_code("UnsupportedOperation") => read(false).await,
+        reply => reply,
+    }?;
+    let encoded: String = reply
+        .output()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect();
+    Ok(printable(&BASE64_STANDARD.decode(encoded)?))
+}
+
+fn printable(console: &[u8]) -> String {
+    let text = String::from_utf8_lossy(console);
+    console::strip_ansi_codes(&text).replace(|c: char| c.is_control() && c != '\n', "")
+}
+
+async fn console_end(aws: &Aws, id: &str) -> Result<Option<String>> {
+    let output = console_output(aws, id).await?;
+    let lines: Vec<&str> = output
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    Ok(Some(
+        match &lines[lines.len().saturating_sub(CONSOLE_LINES)..] {
+            [] => "no console output yet".to_owned(),
+            end => end.join("\n"),
+        },
+    ))
+}
+
+/// What to have explained when the API itself does not answer.
+pub fn control_plane(fleet: &Fleet) -> Vec<Finding> {
+    let groups = fleet
+        .groups
+        .iter()
+        .filter(|group| group.role == Role::ControlPlane);
+    let silent = |Instance { id, .. }: &Instance| {
+        Finding::new(
+            Subject::Machine,
+            id,
+            format!("machine {id} is not serving the API"),
+        )
+    };
+    let of_group = |group| {
+        health::members(group)
+            .map(silent)
+            .chain(health::shortfall(group))
+    };
+    groups.flat_map(of_group).collect()
+}

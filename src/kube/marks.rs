@@ -1,0 +1,92 @@
+//! The marks that a roll leaves on a Node. They record its progress, and tell ours from other people's.
+
+use serde_json::{Value, json};
+
+use super::{CONFLICT, Kube, Node, if_present, node_path};
+use crate::error::Result;
+
+pub const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
+const TAINT: &str = "kops.k8s.io/scheduled-for-update";
+const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Set with a cordon. Its value lists what we changed, leaving out what was so already.
+const DRAINING: &str = "kedger.io/draining";
+const CORDONED: &str = "cordoned";
+const EXCLUDED: &str = "excluded";
+
+pub fn is_tainted(node: &Node) -> bool {
+    node.has_taint(TAINT)
+}
+
+pub fn is_cordoned_by_us(node: &Node) -> bool {
+    node.metadata.annotations.contains_key(DRAINING)
+}
+
+/// Asks the scheduler to prefer other nodes, so that a pod moves only once.
+pub async fn taint(kube: &Kube, node: &Node) -> Result<()> {
+    change(kube, node, |node| {
+        let mut taints: Vec<Value> = node.spec.taints.iter().map(|taint| json!(taint)).collect();
+        taints.push(json!({"key": TAINT, "effect": "PreferNoSchedule"}));
+        (!is_tainted(node)).then(|| json!({"spec": {"taints": taints}}))
+    })
+    .await
+}
+
+/// Keeps new pods away, and takes the node out of the load balancers of Services.
+pub async fn cordon(kube: &Kube, node: &Node) -> Result<()> {
+    change(kube, node, |node| {
+        let mut patch = json!({"spec": {"unschedulable": true}});
+        let excluded = node.metadata.labels.contains_key(EXCLUSION);
+        if !excluded {
+            patch["metadata"]["labels"][EXCLUSION] = "".into();
+        }
+        let ours = [(CORDONED, node.spec.unschedulable), (EXCLUDED, excluded)]
+            .into_iter()
+            .filter(|(mark, was_so)| !was_so || we_made(node, mark))
+            .map(|(mark, _)| mark);
+        patch["metadata"]["annotations"][DRAINING] = Vec::from_iter(ours).join(",").into();
+        Some(patch)
+    })
+    .await
+}
+
+/// Removes our marks, and nobody else's.
+pub async fn clear(kube: &Kube, node: &Node) -> Result<()> {
+    change(kube, node, |node| {
+        let others = Vec::from_iter(node.spec.taints.iter().filter(|taint| taint.key != TAINT));
+        let mut patch =
+            json!({"metadata": {"annotations": {DRAINING: null}}, "spec": {"taints": others}});
+        if we_made(node, CORDONED) {
+            patch["spec"]["unschedulable"] = Value::Null;
+        }
+        if we_made(node, EXCLUDED) {
+            patch["metadata"]["labels"][EXCLUSION] = Value::Null;
+        }
+        Some(patch)
+    })
+    .await
+}
+
+fn we_made(node: &Node, mark: &str) -> bool {
+    let record = node.metadata.annotations.get(DRAINING);
+    record.is_some_and(|record| record.split(',').any(|made| made == mark))
+}
+
+/// Patches the Node as it was read, and reads it again if someone else got there first.
+async fn change(kube: &Kube, node: &Node, patch_for: fn(&Node) -> Option<Value>) -> Result<()> {
+    let path = node_path(node.name());
+    let mut current = node.clone();
+    let mut conflicts = 0;
+    while let Some(mut patch) = patch_for(&current) {
+        patch["metadata"]["resourceVersion"] = current.metadata.resource_version.as_str().into();
+        match if_present(kube.patch(&path, &patch).await) {
+            Err(error) if error.has_code(CONFLICT) && conflicts < 10 => conflicts += 1,
+            outcome => return outcome.map(drop),
+        }
+        match kube.get::<Node>(&path).await? {
+            // An IP-based name may have passed to another machine.
+            Some(newer) if newer.metadata.uid == node.metadata.uid => current = newer,
+            _ => break,
+        }
+    }
+    Ok(())
+}

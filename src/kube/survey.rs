@@ -1,0 +1,139 @@
+//! The cluster's instances beside its Nodes: which is which, and which Nodes are not ours.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::provider_id::ProviderId;
+use super::{Node, Pod};
+use crate::fleet::{Fleet, Instance};
+use crate::region::region_of_zone;
+
+/// What a Node is, if it is none of the cluster's instances.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unmanaged {
+    Fargate,
+    OtherRegion,
+    /// Made by hand, by another tool, or already terminated.
+    OutsideGroups,
+    Foreign,
+}
+
+impl Unmanaged {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Fargate => "Fargate",
+            Self::OtherRegion => "in another region",
+            Self::OutsideGroups => "in no instance group",
+            Self::Foreign => "not on AWS",
+        }
+    }
+}
+
+pub struct Survey {
+    pub fleet: Fleet,
+    pub unmanaged: Vec<(Node, Unmanaged)>,
+    /// By instance id.
+    nodes: HashMap<String, Node>,
+    /// Live critical pods, by the name of their node; those not yet scheduled under "".
+    critical_pods: HashMap<String, Vec<Pod>>,
+}
+
+impl Survey {
+    pub fn new(fleet: Fleet, region: &str, mut nodes: Vec<Node>, pods: Vec<Pod>) -> Self {
+        let instances = || fleet.instances().map(|(_, instance)| instance);
+        let by_id: HashMap<&str, &Instance> =
+            instances().map(|found| (&*found.id, found)).collect();
+        let by_name: HashMap<&str, &Instance> = instances()
+            .map(|found| (&*found.node_name, found))
+            .collect();
+        let mut matched = HashMap::new();
+        let mut unmanaged = Vec::new();
+        // A providerID is better evidence than a name, so those Nodes choose first.
+        nodes.sort_by_key(|node| node.spec.provider_id.is_empty());
+        for node in nodes {
+            let found = match ProviderId::parse(&node.spec.provider_id) {
+                Some(ProviderId::Ec2 { zone, .. })
+                    if zone
+                        .and_then(region_of_zone)
+                        .is_some_and(|theirs| theirs != region) =>
+                {
+                    Err(Unmanaged::OtherRegion)
+                }
+                Some(ProviderId::Ec2 { id, .. }) => by_id.get(id).ok_or(Unmanaged::OutsideGroups),
+                Some(ProviderId::Fargate) => Err(Unmanaged::Fargate),
+                Some(ProviderId::Foreign) => Err(Unmanaged::Foreign),
+                None => by_name.get(node.name()).ok_or(Unmanaged::OutsideGroups),
+            };
+            match found {
+                Ok(instance) if !matched.contains_key(&instance.id) => {
+                    matched.insert(instance.id.clone(), node);
+                }
+                Ok(_) => unmanaged.push((node, Unmanaged::OutsideGroups)),
+                Err(kind) => unmanaged.push((node, kind)),
+            }
+        }
+        let mut critical_pods: HashMap<String, Vec<Pod>> = HashMap::new();
+        for pod in pods {
+            if pod.is_critical() && !pod.is_finished() && !pod.is_terminating() {
+                let node = pod.spec.node_name.clone();
+                critical_pods.entry(node).or_default().push(pod);
+            }
+        }
+        Self {
+            fleet,
+            unmanaged,
+            nodes: matched,
+            critical_pods,
+        }
+    }
+
+    /// What is known without the API.
+    pub fn of_aws_alone(fleet: Fleet) -> Self {
+        Self::new(fleet, "", Vec::new(), Vec::new())
+    }
+
+    pub fn node(&self, instance: &Instance) -> Option<&Node> {
+        self.nodes.get(&instance.id)
+    }
+
+    pub fn critical_pods_on(&self, node: &Node) -> &[Pod] {
+        self.critical_pods
+            .get(node.name())
+            .map_or(&[], Vec::as_slice)
+    }
+
+    pub fn unscheduled_critical_pods(&self) -> &[Pod] {
+        self.critical_pods.get("").map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The instance that a Node names, if it names one.
+pub fn instance_id(node: &Node) -> Option<&str> {
+    match ProviderId::parse(&node.spec.provider_id)? {
+        ProviderId::Ec2 { id, .. } => Some(id),
+        _ => None,
+    }
+}
+
+/// Where an instance stands with its auto scaling group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    Member,
+    Detached,
+    Warm,
+    /// On standby or on its way out: not counted, and not ours to replace.
+    Aside,
+}
+
+impl Placement {
+    pub fn of(instance: &Instance) -> Self {
+        match instance.lifecycle_state.as_deref() {
+            None | Some("Detaching" | "Detached") => Self::Detached,
+            Some(state) if state.contains("Terminat") || state.contains("Standby") => Self::Aside,
+            Some(state) if state.starts_with("Warmed") => Self::Warm,
+            Some(_) => Self::Member,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What it takes to reach a cluster's API, read from the node store.
+
+use std::net::Ipv4Addr;
+
+use super::Session;
+use crate::error::{Context, Error, Result};
+use crate::names::NodeStore;
+use crate::pki::Keys;
+
+/// Where the API's load balancer is.
+pub struct Discovery {
+    pub api_dns_name: String,
+    /// Its private addresses.
+    pub api_addresses: Vec<Ipv4Addr>,
+}
+
+pub async fn discovery(session: &Session) -> Result<Discovery> {
+    let text = String::from_utf8(read(session, NodeStore::DISCOVERY).await?)?;
+    let values = |key: &'static str| {
+        let lines = text.lines().filter_map(|line| line.split_once(' '));
+        lines
+            .filter(move |(found, _)| *found == key)
+            .flat_map(|(_, values)| values.split_whitespace())
+    };
+    let name = values("api-dns-name").next();
+    let addresses: Result<_, _> = values("api-addresses").map(str::parse).collect();
+    Ok(Discovery {
+        api_dns_name: name
+            .ok_or_else(|| incomplete(session, "the API's name"))?
+            .to_owned(),
+        api_addresses: addresses.context(NodeStore::DISCOVERY)?,
+    })
+}
+
+pub async fn keys(session: &Session) -> Result<Keys> {
+    Keys::from_bytes(&read(session, NodeStore::KEYS).await?)
+}
+
+async fn read(session: &Session, name: &str) -> Result<Vec<u8>> {
+    let (place, bucket) = session.node_store()?;
+    let found = bucket.get(&place.key(name)).await?;
+    let (bytes, _etag) = found.ok_or_else(|| incomplete(session, name))?;
+    Ok(bytes)
+}
+
+fn incomplete(session: &Session, what: &str) -> Error {
+    let name = &session.manifest.name;
+    Error::new(format!("the node store of {name} lacks {what}")).hint(format!(
+        "an apply may not have finished: see `kedger update cluster {name}`"
+    ))
+}
