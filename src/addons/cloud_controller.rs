@@ -65,10 +65,7 @@ pub fn release_for(cx: &Context, releases: &[(u64, &'static str)]) -> Result<&'s
 }
 
 fn manages_routes(cx: &Context) -> bool {
-    let settings = &cx.cluster.addons.cloud_controller_manager;
-    settings
-        .configure_cloud_routes
-        .unwrap_or(cx.cluster.networking.kubenet.is_some())
+    cx.cluster.networking.kubenet.is_some()
 }
 
 fn cloud_config(cx: &Context) -> Result<String> {

@@ -69,22 +69,24 @@ fn permissions(cx: &Context) -> Vec<Statement> {
     let mut statements = balancer_permissions(cx);
     statements.extend([
         allow("acm", "DescribeCertificate ListCertificates"),
+        allow("iam", "GetServerCertificate ListServerCertificates"),
         allow("cognito-idp", "DescribeUserPoolClient"),
         allow(
             "ec2",
-            "DescribeAddresses DescribeNetworkInterfaces DescribeVpcPeeringConnections GetSecurityGroupsForVpc",
+            "DescribeAddresses DescribeCoipPools DescribeIpamPools DescribeNetworkInterfaces DescribeTags
+             DescribeVpcPeeringConnections GetCoipPoolUsage GetSecurityGroupsForVpc",
         ),
         allow(
             ELB,
             "DescribeCapacityReservation DescribeListenerAttributes DescribeListenerCertificates DescribeRules
-             DescribeTags DescribeTrustStores SetRulePriorities",
+             DescribeSSLPolicies DescribeTags DescribeTrustStores SetRulePriorities",
         ),
         cx.if_tagged(allow("ec2", "CreateTags DeleteTags")).on([cx.ec2_arn("security-group/*")]),
         cx.if_tagging(allow(ELB, "CreateRule")),
         cx.if_tagged(allow(
             ELB,
-            "AddListenerCertificates DeleteRule ModifyCapacityReservation ModifyListenerAttributes ModifyRule
-             RemoveListenerCertificates RemoveTags SetIpAddressType SetSecurityGroups SetSubnets",
+            "AddListenerCertificates DeleteRule ModifyCapacityReservation ModifyIpPools ModifyListenerAttributes
+             ModifyRule RemoveListenerCertificates RemoveTags SetIpAddressType SetSecurityGroups SetSubnets",
         )),
     ]);
     for (enabled, service) in [

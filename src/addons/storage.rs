@@ -137,8 +137,8 @@ fn permissions(cx: &Context) -> Vec<Statement> {
     let mut statements = vec![
         allow(
             "ec2",
-            "DescribeAvailabilityZones DescribeInstanceTypes DescribeInstances DescribeVolumeStatus
-             DescribeVolumes DescribeVolumesModifications",
+            "DescribeAvailabilityZones DescribeInstanceTypes DescribeInstances DescribeSnapshots
+             DescribeVolumeStatus DescribeVolumes DescribeVolumesModifications",
         ),
         making(allow("ec2", "CopyVolumes CreateVolume")).on([cx.ec2_arn("volume/*")]),
         allow("ec2", "CreateTags").when(
@@ -150,6 +150,14 @@ fn permissions(cx: &Context) -> Vec<Statement> {
             "ec2",
             "AttachVolume CopyVolumes DeleteVolume DetachVolume ModifyVolume",
         )),
+        // A VolumeAttributesClass may change a volume's tags, but not whose the volume is.
+        on_its_own(allow("ec2", "CreateTags DeleteTags"))
+            .when("Null", "aws:TagKeys", "false")
+            .when(
+                "ForAllValues:StringNotLike",
+                "aws:TagKeys",
+                ["ebs.csi.aws.com/cluster*", "kedger.io/*", "kubernetes.io/*"].as_slice(),
+            ),
         cx.if_tagged(allow("ec2", "AttachVolume DetachVolume"))
             .on([cx.ec2_arn("instance/*")]),
         // For a class, or an account default, with a key of the user's own.
@@ -165,11 +173,10 @@ fn permissions(cx: &Context) -> Vec<Statement> {
     ];
     if cx.cluster.addons.snapshot_controller.enabled {
         statements.extend([
-            allow("ec2", "DescribeSnapshots"),
             making(allow("ec2", "CreateSnapshot")).on([cx.ec2_arn("snapshot/*")]),
             on_its_own(allow(
                 "ec2",
-                "CreateSnapshot CreateVolume DeleteSnapshot EnableFastSnapshotRestores",
+                "CreateSnapshot CreateVolume DeleteSnapshot EnableFastSnapshotRestores LockSnapshot",
             )),
         ]);
     }

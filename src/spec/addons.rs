@@ -3,12 +3,15 @@
 mod controllers;
 mod identity;
 mod pod_network;
+mod rules;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use super::format;
 
 pub use controllers::*;
 pub use identity::*;
@@ -59,16 +62,22 @@ impl AddonFields {
 #[serde(rename_all = "camelCase")]
 pub struct UserChart {
     /// The release's name.
+    #[schemars(with = "format::DnsLabel")]
     pub name: String,
     /// The chart's name in its repository. Default: as `name`.
+    #[schemars(with = "Option<format::ChartName>")]
     pub chart: Option<String>,
     /// The repository, as an `https://` or `oci://` address.
+    #[schemars(with = "format::ChartRepository")]
     pub repository: String,
     /// The chart's exact version.
+    #[schemars(with = "format::ChartVersion")]
     pub version: String,
     /// The SHA-256 digest that the chart's archive must have.
+    #[schemars(with = "Option<format::Sha256>")]
     pub sha256: Option<String>,
     /// The release's namespace, which is made if it is missing. Default: `default`.
+    #[schemars(with = "Option<format::DnsLabel>")]
     pub namespace: Option<String>,
     /// The chart's values.
     #[serde(default)]

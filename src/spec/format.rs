@@ -76,6 +76,22 @@ formats! {
     Image: "an image id, `owner/name` or `ssm:<parameter>`", "ami-0123456789abcdef0",
         |text| keep(text, !text.contains(char::is_control) && !text.ends_with([':', '/']));
     KmsKey: "a KMS key's id, alias or ARN", "alias/example", |text| keep(text, only(text, ":/_-"));
+    PolicyArn: "the ARN of a policy", "arn:aws:iam::123456789012:policy/example",
+        |text| keep(text, is_arn(text) && text.contains(":policy/"));
+    ZoneId: "a hosted zone's id", "Z0123456789ABCDEFGHIJ", |text| keep(text, only(text, ""));
+    IpAddress: "an IP address", "192.0.2.53", |text| keep(text, text.parse::<IpAddr>().is_ok());
+    DnsLabel: "a name of lower-case letters, digits and hyphens", "my-app",
+        |text| dns_name(text).filter(|name| name == text && !name.contains('.'));
+    ContainerImage: "a container image", "registry.example.com/name:v1.2.3", |text| word(text, "._-/:@");
+    ImageTag: "an image's tag", "v1.2.3", |text| word(text, "._-");
+    ChartName: "a chart's name", "podinfo", |text| word(text, "._-");
+    ChartVersion: "an exact version", "1.2.3", |text| keep(text, parse_version(text).is_some());
+    ChartRepository: "the address of a chart repository", "https://charts.example.com", |text| {
+        let (scheme, rest) = text.split_once("://")?;
+        keep(text, ["https", "http", "oci"].contains(&scheme) && only(rest, "._-/:~%+"))
+    };
+    Sha256: "a SHA-256 digest in hexadecimal", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+        |text| keep(&text.to_lowercase(), hex::decode(text).is_ok_and(|bytes| bytes.len() == 32));
     VpcId: "a VPC's id", "vpc-0123456789abcdef0", |text| id(text, &["vpc"]);
     SubnetId: "a subnet's id", "subnet-0123456789abcdef0", |text| id(text, &["subnet"]);
     SecurityGroupId: "a security group's id", "sg-0123456789abcdef0", |text| id(text, &["sg"]);
@@ -100,6 +116,12 @@ fn keep(text: &str, is_valid: bool) -> Option<String> {
 pub(super) fn only(text: &str, others: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
     !text.is_empty() && text.chars().all(is_allowed)
+}
+
+/// Text that cannot be taken for an option or a path.
+fn word(text: &str, others: &str) -> Option<String> {
+    let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+    keep(text, starts_well && only(text, others))
 }
 
 fn id(text: &str, prefixes: &[&str]) -> Option<String> {

@@ -5,24 +5,27 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::spec::format;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CloudController {
     /// The image. Default: the release for the cluster's minor version.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub image: Option<String>,
     /// The log verbosity. Default: 2.
     pub log_level: Option<u8>,
     /// The CPU request. Default: 100m.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_request: Option<String>,
     /// The controllers to run: `*` is the usual ones, and `-name` leaves one out.
     pub controllers: Vec<String>,
-    /// Keeps a VPC route to each node's pods. Default: true only for `kubenet`.
+    /// Keeps a VPC route to each node's pods. It is true for `kubenet`, and false otherwise.
     pub configure_cloud_routes: Option<bool>,
     /// How many nodes are initialised at once.
     pub concurrent_node_syncs: Option<u16>,
     /// How often node addresses are refreshed.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub node_status_update_frequency: Option<String>,
     /// Runs each controller under a service account of its own.
     pub use_service_account_credentials: Option<bool>,
@@ -39,6 +42,7 @@ pub struct CloudConfigAddonFields {
     /// Keeps the cloud controller from opening nodes to its load balancers.
     pub disable_security_group_ingress: Option<bool>,
     /// An existing security group for all of the cloud controller's Classic load balancers.
+    #[schemars(with = "Option<format::SecurityGroupId>")]
     pub elb_security_group: Option<String>,
 }
 
@@ -50,6 +54,7 @@ pub struct EbsCsiDriver {
     /// If false, grants the permissions but leaves installing to you. Default: true.
     pub managed: Option<bool>,
     /// The tag of the driver's image.
+    #[schemars(with = "Option<format::ImageTag>")]
     pub version: Option<String>,
     /// Puts the node plugin on the host network, where it can count attachments from instance metadata.
     pub host_network: bool,
@@ -98,27 +103,28 @@ pub struct ClusterAutoscaler {
     /// Cordons a node before it is terminated. Default: true.
     pub cordon_node_before_terminating: Option<bool>,
     /// How old a pending pod must be to add a node. Default: 0s.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub new_pod_scale_up_delay: Option<String>,
     /// How long after adding a node none is removed. Default: 10m.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub scale_down_delay_after_add: Option<String>,
     /// How long a node must be unneeded. Default: 10m.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub scale_down_unneeded_time: Option<String>,
     /// How long an unready node must be unneeded. Default: 20m.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub scale_down_unready_time: Option<String>,
     /// How long to wait for a new node. Default: 15m.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Duration>")]
     pub max_node_provision_time: Option<String>,
     /// The image. Default: the release for the cluster's minor version.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub image: Option<String>,
     /// The CPU request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_request: Option<String>,
     /// The memory request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_request: Option<String>,
     /// Annotations for its pods.
     pub pod_annotations: BTreeMap<String, String>,
@@ -167,15 +173,16 @@ pub struct TerminationHandler {
     /// Serves metrics on port 9092.
     pub prometheus_enable: Option<bool>,
     /// The tag of the handler's image.
+    #[schemars(with = "Option<format::ImageTag>")]
     pub version: Option<String>,
     /// The CPU request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_request: Option<String>,
     /// The memory request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_request: Option<String>,
     /// The memory limit.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_limit: Option<String>,
 }
 
@@ -199,16 +206,16 @@ pub struct LoadBalancerController {
     /// Lets it turn on Shield Advanced.
     pub enable_shield: bool,
     /// The CPU request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_request: Option<String>,
     /// The CPU limit.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_limit: Option<String>,
     /// The memory request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_request: Option<String>,
     /// The memory limit.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_limit: Option<String>,
 }
 
@@ -218,6 +225,7 @@ pub struct MetricsServer {
     /// Runs it.
     pub enabled: bool,
     /// The image.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub image: Option<String>,
     /// Does not verify the certificates of kubelets.
     pub insecure: bool,
@@ -233,9 +241,11 @@ pub struct CertManager {
     /// The `ClusterIssuer` for Ingresses that name none.
     pub default_issuer: Option<String>,
     /// Name servers for its pod, in place of the cluster's.
+    #[schemars(with = "Vec<format::IpAddress>")]
     pub nameservers: Vec<String>,
     /// Route 53 zones in which it may answer DNS challenges. Needs `enableAWSOIDCProvider`.
     #[serde(rename = "hostedZoneIDs")]
+    #[schemars(with = "Vec<format::ZoneId>")]
     pub hosted_zone_ids: Vec<String>,
     /// The controller's feature gates.
     pub feature_gates: BTreeMap<String, bool>,

@@ -4,13 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::spec::format;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Iam {
     /// Lets nodes pull from ECR.
     pub allow_container_registry: bool,
     /// The ARN of a permissions boundary for every role that the cluster makes.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::PolicyArn>")]
     pub permissions_boundary: Option<String>,
     /// Gives each add-on a role of its own, in place of the control plane's.
     pub use_service_account_external_permissions: bool,
@@ -33,7 +35,7 @@ pub struct ServiceAccountPermissions {
 pub struct AwsPermissions {
     /// Managed policies to attach.
     #[serde(rename = "policyARNs")]
-    #[schemars(with = "Vec<String>")]
+    #[schemars(with = "Vec<format::PolicyArn>")]
     pub policy_arns: Vec<String>,
     /// Policy statements, as a JSON list.
     pub inline_policy: Option<String>,
@@ -49,7 +51,7 @@ impl AwsPermissions {
 #[serde(rename_all = "camelCase", default)]
 pub struct IssuerDiscovery {
     /// An `s3://` prefix in the cluster's region that anyone can read. Its HTTPS address is the tokens' issuer.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::S3Url>")]
     pub discovery_store: Option<String>,
     /// Registers the issuer with IAM, so that service accounts can assume roles.
     #[serde(rename = "enableAWSOIDCProvider")]

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::spec::format;
+
 /// One of these. Default: `cilium`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -25,15 +27,20 @@ pub struct Networking {
 impl Networking {
     /// The name of the field in use.
     pub fn provider(&self) -> &'static str {
+        self.chosen().first().unwrap_or(&"cilium")
+    }
+
+    pub(super) fn chosen(&self) -> Vec<&'static str> {
         [
             ("kubenet", self.kubenet.is_some()),
             ("cni", self.cni.is_some()),
             ("calico", self.calico.is_some()),
             ("amazonvpc", self.amazonvpc.is_some()),
+            ("cilium", self.cilium.is_some()),
         ]
         .into_iter()
-        .find_map(|(name, set)| set.then_some(name))
-        .unwrap_or("cilium")
+        .filter_map(|(name, set)| set.then_some(name))
+        .collect()
     }
 
     /// Cilium's settings, also where it is in use only by default.
@@ -54,7 +61,7 @@ pub struct NoSettings {}
 #[serde(rename_all = "camelCase", default)]
 pub struct Cilium {
     /// The chart's version, 1.18.2 or later. Default: the one that this release pins.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::SemVer>")]
     pub version: Option<Version>,
     /// `kubernetes`, the default, or `eni` for pods with VPC addresses.
     #[schemars(extend("enum" = ["kubernetes", "eni"]))]
@@ -100,10 +107,10 @@ pub struct Cilium {
     #[serde(rename = "clusterID")]
     pub cluster_id: Option<u8>,
     /// The agent's CPU request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub cpu_request: Option<String>,
     /// The agent's memory request.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<format::Quantity>")]
     pub memory_request: Option<String>,
     /// Annotations for the agent's pods.
     pub agent_pod_annotations: BTreeMap<String, String>,
@@ -120,6 +127,10 @@ pub struct Cilium {
 impl Cilium {
     pub fn uses_eni(&self) -> bool {
         self.ipam.as_deref() == Some("eni")
+    }
+
+    pub fn uses_wireguard(&self) -> bool {
+        self.enable_encryption && self.encryption_type.as_deref() == Some("wireguard")
     }
 
     /// The Ingress controller is built on Cilium's own Service handling.
@@ -207,10 +218,13 @@ impl Calico {
 #[serde(rename_all = "camelCase", default)]
 pub struct AmazonVpc {
     /// The plugin's image. Default: Amazon's, from ECR in us-west-2.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub image_name: Option<String>,
     /// The init container's image.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub init_image_name: Option<String>,
     /// The network policy agent's image.
+    #[schemars(with = "Option<format::ContainerImage>")]
     pub network_policy_agent_image: Option<String>,
     /// The plugin's settings, such as `ENABLE_PREFIX_DELEGATION`.
     pub env: Vec<PluginSetting>,

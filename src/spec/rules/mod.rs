@@ -34,9 +34,6 @@ pub trait Rules {
     fn fill_defaults(_cluster: &mut ClusterSpec) {}
 }
 
-// Add-ons.
-
-impl Rules for AddonFields {}
 
 /// Whether the field at a path says where something runs.
 pub(super) fn decides_placement(path: &str) -> bool {
@@ -121,7 +118,7 @@ fn repeats<T: Hash + Eq + Clone>(items: impl IntoIterator<Item = T>) -> Vec<(usi
 }
 
 /// Reports each item of the list at `path` that is there twice. `field` leads from item to text.
-fn unique<'a>(
+pub(super) fn unique<'a>(
     path: &str,
     field: &str,
     items: impl IntoIterator<Item = &'a String>,

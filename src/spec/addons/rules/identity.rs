@@ -1,0 +1,107 @@
+//! Workload identity: each link from the published keys to the pod must be there.
+
+use std::collections::HashSet;
+
+use crate::spec::format::dns_name;
+use crate::spec::problems::quoted;
+use crate::spec::{ClusterSpec, IssuerDiscovery, Problems, ServiceAccountPermissions};
+
+const DISCOVERY: &str = "spec.serviceAccountIssuerDiscovery";
+const ACCOUNTS: &str = "spec.iam.serviceAccountExternalPermissions";
+const WEBHOOK: &str = "spec.podIdentityWebhook.enabled";
+
+pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
+    let (addons, iam) = (&cluster.addons, &cluster.iam);
+    let accounts = &iam.service_account_external_permissions;
+    if let Some(settings) = &addons.service_account_issuer_discovery {
+        discovery(settings, problems);
+    }
+    let certificates = &addons.cert_manager;
+    let needs_provider = [
+        (ACCOUNTS, !accounts.is_empty()),
+        (
+            "spec.iam.useServiceAccountExternalPermissions",
+            iam.use_service_account_external_permissions,
+        ),
+        (
+            "spec.certManager.hostedZoneIDs",
+            certificates.enabled && !certificates.hosted_zone_ids.is_empty(),
+        ),
+    ];
+    for (path, is_set) in needs_provider {
+        if is_set && !addons.has_oidc_provider() {
+            problems
+                .error(path, "IAM does not trust this cluster's service accounts")
+                .hint("set `discoveryStore` and `enableAWSOIDCProvider: true` in `serviceAccountIssuerDiscovery`");
+        }
+    }
+    let has_webhook = addons.pod_identity_webhook.enabled;
+    if has_webhook && !certificates.enabled {
+        problems
+            .error(WEBHOOK, "the webhook gets its certificate from cert-manager")
+            .hint("set `certManager.enabled: true`");
+    }
+    if !has_webhook && !accounts.is_empty() {
+        problems
+            .warn(ACCOUNTS, "nothing hands these roles to pods")
+            .hint("set `podIdentityWebhook.enabled: true`, or mount the token in each pod yourself");
+    }
+    let mut seen = HashSet::new();
+    for (index, account) in accounts.iter().enumerate() {
+        let path = format!("{ACCOUNTS}[{index}]");
+        service_account(&path, account, problems);
+        // A role's name spells the wildcard out.
+        if !seen.insert((account.namespace.replace('*', "wildcard"), &account.name)) {
+            problems
+                .error(format!("{path}.name"), "an earlier entry has the same role")
+                .hint("put both sets of permissions in one entry");
+        }
+    }
+}
+
+fn discovery(settings: &IssuerDiscovery, problems: &mut Problems) {
+    if settings.enable_aws_oidc_provider && settings.discovery_store.is_none() {
+        problems
+            .error(
+                format!("{DISCOVERY}.enableAWSOIDCProvider"),
+                "IAM has nowhere to read the cluster's keys",
+            )
+            .hint("set `discoveryStore` to an `s3://` prefix that anyone can read");
+    }
+    for (index, audience) in settings.additional_audiences.iter().enumerate() {
+        if !(1..=255).contains(&audience.len()) {
+            problems
+                .error(
+                    format!("{DISCOVERY}.additionalAudiences[{index}]"),
+                    "IAM takes an audience of 1 to 255 characters",
+                )
+                .hint("write it like `sts.amazonaws.com`");
+        }
+    }
+}
+
+fn service_account(path: &str, account: &ServiceAccountPermissions, problems: &mut Problems) {
+    let is_name = |text: &str| dns_name(text).is_some_and(|name| name == text);
+    if !is_name(&account.name) {
+        let message = format!("{} cannot name a service account", quoted(&account.name));
+        problems
+            .error(format!("{path}.name"), message)
+            .hint("use lower-case letters, digits, hyphens and dots");
+    }
+    let namespace = &account.namespace;
+    if namespace.contains('.') || !is_name(&namespace.replace('*', "x")) {
+        let message = format!("{} cannot name a namespace", quoted(namespace));
+        problems
+            .error(format!("{path}.namespace"), message)
+            .hint("use lower-case letters, digits, hyphens, and `*` as a wildcard");
+    }
+    match &account.aws.inline_policy {
+        Some(text) => problems.check_statements(&format!("{path}.aws.inlinePolicy"), text),
+        None if account.aws.policy_arns.is_empty() => {
+            problems
+                .error(format!("{path}.aws"), "grants nothing")
+                .hint("give `policyARNs`, an `inlinePolicy`, or both");
+        }
+        None => {}
+    }
+}

@@ -1,0 +1,172 @@
+//! What add-ons need from each other and from the rest of the spec.
+
+mod identity;
+mod pod_network;
+
+use super::{AddonFields, CHART_ADDONS, ClusterAutoscaler, fits_tag_flag};
+use crate::spec::problems::quoted;
+use crate::spec::rules::unique;
+use crate::spec::{ClusterSpec, Manifest, NoEffect, Problems, Rules, format, suggest};
+
+const EXPANDERS: [&str; 5] = [
+    "random",
+    "least-waste",
+    "least-nodes",
+    "most-pods",
+    "priority",
+];
+const LONGEST_RELEASE_NAME: usize = 53;
+
+impl Rules for AddonFields {
+    #[rustfmt::skip]
+    const WITHOUT_EFFECT: &[NoEffect] = &[
+        NoEffect::when("Cluster.spec.cloudControllerManager.leaderElection.leaderElect", &["true"], "its copies always elect a leader"),
+    ];
+
+    fn check_cluster(manifest: &Manifest, problems: &mut Problems) {
+        let cluster = &manifest.cluster;
+        pod_network::check(manifest, problems);
+        identity::check(cluster, problems);
+        cloud_controller(cluster, problems);
+        autoscaler(&cluster.addons.cluster_autoscaler, problems);
+        termination_handler(&cluster.addons, problems);
+        storage(cluster, problems);
+        tags(cluster, problems);
+        charts(&cluster.addons, problems);
+    }
+
+    fn fill_defaults(cluster: &mut ClusterSpec) {
+        cluster.networking.cilium = cluster.networking.cilium_in_use();
+        let driver = &mut cluster.cloud_config.aws_ebs_csi_driver;
+        driver.enabled.get_or_insert(true);
+        if let Some(handler) = &mut cluster.addons.node_termination_handler {
+            handler.enabled.get_or_insert(true);
+            handler.enable_sqs_termination_draining = Some(handler.uses_queue());
+        }
+    }
+}
+
+fn cloud_controller(cluster: &ClusterSpec, problems: &mut Problems) {
+    const PATH: &str = "spec.cloudControllerManager";
+    let settings = &cluster.addons.cloud_controller_manager;
+    let needs_routes = cluster.networking.kubenet.is_some();
+    if settings.configure_cloud_routes == Some(!needs_routes) {
+        problems
+            .error(
+                format!("{PATH}.configureCloudRoutes"),
+                "`kubenet` needs routes to pods, and no other network has them",
+            )
+            .hint("remove the line");
+    }
+    for name in settings.extra_args.keys() {
+        if name.starts_with('-') || !format::only(name, "-") {
+            let message = format!("{} is not the name of a flag", quoted(name));
+            problems
+                .error(format!("{PATH}.extraArgs.{name}"), message)
+                .hint("write it without the dashes in front, like `kube-api-qps`");
+        }
+    }
+}
+
+fn autoscaler(settings: &ClusterAutoscaler, problems: &mut Problems) {
+    let path = |field: &str| format!("spec.clusterAutoscaler.{field}");
+    for expander in settings.expanders().filter(|it| !EXPANDERS.contains(it)) {
+        let message = format!("{} is not an expander for AWS", quoted(expander));
+        problems
+            .error(path("expander"), message)
+            .hint(suggest::choice(expander, &EXPANDERS));
+    }
+    if let Some(text) = &settings.scale_down_utilization_threshold
+        && !text.parse().is_ok_and(|it| (0.0..=1.0).contains(&it))
+    {
+        let message = format!("{} is not a number from 0 to 1", quoted(text));
+        problems
+            .error(path("scaleDownUtilizationThreshold"), message)
+            .hint("write it like `0.5`");
+    }
+    let priorities = &settings.custom_priority_expander_config;
+    for key in priorities.keys().filter(|key| key.parse::<i32>().is_err()) {
+        let message = format!("{} is not a priority", quoted(key));
+        problems
+            .error(path(&format!("customPriorityExpanderConfig.{key}")), message)
+            .hint("use a whole number; the highest wins");
+    }
+    if !priorities.is_empty() && !settings.uses_priorities() {
+        problems
+            .warn(path("customPriorityExpanderConfig"), "no expander reads it")
+            .hint("set `expander: priority`");
+    }
+}
+
+fn termination_handler(addons: &AddonFields, problems: &mut Problems) {
+    let path = |field: &str| format!("spec.nodeTerminationHandler.{field}");
+    let Some(handler) = addons.termination_handler().filter(|it| it.uses_queue()) else {
+        return;
+    };
+    if handler.enable_rebalance_monitoring && !handler.enable_rebalance_draining {
+        problems
+            .error(
+                path("enableRebalanceMonitoring"),
+                "with a queue the handler cannot cordon without draining",
+            )
+            .hint("set `enableRebalanceDraining: true`, or `enableSQSTerminationDraining: false`");
+    }
+    if let Some(key) = &handler.managed_asg_tag
+        && (key.len() > 128 || key.starts_with("aws:") || !format::only(key, " _.:/=+-@"))
+    {
+        let message = format!("{} cannot be a tag's key", quoted(key));
+        problems
+            .error(path("managedASGTag"), message)
+            .hint("use up to 128 letters, digits, spaces and _ . : / = + - @");
+    }
+}
+
+fn storage(cluster: &ClusterSpec, problems: &mut Problems) {
+    let driver = &cluster.cloud_config.aws_ebs_csi_driver;
+    let snapshots = &cluster.addons.snapshot_controller;
+    let has_driver = driver.enabled != Some(false) && driver.managed != Some(false);
+    if snapshots.enabled && snapshots.install_default_class && !has_driver {
+        problems
+            .error(
+                "spec.snapshotController.installDefaultClass",
+                "the class comes with the EBS driver, which is not installed",
+            )
+            .hint("remove the line, or let the cluster install `cloudConfig.awsEBSCSIDriver`");
+    }
+}
+
+fn tags(cluster: &ClusterSpec, problems: &mut Problems) {
+    let makes_resources = cluster.cloud_config.aws_ebs_csi_driver.enabled != Some(false)
+        || cluster.addons.aws_load_balancer_controller.enabled
+        || cluster.networking.pods_use_vpc_addresses();
+    for (key, value) in &cluster.cloud_labels {
+        if makes_resources && !fits_tag_flag(key, value) {
+            problems
+                .warn(
+                    format!("spec.cloudLabels.{key}"),
+                    "will be missing from the volumes, load balancers and interfaces that add-ons make",
+                )
+                .hint("their flags cannot carry `=`, `,` or `: `, or a colon or space at the end");
+        }
+    }
+}
+
+fn charts(addons: &AddonFields, problems: &mut Problems) {
+    for name in addons.addon_values.keys() {
+        if !CHART_ADDONS.contains(&name.as_str()) {
+            let message = format!("{} is not a built-in chart", quoted(name));
+            problems
+                .error(format!("spec.addonValues.{name}"), message)
+                .hint(suggest::choice(name, &CHART_ADDONS));
+        }
+    }
+    let names = addons.charts.iter().map(|chart| &chart.name);
+    unique("spec.charts", ".name", names.clone(), problems);
+    for (index, name) in names.enumerate() {
+        if name.len() > LONGEST_RELEASE_NAME {
+            problems
+                .error(format!("spec.charts[{index}].name"), "is too long for Helm")
+                .hint(format!("keep to {LONGEST_RELEASE_NAME} characters"));
+        }
+    }
+}
