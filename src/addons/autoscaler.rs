@@ -9,7 +9,7 @@ use super::cloud_controller::release_for;
 use super::context::{Context, Controller};
 use super::grants::allow;
 use crate::error::Result;
-use crate::spec::{InstanceGroup, Manifest, Role};
+use crate::spec::{InstanceGroup, Manifest, NodeTemplate, Role};
 
 const NAME: &str = "cluster-autoscaler";
 const CHART: Chart = Chart {
@@ -32,7 +32,6 @@ const RELEASES: [(u64, &str); 5] = [
     (36, "v1.36.0"),
 ];
 const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler";
-const TAG_KEY_LIMIT: usize = 128;
 
 pub fn addon(cx: &Context) -> Result<Option<Addon>> {
     let settings = &cx.cluster.addons.cluster_autoscaler;
@@ -127,7 +126,9 @@ pub fn group_tags(manifest: &Manifest, group: &InstanceGroup) -> BTreeMap<String
     if !is_scaled(group) {
         return BTreeMap::new();
     }
-    let mut tags = BTreeMap::new();
+    // Also without the add-on, for an autoscaler that the user installs.
+    let labels = crate::bootstrap::node_labels(group);
+    let mut tags = NodeTemplate::new(&manifest.cluster, &group.spec, &labels).tags;
     if manifest.cluster.addons.cluster_autoscaler.enabled {
         tags.insert(format!("{TAG_PREFIX}/enabled"), "true".to_owned());
         tags.insert(

@@ -22,6 +22,18 @@ use crate::error::Result;
 
 const PLAIN: &str = "  ";
 const SECRET: &str = "! ";
+const CREDENTIAL_WORDS: [&str; 8] = [
+    "password",
+    "secret",
+    "token",
+    "credential",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "licensekey",
+];
+/// `kubectl apply` keeps a copy of an object in it, a Secret's contents too.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn render(addons: &[Addon]) -> Result<String> {
     let mut text = "kedger-addons 1\n".to_owned();
@@ -46,7 +58,7 @@ pub fn render(addons: &[Addon]) -> Result<String> {
     Ok(text + "\nend\n")
 }
 
-/// A bundle without the contents of Secrets.
+/// A bundle without the contents of Secrets, and without values that look like credentials.
 pub fn redacted(bundle: &str) -> String {
     let mut lines: Vec<&str> = bundle.split_inclusive('\n').collect();
     lines.dedup_by(|a, b| a.starts_with(SECRET) && b.starts_with(SECRET));
@@ -79,7 +91,7 @@ fn write_release(text: &mut String, release: &Release) -> Result<()> {
         }
     }
     text.push_str("values:\n");
-    write_yaml(text, PLAIN, &release.values)?;
+    write_values(text, &release.values)?;
     if let Some(kustomization) = kustomization(release)? {
         text.push_str("kustomization:\n");
         write_yaml(text, PLAIN, &kustomization)?;
@@ -87,7 +99,31 @@ fn write_release(text: &mut String, release: &Release) -> Result<()> {
     Ok(())
 }
 
-pub fn kustomization(release: &Release) -> Result<Option<Value>> {
+/// A chart may put any value in a Secret, so names are all there is to go by. A line that speaks of
+/// a credential is secret, and so is what is indented under it.
+fn write_values(text: &mut String, values: &Value) -> Result<()> {
+    let mut secret_depth = None;
+    for line in to_yaml(values)?.split_terminator('\n') {
+        let content = line.trim_start_matches(' ');
+        let depth = line.len() - content.len();
+        // A list's items are no deeper than its key.
+        let depth = 2 * depth + usize::from(content.starts_with('-'));
+        secret_depth = secret_depth
+            .filter(|outer| depth > *outer || content.is_empty())
+            .or_else(|| names_credential(content).then_some(depth));
+        let prefix = secret_depth.map_or(PLAIN, |_| SECRET);
+        writeln!(text, "{prefix}{line}")?;
+    }
+    Ok(())
+}
+
+fn names_credential(line: &str) -> bool {
+    let is_switch = line.ends_with(": true") || line.ends_with(": false");
+    let letters = line.to_ascii_lowercase().replace(['-', '_'], "");
+    !is_switch && CREDENTIAL_WORDS.iter().any(|word| letters.contains(word))
+}
+
+fn kustomization(release: &Release) -> Result<Option<Value>> {
     if release.patches.is_empty() && release.images.is_empty() {
         return Ok(None);
     }
@@ -104,7 +140,9 @@ fn write_object(text: &mut String, object: Value) -> Result<()> {
     match object {
         Value::Object(fields) if fields.get("kind") == Some(&json!("Secret")) => {
             for (key, value) in fields {
-                let is_content = key == "data" || key == "stringData";
+                let is_content = key == "data"
+                    || key == "stringData"
+                    || value["annotations"].get(LAST_APPLIED).is_some();
                 write_yaml(
                     text,
                     if is_content { SECRET } else { PLAIN },
@@ -126,7 +164,7 @@ fn write_yaml(text: &mut String, prefix: &str, value: &Value) -> Result<()> {
 
 /// Kubernetes reads YAML 1.1, in which some strings that serde_yaml leaves bare are booleans or
 /// numbers. A value that holds one is written as JSON, which is YAML too and has no such doubt.
-pub fn to_yaml(value: &Value) -> Result<String> {
+fn to_yaml(value: &Value) -> Result<String> {
     if !has_ambiguous_string(value) {
         return Ok(serde_yaml::to_string(value)?);
     }

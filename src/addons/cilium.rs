@@ -56,7 +56,8 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     let mut addon = Addon::of_release("cilium", release);
     if settings.uses_eni() {
         let mut statements = vpc_cni::interface_permissions(cx);
-        statements.push(allow("ec2", "DescribeRouteTables DescribeVpcs"));
+        statements.push(allow("ec2", "DescribeManagedPrefixLists DescribeRouteTables DescribeVpcs GetManagedPrefixListEntries
+             GetSecurityGroupsForVpc"));
         addon
             .grants
             .push(Grant::new(Grantee::Role(Role::ControlPlane), statements));
@@ -128,7 +129,7 @@ fn addresses(cx: &Context, settings: &Cilium) -> Option<Value> {
 }
 
 fn services(cx: &Context, settings: &Cilium) -> Option<Value> {
-    let (first, last) = (30000, 32767);
+    let (first, last) = cx.cluster.components.node_port_range().into_inner();
     settings.replaces_kube_proxy().then(|| {
         json!({
             "kubeProxyReplacement": true,

@@ -65,7 +65,7 @@ impl<'a> Context<'a> {
     pub fn release_in(&self, namespace: &str, chart: Chart, values: Value) -> Release {
         let Chart { name, version, .. } = chart;
         let repository = chart.repository.trim_end_matches('/');
-        let (address, repository) = match &None::<String> {
+        let (address, repository) = match &self.cluster.components.assets.chart_repository {
             Some(mirror) => (
                 format!("{}/{name}-{version}.tgz", mirror.trim_end_matches('/')),
                 None,
@@ -87,7 +87,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn image(&self, reference: &str) -> String {
-        reference.to_owned()
+        self.cluster.components.image(reference)
     }
 
     /// Sends a chart's image through the mirror, after putting the user's choice in its place.

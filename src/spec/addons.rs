@@ -2,6 +2,7 @@
 
 mod controllers;
 mod identity;
+mod node_template;
 mod pod_network;
 mod rules;
 
@@ -15,6 +16,7 @@ use super::format;
 
 pub use controllers::*;
 pub use identity::*;
+pub use node_template::NodeTemplate;
 pub use pod_network::*;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -34,7 +34,6 @@ pub trait Rules {
     fn fill_defaults(_cluster: &mut ClusterSpec) {}
 }
 
-
 /// Whether the field at a path says where something runs.
 pub(super) fn decides_placement(path: &str) -> bool {
     let last = path.rsplit('.').next().unwrap_or_default();

@@ -38,13 +38,18 @@ pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
     let has_webhook = addons.pod_identity_webhook.enabled;
     if has_webhook && !certificates.enabled {
         problems
-            .error(WEBHOOK, "the webhook gets its certificate from cert-manager")
+            .error(
+                WEBHOOK,
+                "the webhook gets its certificate from cert-manager",
+            )
             .hint("set `certManager.enabled: true`");
     }
     if !has_webhook && !accounts.is_empty() {
         problems
             .warn(ACCOUNTS, "nothing hands these roles to pods")
-            .hint("set `podIdentityWebhook.enabled: true`, or mount the token in each pod yourself");
+            .hint(
+                "set `podIdentityWebhook.enabled: true`, or mount the token in each pod yourself",
+            );
     }
     let mut seen = HashSet::new();
     for (index, account) in accounts.iter().enumerate() {

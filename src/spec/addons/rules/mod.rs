@@ -3,10 +3,12 @@
 mod identity;
 mod pod_network;
 
-use super::{AddonFields, CHART_ADDONS, ClusterAutoscaler, fits_tag_flag};
-use crate::spec::problems::quoted;
+use super::{AddonFields, CHART_ADDONS, ClusterAutoscaler, NodeTemplate, fits_tag_flag};
+use crate::spec::problems::{listed, quoted};
 use crate::spec::rules::unique;
-use crate::spec::{ClusterSpec, Manifest, NoEffect, Problems, Rules, format, suggest};
+use crate::spec::{
+    ClusterSpec, InstanceGroup, Manifest, NoEffect, Problems, Rules, format, suggest,
+};
 
 const EXPANDERS: [&str; 5] = [
     "random",
@@ -33,6 +35,21 @@ impl Rules for AddonFields {
         storage(cluster, problems);
         tags(cluster, problems);
         charts(&cluster.addons, problems);
+    }
+
+    fn check_group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
+        let (cluster, group) = (&manifest.cluster, &group.spec);
+        let scales_from_zero = cluster.addons.cluster_autoscaler.enabled
+            && group.autoscale != Some(false)
+            && group.min() == 0;
+        let left_out = NodeTemplate::new(cluster, group, &group.node_labels).left_out;
+        if scales_from_zero && !left_out.is_empty() {
+            let keys = listed(left_out);
+            let message = format!("while the group is empty, the autoscaler cannot see {keys}");
+            problems.warn("spec.minSize", message).hint(
+                "each label and taint takes one of a group's 50 tags, whose keys have 128 characters at most",
+            );
+        }
     }
 
     fn fill_defaults(cluster: &mut ClusterSpec) {
@@ -88,7 +105,10 @@ fn autoscaler(settings: &ClusterAutoscaler, problems: &mut Problems) {
     for key in priorities.keys().filter(|key| key.parse::<i32>().is_err()) {
         let message = format!("{} is not a priority", quoted(key));
         problems
-            .error(path(&format!("customPriorityExpanderConfig.{key}")), message)
+            .error(
+                path(&format!("customPriorityExpanderConfig.{key}")),
+                message,
+            )
             .hint("use a whole number; the highest wins");
     }
     if !priorities.is_empty() && !settings.uses_priorities() {

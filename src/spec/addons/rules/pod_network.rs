@@ -15,8 +15,21 @@ type Conflict = (bool, &'static str, &'static str, &'static str);
 pub(super) fn check(manifest: &Manifest, problems: &mut Problems) {
     let networking = &manifest.cluster.networking;
     if let chosen @ [_, _, ..] = &networking.chosen()[..] {
-        let message = format!("has {}, and a cluster has one pod network", chosen.join(" and "));
+        let message = format!(
+            "has {}, and a cluster has one pod network",
+            chosen.join(" and ")
+        );
         problems.error("spec.networking", message).hint("keep one");
+    }
+    let has_stand_in =
+        networking.cni.is_some() || networking.cilium.iter().any(Cilium::replaces_kube_proxy);
+    if !manifest.cluster.components.kube_proxy_enabled() && !has_stand_in {
+        problems
+            .error(
+                "spec.kubeProxy.enabled",
+                "nothing else here serves Services",
+            )
+            .hint("remove the line, or set `networking.cilium.enableNodePort: true`");
     }
     if let Some(settings) = &networking.cilium {
         report("cilium", &cilium(settings), problems);
@@ -106,7 +119,8 @@ fn cilium(settings: &Cilium) -> Vec<Conflict> {
 
 fn ipsec_keys(manifest: &Manifest, settings: &Cilium, problems: &mut Problems) {
     let mut objects = manifest.objects.iter();
-    let has_keys = objects.any(|it| it["kind"] == "Secret" && it["metadata"]["name"] == IPSEC_SECRET);
+    let has_keys =
+        objects.any(|it| it["kind"] == "Secret" && it["metadata"]["name"] == IPSEC_SECRET);
     if settings.enable_encryption && !settings.uses_wireguard() && !has_keys {
         problems
             .warn(

@@ -1,0 +1,96 @@
+use super::*;
+
+fn bundle_with(values: Value, objects: &[Value]) -> String {
+    let chart = json!({"name": "mine", "repository": "https://charts.example.com", "version": "1.0.0", "values": values});
+    let loaded = load(json!({"charts": [chart]}), json!({}), objects).unwrap();
+    catalogue_of(&loaded.manifest).unwrap().bundle
+}
+
+/// The values of the last chart, as the installer unpacks them.
+fn values_in(bundle: &str) -> String {
+    let lines = bundle.rsplit_once("\nvalues:\n").unwrap().1.lines();
+    let block = lines.take_while(|line| line.starts_with([' ', '!']));
+    block.map(|line| format!("{}\n", &line[2..])).collect()
+}
+
+#[test]
+fn a_users_text_cannot_leave_its_block() {
+    let values = json!({
+        "text": "one\n\nend\naddon other\n---\n! two\n",
+        "password": "a\nend\n\nb",
+        "end\naddon key": ["\r\n", "{{ x }}", " "],
+    });
+    let bundle = bundle_with(values.clone(), &[]);
+    assert_eq!(
+        serde_yaml::from_str::<Value>(&values_in(&bundle)).unwrap(),
+        values
+    );
+    assert_eq!(bundle.lines().filter(|line| *line == "end").count(), 1);
+}
+
+#[test]
+fn strings_that_yaml_1_1_would_misread_are_quoted() {
+    for text in ["yes", "Off", "n", "0755", "1_000", "2024-01-02"] {
+        let written = values_in(&bundle_with(json!({"a": {text: [text]}}), &[]));
+        assert_eq!(
+            written.matches(&format!("\"{text}\"")).count(),
+            2,
+            "{written}"
+        );
+    }
+}
+
+#[test]
+fn a_plan_sees_neither_secrets_nor_values_named_like_them() {
+    let values = json!({
+        "auth": {"adminPassword": "hidden\n\nhidden", "user": "shown-1"},
+        "api_keys": ["hidden", {"a": "hidden"}],
+        "env": [{"name": "DB_TOKEN", "value": "hidden"}, {"name": "MODE", "value": "shown-2"}],
+        "createSecret": true,
+    });
+    let secret = |name: &str, annotations: Value| {
+        json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "annotations": annotations},
+            "data": {"a": "hidden"}, "stringData": {"b": "hidden\nhidden"},
+        })
+    };
+    let pasted = json!({"kubectl.kubernetes.io/last-applied-configuration": "hidden"});
+    let bundle = bundle_with(
+        values,
+        &[secret("shown-3", json!({})), secret("pasted", pasted)],
+    );
+    assert_eq!(bundle.matches("hidden").count(), 12);
+    let shown = redacted(&bundle);
+    assert!(!shown.contains("hidden"), "{shown}");
+    for text in ["shown-1", "shown-2", "shown-3", "createSecret: true"] {
+        assert!(shown.contains(text), "{text} is not in {shown}");
+    }
+}
+
+#[test]
+fn a_namespace_comes_before_what_is_in_it() {
+    let object =
+        |kind: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "team"}});
+    let bundle = bundle_with(json!({}), &[object("ResourceQuota"), object("Namespace")]);
+    assert!(bundle.find("kind: Namespace").unwrap() < bundle.find("kind: ResourceQuota").unwrap());
+}
+
+#[test]
+fn only_unfinished_addons_are_failures() {
+    let status = [
+        ("cilium", "installed 0123456789abcdef"),
+        ("cilium.release", "kube-system"),
+        ("mine", "failed Error: no such chart "),
+        ("new", "installing"),
+    ];
+    let status = status.map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let found = failures(&status.into()).into_iter();
+    let found: Vec<_> = found
+        .map(|it| format!("{} {}", it.addon, it.message))
+        .collect();
+    assert_eq!(
+        found,
+        ["mine failed: Error: no such chart", "new is being changed"]
+    );
+    assert_eq!(failures(&BTreeMap::new()).len(), 1);
+}
