@@ -52,6 +52,8 @@ class Cloud:
 
     def delete_account(self, account_id: str) -> None:
         with LOCK:
+            # moto tracks the objects of all accounts in one list, and S3's reset closes them all.
+            reset_model_data()
             if account := self.accounts.pop(account_id, None):
                 account.faults.lifted.set()
                 for backend in s3_backends[account_id].values():
@@ -59,8 +61,7 @@ class Cloud:
             self.sessions = {k: s for k, s in self.sessions.items() if s.account_id != account_id}
             for backends in BackendDict._instances:
                 backends.pop(account_id, None)
-            # Both would keep the account's objects alive.
-            reset_model_data()
+            # It would keep the account's objects alive.
             Subnet._base_avail_ip_iterator.cache_clear()
 
 
