@@ -36,6 +36,8 @@ enum Target {
     Instancegroup(group::Args),
     /// Give a cluster's spec an SSH public key
     Sshpublickey(ssh_key::Args),
+    /// Back etcd up now, and print the backup's id
+    Backup(super::backups::CreateArgs),
 }
 
 #[derive(Debug, clap::Args)]
@@ -66,6 +68,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     match target {
         Target::Cluster(args) => cluster::run(global, *args).await,
         Target::Instancegroup(args) => group::run(global, args).await,
+        Target::Backup(args) => super::backups::create(global, args).await,
         Target::Sshpublickey(args) => ssh_key::run(global, args).await,
     }
 }

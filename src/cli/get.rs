@@ -57,6 +57,9 @@ enum Target {
     },
     /// List the revisions of a cluster's spec, or compare them
     History(get_history::Args),
+    /// List etcd's backups, oldest first
+    #[command(visible_alias = "backup")]
+    Backups(super::backups::GetArgs),
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
@@ -83,6 +86,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         Some(Target::Instancegroups { groups, detail }) => {
             view(detail).groups(&global.read(None).await?.1, &groups)?;
         }
+        Some(Target::Backups(list)) => super::backups::get(global, list, args.output).await?,
         Some(Target::History(history)) => get_history::run(global, history, args.output).await?,
     }
     Ok(ExitCode::SUCCESS)

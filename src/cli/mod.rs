@@ -1,5 +1,6 @@
 //! The command line: one module for each command, with its arguments beside its handler.
 
+mod backups;
 mod check;
 mod create;
 mod delete;
