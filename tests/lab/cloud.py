@@ -8,9 +8,6 @@ import threading
 import traceback
 from ipaddress import ip_network
 
-from sandbox import Hooks, Sandbox
-from sandbox.account import LOCK, Region
-
 from lab import internet, layout, machine_image, metadata
 from lab.account import Account, Instance, Json, Vpc, client
 from lab.balancer import Forwarder
@@ -18,6 +15,8 @@ from lab.layout import ACCOUNT, REGION, RUN, SERVICES_ADDRESS
 from lab.machine import Machine
 from lab.system import in_background, run
 from lab.vpc import Router
+from sandbox import Hooks, Sandbox
+from sandbox.account import LOCK, Region
 
 DENIALS = ("AccessDenied", "UnauthorizedOperation", "SignatureDoesNotMatch")
 
@@ -62,9 +61,9 @@ class Cloud(Hooks):
     def serve(self) -> None:
         with self._sandbox:
             location = {"LocationConstraint": REGION}
-            client("s3").create_bucket(
-                Bucket=layout.STATE_BUCKET, CreateBucketConfiguration=location
-            )
+            s3, bucket = client("s3"), layout.STATE_BUCKET
+            s3.create_bucket(Bucket=bucket, CreateBucketConfiguration=location)
+            s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
             sys.stdout.write("ready\n")
             sys.stdout.flush()
             os.dup2(os.open(layout.LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)

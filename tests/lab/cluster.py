@@ -58,16 +58,15 @@ def provider_instance(node: Json) -> str:
 class Cluster:
     """Change `spec` and `groups`, then `apply()`. Subnets and etcd members are a, b and c."""
 
-    def __init__(self, label: str, control_planes: int = 1, version: str = NEW_VERSION) -> None:
+    def __init__(self, label: str, version: str = NEW_VERSION) -> None:
         self.name = f"{label}-{secrets.token_hex(2)}.k8s.local"
         self.directory = RUN / self.name
         self.mirror = MIRROR / self.name
         self.charts = self.mirror / "charts"
         self.ec2, self.autoscaling = client("ec2"), client("autoscaling")
-        self.spec = _spec(f"https://{MIRROR_HOST}/{self.name}", ZONES[:control_planes], version)
+        self.spec = _spec(f"https://{MIRROR_HOST}/{self.name}", version)
         self.groups: dict[str, Json] = {}
-        for zone in ZONES[:control_planes]:
-            self.add_group(f"control-plane-{zone}", [zone], 1, role="ControlPlane")
+        self.add_control_plane("a")
         self._environment = os.environ | {
             "KEDGER_CLUSTER_NAME": self.name,
             "KUBECONFIG": str(self.directory / "kubeconfig"),
@@ -81,6 +80,11 @@ class Cluster:
         basics = {"role": "Node", "image": IMAGE, "machineType": "m6i.large", "subnets": subnets}
         self.groups[name] = {**basics, **fields}
         self.resize(name, size)
+
+    def add_control_plane(self, zone: str) -> None:
+        group = f"control-plane-{zone}"
+        self.add_group(group, [zone], 1, role="ControlPlane")
+        self.spec["etcdClusters"][0]["etcdMembers"].append({"name": zone, "instanceGroup": group})
 
     def resize(self, group: str, size: int) -> None:
         self.groups[group].update(minSize=size, maxSize=size)
@@ -107,6 +111,13 @@ class Cluster:
 
     def validate(self) -> None:
         self.kedger("validate", "cluster", "--wait", f"{PATIENCE}s")
+
+    def back_up(self) -> str:
+        """The new backup's id."""
+        return self.kedger("create", "backup").partition("\n")[0]
+
+    def backups(self) -> list[Json]:
+        return list(json.loads(self.kedger("get", "backups", "-o", "json")))
 
     def delete(self) -> None:
         self.kedger("delete", "cluster", "--yes")
@@ -190,8 +201,7 @@ class Cluster:
         return done
 
 
-def _spec(mirror: str, members: str, version: str) -> Json:
-    etcd_members = [{"name": zone, "instanceGroup": f"control-plane-{zone}"} for zone in members]
+def _spec(mirror: str, version: str) -> Json:
     return {
         "kubernetesVersion": version,
         "networkCIDR": "172.20.0.0/16",
@@ -203,9 +213,7 @@ def _spec(mirror: str, members: str, version: str) -> Json:
         "api": {"loadBalancer": {"type": "Public"}},
         # Only the operator is let in, so a node that took the public way to the API would fail.
         "kubernetesApiAccess": [f"{SERVICES_ADDRESS}/32"],
-        "etcdClusters": [
-            {"name": "main", "version": artifacts.ETCD_VERSION, "etcdMembers": etcd_members}
-        ],
+        "etcdClusters": [{"name": "main", "version": artifacts.ETCD_VERSION, "etcdMembers": []}],
         "assets": {
             "fileRepository": mirror,
             "chartRepository": f"{mirror}/charts",

@@ -7,6 +7,7 @@ import pytest
 from lab.account import client
 from lab.cluster import Cluster, CommandFailed
 from lab.layout import DENIED_CALLS, INSTANCES, LOG, REGION
+from lab.shaping import shape
 
 running = []
 
@@ -25,6 +26,7 @@ def cluster():
     shared.spec["subnets"][1]["hostnameType"] = "ip-name"
     shared.add_group("by-id", ["a"], 1, nodeLabels={"node-role.kubernetes.io/web": "", "tier": "1"})
     shared.add_group("by-ip", ["b"], 1, taints=["dedicated=batch:PreferNoSchedule"])
+    shape(shared, "by-id")
     bucket = shared.name.partition(".")[0]
     make_public_bucket(bucket)
     shared.spec["serviceAccountIssuerDiscovery"] = {

@@ -58,7 +58,9 @@ def test_a_chart_is_installed_changed_and_removed(cluster):
     eventually("the chart's objects to go", lambda: not greetings())
     cluster.validate()
     assert not cluster.get("secrets", "--namespace=greeter", "--selector=owner=helm")["items"]
-    assert not any(instance in cluster.kedger("rolling-update", "cluster") for instance in instances)
+    assert not any(
+        instance in cluster.kedger("rolling-update", "cluster") for instance in instances
+    )
 
 
 def decode(text):

@@ -1,5 +1,7 @@
-"""A control plane of three goes on without one member, and loses nothing when all are lost."""
+"""A control plane grows to three, and keeps its data when machines and volumes are lost."""
 
+import base64
+import contextlib
 import json
 
 import pytest
@@ -10,9 +12,17 @@ from lab.cluster import Cluster, eventually
 
 @pytest.fixture(scope="module")
 def cluster(launch):
-    cluster = Cluster("three", control_planes=3)
+    """Starts with one member and grows to three."""
+    cluster = Cluster("three")
     cluster.add_group("nodes", ["a"], 1)
-    return launch(cluster)
+    launch(cluster)
+    write(cluster, "written-alone")
+    cluster.founder = etcd_members(cluster)["a"], cluster.instances("control-plane-a").keys()
+    for zone in "bc":
+        cluster.add_control_plane(zone)
+    cluster.apply()
+    cluster.validate()
+    return cluster
 
 
 def write(cluster, name):
@@ -45,29 +55,56 @@ def etcd_members(cluster):
     return {member["name"]: member["ID"] for member in members}
 
 
-def test_writes_go_on_without_one_member_and_it_returns_as_itself(cluster):
+def own_notes(cluster, member):
+    """The names of the ConfigMaps in one member's own copy of the data."""
+    (instance,) = cluster.instances(f"control-plane-{member}")
+    keys = "get --consistency=s --keys-only --prefix /registry/configmaps/default/"
+    return {key.rpartition("/")[2] for key in cluster.etcdctl(instance, keys).split()}
+
+
+@contextlib.contextmanager
+def without(cluster, members):
+    """These members' instances are terminated, and not replaced until the end."""
+    groups = [f"control-plane-{member}" for member in members]
+    names = [cluster.scaling_group(group)["AutoScalingGroupName"] for group in groups]
+    for name in names:
+        cluster.autoscaling.suspend_processes(
+            AutoScalingGroupName=name, ScalingProcesses=["Launch"]
+        )
+    cluster.terminate(*(instance for group in groups for instance in cluster.instances(group)))
+    yield
+    for name in names:
+        cluster.autoscaling.resume_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
+
+
+def destroy_volumes(cluster, members):
+    names = [f"{member}.etcd-main.{cluster.name}" for member in members]
+    with without(cluster, members):
+        found = cluster.ec2.describe_volumes(Filters=[{"Name": "tag:Name", "Values": names}])
+        assert len(found["Volumes"]) == len(members)
+        for volume in found["Volumes"]:
+            cluster.ec2.delete_volume(VolumeId=volume["VolumeId"])
+
+
+def test_one_member_grows_to_three_without_being_replaced(cluster):
     members = etcd_members(cluster)
     assert sorted(members) == ["a", "b", "c"]
-    launching = {
-        "AutoScalingGroupName": cluster.scaling_group("control-plane-a")["AutoScalingGroupName"],
-        "ScalingProcesses": ["Launch"],
-    }
-    cluster.autoscaling.suspend_processes(**launching)
-    cluster.terminate(*cluster.instances("control-plane-a"))
+    assert (members["a"], cluster.instances("control-plane-a").keys()) == cluster.founder
+    for member in members:
+        assert "written-alone" in own_notes(cluster, member)
 
-    names = [f"meanwhile-{number}" for number in range(5)]
-    for name in names:
-        write(cluster, name)
-    assert not cluster.instances("control-plane-a")
 
-    cluster.autoscaling.resume_processes(**launching)
+def test_writes_go_on_without_one_member_and_it_returns_as_itself(cluster):
+    members = etcd_members(cluster)
+    names = {f"meanwhile-{number}" for number in range(5)}
+    with without(cluster, "a"):
+        for name in names:
+            write(cluster, name)
+        assert not cluster.instances("control-plane-a")
+
     cluster.validate()
     assert etcd_members(cluster) == members
-    (returned,) = cluster.instances("control-plane-a")
-    its_own_copy = "get --consistency=s --keys-only --prefix /registry/configmaps/default/meanwhile"
-    assert [
-        key.rpartition("/")[2] for key in cluster.etcdctl(returned, its_own_copy).split()
-    ] == names
+    assert names <= own_notes(cluster, "a")
 
 
 def test_nothing_is_lost_with_all_three(cluster):
@@ -89,3 +126,39 @@ def test_nothing_is_lost_with_all_three(cluster):
     assert etcd_members(cluster) == members
     cluster.create(workloads.idle("afterwards"))
     workloads.await_ready(cluster, "afterwards")
+
+
+def test_one_lost_volume_is_refilled_from_the_others(cluster):
+    members = etcd_members(cluster)
+    write(cluster, "before-the-loss")
+    destroy_volumes(cluster, "b")
+    assert "kedger restore volume" in cluster.kedger("update", "cluster", "--yes", status=1)
+
+    cluster.kedger("restore", "volume", "--yes")
+
+    cluster.validate()
+    now = etcd_members(cluster)
+    assert {name for name in members if now[name] != members[name]} == {"b"}
+    assert now.keys() == members.keys()
+    assert "before-the-loss" in own_notes(cluster, "b")
+    cluster.kedger("update", "cluster", "--detailed-exitcode")
+
+
+def test_a_backup_outlives_every_volume(cluster):
+    write(cluster, "backed-up")
+    cluster.kubectl("create", "secret", "generic", "backed-up", "--from-literal=word=damson")
+    backup = cluster.back_up()
+    write(cluster, "too-late")
+    destroy_volumes(cluster, "abc")
+    assert "kedger restore cluster" in cluster.kedger("restore", "volume", "--yes", status=1)
+
+    cluster.kedger("restore", "cluster", "--backup", backup, "--yes")
+
+    cluster.validate()
+    assert sorted(etcd_members(cluster)) == ["a", "b", "c"]
+    for member in "abc":
+        assert own_notes(cluster, member) & {"backed-up", "too-late"} == {"backed-up"}
+    assert base64.b64decode(cluster.get("secret", "backed-up")["data"]["word"]) == b"damson"
+    cluster.create(workloads.idle("after-the-restore"))
+    workloads.await_ready(cluster, "after-the-restore")
+    cluster.kedger("update", "cluster", "--detailed-exitcode")
