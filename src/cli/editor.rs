@@ -24,7 +24,8 @@ fn chosen_editor() -> Option<String> {
 pub struct Editor {
     path: PathBuf,
     original: String,
-    typed: String,
+    /// Bytes, so that the loader can point at any that are not text.
+    typed: Vec<u8>,
 }
 
 impl Editor {
@@ -36,7 +37,7 @@ impl Editor {
         Ok(Self {
             path: file.keep()?.1,
             original: document.text.clone(),
-            typed: document.text.clone(),
+            typed: document.text.clone().into_bytes(),
         })
     }
 
@@ -46,14 +47,16 @@ impl Editor {
         let mut header = String::new();
         loop {
             let before = self.typed.clone();
-            fs::write(&self.path, format!("{header}{before}"))?;
+            fs::write(&self.path, [header.as_bytes(), &before].concat())?;
             let launched = self.launch();
-            let saved = fs::read_to_string(&self.path).context(self.path.display())?;
-            let lines = saved.split_inclusive('\n');
-            self.typed = lines.filter(|line| !line.starts_with(MARK)).collect();
+            let saved = fs::read(&self.path).context(self.path.display())?;
+            let saved = saved.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&saved);
+            let lines = saved.split_inclusive(|byte| *byte == b'\n');
+            let typed = lines.filter(|line| !line.starts_with(MARK.as_bytes()));
+            self.typed = typed.flatten().copied().collect();
             fs::write(&self.path, &self.typed)?;
             launched?;
-            if self.typed.trim().is_empty() {
+            if self.typed.trim_ascii().is_empty() {
                 return Ok(None);
             }
             let error = match check(self.file(0)) {
@@ -84,7 +87,7 @@ impl Editor {
     fn file(&self, blank_lines: usize) -> File {
         File {
             name: self.path.display().to_string(),
-            bytes: ("\n".repeat(blank_lines) + &self.typed).into_bytes(),
+            bytes: [&b"\n".repeat(blank_lines), &self.typed[..]].concat(),
         }
     }
 

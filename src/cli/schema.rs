@@ -7,9 +7,22 @@ use crate::error::Result;
 use crate::{spec, ui};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// JSON Schema for editors, or a reference page for people
+    #[arg(short, long, default_value = "json")]
+    output: Format,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    ui::json(&spec::json_schema())?;
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+    Markdown,
+}
+
+pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
+    match args.output {
+        Format::Json => ui::json(&spec::json_schema())?,
+        Format::Markdown => ui::data(spec::reference()),
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -324,21 +324,24 @@ mod tests {
     }
 
     async fn holder(store: &Store) -> Option<Holder> {
-        store.find_lock("a").await.unwrap()?.holder
+        store.find_lock("one").await.unwrap()?.holder
     }
 
     async fn plant(store: &Store, holder: &Holder) {
-        let (key, bytes) = (object_key("locks", "a").unwrap(), to_json(holder).unwrap());
+        let (key, bytes) = (
+            object_key("locks", "one").unwrap(),
+            to_json(holder).unwrap(),
+        );
         let _ = store.objects.put(&key, bytes, Condition::Always).await;
     }
 
     #[tokio::test]
     async fn a_held_lock_names_its_holder_until_it_is_released() {
         let (_root, store) = store();
-        let lease = store.lock("a", "update cluster").await.unwrap();
-        let refusal = store.lock("a", "other").await.err().unwrap().to_string();
+        let lease = store.lock("one", "update cluster").await.unwrap();
+        let refusal = store.lock("one", "other").await.err().unwrap().to_string();
         assert!(refusal.contains("for `update cluster`"), "{refusal}");
-        store.lock("b", "other").await.unwrap().release().await;
+        store.lock("two", "other").await.unwrap().release().await;
         lease.release().await;
         assert!(holder(&store).await.is_none());
     }
@@ -346,14 +349,14 @@ mod tests {
     #[tokio::test]
     async fn the_lease_is_renewed_and_its_loss_is_noticed() {
         let (_root, store) = store();
-        let lease = store.lock_on_terms("a", "first", BRISK).await.unwrap();
+        let lease = store.lock_on_terms("one", "first", BRISK).await.unwrap();
         let first_expiry = holder(&store).await.unwrap().expires;
         while holder(&store).await.unwrap().expires == first_expiry {
             lease.check().unwrap();
             tokio::time::sleep(BRISK.renew_every).await;
         }
-        store.break_lock("a").await.unwrap();
-        let second = store.lock("a", "second").await.unwrap();
+        store.break_lock("one").await.unwrap();
+        let second = store.lock("one", "second").await.unwrap();
         assert!(lease.lost().await.message().contains("someone broke it"));
         assert!(lease.check().is_err());
         lease.release().await;
@@ -368,7 +371,7 @@ mod tests {
             give_up_after: Duration::from_millis(20),
             ..BRISK
         };
-        let lease = store.lock_on_terms("a", "first", terms).await.unwrap();
+        let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
         let folder = root.path().join("_kedger/locks");
         std::fs::remove_dir_all(&folder).unwrap();
         std::fs::write(&folder, "in the way").unwrap();
@@ -379,7 +382,7 @@ mod tests {
     async fn release_leaves_a_successors_lock_but_not_an_unconfirmed_renewal() {
         for (token, stays) in [(Some("successor"), true), (None, false)] {
             let (_root, store) = store();
-            let lease = store.lock("a", "first").await.unwrap();
+            let lease = store.lock("one", "first").await.unwrap();
             let mut changed = holder(&store).await.unwrap();
             changed.expires += Duration::from_secs(1);
             changed.token = token.map_or(changed.token, str::to_owned);
@@ -403,9 +406,9 @@ mod tests {
             expires: now + Duration::from_secs(3600),
         };
         plant(&store, &other).await;
-        assert!(store.lock("a", "mine").await.is_err());
+        assert!(store.lock("one", "mine").await.is_err());
         other.expires = now - Duration::from_secs(1);
         plant(&store, &other).await;
-        store.lock("a", "mine").await.unwrap().release().await;
+        store.lock("one", "mine").await.unwrap().release().await;
     }
 }

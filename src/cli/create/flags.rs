@@ -341,7 +341,7 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
 fn version(text: &str) -> Result<Version, String> {
     let newest_patch = || {
         let minor = spec::parse_version(&format!("{text}.0")).filter(|it| it.major == 1)?;
-        (minor.minor == 36).then(|| Version::new(1, 36, 3))
+        crate::bootstrap::default_patch(minor.minor)
     };
     let (oldest, newest) = spec::SUPPORTED_MINORS.into_inner();
     (spec::parse_version(text).or_else(newest_patch))

@@ -278,6 +278,10 @@ fn too_deep(span: &Span) -> Fault {
 }
 
 fn syntax_fault(text: &str, at: usize, info: &str) -> Fault {
+    // The scanner reads brackets ahead, and so meets its own limit before we meet ours.
+    if info.contains("recursion limit") {
+        return too_deep(&(at..at));
+    }
     let line = text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]
         .lines()
         .next()
