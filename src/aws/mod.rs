@@ -2,6 +2,8 @@
 
 mod bucket;
 mod call;
+mod ec2;
+mod retry;
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -12,18 +14,27 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 
 pub use bucket::*;
 pub use call::*;
+pub use ec2::*;
+pub use retry::*;
 
 /// Reads the SDK's standard environment and files. Do it once: clients share its credentials and connections.
 pub async fn load_config() -> SdkConfig {
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(10))
         .operation_attempt_timeout(Duration::from_secs(30))
+        .operation_timeout(Duration::from_secs(120))
         .build();
+    let retries = RetryConfig::standard().with_max_attempts(12).with_initial_backoff(Duration::from_millis(200)).with_max_backoff(Duration::from_secs(5));
     aws_config::defaults(BehaviorVersion::latest())
         .timeout_config(timeouts)
-        .retry_config(RetryConfig::standard().with_max_attempts(10))
+        .retry_config(retries)
         .load()
         .await
+}
+
+/// For the EC2 calls that make a second resource when they are repeated.
+pub fn without_retries() -> aws_sdk_ec2::config::Builder {
+    aws_sdk_ec2::config::Builder::default().retry_config(RetryConfig::disabled())
 }
 
 macro_rules! clients {
@@ -55,6 +66,7 @@ clients! {
     events: aws_sdk_eventbridge,
     iam: aws_sdk_iam,
     route53: aws_sdk_route53,
+    s3: aws_sdk_s3,
     sqs: aws_sdk_sqs,
     ssm: aws_sdk_ssm,
     sts: aws_sdk_sts,

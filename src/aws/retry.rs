@@ -1,0 +1,126 @@
+//! Which errors pass by themselves, and how fast we call.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use leaky_bucket::RateLimiter;
+use tokio::time::Instant;
+
+use crate::error::{Error, Result};
+
+/// How long a new resource may take to show in listings.
+pub const SETTLING_TIME: Duration = Duration::from_secs(10);
+/// How long other services may take to learn of a new resource. IAM is the slowest.
+const PROPAGATION_TIME: Duration = Duration::from_secs(120);
+
+const THROTTLED: &[&str] = &["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "SlowDown", "PriorRequestNotComplete"];
+const BUSY: &[&str] = &["ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted", "ResourceContention", "ScalingActivityInProgress", "AWS.SimpleQueueService.QueueDeletedRecently"];
+const STILL_IN_USE: &[&str] = &["DependencyViolation", "InvalidIPAddress.InUse", "InvalidNetworkInterface.InUse", "VolumeInUse", "ResourceInUse", "DeleteConflict", "AuthFailure", "InvalidCidrBlock.InUse"];
+
+/// What a step knows that makes an error worth waiting out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    /// Everything that it names has long existed.
+    Settled,
+    /// It names something that this run has just made.
+    Fresh,
+    /// What used the resource has just been deleted.
+    Deleting,
+}
+
+impl Retry {
+    /// How long to keep trying after this error; zero if it is permanent.
+    pub fn allowance(self, error: &Error, patience: Duration) -> Duration {
+        let code = error.code().unwrap_or_default();
+        let says = |text: &str| error.message().to_lowercase().contains(text);
+        // Auto Scaling and IAM have only one code for all that they refuse.
+        let unknown_yet = is_not_found(error)
+            || code == "InvalidSubnet"
+            || code == "InvalidSecurityGroup"
+            || (code == "ValidationError" && (says("does not exist") || says("not found") || says("may not be valid")))
+            || (code == "MalformedPolicyDocument" && says("invalid principal"));
+        if self == Self::Deleting && STILL_IN_USE.contains(&code) {
+            patience
+        } else if THROTTLED.contains(&code) || BUSY.contains(&code) || says("invalid iam instance profile") || (self == Self::Fresh && unknown_yet) {
+            PROPAGATION_TIME
+        } else {
+            Duration::ZERO
+        }
+    }
+}
+
+pub fn is_not_found(error: &Error) -> bool {
+    error.code().is_some_and(|code| {
+        code.ends_with("NotFound")
+            || code.ends_with("NotFoundException")
+            || code.starts_with("NoSuch")
+            || code.ends_with("NonExistentQueue")
+            || code == "QueueDoesNotExist"
+            || (code == "ValidationError" && error.message().contains("not found"))
+    })
+}
+
+/// Turns "there is no such thing" into an answer. Every other error stays one.
+pub fn absent<T>(reply: Result<T>) -> Result<Option<T>> {
+    match reply {
+        Err(error) if is_not_found(&error) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Whether a create failed because its name or range is taken, perhaps by our own first attempt.
+pub fn is_duplicate(error: &Error) -> bool {
+    let marks = ["Duplicate", "AlreadyExists", "AlreadyAssociated", "InvalidSubnet.Conflict", "CidrConflict"];
+    error.code().is_some_and(|code| marks.iter().any(|mark| code.contains(mark)))
+}
+
+/// Whether a call may have taken effect although it failed.
+pub fn is_unanswered(error: &Error) -> bool {
+    error.code().is_none_or(|code| ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable", "RequestTimeout"].contains(&code))
+}
+
+/// Pauses that grow, with jitter.
+pub struct Backoff {
+    started: Instant,
+    pause: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { started: Instant::now(), pause: Duration::from_millis(300) }
+    }
+}
+
+impl Backoff {
+    /// Pauses, unless `allowance` is used up.
+    pub async fn pause_within(&mut self, allowance: Duration) -> bool {
+        if self.started.elapsed() >= allowance {
+            return false;
+        }
+        tokio::time::sleep(self.pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        self.pause = self.pause.mul_f64(1.5).min(Duration::from_secs(5));
+        true
+    }
+}
+
+/// Keeps each action to 60% of EC2's token bucket, leaving the rest to the cluster's own controllers.
+#[derive(Default)]
+pub struct Pacer(RefCell<HashMap<&'static str, Rc<RateLimiter>>>);
+
+impl Pacer {
+    pub async fn admit(&self, action: &'static str) {
+        let (burst, per_second) = match action {
+            "ec2:CreateNatGateway" | "ec2:DeleteNatGateway" => (6, 0.6),
+            "ec2:CreateVpcEndpoint" | "ec2:ModifyVpcEndpoint" | "ec2:DeleteVpcEndpoints" => (2, 0.18),
+            "ec2:CreateTags" => (60, 6.0),
+            _ if action.contains(":Describe") => (60, 12.0),
+            _ => (30, 3.0),
+        };
+        let interval = Duration::from_secs_f64(1.0 / per_second);
+        let new = || Rc::new(RateLimiter::builder().max(burst).initial(burst).refill(1).interval(interval).build());
+        let limiter = self.0.borrow_mut().entry(action).or_insert_with(new).clone();
+        limiter.acquire_one().await;
+    }
+}

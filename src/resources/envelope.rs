@@ -1,0 +1,163 @@
+//! What every resource has around its own fields: a name, tags, an owner and its place among the others.
+
+use indexmap::IndexMap;
+
+use super::{Any, Fields, Key, Outputs, Reader, Ref, Tags, Variant};
+use crate::names::{CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
+
+#[derive(Debug, Clone)]
+pub struct Wanted {
+    pub key: Key,
+    pub resource: Any,
+    pub tags: Tags,
+    /// Prerequisites that no field names.
+    pub after: Vec<Ref>,
+    /// The resource that this one is a setting of, and whose owner it has.
+    pub part_of: Option<Ref>,
+}
+
+impl Wanted {
+    pub fn after<'a>(&mut self, others: impl IntoIterator<Item = &'a Ref>) -> &mut Self {
+        self.after.extend(others.into_iter().cloned());
+        self
+    }
+
+    pub fn part_of(&mut self, whole: &Ref) -> &mut Self {
+        self.part_of = Some(whole.clone());
+        self.after([whole])
+    }
+
+    pub fn reference(&self) -> Ref {
+        Ref::Ours(self.key.clone())
+    }
+
+    pub fn fields(&self) -> Fields {
+        with_tags(&self.resource, &self.tags)
+    }
+
+    pub fn prerequisites(&self) -> Vec<Ref> {
+        [self.resource.fields().references(), self.after.clone()].concat()
+    }
+}
+
+/// Everything that the spec asks for. A resource comes after those that it refers to.
+#[derive(Debug, Default)]
+pub struct Desired(IndexMap<Key, Wanted>);
+
+impl Desired {
+    pub fn add(&mut self, name: impl Into<String>, tags: Tags, resource: impl Into<Any>) -> &mut Wanted {
+        let resource = resource.into();
+        let key = Key::new(resource.kind(), name);
+        let wanted = Wanted { key: key.clone(), resource, tags, after: Vec::new(), part_of: None };
+        self.0.entry(key).insert_entry(wanted).into_mut()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Wanted> {
+        self.0.get(key)
+    }
+
+    pub fn named<R: Variant>(&self, name: &str) -> Option<&R> {
+        R::of(&self.get(&Key::new(R::KIND, name))?.resource)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Wanted> {
+        self.0.values()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ownership {
+    Ours,
+    /// Made by us, then retagged `shared` or borrowed by id. Never changed or deleted.
+    Released,
+    /// Someone else's, met under a name that we would use.
+    Foreign,
+}
+
+#[derive(Debug, Clone)]
+pub struct Found {
+    pub key: Key,
+    pub id: String,
+    pub resource: Any,
+    pub tags: Tags,
+    pub ownership: Ownership,
+    pub outputs: Outputs,
+    /// Ids of what it needs, beside those in its fields.
+    pub uses: Vec<String>,
+    pub part_of: Option<String>,
+    /// AWS is deleting it, so it can be neither used nor made again yet.
+    pub going: bool,
+}
+
+impl Found {
+    /// A resource whose tags say whose it is and what we call it.
+    pub fn tagged(reader: &Reader, id: Option<&str>, tags: Tags, resource: impl Into<Any>) -> Self {
+        let id = id.unwrap_or_default();
+        let name = tags.get(NAME_TAG).or(tags.get("Name")).map_or(id, String::as_str).to_owned();
+        Self { ownership: reader.ownership(id, &tags), tags, ..Self::ours(name, id, resource) }
+    }
+
+    /// A resource that has no tags, and is ours by where it is.
+    pub fn ours(name: impl Into<String>, id: impl Into<String>, resource: impl Into<Any>) -> Self {
+        let resource = resource.into();
+        Self {
+            key: Key::new(resource.kind(), name),
+            id: id.into(),
+            resource,
+            tags: Tags::new(),
+            ownership: Ownership::Ours,
+            outputs: Outputs::new(),
+            uses: Vec::new(),
+            part_of: None,
+            going: false,
+        }
+    }
+
+    /// A setting of `self` that is planned by itself.
+    pub fn part(&self, name: impl Into<String>, id: impl Into<String>, resource: impl Into<Any>) -> Self {
+        Self {
+            ownership: self.ownership,
+            uses: vec![self.id.clone()],
+            part_of: Some(self.id.clone()),
+            ..Self::ours(name, id, resource)
+        }
+    }
+
+    /// For kinds that AWS itself tells apart by name, so that a stranger with our name is seen as such.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.key.name = name.into();
+        self
+    }
+
+    pub fn using(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.uses.extend(ids.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn get<R: Variant>(&self) -> Option<&R> {
+        R::of(&self.resource)
+    }
+
+    pub fn fields(&self) -> Fields {
+        with_tags(&self.resource, &self.tags)
+    }
+
+    /// Ids of everything that must outlive it.
+    pub fn needs(&self) -> Vec<String> {
+        let id = |to| if let Ref::Id(id) = to { Some(id) } else { None };
+        self.resource.fields().references().into_iter().filter_map(id).chain(self.uses.clone()).collect()
+    }
+}
+
+/// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.
+pub fn is_standard_tag(key: &str) -> bool {
+    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key) || key.starts_with(CLUSTER_TAG_PREFIX)
+}
+
+fn with_tags(resource: &Any, tags: &Tags) -> Fields {
+    let mut fields = resource.fields();
+    for (key, value) in tags {
+        fields.entry("tag", key, value);
+    }
+    fields
+}

@@ -1,0 +1,111 @@
+//! What is in the cluster's VPC and would make AWS refuse a delete.
+
+use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
+
+use super::leftovers::{self, Balancer};
+use super::load_balancer::interface_description;
+use super::{Reader, s3_endpoint, vpc};
+use crate::aws::{self, During};
+use crate::error::Result;
+
+#[derive(Debug, Clone)]
+pub struct Holder {
+    /// Such as `network interface eni-0abc of instance i-0def`.
+    pub description: String,
+    /// It lets go when any of these is deleted.
+    pub goes_with: Vec<String>,
+    pub holds: Vec<String>,
+}
+
+fn holder<'a>(what: &str, id: Option<&str>, holds: impl IntoIterator<Item = &'a str>) -> Holder {
+    let id = aws::string(id);
+    Holder { description: format!("{what} {id}"), goes_with: vec![id], holds: holds.into_iter().map(str::to_owned).collect() }
+}
+
+fn of_interface(interface: &ec2::NetworkInterface, balancers: &[Balancer]) -> Option<Holder> {
+    let groups = interface.groups().iter().filter_map(|group| group.group_id());
+    let mut holder = holder("network interface", interface.network_interface_id(), groups.chain(interface.subnet_id()).chain(interface.vpc_id()));
+    let description = interface.description().unwrap_or_default();
+    let (kind, owner, name) = if let Some(instance) = interface.attachment().and_then(|attachment| attachment.instance_id()) {
+        ("instance", instance, instance)
+    } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway) || description.starts_with("Interface for NAT Gateway") {
+        let gateway = description.rsplit(' ').next()?;
+        ("NAT gateway", gateway, gateway)
+    } else if description.starts_with("ELB ") {
+        // Those of a load balancer that is already deleted go by themselves within minutes.
+        let balancer = balancers.iter().find(|balancer| interface_description(&balancer.id) == description)?;
+        ("load balancer", balancer.id.as_str(), balancer.name.as_str())
+    } else {
+        if !description.is_empty() {
+            holder.description += &format!(" ({description})");
+        }
+        return Some(holder);
+    };
+    holder.description += &format!(" of {kind} {name}");
+    holder.goes_with.push(owner.to_owned());
+    Some(holder)
+}
+
+fn of_group(group: &ec2::SecurityGroup) -> Holder {
+    let rules = group.ip_permissions().iter().chain(group.ip_permissions_egress());
+    let peers = rules.flat_map(|rule| rule.user_id_group_pairs()).filter_map(|pair| pair.group_id());
+    // The default group goes with its VPC.
+    let vpc = group.vpc_id().filter(|_| group.group_name() != Some("default"));
+    holder("security group", group.group_id(), peers.chain(vpc))
+}
+
+fn of_route_table(table: &ec2::RouteTable) -> Vec<Holder> {
+    let is_main = table.associations().iter().any(|association| association.main() == Some(true));
+    let subnets = table.associations().iter().filter_map(|association| association.subnet_id());
+    let users = subnets.map(|subnet| Holder { description: format!("the association of subnet {subnet}"), ..holder("", Some(subnet), table.route_table_id()) });
+    // AWS would let a gateway go from under a route, and cut off whoever uses the table.
+    let gateways = table.routes().iter().filter_map(|route| route.nat_gateway_id());
+    users.chain([holder("route table", table.route_table_id(), gateways.chain(table.vpc_id()).filter(|_| !is_main))]).collect()
+}
+
+/// What joins our own VPC to other networks.
+async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
+    let vpcs = vpc::our_vpcs(reader).await?;
+    let ids: Vec<&str> = vpcs.iter().filter_map(|vpc| vpc.vpc_id()).collect();
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (ec2, by) = (reader.aws.ec2(), |name: &str| aws::filter(name, ids.iter().copied()));
+    let peerings = async |side: &str| {
+        let open = aws::filter("status-code", ["active", "provisioning"]);
+        let pages = ec2.describe_vpc_peering_connections().filters(by(&format!("{side}-vpc-info.vpc-id"))).filters(open).into_paginator();
+        pages.items().send().try_collect().await.during("ec2:DescribeVpcPeeringConnections")
+    };
+    let gateways = async { ec2.describe_internet_gateways().filters(by("attachment.vpc-id")).into_paginator().items().send().try_collect().await.during("ec2:DescribeInternetGateways") };
+    let vpns = async { ec2.describe_vpn_gateways().filters(by("attachment.vpc-id")).filters(aws::filter("attachment.state", ["attached", "attaching"])).send().await.during("ec2:DescribeVpnGateways") };
+    let (requested, accepted, gateways, vpns) = futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns)?;
+    let peerings = requested.iter().chain(&accepted).map(|it| {
+        let sides = [it.requester_vpc_info(), it.accepter_vpc_info()].into_iter().filter_map(|side| side?.vpc_id());
+        holder("peering connection", it.vpc_peering_connection_id(), sides)
+    });
+    let gateways = gateways.iter().map(|it| holder("internet gateway", it.internet_gateway_id(), it.attachments().iter().filter_map(|to| to.vpc_id())));
+    let vpns = vpns.vpn_gateways().iter().map(|it| holder("VPN gateway", it.vpn_gateway_id(), it.vpc_attachments().iter().filter_map(|to| to.vpc_id())));
+    Ok(peerings.chain(gateways).chain(vpns).collect())
+}
+
+/// Ours are among them: the planner knows which of them are going.
+pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
+    let (interfaces, balancers, groups, subnets, tables, endpoints, acls, mut all) = futures::try_join!(
+        leftovers::vpc_interfaces(reader),
+        leftovers::balancers(reader),
+        leftovers::vpc_groups(reader),
+        leftovers::vpc_subnets(reader),
+        leftovers::vpc_route_tables(reader),
+        leftovers::vpc_endpoints(reader),
+        leftovers::vpc_acls(reader),
+        connections(reader),
+    )?;
+    all.extend(interfaces.iter().filter_map(|interface| of_interface(interface, &balancers)));
+    all.extend(groups.iter().map(of_group));
+    all.extend(subnets.iter().map(|it| holder("subnet", it.subnet_id(), it.vpc_id())));
+    all.extend(tables.iter().flat_map(of_route_table));
+    all.extend(endpoints.iter().filter(|it| s3_endpoint::is_alive(it)).map(|it| holder("VPC endpoint", it.vpc_endpoint_id(), it.vpc_id())));
+    all.extend(acls.iter().filter(|it| it.is_default() != Some(true)).map(|it| holder("network ACL", it.network_acl_id(), it.vpc_id())));
+    all.sort_by(|a, b| a.description.cmp(&b.description));
+    Ok(all)
+}

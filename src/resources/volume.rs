@@ -1,0 +1,83 @@
+use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
+
+use super::{Created, Cx, Diff, Fields, Found, Reader, Resource};
+use crate::aws::{self, During};
+use crate::error::Result;
+use crate::names::NAME_TAG;
+
+/// An etcd member's volume, named `<member>.etcd-main.<cluster>`.
+#[derive(Debug, Clone)]
+pub struct Volume {
+    pub zone: String,
+    pub size: i32,
+    pub kind: String,
+    pub iops: Option<i32>,
+    pub throughput: Option<i32>,
+    pub encrypted: bool,
+    /// Only an ARN can be compared: AWS reports the ARN for an id or alias too.
+    pub kms_key: Option<String>,
+}
+
+impl Volume {
+    pub const INFIX: &str = ".etcd-main.";
+
+    pub fn member(name: &str) -> &str {
+        name.split_once(Self::INFIX).map_or(name, |(member, _)| member)
+    }
+}
+
+pub(super) fn is_alive(volume: &ec2::Volume) -> bool {
+    !matches!(volume.state(), Some(VolumeState::Deleting | VolumeState::Deleted))
+}
+
+pub(super) async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
+    cx.remove("ec2:DeleteVolume", || cx.aws.ec2().delete_volume().volume_id(&cx.id).send()).await
+}
+
+impl Resource for Volume {
+    fn fields(&self, fields: &mut Fields) {
+        let Self { zone, size, kind, iops, throughput, encrypted, kms_key } = self;
+        fields.text("zone", zone).immutable().text("size", size).text("type", kind).if_set("iops", *iops).if_set("throughput", *throughput);
+        // An account can encrypt every volume by default, so only the lack of encryption is a difference.
+        if *encrypted {
+            fields.text("encrypted", true).immutable();
+        }
+        if let Some(key) = kms_key.as_ref().filter(|key| key.contains(":key/")) {
+            fields.text("kmsKey", key).immutable();
+        }
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let of_etcd = aws::filter(format!("tag:{NAME_TAG}"), [format!("*{}{}", Self::INFIX, reader.cluster)]);
+        let pages = reader.aws.ec2().describe_volumes().filters(reader.our_tag()).filters(of_etcd).into_paginator();
+        let volumes = pages.items().send().try_collect().await.during("ec2:DescribeVolumes")?;
+        let found = |volume: &ec2::Volume| {
+            let have = Self {
+                zone: aws::string(volume.availability_zone()),
+                size: volume.size().unwrap_or_default(),
+                kind: aws::string(volume.volume_type().map(|kind| kind.as_str())),
+                iops: volume.iops(),
+                throughput: volume.throughput(),
+                encrypted: volume.encrypted().unwrap_or_default(),
+                kms_key: aws::non_empty(volume.kms_key_id()),
+            };
+            reader.ec2_found(volume.volume_id(), volume.tags(), have)
+        };
+        Ok(volumes.iter().filter(|volume| is_alive(volume)).map(found).collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx.aws.ec2().create_volume().availability_zone(&self.zone).size(self.size).volume_type(self.kind.as_str().into()).set_iops(self.iops).set_throughput(self.throughput).encrypted(self.encrypted).set_kms_key_id(self.kms_key.clone()).tag_specifications(cx.ec2_tags(ResourceType::Volume));
+        let made = cx.call("ec2:CreateVolume", || request.clone().send()).await?;
+        Created::new(made.volume_id(), self.clone())
+    }
+
+    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        let request = cx.aws.ec2().modify_volume().volume_id(&cx.id).size(self.size).volume_type(self.kind.as_str().into()).set_iops(self.iops).set_throughput(self.throughput);
+        cx.ensure("ec2:ModifyVolume", &[], || request.clone().send()).await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        delete_volume(cx).await
+    }
+}
