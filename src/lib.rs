@@ -3,18 +3,24 @@
 //! The product is the `kedger` command; the library only gives it an entry point.
 
 mod addons;
+mod apply;
 mod aws;
 mod bootstrap;
 mod cli;
 mod env;
 mod error;
+mod facts;
 mod fleet;
+mod graph;
 mod kube;
+mod model;
 mod names;
 mod ops;
 mod pki;
+mod plan;
 mod policy;
 mod region;
+mod resources;
 mod rolling;
 mod spec;
 mod store;

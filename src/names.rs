@@ -1,6 +1,7 @@
 //! What a cluster's resources are called and tagged. Names follow kops, since dashboards look for them.
 
 use crate::region::Partition;
+use crate::spec::Role;
 
 /// The random id of the cluster that owns a resource. Only this tag proves that it is ours.
 pub const ID_TAG: &str = "kedger.io/cluster-id";
@@ -13,6 +14,8 @@ pub const GROUP_TAG: &str = "kops.k8s.io/instancegroup";
 pub const DETACHED_TAG: &str = "kops.k8s.io/detached-from-asg";
 /// On an instance: the Kubernetes version that it was launched with.
 pub const VERSION_TAG: &str = "kedger.io/kubernetes-version";
+/// On an instance: the digest of the node configuration that it was launched with.
+pub const CONFIG_TAG: &str = "kedger.io/node-config";
 
 /// Which cluster this is, and where it runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,6 +65,27 @@ pub fn internal_api_name(cluster: &str) -> String {
 
 pub fn cluster_tag(cluster: &str) -> String {
     format!("{CLUSTER_TAG_PREFIX}{cluster}")
+}
+
+/// What an instance group's auto scaling group, launch template and instances are called.
+pub fn group_name(group: &str, role: Role, cluster: &str) -> String {
+    let infix = if role == Role::ControlPlane { ".masters" } else { "" };
+    format!("{group}{infix}.{cluster}")
+}
+
+/// The instance group in a [`group_name`].
+pub fn group_in<'a>(name: &'a str, cluster: &str) -> Option<&'a str> {
+    let group = name.strip_suffix(cluster)?.strip_suffix('.')?;
+    Some(group.strip_suffix(".masters").unwrap_or(group))
+}
+
+/// The keys of the tags that give a role.
+pub fn role_tags(role: Role) -> &'static [&'static str] {
+    match role {
+        Role::ControlPlane => &["k8s.io/role/control-plane", "k8s.io/role/master"],
+        Role::Node => &["k8s.io/role/node"],
+        Role::Bastion => &["k8s.io/role/bastion"],
+    }
 }
 
 /// The name of a load balancer or target group: 32 characters at most, and no dots.

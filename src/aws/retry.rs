@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// How long a new resource may take to show in listings.
 pub const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// How long other services may take to learn of a new resource. IAM is the slowest.
-const PROPAGATION_TIME: Duration = Duration::from_secs(120);
+pub const PROPAGATION_TIME: Duration = Duration::from_secs(120);
 
 const THROTTLED: &[&str] = &["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "SlowDown", "PriorRequestNotComplete"];
 const BUSY: &[&str] = &["ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted", "ResourceContention", "ScalingActivityInProgress", "AWS.SimpleQueueService.QueueDeletedRecently"];

@@ -1,11 +1,89 @@
+//! `delete cluster` and `delete ig`.
+
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::Global;
 use crate::error::{Error, Result};
+use crate::ops::{delete, delete_group};
+use crate::plan::Format;
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Delete everything that a cluster owns, and then its state
+    Cluster(Cluster),
+    /// Drain and delete an instance group
+    #[command(name = "instancegroup", visible_aliases = ["ig", "instancegroups"])]
+    Group(Group),
+}
+
+#[derive(Debug, clap::Args)]
+struct Cluster {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Do it; without this, only show what would be deleted
+    #[arg(short, long)]
+    yes: bool,
+    /// Remove only the state, and leave everything in AWS
+    #[arg(long, conflicts_with = "delete_volumes")]
+    unregister: bool,
+    /// Also delete the volumes of PersistentVolumes
+    #[arg(long)]
+    delete_volumes: bool,
+    /// How long to wait for each resource to come free
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    wait: Duration,
+    /// How to print the preview
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+#[derive(Debug, clap::Args)]
+struct Group {
+    /// The instance group's name
+    group: String,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Terminate its instances without draining them
+    #[arg(long)]
+    cloudonly: bool,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    match args.target {
+        Target::Cluster(args) => cluster(global, args).await,
+        Target::Group(args) => group(global, args).await,
+    }
+}
+
+async fn cluster(global: &Global, args: Cluster) -> Result<ExitCode> {
+    let Cluster { cluster, yes, unregister, delete_volumes, wait, output } = args;
+    let mut session = global.open_named(cluster).await?;
+    delete::run(&mut session, &delete::Options { yes, unregister, delete_volumes, wait, format: output }).await?;
+    let say = |text: String| if output == Format::Text { ui::data(text) } else { ui::status(text) };
+    say(match (yes, unregister) {
+        (false, false) => "Must specify --yes to delete cluster".to_owned(),
+        (false, true) => "Must specify --yes to unregister the cluster".to_owned(),
+        (true, _) => format!("Deleted cluster: {:?}", session.state.name),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn group(global: &Global, Group { group, yes, cloudonly }: Group) -> Result<ExitCode> {
+    let mut session = global.open_named(None).await?;
+    delete_group::preview(&session, &group, cloudonly).await?;
+    if !yes && !ui::confirm(format_args!("Delete instance group {group} of {}?", session.state.name))? {
+        return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
+    }
+    delete_group::run(&mut session, &group, cloudonly).await?;
+    ui::data(format_args!("Deleted InstanceGroup: {group:?}"));
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,11 +1,149 @@
+//! `update cluster`: the plan, and with `--yes` its apply.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ArgAction;
 
 use super::Global;
-use crate::error::{Error, Result};
+use super::files::{Leniency, read_files};
+use crate::error::{Context, Error, Result};
+use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions, parse_lifetime};
+use crate::ops::{Session, update};
+use crate::plan::Format;
+use crate::plan::file::PlanFile;
+use crate::spec::{self, File, Manifest, Role};
+use crate::store::State;
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Show what would make AWS match the spec; with --yes, do it
+    Cluster(Cluster),
+}
+
+#[derive(Debug, clap::Args)]
+struct Cluster {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Apply the plan; without this, nothing is written anywhere
+    #[arg(short, long)]
+    yes: bool,
+    /// How to print the plan
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+    /// Exit with 2 if the plan has changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+    /// Plan from these manifests, and with --yes store them; - is standard input
+    #[arg(short, long = "filename", value_name = "FILE", value_delimiter = ',')]
+    files: Vec<String>,
+    /// With -f, remove the stored groups and objects that the files lack
+    #[arg(long)]
+    prune: bool,
+    #[command(flatten)]
+    leniency: Leniency,
+    /// Write the plan to a file, for --plan
+    #[arg(long, value_name = "FILE", conflicts_with = "yes")]
+    save_plan: Option<PathBuf>,
+    /// Use a saved plan, unless the spec or AWS has changed in a way that matters
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["save_plan", "prune", "cloudonly", "refresh_images", "instance_group", "instance_group_roles"])]
+    plan: Option<PathBuf>,
+    /// Terminate instances that a smaller or removed group loses without draining them
+    #[arg(long)]
+    cloudonly: bool,
+    /// Look images up again, where the state has pinned an earlier choice
+    #[arg(long)]
+    refresh_images: bool,
+    /// Change only these groups
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "instance_group_roles")]
+    instance_group: Vec<String>,
+    /// Change only the groups with these roles: control-plane, node, bastion
+    #[arg(long, value_name = "ROLE", value_delimiter = ',', value_parser = crate::rolling::parse_role)]
+    instance_group_roles: Vec<Role>,
+    /// Also write an administrator's credential to the kubeconfig, valid for this long
+    #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = parse_lifetime)]
+    admin: Option<Duration>,
+    /// An existing kubeconfig user for the cluster's context
+    #[arg(long, conflicts_with = "admin")]
+    user: Option<String>,
+    /// Point the kubeconfig at the load balancer's private address
+    #[arg(long)]
+    internal: bool,
+    /// Add the cluster to the kubeconfig after the apply
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    create_kube_config: bool,
+    /// Only `direct` is supported
+    #[arg(long, default_value = "direct")]
+    target: String,
+}
+
+impl Cluster {
+    fn only_groups(&self, manifest: &Manifest) -> Result<Option<BTreeSet<String>>> {
+        if let Some(unknown) = self.instance_group.iter().find(|name| manifest.group(name).is_none()) {
+            return Err(Error::new(format!("cluster {} has no instance group {unknown:?}", manifest.name)).hint("`kedger get ig` lists them"));
+        }
+        let by_role = manifest.groups.iter().filter(|group| self.instance_group_roles.contains(&group.spec.role)).map(|group| group.name.clone());
+        let is_limited = !self.instance_group.is_empty() || !self.instance_group_roles.is_empty();
+        Ok(is_limited.then(|| by_role.chain(self.instance_group.clone()).collect()))
+    }
+}
+
+/// A session on the stored spec with a saved plan's edits.
+async fn reopen(global: &Global, reviewed: &PlanFile, files: &[File]) -> Result<Session> {
+    let name = &reviewed.report.cluster;
+    if let Some(other) = global.typed_name(None)?.filter(|typed| typed != name) {
+        return Err(Error::new(format!("the plan is for cluster {name}, not {other}")));
+    }
+    let store = global.store().await?;
+    let state = match store.find(name).await? {
+        Some(state) if state.id != reviewed.cluster_id => return Err(Error::new(format!("the plan is for another cluster that was named {name}")).hint("make a new plan with --save-plan")),
+        Some(state) => state,
+        None => State::with_id(name, &reviewed.cluster_id)?,
+    };
+    let given: Vec<_> = spec::split(files)?.into_iter().map(|part| part.document).collect();
+    let loaded = spec::load_stored(&reviewed.documents(&state.documents, &given)?).context("the plan's spec")?;
+    Session::draft(store, state, loaded, global.sdk_config().await).await
+}
+
+pub async fn run(global: &Global, Args { target: Target::Cluster(args) }: Args) -> Result<ExitCode> {
+    if args.target != "direct" {
+        return Err(Error::new(format!("--target {} is not supported", args.target)).hint("kedger applies changes itself; for a review, use -o markdown or --save-plan"));
+    }
+    let (global, files) = (global.with_name(args.cluster.clone())?, read_files(&args.files)?);
+    let reviewed = args.plan.as_deref().map(|path| PlanFile::read(path).context(path.display())).transpose()?;
+    let mut session = match &reviewed {
+        Some(reviewed) => reopen(&global, reviewed, &files).await?,
+        None if files.is_empty() => global.open(None).await?,
+        None => global.draft(&files, args.prune, args.leniency.lenient).await?,
+    };
+    let wants_kubeconfig = args.create_kube_config || args.admin.is_some() || args.user.is_some();
+    let options = update::Options {
+        yes: args.yes,
+        format: args.output,
+        cloud_only: args.cloudonly,
+        only_groups: args.only_groups(&session.manifest)?,
+        refresh_images: args.refresh_images,
+        save_to: args.save_plan.as_deref(),
+        reviewed: reviewed.as_ref(),
+        kubeconfig: wants_kubeconfig.then(|| ExportOptions { admin: args.admin, user: args.user.clone(), internal: args.internal, ..ExportOptions::default() }),
+        ..update::Options::default()
+    };
+    let outcome = update::run(&mut session, &options).await?;
+    if args.yes && outcome.needs_roll {
+        ui::status(format_args!("Some instances are out of date. Replace them with: kedger rolling-update cluster {} --yes", session.manifest.name));
+    }
+    // Scripts written for kops look for this on standard output.
+    if !args.yes && outcome.has_changes && args.output == Format::Text {
+        ui::data("Must specify --yes to apply changes");
+    }
+    Ok(ExitCode::from(if args.detailed_exitcode && outcome.has_changes { 2 } else { 0 }))
 }

@@ -2,7 +2,15 @@
 
 mod cluster_access;
 pub mod backups;
+mod cloud;
+pub mod delete;
+pub mod delete_group;
+mod execute;
+pub mod fleet;
+mod planning;
 mod session;
+pub mod update;
 
+pub use crate::facts::images;
 pub use cluster_access::{discovery, keys};
 pub use session::{Session, cloud_config};

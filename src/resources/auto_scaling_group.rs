@@ -38,6 +38,8 @@ pub struct AutoScalingGroup {
     pub desired_capacity: u32,
     /// Of a group that exists: the lifecycle state of each member.
     pub members: BTreeMap<String, String>,
+    /// Of a group that exists.
+    pub has_warm_pool: bool,
 }
 
 /// The name in a target group's ARN.
@@ -63,6 +65,11 @@ pub(super) async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, asg
     .await
 }
 
+pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
+    let request = cx.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(&cx.id).min_size(min.try_into()?);
+    cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || request.clone().send()).await
+}
+
 impl AutoScalingGroup {
     pub fn new(template: Ref, subnets: Vec<Ref>, min: u32, max: u32) -> Self {
         Self {
@@ -81,6 +88,7 @@ impl AutoScalingGroup {
             classic_balancers: BTreeSet::new(),
             desired_capacity: 0,
             members: BTreeMap::new(),
+            has_warm_pool: false,
         }
     }
 
@@ -105,6 +113,7 @@ impl AutoScalingGroup {
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
             desired_capacity: size(group.desired_capacity()),
             members: group.instances().iter().map(member).collect(),
+            has_warm_pool: group.warm_pool_configuration().is_some(),
         }
     }
 
@@ -163,7 +172,7 @@ impl Resource for AutoScalingGroup {
     const TAGGER: Tagger = Tagger::AutoScaling;
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { min, max, subnets, template, template_version, health_check, mixed, capacity_rebalance, protects_instances, max_lifetime_seconds, suspended, target_groups, classic_balancers, desired_capacity: _, members: _ } = self;
+        let Self { min, max, subnets, template, template_version, health_check, mixed, capacity_rebalance, protects_instances, max_lifetime_seconds, suspended, target_groups, classic_balancers, desired_capacity: _, members: _, has_warm_pool: _ } = self;
         fields.text("minSize", min).text("maxSize", max).refs("subnets", subnets).refs("launchTemplate", [template]).text("launchTemplateVersion", template_version);
         Mixed::fields(mixed.as_ref(), fields);
         fields.text("healthCheck", health_check).flag("capacityRebalance", *capacity_rebalance).flag("instanceProtection", *protects_instances).optional("maxInstanceLifetimeSeconds", *max_lifetime_seconds);

@@ -1,7 +1,7 @@
 //! What a kind is given to read and to write with.
 
 use std::any::Any as AnyType;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
@@ -33,9 +33,14 @@ pub struct Cloud<'a> {
     pub pacer: Pacer,
     /// How long to wait for AWS to finish with something.
     pub patience: Duration,
+    /// Once set, no further call is made.
+    pub halted: Cell<bool>,
 }
 
 impl Cloud<'_> {
+    /// The code of the error that ends a step after a halt.
+    pub const HALTED: &'static str = "Halted";
+
     /// The name of the bucket that a cluster makes when it is given none.
     pub fn own_bucket_name(cluster_id: &str) -> String {
         format!("kedger-{cluster_id}")
@@ -57,6 +62,10 @@ impl Cloud<'_> {
         } else {
             Ownership::Ours
         }
+    }
+
+    pub fn check_not_halted(&self) -> Result<()> {
+        if self.halted.get() { Err(Error::new("stopped").with_code(Self::HALTED)) } else { Ok(()) }
     }
 
     pub fn iam_path(&self) -> String {
@@ -97,10 +106,6 @@ impl<'a> Reader<'a> {
 
     pub fn wants(&self, kind: Kind) -> bool {
         self.wanted.borrow().iter().any(|key| key.kind == kind)
-    }
-
-    pub fn remembers(&self, key: &Key) -> bool {
-        self.remembered.contains(key)
     }
 
     /// Runs a listing once, however many kinds ask for it.
@@ -170,11 +175,14 @@ impl Cx<'_> {
         let mut waiting = aws::Backoff::default();
         loop {
             self.pacer.admit(action).await;
+            self.check_not_halted()?;
             let error = match Box::pin(send()).await.during(action) {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            if !waiting.pause_within(self.retry.allowance(&error, self.patience)).await {
+            // What the spec names by id is not about to appear.
+            let is_misnamed = aws::is_not_found(&error) && self.borrowed.iter().any(|id| error.message().contains(id));
+            if is_misnamed || !waiting.pause_within(self.retry.allowance(&error, self.patience)).await {
                 return Err(error);
             }
         }
@@ -198,6 +206,7 @@ impl Cx<'_> {
     pub async fn wait_for<T>(&self, what: &str, probe: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
         let mut waiting = aws::Backoff::default();
         loop {
+            self.check_not_halted()?;
             if let Some(answer) = probe().await? {
                 return Ok(answer);
             }

@@ -142,6 +142,15 @@ impl Found {
         with_tags(&self.resource, &self.tags)
     }
 
+    /// Its id, if that is one of AWS's and says more than its name.
+    pub fn shown_id(&self) -> Option<&str> {
+        Some(self.id.as_str()).filter(|id| !id.contains([' ', ':']) && *id != self.key.name)
+    }
+
+    pub fn described(&self) -> String {
+        self.shown_id().map_or_else(|| self.key.to_string(), |id| format!("{} ({id})", self.key))
+    }
+
     /// Ids of everything that must outlive it.
     pub fn needs(&self) -> Vec<String> {
         let id = |to| if let Ref::Id(id) = to { Some(id) } else { None };

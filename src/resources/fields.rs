@@ -146,6 +146,16 @@ impl Fields {
         self.0.iter().filter_map(Field::claim).collect()
     }
 
+    pub fn values(&self) -> Vec<String> {
+        self.0.iter().filter_map(|field| field.shown(&Ids::default())).collect()
+    }
+
+    /// Each one-line field as one that goes away.
+    pub fn as_removed(&self, ids: &Ids) -> Diff {
+        let added = self.diff(&Self::default(), &BTreeSet::new(), ids).0.into_iter().filter(|change| !change.multiline);
+        Diff(added.map(|change| FieldChange { old: change.new.clone(), new: None, ..change }).collect())
+    }
+
     /// What must change for `have` to become this. `claimed` are the shared entries that we asked for before.
     pub fn diff(&self, have: &Fields, claimed: &BTreeSet<String>, ids: &Ids) -> Diff {
         let mut had: BTreeMap<_, _> = have.0.iter().map(|field| ((field.name, &field.entry), field)).collect();
@@ -187,6 +197,16 @@ pub struct FieldChange {
     pub multiline: bool,
     #[serde(skip)]
     pub immutable: bool,
+}
+
+impl FieldChange {
+    pub fn label(&self) -> String {
+        self.key.as_ref().map_or_else(|| self.field.clone(), |key| format!("{} {key}", self.field))
+    }
+
+    pub fn is_standard_tag(&self) -> bool {
+        ["tag", "instanceTag"].contains(&self.field.as_str()) && self.key.as_deref().is_some_and(super::is_standard_tag)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

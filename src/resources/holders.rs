@@ -59,7 +59,7 @@ fn of_route_table(table: &ec2::RouteTable) -> Vec<Holder> {
     let subnets = table.associations().iter().filter_map(|association| association.subnet_id());
     let users = subnets.map(|subnet| Holder { description: format!("the association of subnet {subnet}"), ..holder("", Some(subnet), table.route_table_id()) });
     // AWS would let a gateway go from under a route, and cut off whoever uses the table.
-    let gateways = table.routes().iter().filter_map(|route| route.nat_gateway_id());
+    let gateways = table.routes().iter().filter_map(|route| route.nat_gateway_id().or(route.gateway_id()));
     users.chain([holder("route table", table.route_table_id(), gateways.chain(table.vpc_id()).filter(|_| !is_main))]).collect()
 }
 

@@ -21,6 +21,26 @@ pub fn is_alive(instance: &ec2::Instance) -> bool {
     !matches!(instance.state().and_then(|state| state.name()), Some(InstanceStateName::ShuttingDown | InstanceStateName::Terminated))
 }
 
+/// A launch template's id, and a version's number.
+pub type TemplateVersion = (String, i64);
+
+pub fn template_version(instance: &ec2::Instance) -> Option<TemplateVersion> {
+    let tag = |key: &str| instance.tags().iter().find(|tag| tag.key() == Some(key))?.value();
+    Some((tag("aws:ec2launchtemplate:id")?.to_owned(), tag("aws:ec2launchtemplate:version")?.parse().ok()?))
+}
+
+pub fn hostname_type(instance: &ec2::Instance) -> &str {
+    instance.private_dns_name_options().and_then(|names| names.hostname_type()).map_or(super::subnet::IP_NAME, |kind| kind.as_str())
+}
+
+pub fn is_spot(instance: &ec2::Instance) -> bool {
+    instance.instance_lifecycle() == Some(&ec2::InstanceLifecycleType::Spot)
+}
+
+pub fn zone(instance: &ec2::Instance) -> &str {
+    instance.placement().and_then(|placement| placement.availability_zone()).unwrap_or_default()
+}
+
 async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
     let not_terminated = aws::filter("instance-state-name", ["pending", "running", "shutting-down", "stopping", "stopped"]);
     let pages = aws.ec2().describe_instances().set_filters(Some(filters)).filters(not_terminated).max_results(1000).into_paginator();

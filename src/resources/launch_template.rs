@@ -74,12 +74,11 @@ pub fn price(text: &str) -> String {
     text.parse::<f64>().map_or_else(|_| text.to_owned(), |price| price.to_string())
 }
 
-/// These versions of one template.
-pub async fn versions(aws: &Aws, id: &str, numbers: &[i64]) -> Result<Vec<LaunchTemplate>> {
-    let request = aws.ec2().describe_launch_template_versions().launch_template_id(id).set_versions(Some(numbers.iter().map(i64::to_string).collect()));
-    let listed = request.into_paginator().items().send().try_collect().await.during("ec2:DescribeLaunchTemplateVersions");
-    // If someone deleted the template or a version, its instances are simply out of date.
-    aws::absent(listed)?.unwrap_or_default().iter().map(LaunchTemplate::from_aws).collect()
+/// None if someone has deleted the version, or its template.
+pub async fn version(aws: &Aws, id: &str, number: i64) -> Result<Option<LaunchTemplate>> {
+    let request = aws.ec2().describe_launch_template_versions().launch_template_id(id).versions(number.to_string());
+    let listed = aws::absent(request.send().await.during("ec2:DescribeLaunchTemplateVersions"))?;
+    listed.and_then(|reply| reply.launch_template_versions?.pop()).as_ref().map(LaunchTemplate::from_aws).transpose()
 }
 
 impl LaunchTemplate {
@@ -211,7 +210,7 @@ impl Resource for LaunchTemplate {
             let have = match latest.get(&id) {
                 Some(version) => Some(Self::from_aws(version)?),
                 // Made or deleted between the two calls.
-                None => versions(reader.aws, id.unwrap_or_default(), &[template.latest_version_number().unwrap_or(1)]).await?.pop(),
+                None => version(reader.aws, id.unwrap_or_default(), template.latest_version_number().unwrap_or(1)).await?,
             };
             found.extend(have.map(|have| reader.ec2_found(id, template.tags(), have).named(aws::string(template.launch_template_name()))));
         }

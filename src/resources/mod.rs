@@ -81,6 +81,12 @@ pub trait Resource: Clone + Into<Any> {
 
     fn fields(&self, fields: &mut Fields);
 
+    fn described(&self) -> Fields {
+        let mut fields = Fields::default();
+        self.fields(&mut fields);
+        fields
+    }
+
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>>;
 
     /// Makes the one tagged call. `update` then does the rest, so that a crash in between is ordinary drift.
@@ -148,9 +154,7 @@ macro_rules! kinds {
             }
 
             pub fn fields(&self) -> Fields {
-                let mut fields = Fields::default();
-                match self { $(Self::$kind(resource) => resource.fields(&mut fields),)* }
-                fields
+                match self { $(Self::$kind(resource) => resource.described(),)* }
             }
 
             pub fn create<'a>(&'a self, cx: &'a Cx) -> LocalBoxFuture<'a, Result<Created<Any>>> {

@@ -1,6 +1,6 @@
 //! What nodes read from S3. All of it is under a prefix that holds the cluster's id, which makes it ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use md5::{Digest, Md5};
@@ -80,7 +80,7 @@ impl Resource for ClusterKeys {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let keys = tokio::task::spawn_blocking(Keys::generate).await??;
-        match cx.node_bucket.put(&cx.node_store.key(NodeStore::KEYS), keys.to_bytes()?, Condition::Absent).await? {
+        match cx.node_bucket.put(&cx.node_store.key(NodeStore::KEYS), keys.to_bytes(), Condition::Absent).await? {
             Put::Written { .. } => Ok(Created { outputs: Self::outputs(&keys)?, ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)? }),
             Put::Conflict => Err(Error::new("someone else has just made the keys").hint("Run the same command again to use theirs.")),
         }
@@ -158,7 +158,7 @@ impl NodeConfig {
 
     /// The found configuration as `wanted` is to be compared with it: the wanted object if that exists,
     /// else the one that the template names. `in_use` are digests that instances were launched with.
-    pub async fn loaded(&self, cloud: &Cloud<'_>, wanted: &Self, current: Option<&str>, in_use: &[String]) -> Result<Self> {
+    pub async fn loaded(&self, cloud: &Cloud<'_>, wanted: &Self, current: Option<&str>, in_use: &BTreeSet<String>) -> Result<Self> {
         let digest = |object: &ListedObject| split_key(&object.key).1.to_owned();
         let with_digest = |asked: &str| self.listed.iter().find(|object| digest(object) == asked);
         if let Some(object) = with_digest(&wanted.digest) {

@@ -18,6 +18,12 @@ impl Key {
     pub fn new(kind: Kind, name: impl Into<String>) -> Self {
         Self { kind, name: name.into() }
     }
+
+    /// From its displayed form, which is how the state stores it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (label, name) = text.split_once(' ')?;
+        Some(Self::new(*Kind::ALL.iter().find(|kind| kind.label() == label)?, name))
+    }
 }
 
 impl Display for Key {
@@ -35,6 +41,10 @@ pub enum Ref {
 impl Ref {
     pub fn id(id: impl Into<String>) -> Self {
         Self::Id(id.into())
+    }
+
+    pub fn key(&self) -> Option<&Key> {
+        if let Self::Ours(key) = self { Some(key) } else { None }
     }
 
     /// The id in a field of AWS's reply.
@@ -84,8 +94,7 @@ impl Ids {
     }
 
     pub fn output(&self, of: &Ref, output: Output) -> Option<&str> {
-        let Ref::Ours(key) = of else { return None };
-        self.by_key.get(key)?.1.get(&output).map(String::as_str)
+        self.by_key.get(of.key()?)?.1.get(&output).map(String::as_str)
     }
 
     /// The same text for every reference to one resource, so that texts can be compared.

@@ -21,6 +21,10 @@ pub struct Volume {
 impl Volume {
     pub const INFIX: &str = ".etcd-main.";
 
+    pub fn name(member: &str, cluster: &str) -> String {
+        format!("{member}{}{cluster}", Self::INFIX)
+    }
+
     pub fn member(name: &str) -> &str {
         name.split_once(Self::INFIX).map_or(name, |(member, _)| member)
     }

@@ -55,6 +55,14 @@ impl State {
         }
     }
 
+    /// A cluster that is not stored yet, and was planned with this id.
+    pub fn with_id(name: &str, id: &str) -> Result<Self> {
+        if !is_id(id) {
+            return Err(Error::new(format!("{id:?} is not a cluster id")));
+        }
+        Ok(Self { id: id.to_owned(), ..Self::new(name) })
+    }
+
     pub fn is_stored(&self) -> bool {
         self.etag.is_some()
     }
@@ -109,7 +117,7 @@ impl State {
         if state.name != name {
             return Err(damaged(&format_args!("it is cluster {}'s", state.name)));
         }
-        if state.id.len() != 16 || !state.id.bytes().all(|c| c.is_ascii_hexdigit()) {
+        if !is_id(&state.id) {
             return Err(damaged(&"its id is not 16 hex digits"));
         }
         Ok(Self {
@@ -117,4 +125,8 @@ impl State {
             ..state
         })
     }
+}
+
+fn is_id(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|c| c.is_ascii_hexdigit())
 }

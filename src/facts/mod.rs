@@ -1,0 +1,39 @@
+//! What a plan must know about AWS beside the cluster's own resources. All of it is only read.
+
+mod borrowed;
+pub mod checksums;
+mod hosted_zone;
+pub mod images;
+mod machines;
+
+use std::collections::BTreeMap;
+
+use crate::aws::{self, Aws, During};
+use crate::error::{Context, Result};
+use crate::spec::Manifest;
+use crate::store::PinnedImage;
+
+pub use borrowed::{BorrowedVpc, LiveSubnet, named_ids};
+pub use hosted_zone::HostedZone;
+
+#[derive(Debug)]
+pub struct Facts {
+    pub vpc: Option<BorrowedVpc>,
+    /// The zone that gets the cluster's records, if it has any.
+    pub hosted_zone: Option<HostedZone>,
+    pub images: images::Images,
+}
+
+impl Facts {
+    /// Also checks that what the spec names exists, and fits.
+    pub async fn read(aws: &Aws, manifest: &Manifest, pinned: &BTreeMap<String, PinnedImage>) -> Result<Self> {
+        let images = async { images::resolve(aws, manifest, &machines::check(aws, manifest).await?, pinned).await };
+        let (vpc, hosted_zone, images) = futures::join!(Box::pin(borrowed::check(aws, manifest)), Box::pin(hosted_zone::find(aws, manifest)), Box::pin(images));
+        Ok(Self { images: images?, vpc: vpc?, hosted_zone: hosted_zone? })
+    }
+}
+
+pub async fn account(aws: &Aws) -> Result<String> {
+    let caller = aws.sts().get_caller_identity().send().await.during("sts:GetCallerIdentity")?;
+    aws::non_empty(caller.account()).context("sts:GetCallerIdentity named no account")
+}

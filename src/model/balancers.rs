@@ -1,0 +1,101 @@
+//! The load balancers of the API and the bastions.
+
+use std::collections::BTreeMap;
+
+use super::firewall::{API_PORT, Firewall, SSH_PORT};
+use super::network::Network;
+use super::{Builder, tags};
+use crate::error::{Error, Result};
+use crate::names::balancer_name;
+use crate::resources::Ref;
+use crate::resources::load_balancer::{self, Listener, LoadBalancer, Placement};
+use crate::resources::target_group::{self, TargetGroup};
+use crate::spec::{BalancerScheme, BalancerSubnet, Role, Subnet};
+
+pub(super) struct Front {
+    pub balancer: Ref,
+    pub target_group: (String, Ref),
+}
+
+pub(super) struct Balancers {
+    pub api: Front,
+    pub bastion: Option<Front>,
+}
+
+struct Service<'a> {
+    balancer_prefix: &'a str,
+    target_prefix: &'a str,
+    port: i32,
+    scheme: BalancerScheme,
+    subnets: Vec<&'a Subnet>,
+    fixed: &'a [BalancerSubnet],
+    security_groups: &'a [Ref],
+}
+
+impl Builder<'_> {
+    pub(super) fn balancers(&mut self, network: &Network, firewall: &Firewall) -> Result<Balancers> {
+        let cluster = self.cluster;
+        let api = Service {
+            balancer_prefix: load_balancer::API,
+            target_prefix: target_group::API,
+            port: API_PORT,
+            scheme: cluster.api_scheme(),
+            subnets: cluster.api_subnets(),
+            fixed: &cluster.api.load_balancer.subnets,
+            security_groups: &firewall.api_balancer,
+        };
+        let bastion = self.groups_of(Role::Bastion).next().map(|_| Service {
+            balancer_prefix: load_balancer::BASTION,
+            target_prefix: target_group::BASTION,
+            port: SSH_PORT,
+            scheme: cluster.bastion_scheme(),
+            subnets: cluster.balancer_subnets(cluster.bastion_scheme()),
+            fixed: &[],
+            security_groups: &firewall.bastion_balancer,
+        });
+        Ok(Balancers { api: self.front(api, network)?, bastion: bastion.map(|service| self.front(service, network)).transpose()? })
+    }
+
+    fn front(&mut self, service: Service, network: &Network) -> Result<Front> {
+        let targets = TargetGroup {
+            vpc: network.vpc.clone(),
+            port: service.port,
+            check_protocol: "TCP".to_owned(),
+            check_path: None,
+            check_interval: 10,
+            healthy_threshold: 2,
+            unhealthy_threshold: 2,
+            // With the client's address kept, a target could not reach itself through the balancer.
+            attributes: tags([("preserve_client_ip.enabled", "false"), ("deregistration_delay.timeout_seconds", "30")]),
+        };
+        let target_name = balancer_name(service.target_prefix, self.name);
+        let target_group = self.add(&target_name, targets).reference();
+
+        // A Local or Wavelength zone's name goes on after the region's with more than a letter.
+        let is_regular = |subnet: &&&Subnet| subnet.zone.len() == self.inputs.identity.region.len() + 1;
+        let placement = |subnet: &&Subnet| {
+            let fixed = service.fixed.iter().find(|fixed| fixed.name == subnet.name);
+            let placement = Placement {
+                subnet: network.subnets[&subnet.name].subnet.clone(),
+                allocation_id: fixed.and_then(|fixed| fixed.allocation_id.clone()),
+                private_address: fixed.and_then(|fixed| fixed.private_ipv4_address.clone()),
+            };
+            (subnet.zone.clone(), placement)
+        };
+        let placements: BTreeMap<_, _> = service.subnets.iter().filter(is_regular).map(placement).collect();
+        if placements.is_empty() {
+            return Err(Error::new(format!("the {} load balancer has no subnet in an ordinary availability zone", service.balancer_prefix)).hint("add one: Local and Wavelength zones have no network load balancers"));
+        }
+        let balancer = LoadBalancer {
+            scheme: if service.scheme == BalancerScheme::Public { "internet-facing" } else { "internal" }.to_owned(),
+            placements,
+            security_groups: service.security_groups.to_vec(),
+            cross_zone: true,
+            listeners: BTreeMap::from([(service.port, Listener { target_group: target_group.clone(), arn: String::new() })]),
+            has_addresses: true,
+        };
+        let shown = self.shown_as(&self.named(service.balancer_prefix));
+        let balancer = self.add_tagged(&balancer_name(service.balancer_prefix, self.name), shown, balancer).reference();
+        Ok(Front { balancer, target_group: (target_name, target_group) })
+    }
+}

@@ -1,0 +1,124 @@
+//! From a spec and facts to the resources that should exist. Pure.
+
+mod balancers;
+mod dns;
+mod firewall;
+mod groups;
+mod iam;
+mod issuer;
+mod layout;
+mod network;
+mod queue;
+mod storage;
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+
+use crate::error::Result;
+use crate::facts::Facts;
+use crate::names::{self, ID_TAG, Identity, LEGACY_CLUSTER_TAG, NAME_TAG, NodeStore};
+use crate::resources::{Any, Desired, Inventory, Tags, Wanted};
+use crate::spec::{ClusterSpec, InstanceGroup, Manifest, Role};
+use crate::{addons, bootstrap};
+
+pub use groups::{GroupPlacement, group_of};
+pub use layout::Layout;
+
+pub struct Inputs<'a> {
+    pub manifest: &'a Manifest,
+    pub identity: &'a Identity,
+    pub facts: &'a Facts,
+    pub layout: &'a Layout,
+    /// Only to see what has been released.
+    pub live: &'a Inventory,
+    pub store: &'a NodeStore,
+    pub has_own_bucket: bool,
+    pub checksums: &'a BTreeMap<String, String>,
+    /// For workers and add-ons, which must not get ahead of the control plane.
+    pub worker_version: &'a Version,
+}
+
+#[derive(Debug, Default)]
+pub struct Model {
+    pub desired: Desired,
+    /// By auto scaling group.
+    pub placements: BTreeMap<String, GroupPlacement>,
+    pub notes: Vec<String>,
+}
+
+struct Builder<'a> {
+    inputs: &'a Inputs<'a>,
+    cluster: &'a ClusterSpec,
+    name: &'a str,
+    model: Model,
+}
+
+pub fn build(inputs: &Inputs) -> Result<Model> {
+    let Inputs { manifest, identity, .. } = inputs;
+    let mut builder = Builder { inputs, cluster: &manifest.cluster, name: &manifest.name, model: Model::default() };
+    let catalogue = addons::catalogue(manifest, identity, inputs.worker_version)?;
+    let network = builder.network()?;
+    let firewall = builder.firewall(&network);
+    let balancers = builder.balancers(&network, &firewall)?;
+    builder.dns(&network, &balancers)?;
+    let storage = builder.storage(&network, &balancers, &catalogue);
+    let provider = builder.issuer(&storage);
+    let profiles = builder.roles(&catalogue, provider.as_ref())?;
+    builder.queue(&catalogue);
+    builder.groups(&groups::Surroundings { network, firewall, balancers, storage, profiles })?;
+    Ok(builder.model)
+}
+
+/// The Kubernetes version that a group's new instances get.
+pub fn version_for<'a>(manifest: &'a Manifest, role: Role, worker_version: &'a Version) -> &'a Version {
+    if role == Role::ControlPlane { &manifest.cluster.kubernetes_version } else { worker_version }
+}
+
+impl<'a> Builder<'a> {
+    /// `<prefix>.<cluster>`, as most things are named.
+    fn named(&self, prefix: &str) -> String {
+        format!("{prefix}.{}", self.name)
+    }
+
+    fn tags(&self, name: &str) -> Tags {
+        let mut tags = tags([("Name", name)]);
+        tags.extend(self.cluster.cloud_labels.clone());
+        tags.extend(self.ownership_tags(name));
+        tags
+    }
+
+    fn ownership_tags(&self, name: &str) -> Tags {
+        tags([(ID_TAG, &self.inputs.identity.id), (NAME_TAG, name), (LEGACY_CLUSTER_TAG, self.name), (&names::cluster_tag(self.name), "owned")])
+    }
+
+    fn add(&mut self, name: &str, resource: impl Into<Any>) -> &mut Wanted {
+        self.add_tagged(name, Tags::new(), resource)
+    }
+
+    fn add_tagged(&mut self, name: &str, more: Tags, resource: impl Into<Any>) -> &mut Wanted {
+        let mut tags = self.tags(name);
+        tags.extend(more);
+        self.model.desired.add(name, tags, resource)
+    }
+
+    /// For kinds that cannot have tags.
+    fn add_untagged(&mut self, name: &str, resource: impl Into<Any>) -> &mut Wanted {
+        self.model.desired.add(name, Tags::new(), resource)
+    }
+
+    fn groups_of(&self, role: Role) -> impl Iterator<Item = &'a InstanceGroup> + use<'a> {
+        self.inputs.manifest.groups.iter().filter(move |group| group.spec.role == role)
+    }
+
+    fn boot_context(&self) -> bootstrap::Context<'a> {
+        let Inputs { manifest, identity, store, checksums, .. } = self.inputs;
+        bootstrap::Context { manifest, identity, store, checksums }
+    }
+}
+
+const ROLES: [Role; 3] = [Role::ControlPlane, Role::Node, Role::Bastion];
+
+fn tags<const N: usize>(pairs: [(&str, &str); N]) -> Tags {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}

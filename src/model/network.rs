@@ -1,0 +1,181 @@
+//! The VPC, its subnets, and their ways out.
+
+use std::collections::BTreeMap;
+
+use super::{Builder, tags};
+use crate::error::{Context, Error, Result};
+use crate::names;
+use crate::resources::address::Address;
+use crate::resources::internet_gateway::InternetGateway;
+use crate::resources::nat_gateway::NatGateway;
+use crate::resources::route_table::RouteTable;
+use crate::resources::s3_endpoint::S3Endpoint;
+use crate::resources::subnet_tags::SubnetTags;
+use crate::resources::vpc::{Vpc, VpcCidr};
+use crate::resources::{Key, Kind, Ownership, Ref, Tags, subnet};
+use crate::spec::{Egress, HostnameType, NatGateways, Subnet, SubnetType};
+
+const ANYWHERE: &str = "0.0.0.0/0";
+
+pub(super) struct Network {
+    pub vpc: Ref,
+    /// By name.
+    pub subnets: BTreeMap<String, Place>,
+    secondary_ranges: Vec<Ref>,
+    route_tables: Vec<Ref>,
+}
+
+pub(super) struct Place {
+    pub subnet: Ref,
+    /// What the subnet gives an instance, once the plan is applied.
+    pub gives: HostnameType,
+    pub wants: HostnameType,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn network(&mut self) -> Result<Network> {
+        let mut network = self.vpc()?;
+        let (borrowed, own): (Vec<&Subnet>, Vec<&Subnet>) = self.cluster.subnets.iter().partition(|subnet| subnet.id.is_some());
+        for subnet in borrowed {
+            self.borrow_subnet(subnet, &mut network);
+        }
+        let mut by_table: BTreeMap<Option<&str>, Vec<&Subnet>> = BTreeMap::new();
+        for subnet in own {
+            by_table.entry((!subnet.is_public()).then_some(&subnet.zone)).or_default().push(subnet);
+        }
+        // The public table comes first, and with it the subnets that NAT gateways stand in.
+        for (private_zone, subnets) in by_table {
+            let table = self.route_table(private_zone, &subnets, &network)?;
+            for subnet in subnets {
+                self.own_subnet(subnet, table.as_ref(), &mut network);
+            }
+            network.route_tables.extend(table);
+        }
+        self.s3_endpoint(&network);
+        Ok(network)
+    }
+
+    fn vpc(&mut self) -> Result<Network> {
+        let mut secondary_ranges = Vec::new();
+        let vpc = match &self.inputs.facts.vpc {
+            Some(vpc) => {
+                if !vpc.resolves_hostnames {
+                    self.model.notes.push(format!("{} has DNS support or DNS hostnames off, so nodes' names will not resolve. It is borrowed, and stays as it is.", vpc.id));
+                }
+                Ref::id(&vpc.id)
+            }
+            None => {
+                let cidr = self.cluster.network_cidr.context("the spec has neither networkID nor networkCIDR")?;
+                let vpc = self.add(self.name, Vpc { cidr, dns_support: true, dns_hostnames: true }).reference();
+                for range in &self.cluster.additional_network_cidrs {
+                    secondary_ranges.push(self.add_untagged(&range.to_string(), VpcCidr { vpc: vpc.clone() }).part_of(&vpc).reference());
+                }
+                vpc
+            }
+        };
+        Ok(Network { vpc, subnets: BTreeMap::new(), secondary_ranges, route_tables: Vec::new() })
+    }
+
+    /// The tags by which load balancer controllers choose subnets.
+    fn role_tags(&self, subnet: &Subnet) -> Tags {
+        let has_private = self.cluster.subnets.iter().any(|subnet| !subnet.is_public());
+        let roles = [("elb", subnet.is_public()), ("internal-elb", !subnet.is_public() || !has_private)];
+        roles.into_iter().filter(|(_, applies)| *applies).map(|(role, _)| (format!("kubernetes.io/role/{role}"), "1".to_owned())).collect()
+    }
+
+    fn borrow_subnet(&mut self, subnet: &Subnet, network: &mut Network) {
+        let live = &self.inputs.layout.borrowed[&subnet.name];
+        let mut needed = self.role_tags(subnet);
+        needed.insert(names::cluster_tag(self.name), "shared".to_owned());
+        let added = SubnetTags::wanted(self.name, &self.inputs.identity.id, &live.tags, needed);
+        if let Some(added) = added.filter(|_| !self.cluster.disable_subnet_tags) {
+            self.add_untagged(&live.id, added);
+        }
+        let gives = HostnameType::of(&live.settings.hostname_type);
+        network.subnets.insert(subnet.name.clone(), Place { subnet: Ref::id(&live.id), gives, wants: subnet.hostname_type.unwrap_or(gives) });
+    }
+
+    fn own_subnet(&mut self, subnet: &Subnet, route_table: Option<&Ref>, network: &mut Network) {
+        let name = self.named(&subnet.name);
+        let released = self.inputs.live.named::<subnet::Subnet>(&name).filter(|(found, _)| found.ownership == Ownership::Released);
+        let frozen = released.map(|(_, live)| HostnameType::of(&live.hostname_type));
+        let wants = subnet.hostname_type.or(frozen).unwrap_or(self.cluster.default_hostname_type());
+        let wanted = subnet::Subnet {
+            vpc: network.vpc.clone(),
+            zone: subnet.zone.clone(),
+            cidr: self.inputs.layout.ranges[&subnet.name],
+            hostname_type: wants.as_str().to_owned(),
+            // On for both types, so that nodes with resource names still resolve while they are rolled away.
+            dns_a_record: true,
+            route_table: route_table.cloned(),
+        };
+        let mut more = self.role_tags(subnet);
+        more.insert("SubnetType".to_owned(), format!("{:?}", subnet.kind));
+        let reference = self.add_tagged(&name, more, wanted).after(&network.secondary_ranges).reference();
+        network.subnets.insert(subnet.name.clone(), Place { subnet: reference, gives: frozen.unwrap_or(wants), wants });
+    }
+
+    /// None if routing is wholly left to the user.
+    fn route_table(&mut self, private_zone: Option<&str>, subnets: &[&Subnet], network: &Network) -> Result<Option<Ref>> {
+        let way_out = match (subnets[0].egress(), private_zone) {
+            (Egress::External, _) => None,
+            (Egress::Nat(id) | Egress::Transit(id), _) => Some(Ref::id(id)),
+            (_, None) => Some(self.internet_gateway(network)?),
+            (Egress::OwnWithAddress(address), Some(zone)) => Some(self.nat_gateway(zone, Some(address), network)?),
+            (Egress::Own, Some(zone)) => Some(self.nat_gateway(zone, None, network)?),
+        };
+        let additional = subnets.iter().flat_map(|subnet| &subnet.additional_routes).map(|route| (route.cidr.to_string(), Ref::id(&route.target)));
+        let routes: BTreeMap<String, Ref> = way_out.map(|target| (ANYWHERE.to_owned(), target)).into_iter().chain(additional).collect();
+        if routes.is_empty() && self.cluster.networking.kubenet.is_none() {
+            return Ok(None);
+        }
+        let role = private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
+        let name = private_zone.map_or_else(|| self.name.to_owned(), |_| self.named(&role));
+        let table = RouteTable { vpc: network.vpc.clone(), routes };
+        Ok(Some(self.add_tagged(&name, tags([("kubernetes.io/kops/role", &role)]), table).reference()))
+    }
+
+    fn internet_gateway(&mut self, network: &Network) -> Result<Ref> {
+        let Some(vpc) = &self.inputs.facts.vpc else {
+            return Ok(self.add(self.name, InternetGateway { vpc: Some(network.vpc.clone()) }).reference());
+        };
+        vpc.internet_gateway.as_ref().map(Ref::id).ok_or_else(|| {
+            Error::new(format!("{} has no internet gateway for the public subnets", vpc.id)).hint("a borrowed VPC is never changed: attach one to it, or set `egress: External` on those subnets")
+        })
+    }
+
+    fn nat_gateway(&mut self, zone: &str, address: Option<&str>, network: &Network) -> Result<Ref> {
+        let is_single = self.cluster.nat_gateways() == NatGateways::Single;
+        let homes = self.cluster.subnets.iter().filter(|subnet| subnet.is_public() && (is_single || subnet.zone == zone));
+        // A gateway stays where it is while it can: moving it changes the cluster's public address.
+        let name_in = |home: &Subnet| address.map_or_else(|| self.named(&home.name), |address| self.named(&format!("{address}.{}", home.name)));
+        let is_new = |home: &Subnet| self.inputs.live.get(&Key::new(Kind::NatGateway, name_in(home))).is_none();
+        let home = homes.min_by_key(|home| (is_new(home), home.kind != SubnetType::Utility, &home.zone, &home.name)).context(format_args!("{zone} has no public subnet for a NAT gateway"))?;
+        let (name, shown) = (name_in(home), self.shown_as(&self.named(&home.zone)));
+        let address = match address {
+            Some(id) => Ref::id(id),
+            None => self.add_tagged(&name, shown.clone(), Address).reference(),
+        };
+        Ok(self.add_tagged(&name, shown, NatGateway::new(network.subnets[&home.name].subnet.clone(), address)).reference())
+    }
+
+    /// A `Name` tag that differs from the logical name.
+    pub(super) fn shown_as(&self, name: &str) -> Tags {
+        tags([("Name", self.cluster.cloud_labels.get("Name").map_or(name, String::as_str))])
+    }
+
+    fn s3_endpoint(&mut self, network: &Network) {
+        let live = self.inputs.live;
+        let served = live.named::<S3Endpoint>(self.name).map(|(_, endpoint)| endpoint.route_tables.clone()).unwrap_or_default();
+        // The endpoint adds a route, which a released table must not get.
+        let may_serve = |table: &&Ref| {
+            let found = table.key().and_then(|key| live.get(key));
+            found.is_none_or(|found| found.ownership == Ownership::Ours || served.contains(&Ref::id(&found.id)))
+        };
+        let route_tables: Vec<Ref> = network.route_tables.iter().filter(may_serve).cloned().collect();
+        if !route_tables.is_empty() {
+            let service = format!("com.amazonaws.{}.s3", self.inputs.identity.region);
+            self.add(self.name, S3Endpoint { vpc: network.vpc.clone(), service, route_tables });
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The cluster's data: its keys, the etcd volumes, and what nodes read from S3.
+
+use super::balancers::Balancers;
+use super::network::Network;
+use super::{Builder, groups};
+use crate::addons::Catalogue;
+use crate::names::NodeStore;
+use crate::resources::bucket::NodeBucket;
+use crate::resources::objects::{ClusterKeys, Object};
+use crate::resources::volume::Volume;
+use crate::resources::{Output, Ref, Text};
+use crate::spec::{EtcdMember, Role};
+
+pub(super) struct Storage {
+    pub bucket: Option<Ref>,
+    pub keys: Ref,
+    /// What must be in place before an instance boots.
+    pub objects: Vec<Ref>,
+}
+
+impl Builder<'_> {
+    pub(super) fn storage(&mut self, network: &Network, balancers: &Balancers, catalogue: &Catalogue) -> Storage {
+        let inputs = self.inputs;
+        let bucket = inputs.has_own_bucket.then(|| self.add(&inputs.store.bucket, NodeBucket { blocks_public_access: true }).reference());
+        let keys = self.add_untagged(NodeStore::KEYS, ClusterKeys).after(&bucket).reference();
+        let api = &balancers.api.balancer;
+        let mut discovery = Text::default()
+            .literal("api-dns-name ").output(api, Output::DnsName)
+            .literal("\napi-addresses ").output(api, Output::Addresses)
+            .literal("\nvpc-id ").id(&network.vpc).literal("\n");
+        for member in self.cluster.etcd_members() {
+            let volume = self.etcd_volume(member, &keys);
+            discovery = discovery.literal(format!("etcd-volume {} ", member.name)).id(&volume).literal("\n");
+        }
+        let objects = [(NodeStore::DISCOVERY, Object::new(discovery)), (NodeStore::ADDONS, Object::new(catalogue.bundle.clone()))];
+        let objects = objects.map(|(key, object)| self.add_untagged(key, object).after([&keys]).reference());
+        Storage { bucket, keys, objects: objects.into() }
+    }
+
+    /// Made after the keys, so that a volume without keys always means that they were lost.
+    fn etcd_volume(&mut self, member: &EtcdMember, keys: &Ref) -> Ref {
+        let group = self.inputs.manifest.group(&member.instance_group);
+        let subnet = group.and_then(|group| self.cluster.subnet(group.spec.subnets.first()?));
+        let disk = member.disk();
+        let volume = Volume {
+            zone: subnet.map(|subnet| subnet.zone.clone()).unwrap_or_default(),
+            size: disk.size,
+            kind: disk.kind,
+            iops: disk.iops,
+            throughput: disk.throughput,
+            encrypted: disk.encrypted,
+            kms_key: disk.key,
+        };
+        let mut members: Vec<&str> = self.cluster.etcd_members().iter().map(|member| member.name.as_str()).collect();
+        members.sort_unstable();
+        let mut more = groups::role_tags(Role::ControlPlane);
+        more.insert("k8s.io/etcd/main".to_owned(), format!("{}/{}", member.name, members.join(",")));
+        self.add_tagged(&Volume::name(&member.name, self.name), more, volume).after([keys]).reference()
+    }
+}

@@ -1,0 +1,153 @@
+//! Deletes a cluster: a plan against nothing wanted, in two stages.
+
+use std::time::Duration;
+
+use super::cloud::{self, Rivals, Settling};
+use super::{Session, execute};
+use crate::apply::Applier;
+use crate::error::{Error, Result};
+use crate::kube::kubeconfig;
+use crate::plan::{Change, Format, Kept, Plan, Removal, Report, Why};
+use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup, Reader};
+use crate::store::Lease;
+use crate::ui;
+
+pub struct Options {
+    pub yes: bool,
+    pub unregister: bool,
+    pub delete_volumes: bool,
+    pub wait: Duration,
+    pub format: Format,
+}
+
+const SECOND_LISTING: &str = "Instances are terminated first. Then what Kubernetes made for the cluster is listed again, so a load balancer or volume that it makes meanwhile is treated like those above.";
+
+fn refuse_if_protected(session: &Session) -> Result<()> {
+    if !session.manifest.cluster.deletion_protection {
+        return Ok(());
+    }
+    let name = &session.state.name;
+    Err(Error::new(format!("cluster {name} has deletionProtection")).hint(format!("to delete it, first run `kedger edit cluster {name} --set spec.deletionProtection=false`")))
+}
+
+pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
+    refuse_if_protected(session)?;
+    if !options.yes {
+        return teardown(session, options, None).await;
+    }
+    let lease = session.lock("delete cluster").await?;
+    let deleted = async {
+        session.reload().await?;
+        refuse_if_protected(session)?;
+        teardown(session, options, Some(&lease)).await?;
+        lease.check()?;
+        session.store.remove(&session.state.name).await
+    };
+    let deleted = deleted.await;
+    lease.release().await;
+    deleted?;
+    if !options.unregister && let Err(error) = kubeconfig::remove(&session.state.name) {
+        ui::warn(format_args!("the cluster is still in your kubeconfig: {error}"));
+    }
+    Ok(())
+}
+
+/// Shows what goes, and with a lease deletes it.
+async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -> Result<()> {
+    if options.unregister {
+        ui::status(format_args!("Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.", session.state.name));
+        return Ok(());
+    }
+    // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
+    let store = session.state.pins.node_store.clone().unwrap_or_else(|| cloud::own_store(session));
+    let cloud = Cloud { patience: options.wait, ..cloud::open(session, &store) };
+    let preview = Box::pin(preview(session, &cloud, options, lease.is_some()));
+    let Some(lease) = lease else { return preview.await.map(drop) };
+    let (plan, live) = crate::rolling::guarded(lease, preview).await?;
+
+    let is_machine = |change: &&Change| matches!(change.key().kind, Kind::AutoScalingGroup | Kind::LifecycleHook | Kind::WarmPool | Kind::Instances);
+    let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
+    let mut rest = plan;
+    if !machines.is_empty() {
+        delete(&cloud, lease, &rest, &machines).await?;
+        // Only what Kubernetes makes is read again, so nothing else can join the plan.
+        let gone = |found: &Found| machines.iter().any(|change| change.key() == &found.key);
+        let mut second = Inventory::default();
+        second.extend(live.into_all().filter(|found| !gone(found) && !is_kubernetes_made(found)));
+        rest = crate::rolling::guarded(lease, Box::pin(second_listing(session, &cloud, second, options))).await?;
+    }
+    delete(&cloud, lease, &rest, &rest.changes).await?;
+    refuse_if_blocked(&rest.kept)
+}
+
+fn is_kubernetes_made(found: &Found) -> bool {
+    // The rules of Kubernetes's security groups are listed with those groups, and have no tags to tell by.
+    found.key.kind.lookup() == Lookup::Swept || found.key.kind == Kind::Rules
+}
+
+async fn delete(cloud: &Cloud<'_>, lease: &Lease, plan: &Plan, changes: &[Change]) -> Result<()> {
+    let applier = Applier::new(cloud, plan.ids.clone(), changes, []);
+    let deleted = execute::haltable(cloud, lease, applier.run(&Vec::from_iter(changes))).await;
+    deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
+}
+
+async fn preview(session: &Session, cloud: &Cloud<'_>, options: &Options, is_writing: bool) -> Result<(Plan, Inventory)> {
+    let reading = ui::Progress::spinner("Reading AWS");
+    // Without a first apply, whatever has the cluster's name is not the cluster's.
+    let lookups: &[Lookup] = if session.state.pins.account.is_some() { &[Lookup::Listed, Lookup::Named, Lookup::Swept] } else { &[Lookup::Listed] };
+    let mut settling = Settling::new(session, is_writing);
+    let (account, live, holders) = loop {
+        let reader = cloud::reader(session, cloud);
+        let (account, rivals, live, holders) = futures::join!(cloud::account(session), Rivals::read(session, cloud), Inventory::read_by(&reader, lookups), resources::holders(&reader));
+        let (account, live) = (account?, live?);
+        if !settling.misses(&live, |_| true).await {
+            rivals?.refuse(cloud, &live)?;
+            break (account, live, holders?);
+        }
+    };
+    drop(reading);
+    let mut plan = removal(&live, &holders, options);
+    if live.iter().any(|found| found.key.kind == Kind::Instances) {
+        plan.notes.push(SECOND_LISTING.to_owned());
+    }
+    if let Some(vpc) = cloud.borrowed_vpc {
+        plan.notes.push(format!("{vpc}, and all else that the spec names by id, is borrowed and stays."));
+    }
+    Report::new(&plan, cloud.cluster, &account, cloud.region).print_teardown(options.format)?;
+    Ok((plan, live))
+}
+
+async fn second_listing(session: &Session, cloud: &Cloud<'_>, mut live: Inventory, options: &Options) -> Result<Plan> {
+    let reader: Reader = cloud::reader(session, cloud);
+    let kinds = Kind::ALL.iter().copied().filter(|kind| kind.lookup() == Lookup::Swept || *kind == Kind::Rules);
+    let (swept, holders) = futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))?;
+    live.extend(swept.into_all());
+    Ok(removal(&live, &holders, options))
+}
+
+fn removal(live: &Inventory, holders: &[resources::Holder], options: &Options) -> Plan {
+    let has_files = live.iter().any(|found| found.key.kind == Kind::NodeFiles);
+    let is_unwanted = |found: &Found| match found.key.kind {
+        Kind::DataVolume => options.delete_volumes,
+        // They go with the rest of their prefix.
+        Kind::ClusterKeys | Kind::Object | Kind::NodeConfig => !has_files,
+        _ => true,
+    };
+    let mut plan = Plan { ids: live.ids(), ..Plan::default() };
+    plan.remove(Removal::new(live, is_unwanted, holders));
+    let spared = live.iter().filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
+    plan.kept.extend(spared.map(|found| Kept { found: found.clone(), why: Why::Data }));
+    plan
+}
+
+fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {
+    let blocked = kept.iter().filter_map(|kept| match &kept.why {
+        Why::Blocked(holders) => Some(format!("\n  {}: in use by {}", kept.found.described(), holders.join(", "))),
+        _ => None,
+    });
+    match blocked.collect::<String>() {
+        blocked if blocked.is_empty() => Ok(()),
+        blocked => Err(Error::new(format!("things that are not the cluster's keep these from being deleted:{blocked}"))
+            .hint("remove those things, or set the cluster's tag on what they use to `shared` to leave it standing; then run this again")),
+    }
+}

@@ -1,0 +1,86 @@
+//! Applies a plan under the lock: first what adds, then the drains, then what takes away.
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Session, fleet};
+use crate::apply::Applier;
+use crate::aws::Retry;
+use crate::error::{Error, Result};
+use crate::plan::{Action, Change, Drain, Plan};
+use crate::resources::{Cloud, Key, Kind, Tags, auto_scaling_group};
+use crate::store::Lease;
+use crate::{kube, rolling, ui};
+
+/// Runs the work to its end. After an interrupt or the loss of the lease, its calls in flight end and no more are made.
+pub async fn haltable<T>(cloud: &Cloud<'_>, lease: &Lease, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut work = Box::pin(work);
+    let why = tokio::select! {
+        biased;
+        lost = lease.lost() => lost,
+        _ = interrupt.recv() => Error::new("interrupted"),
+        _ = terminate.recv() => Error::new("terminated"),
+        outcome = &mut work => return outcome,
+    };
+    cloud.halted.set(true);
+    ui::status("Stopping: waiting for the calls in flight.");
+    tokio::select! {
+        _ = interrupt.recv() => Err(why),
+        outcome = work => outcome.map_err(|_| why),
+    }
+}
+
+/// Says what is left to do, and how to go on.
+pub fn unfinished(error: Error, left: &[&Change]) -> Error {
+    if left.is_empty() {
+        return error;
+    }
+    ui::status(format_args!("\nNot done ({}):", left.len()));
+    for change in left {
+        ui::status(format_args!("  {} {}", change.action().verbs().0, change.key()));
+    }
+    error.hint("what is done stays done: the same command goes on from here")
+}
+
+fn drains(plan: &Plan) -> Vec<&Drain> {
+    plan.nodes.iter().filter_map(|effect| effect.drain.as_ref()).collect()
+}
+
+/// A plan that must drain nodes fails now, before any write, if it could not.
+pub async fn check_can_drain(session: &Session, plan: &Plan) -> Result<()> {
+    if drains(plan).is_empty() {
+        return Ok(());
+    }
+    let reached = async { kube::connect(session).await?.list::<kube::Node>(kube::NODES).await };
+    reached.await.map(drop).map_err(|error| error.prefixed("cannot drain nodes").hint("--cloudonly terminates the instances without draining them"))
+}
+
+pub async fn apply(session: &Session, cloud: &Cloud<'_>, lease: &Lease, applier: &Applier<'_>, plan: &Plan) -> Result<()> {
+    let drains = drains(plan);
+    let shrinks = |change: &&Change| change.key().kind == Kind::AutoScalingGroup && drains.iter().any(|drain| drain.auto_scaling_group == change.key().name);
+    let (deletes, others): (Vec<&Change>, Vec<&Change>) = plan.changes.iter().partition(|change| change.action() == Action::Delete);
+    let (shrinking, adding): (Vec<&Change>, Vec<&Change>) = others.into_iter().partition(shrinks);
+    let phases = async {
+        haltable(cloud, lease, applier.run(&adding)).await?;
+        if !drains.is_empty() {
+            rolling::guarded(lease, drain(session, applier, &drains)).await?;
+        }
+        haltable(cloud, lease, async {
+            applier.run(&shrinking).await?;
+            applier.run(&deletes).await
+        })
+        .await
+    };
+    phases.await.map_err(|error| unfinished(error, &applier.left(&plan.changes)))
+}
+
+async fn drain(session: &Session, applier: &Applier<'_>, drains: &[&Drain]) -> Result<()> {
+    for drain in drains {
+        if let Some(min) = drain.lower_min_to {
+            let key = Key::new(Kind::AutoScalingGroup, &drain.auto_scaling_group);
+            auto_scaling_group::set_min(&applier.cx(&key, &Tags::new(), &key.name, Retry::Settled), min).await?;
+        }
+    }
+    let instances: Vec<String> = drains.iter().flat_map(|drain| drain.instances.clone()).collect();
+    rolling::retire(session, fleet::read(session).await?, &instances, false).await
+}

@@ -1,0 +1,137 @@
+//! Plan files. One records what was reviewed; applying it plans again, and goes on only if the result is the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{Plan, Report};
+use crate::error::{Context, Error, Result};
+use crate::spec::Document;
+use crate::store::{self, PinnedImage};
+
+/// Raise it with any change that an older version would misread.
+const FORMAT: u32 = 1;
+const PLAN_AGAIN: &str = "make a new plan with --save-plan, and review it";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanFile {
+    format: u32,
+    pub cluster_id: String,
+    /// How the plan's spec differs from the stored one, by document.
+    edits: BTreeMap<String, Edit>,
+    pub choices: Choices,
+    /// Covers the parts that the report hides.
+    digest: String,
+    pub report: Report,
+}
+
+/// What planning decided by itself or was told, and must decide the same way again.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choices {
+    pub images: BTreeMap<String, PinnedImage>,
+    pub checksums: BTreeMap<String, String>,
+    pub subnet_cidrs: BTreeMap<String, Ipv4Net>,
+    pub cloud_only: bool,
+    pub only_groups: Option<BTreeSet<String>>,
+}
+
+/// Digests of a document before and after. None means that there is no such document.
+#[derive(Debug, Serialize, Deserialize)]
+struct Edit {
+    from: Option<String>,
+    to: Option<String>,
+    /// Left out if it may hold a secret.
+    document: Option<Document>,
+}
+
+fn sha256(text: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+fn find<'a>(documents: &'a [Document], label: &str) -> Option<&'a Document> {
+    documents.iter().find(|document| store::label(document) == label)
+}
+
+fn digest_of(document: Option<&Document>) -> Option<String> {
+    document.map(|document| sha256(&document.text))
+}
+
+/// Changes, and what becomes of instances. How many are stale changes with every scaling, and does not matter.
+fn plan_digest(plan: &Plan) -> String {
+    let changes: BTreeSet<String> = plan.changes.iter().map(|change| json!([change.action(), change.key().to_string(), change.found().map(|found| &found.id), change.diff]).to_string()).collect();
+    let losses = plan.nodes.iter().filter(|effect| effect.drained + effect.undrained > 0).map(|effect| (&effect.group, effect.drained, effect.undrained));
+    sha256(json!([changes, losses.collect::<Vec<_>>()]).to_string())
+}
+
+impl PlanFile {
+    pub fn new(plan: &Plan, report: Report, cluster_id: &str, choices: Choices, stored: &[Document], planned: &[Document]) -> Self {
+        let edits = store::changes(stored, planned).into_iter().map(|change| {
+            let document = find(planned, &change.label);
+            let edit = Edit { from: digest_of(find(stored, &change.label)), to: digest_of(document), document: document.filter(|document| !document.may_hold_secret()).cloned() };
+            (change.label, edit)
+        });
+        Self { format: FORMAT, cluster_id: cluster_id.to_owned(), edits: edits.collect(), choices, digest: plan_digest(plan), report }
+    }
+
+    /// The documents that the file does not hold, and that `-f` must give again.
+    pub fn withheld(&self) -> Vec<&str> {
+        self.edits.iter().filter(|(_, edit)| edit.to.is_some() && edit.document.is_none()).map(|(label, _)| label.as_str()).collect()
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        std::fs::write(path, format!("{}\n", serde_json::to_string_pretty(self)?)).context(path.display())
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let not_a_plan = |why: serde_json::Error| Error::new(format!("this is not a plan file: {why}")).hint("`kedger update cluster --save-plan FILE` writes one");
+        let value: serde_json::Value = serde_json::from_str(&text).map_err(not_a_plan)?;
+        match value["format"].as_u64() {
+            Some(format) if format > FORMAT.into() => Err(Error::new(format!("the plan has format {format}, and this kedger reads up to format {FORMAT}")).hint("a newer kedger wrote it: upgrade")),
+            _ => serde_json::from_value(value).map_err(not_a_plan),
+        }
+    }
+
+    /// The stored documents with the plan's edits. `given` are those of `-f`.
+    pub fn documents(&self, stored: &[Document], given: &[Document]) -> Result<Vec<Document>> {
+        let mut documents = stored.to_vec();
+        for (label, edit) in &self.edits {
+            let now = digest_of(find(stored, label));
+            if now == edit.to {
+                continue;
+            }
+            if now != edit.from {
+                return Err(Error::new(format!("the plan is stale: {label} has been changed in the state store since")).hint(PLAN_AGAIN));
+            }
+            let planned = edit.document.iter().chain(find(given, label)).find(|document| digest_of(Some(document)) == edit.to);
+            if edit.to.is_some() && planned.is_none() {
+                return Err(Error::new(format!("the plan file does not hold {label}, which may have a secret in it")).hint("give the same files with -f as when the plan was saved"));
+            }
+            let place = documents.iter().position(|document| store::label(document) == *label);
+            documents.splice(place.map_or(documents.len()..documents.len(), |place| place..place + 1), planned.cloned());
+        }
+        documents.sort_by_key(|document| document.kind != Document::CLUSTER);
+        Ok(documents)
+    }
+
+    /// Refuses unless a fresh plan is the one that was saved.
+    pub fn verify(&self, plan: &Plan, report: &Report) -> Result<()> {
+        if report.account != self.report.account {
+            return Err(Error::new(format!("the plan is for account {}, and these credentials for {}", self.report.account, report.account)).hint("use the credentials that made the plan"));
+        }
+        if plan_digest(plan) == self.digest {
+            return Ok(());
+        }
+        let only_in = |this: &Report, that: &Report| this.changes.iter().filter(|change| !that.changes.contains(change)).map(|change| format!("{} {}", change.kind, change.name)).collect::<Vec<_>>();
+        let differing: BTreeSet<String> = [only_in(report, &self.report), only_in(&self.report, report)].concat().into_iter().collect();
+        let what = if differing.is_empty() { "a secret, or how many instances would be terminated".to_owned() } else { Vec::from_iter(differing).join(", ") };
+        Err(Error::new(format!("the plan is stale: the spec or AWS has changed since, and it would now differ in {what}")).hint(PLAN_AGAIN))
+    }
+}

@@ -1,0 +1,181 @@
+//! From what is wanted and what exists to the changes between them. Pure.
+
+mod checks;
+pub mod file;
+mod nodes;
+mod order;
+mod removal;
+mod render;
+mod report;
+pub mod staleness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::resources::load_balancer::LoadBalancer;
+use crate::resources::{Desired, Diff, Fields, Found, Ids, Inventory, Key, Kind, Lookup, Output, Ownership, Wanted, is_standard_tag};
+
+pub use checks::{check_data, check_pins, check_versions};
+pub use nodes::{Drain, NodeEffect, effects, removal_effects};
+pub use order::prerequisites;
+pub use removal::{Kept, Removal, Why};
+pub use render::Format;
+pub use report::Report;
+
+/// The tags, routes and attachments that we asked for, by resource.
+pub type Claims = BTreeMap<String, BTreeSet<String>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Action {
+    /// Such as `create` and `created`.
+    pub fn verbs(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Create => ("create", "created"),
+            Self::Update => ("update", "updated"),
+            Self::Delete => ("delete", "deleted"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Step {
+    Create(Wanted),
+    Update(Wanted, Box<Found>),
+    Delete(Found),
+}
+
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub step: Step,
+    pub diff: Diff,
+}
+
+impl Change {
+    pub fn delete(found: &Found, ids: &Ids) -> Self {
+        Self { diff: found.resource.fields().as_removed(ids), step: Step::Delete(found.clone()) }
+    }
+
+    pub fn action(&self) -> Action {
+        match self.step {
+            Step::Create(_) => Action::Create,
+            Step::Update(..) => Action::Update,
+            Step::Delete(_) => Action::Delete,
+        }
+    }
+
+    pub fn key(&self) -> &Key {
+        match &self.step {
+            Step::Create(wanted) | Step::Update(wanted, _) => &wanted.key,
+            Step::Delete(found) => &found.key,
+        }
+    }
+
+    pub fn found(&self) -> Option<&Found> {
+        match &self.step {
+            Step::Create(_) => None,
+            Step::Update(_, found) => Some(found),
+            Step::Delete(found) => Some(found),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// What the spec no longer asks for, and yet stays.
+    pub kept: Vec<Kept>,
+    pub notes: Vec<String>,
+    pub nodes: Vec<NodeEffect>,
+    /// As they are before the apply, less the outputs that it changes.
+    pub ids: Ids,
+}
+
+impl Plan {
+    /// The creates and updates. What is not wanted is left to [`Removal`].
+    pub fn converge(desired: &Desired, live: &Inventory, claims: &Claims) -> Result<Self> {
+        let mut plan = Self { ids: live.ids(), ..Self::default() };
+        let none = BTreeSet::new();
+        for wanted in desired.iter() {
+            let Some(found) = the_one(&wanted.key, live)? else {
+                plan.create(wanted, live);
+                continue;
+            };
+            let claimed = claims.get(&wanted.key.to_string()).unwrap_or(&none);
+            let diff = wanted.fields().diff(&found.fields(), claimed, &plan.ids);
+            if found.ownership == Ownership::Released {
+                plan.note_released(found, &diff);
+            } else if !diff.is_empty() {
+                checks::check_update(wanted, found, &diff)?;
+                if wanted.key.kind == Kind::LoadBalancer && LoadBalancer::moves(&diff) {
+                    plan.ids.set_output(&wanted.key, Output::Addresses, None);
+                }
+                plan.changes.push(Change { step: Step::Update(wanted.clone(), Box::new(found.clone())), diff });
+            }
+        }
+        Ok(plan)
+    }
+
+    fn create(&mut self, wanted: &Wanted, live: &Inventory) {
+        match wanted.part_of.as_ref().and_then(|whole| live.get(whole.key()?)) {
+            Some(whole) if whole.ownership == Ownership::Released => self.notes.push(format!("{} is not made, since {} is released.", wanted.key, whole.key)),
+            _ => self.changes.push(Change { diff: wanted.fields().diff(&Fields::default(), &BTreeSet::new(), &self.ids), step: Step::Create(wanted.clone()) }),
+        }
+    }
+
+    fn note_released(&mut self, found: &Found, diff: &Diff) {
+        let differences = diff.0.iter().filter(|change| !change.is_standard_tag()).map(|change| match (&change.old, &change.new) {
+            _ if change.multiline => format!("{} differs", change.label()),
+            (Some(old), Some(new)) => format!("{} is {old}, not {new}", change.label()),
+            (None, _) => format!("{} is missing", change.label()),
+            (_, None) => format!("{} is not in the spec", change.label()),
+        });
+        let differences: Vec<String> = differences.collect();
+        if !differences.is_empty() {
+            self.notes.push(format!("{} is released, so it stays as it is: {}.", found.described(), differences.join("; ")));
+        }
+    }
+
+    pub fn remove(&mut self, removal: Removal) {
+        self.changes.extend(removal.deleted.iter().map(|found| Change::delete(found, &self.ids)));
+        self.kept.extend(removal.kept);
+    }
+}
+
+/// The resource that stands for this key, if there is one and it can be used.
+fn the_one<'a>(key: &Key, live: &'a Inventory) -> Result<Option<&'a Found>> {
+    let found = match live.all(key) {
+        [] => return Ok(None),
+        [found] => found,
+        twins => {
+            let ids: Vec<&str> = twins.iter().map(|found| found.id.as_str()).collect();
+            let error = Error::new(format!("{} are each tagged as {key}", ids.join(" and ")));
+            return Err(error.hint("delete the one that is not in use, or take its kedger.io tags off"));
+        }
+    };
+    if found.ownership == Ownership::Foreign {
+        return Err(Error::new(format!("{key} exists, and is not this cluster's")).hint("kedger never takes over what it did not make: remove it, or choose another name"));
+    }
+    if found.going {
+        return Err(Error::new(format!("AWS is still deleting {}", found.described())).hint("run the command again when it has gone"));
+    }
+    Ok(Some(found))
+}
+
+/// What to remember of these resources, so that it can be found and removed once the spec drops it.
+pub fn claims(desired: &Desired) -> Claims {
+    let of = |wanted: &Wanted| {
+        let mut claims = wanted.fields().claims();
+        claims.retain(|claim| !claim.strip_prefix("tag ").is_some_and(is_standard_tag));
+        (!claims.is_empty() || wanted.key.kind.lookup() == Lookup::Named).then(|| (wanted.key.to_string(), claims))
+    };
+    desired.iter().filter_map(of).collect()
+}

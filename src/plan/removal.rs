@@ -1,0 +1,122 @@
+//! Which of the unwanted resources may go, and why the others stay.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use crate::resources::instances::Instances;
+use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Why {
+    Released,
+    /// This resource of the cluster's stays, and needs it.
+    NeededBy(String),
+    /// A group's old instances use it until they are rolled.
+    UntilRolled(String),
+    /// These things, which are not the cluster's, are in the way.
+    Blocked(Vec<String>),
+    /// Something that is blocked needs it.
+    BehindBlocked(String),
+    Data,
+}
+
+impl Why {
+    pub fn is_blocked(&self) -> bool {
+        matches!(self, Self::Blocked(_) | Self::BehindBlocked(_))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Kept {
+    pub found: Found,
+    pub why: Why,
+}
+
+#[derive(Debug, Default)]
+pub struct Removal {
+    pub deleted: Vec<Found>,
+    pub kept: Vec<Kept>,
+}
+
+struct Sorter<'a> {
+    /// By id. A group and its parts can share one.
+    candidates: HashMap<&'a str, Vec<&'a Found>>,
+    parts: HashMap<&'a str, Vec<&'a str>>,
+    kept: BTreeMap<(&'a Key, &'a str), Kept>,
+}
+
+impl<'a> Sorter<'a> {
+    /// Keeps the resources with this id, and all that they need.
+    fn keep(&mut self, id: &str, why: &Why) {
+        for found in self.candidates.remove(id).unwrap_or_default() {
+            self.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why: why.clone() });
+            let onward = match why {
+                Why::UntilRolled(_) => why.clone(),
+                _ if why.is_blocked() => Why::BehindBlocked(found.key.to_string()),
+                _ => Why::NeededBy(found.key.to_string()),
+            };
+            self.keep_needs(found, &onward);
+        }
+    }
+
+    fn keep_needs(&mut self, of: &Found, why: &Why) {
+        let parts = self.parts.get(of.id.as_str()).cloned().unwrap_or_default();
+        for id in of.needs().iter().map(String::as_str).chain(parts) {
+            self.keep(id, why);
+        }
+    }
+}
+
+impl Removal {
+    /// Sorts what `is_unwanted` picks. `holders` is what is in the cluster's VPC, ours or not.
+    pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
+        let mut sorter = Sorter { candidates: HashMap::new(), parts: HashMap::new(), kept: BTreeMap::new() };
+        for found in live.iter().filter(|found| found.ownership != Ownership::Foreign && is_unwanted(found)) {
+            sorter.candidates.entry(&found.id).or_default().push(found);
+            if let Some(whole) = &found.part_of {
+                sorter.parts.entry(whole).or_default().push(&found.id);
+            }
+        }
+        let released = || live.iter().filter(|found| found.ownership == Ownership::Released);
+        // All of them first, so that none is said to stay for another's sake.
+        for found in released() {
+            if sorter.candidates.remove(found.id.as_str()).is_some() {
+                sorter.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why: Why::Released });
+            }
+        }
+        for found in released() {
+            let why = Why::NeededBy(found.key.to_string());
+            sorter.keep_needs(found, &why);
+            // Its data is unreadable without the keys, and its machines cannot boot without their configuration.
+            if matches!(found.key.kind, Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket) {
+                live.iter().filter(|files| files.key.kind == Kind::NodeFiles).for_each(|files| sorter.keep(&files.id, &why));
+            }
+        }
+        for (found, _) in live.of::<Instances>().filter(|(found, _)| !is_unwanted(found)) {
+            sorter.keep_needs(found, &Why::UntilRolled(found.key.name.clone()));
+        }
+        let blocked = blockers(live, holders);
+        let is_blocked = |found: &&Found| blocked.contains_key(found.id.as_str());
+        let direct: Vec<&Found> = live.iter().filter(is_blocked).filter(|found| sorter.candidates.remove(found.id.as_str()).is_some()).collect();
+        for found in direct {
+            let why = Why::Blocked(blocked[found.id.as_str()].iter().map(|&name| name.to_owned()).collect());
+            sorter.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why });
+            sorter.keep_needs(found, &Why::BehindBlocked(found.key.to_string()));
+        }
+        let mut deleted: Vec<Found> = sorter.candidates.into_values().flatten().cloned().collect();
+        deleted.sort_by(|a, b| (&a.key, &a.id).cmp(&(&b.key, &b.id)));
+        Self { deleted, kept: sorter.kept.into_values().collect() }
+    }
+}
+
+/// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
+fn blockers<'a>(live: &Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTreeSet<&'a str>> {
+    let instances = live.of::<Instances>().flat_map(|(_, instances)| instances.ids());
+    let known: HashSet<&str> = live.iter().filter(|found| found.ownership != Ownership::Foreign).map(|found| found.id.as_str()).chain(instances).collect();
+    let mut blockers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
+    for holder in holders.iter().filter(|holder| !holder.goes_with.iter().any(|id| known.contains(id.as_str()))) {
+        for id in &holder.holds {
+            blockers.entry(id).or_default().insert(&holder.description);
+        }
+    }
+    blockers
+}

@@ -1,0 +1,120 @@
+//! A plan as users see it. Text, Markdown, JSON and plan files all come from this one value.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Change, Kept, NodeEffect, Plan, Why};
+use crate::addons;
+use crate::names::NodeStore;
+use crate::resources::{FieldChange, Found, Key, Kind};
+
+/// Stands for both sides of a change that is all in the hidden parts.
+const SECRET: &str = "(a secret)";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub cluster: String,
+    pub account: String,
+    pub region: String,
+    pub summary: Summary,
+    pub changes: Vec<ShownChange>,
+    pub kept: Vec<ShownKept>,
+    pub notes: Vec<String>,
+    pub nodes: Vec<NodeEffect>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub create: usize,
+    pub update: usize,
+    pub delete: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShownChange {
+    pub action: Action,
+    pub kind: String,
+    pub name: String,
+    pub id: Option<String>,
+    /// Whether it holds something that cannot be made again.
+    pub data: bool,
+    pub fields: Vec<FieldChange>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShownKept {
+    pub kind: String,
+    pub name: String,
+    pub id: Option<String>,
+    pub reason: String,
+    /// Whether something that is not the cluster's is in the way.
+    pub blocked: bool,
+}
+
+fn redacted(key: &Key, text: &str) -> String {
+    match key.kind {
+        Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
+        _ => text.to_owned(),
+    }
+}
+
+fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {
+    if !change.multiline {
+        return change.clone();
+    }
+    let [old, new] = [&change.old, &change.new].map(|text| text.as_deref().map(|text| redacted(key, text)));
+    if old == new {
+        return FieldChange { old: Some(SECRET.to_owned()), new: Some(SECRET.to_owned()), multiline: false, ..change.clone() };
+    }
+    FieldChange { old, new, ..change.clone() }
+}
+
+impl ShownChange {
+    fn of(change: &Change) -> Self {
+        let key = change.key();
+        Self {
+            action: change.action(),
+            kind: key.kind.label().to_owned(),
+            name: key.name.clone(),
+            id: change.found().and_then(Found::shown_id).map(str::to_owned),
+            data: matches!(key.kind, Kind::Volume | Kind::DataVolume | Kind::NodeFiles | Kind::ClusterKeys),
+            fields: change.diff.0.iter().map(|field| shown_field(key, field)).collect(),
+        }
+    }
+}
+
+impl ShownKept {
+    fn of(Kept { found, why }: &Kept) -> Self {
+        let reason = match why {
+            Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
+            Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
+            Why::UntilRolled(group) => format!("instances of {group} use it: roll them, then update again"),
+            Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
+            Why::Data => {
+                let facts = found.resource.fields().values().join(", ");
+                format!("it holds data ({facts}); --delete-volumes deletes it")
+            }
+        };
+        Self { kind: found.key.kind.label().to_owned(), name: found.key.name.clone(), id: found.shown_id().map(str::to_owned), reason, blocked: why.is_blocked() }
+    }
+}
+
+impl Report {
+    pub fn new(plan: &Plan, cluster: &str, account: &str, region: &str) -> Self {
+        let mut changes: Vec<&Change> = plan.changes.iter().collect();
+        changes.sort_by_key(|change| (change.action(), change.key()));
+        let count = |action| changes.iter().filter(|change| change.action() == action).count();
+        Self {
+            cluster: cluster.to_owned(),
+            account: account.to_owned(),
+            region: region.to_owned(),
+            summary: Summary { create: count(Action::Create), update: count(Action::Update), delete: count(Action::Delete) },
+            changes: changes.iter().map(|change| ShownChange::of(change)).collect(),
+            kept: plan.kept.iter().map(ShownKept::of).collect(),
+            notes: plan.notes.clone(),
+            nodes: plan.nodes.clone(),
+        }
+    }
+}
