@@ -7,7 +7,9 @@ use crate::aws::{self, Backoff, Retry, SETTLING_TIME};
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
 use crate::plan::{self, Action, Change, Step};
-use crate::resources::{self, Any, Cloud, Cx, Diff, Found, Ids, Key, Ownership, Reader, Tags, Wanted};
+use crate::resources::{
+    self, Any, Cloud, Cx, Diff, Found, Ids, Key, Ownership, Reader, Tags, Wanted,
+};
 use crate::ui::{self, Progress};
 
 /// Most steps are a call or two, and the pacer limits those.
@@ -27,8 +29,16 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(cloud: &'a Cloud<'a>, ids: Ids, changes: &[Change], recent: impl IntoIterator<Item = Key>) -> Self {
-        let created = changes.iter().filter(|change| change.action() == Action::Create).map(|change| change.key().clone());
+    pub fn new(
+        cloud: &'a Cloud<'a>,
+        ids: Ids,
+        changes: &[Change],
+        recent: impl IntoIterator<Item = Key>,
+    ) -> Self {
+        let created = changes
+            .iter()
+            .filter(|change| change.action() == Action::Create)
+            .map(|change| change.key().clone());
         Self {
             cloud,
             ids: RefCell::new(ids),
@@ -44,7 +54,13 @@ impl<'a> Applier<'a> {
     /// Runs the changes, each as soon as it can. A failure skips only what depends on it.
     pub async fn run(&self, changes: &[&Change]) -> Result<()> {
         let is_halted = || self.cloud.halted.get();
-        let outcomes = graph::run(&plan::prerequisites(changes), STEPS_AT_ONCE, is_halted, |index| self.step(changes[index])).await;
+        let outcomes = graph::run(
+            &plan::prerequisites(changes),
+            STEPS_AT_ONCE,
+            is_halted,
+            |index| self.step(changes[index]),
+        )
+        .await;
         if outcomes.iter().all(|outcome| *outcome == Outcome::Done) {
             return Ok(());
         }
@@ -56,7 +72,10 @@ impl<'a> Applier<'a> {
 
     /// Those of the changes that have not been made.
     pub fn left<'c>(&self, changes: &'c [Change]) -> Vec<&'c Change> {
-        changes.iter().filter(|change| !self.done.borrow().contains(change.key())).collect()
+        changes
+            .iter()
+            .filter(|change| !self.done.borrow().contains(change.key()))
+            .collect()
     }
 
     /// Whether a create call for it may have taken effect.
@@ -70,7 +89,12 @@ impl<'a> Applier<'a> {
         let outcome = match &change.step {
             Step::Create(wanted) => self.create(wanted).await,
             Step::Update(wanted, found) => self.update(wanted, found, &change.diff).await,
-            Step::Delete(found) => found.resource.delete(&self.cx(key, &Tags::new(), &found.id, Retry::Deleting)).await,
+            Step::Delete(found) => {
+                found
+                    .resource
+                    .delete(&self.cx(key, &Tags::new(), &found.id, Retry::Deleting))
+                    .await
+            }
         };
         let succeeded = outcome.is_ok();
         match outcome {
@@ -93,24 +117,53 @@ impl<'a> Applier<'a> {
         let mut running = self.running.borrow_mut();
         change(&mut running);
         self.progress.set_position(self.done.borrow().len());
-        self.progress.set_message(running.iter().take(4).cloned().collect::<Vec<_>>().join(", "));
+        self.progress.set_message(
+            running
+                .iter()
+                .take(4)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", "),
+        );
     }
 
     pub fn cx<'c>(&'c self, key: &'c Key, tags: &'c Tags, id: &str, retry: Retry) -> Cx<'c> {
-        Cx { cloud: self.cloud, ids: &self.ids, key, tags, id: id.to_owned(), retry }
+        Cx {
+            cloud: self.cloud,
+            ids: &self.ids,
+            key,
+            tags,
+            id: id.to_owned(),
+            retry,
+        }
     }
 
     fn retry_for(&self, wanted: &Wanted) -> Retry {
         let prerequisites = wanted.prerequisites();
-        let mut named = prerequisites.iter().filter_map(|other| other.key()).chain([&wanted.key]);
-        if named.any(|key| self.fresh.contains(key)) { Retry::Fresh } else { Retry::Settled }
+        let mut named = prerequisites
+            .iter()
+            .filter_map(|other| other.key())
+            .chain([&wanted.key]);
+        if named.any(|key| self.fresh.contains(key)) {
+            Retry::Fresh
+        } else {
+            Retry::Settled
+        }
     }
 
     async fn update(&self, wanted: &Wanted, found: &Found, diff: &Diff) -> Result<()> {
-        self.converge(wanted, &found.id, &found.resource, &found.tags, diff).await
+        self.converge(wanted, &found.id, &found.resource, &found.tags, diff)
+            .await
     }
 
-    async fn converge(&self, wanted: &Wanted, id: &str, have: &Any, tags: &Tags, diff: &Diff) -> Result<()> {
+    async fn converge(
+        &self,
+        wanted: &Wanted,
+        id: &str,
+        have: &Any,
+        tags: &Tags,
+        diff: &Diff,
+    ) -> Result<()> {
         let cx = self.cx(&wanted.key, &wanted.tags, id, self.retry_for(wanted));
         resources::retag(&cx, tags, diff).await?;
         if diff.has_other_than(&["tag"]) {
@@ -121,8 +174,12 @@ impl<'a> Applier<'a> {
 
     async fn create(&self, wanted: &Wanted) -> Result<()> {
         let made = self.make(wanted).await?;
-        self.ids.borrow_mut().insert(&wanted.key, &made.id, made.outputs.clone());
-        let diff = wanted.fields().diff(&made.fields(), &BTreeSet::new(), &self.ids.borrow());
+        self.ids
+            .borrow_mut()
+            .insert(&wanted.key, &made.id, made.outputs.clone());
+        let diff = wanted
+            .fields()
+            .diff(&made.fields(), &BTreeSet::new(), &self.ids.borrow());
         self.update(wanted, &made, &diff).await
     }
 
@@ -131,11 +188,21 @@ impl<'a> Applier<'a> {
         let cx = self.cx(&wanted.key, &wanted.tags, "", self.retry_for(wanted));
         for attempt in 1.. {
             let reply = wanted.resource.create(&cx).await;
-            if reply.as_ref().err().is_none_or(|error| aws::is_duplicate(error) || aws::is_unanswered(error) || error.has_code(Cloud::HALTED)) {
+            if reply.as_ref().err().is_none_or(|error| {
+                aws::is_duplicate(error)
+                    || aws::is_unanswered(error)
+                    || error.has_code(Cloud::HALTED)
+            }) {
                 self.touched.borrow_mut().insert(wanted.key.clone());
             }
             let error = match reply {
-                Ok(made) => return Ok(Found { tags: wanted.tags.clone(), outputs: made.outputs, ..Found::ours(&wanted.key.name, made.id, made.have) }),
+                Ok(made) => {
+                    return Ok(Found {
+                        tags: wanted.tags.clone(),
+                        outputs: made.outputs,
+                        ..Found::ours(&wanted.key.name, made.id, made.have)
+                    });
+                }
                 Err(error) if aws::is_duplicate(&error) || aws::is_unanswered(&error) => error,
                 Err(error) => return Err(error),
             };
@@ -155,7 +222,12 @@ impl<'a> Applier<'a> {
         loop {
             let reader = Reader::new(self.cloud, BTreeSet::new());
             reader.look_for([key.clone()]);
-            let found = key.kind.list(&reader).await?.into_iter().find(|found| found.key == *key && !found.going);
+            let found = key
+                .kind
+                .list(&reader)
+                .await?
+                .into_iter()
+                .find(|found| found.key == *key && !found.going);
             if found.is_some() || !waiting.pause_within(SETTLING_TIME).await {
                 return Ok(found);
             }

@@ -14,7 +14,12 @@ pub enum Outcome {
 }
 
 /// `prerequisites` holds, for each step, the indices of those that it waits for. A step returns whether it succeeded.
-pub async fn run<F: Future<Output = bool>>(prerequisites: &[Vec<usize>], limit: usize, is_stopped: impl Fn() -> bool, step: impl Fn(usize) -> F) -> Vec<Outcome> {
+pub async fn run<F: Future<Output = bool>>(
+    prerequisites: &[Vec<usize>],
+    limit: usize,
+    is_stopped: impl Fn() -> bool,
+    step: impl Fn(usize) -> F,
+) -> Vec<Outcome> {
     let mut dependants = vec![Vec::new(); prerequisites.len()];
     for (index, before) in prerequisites.iter().enumerate() {
         for &prerequisite in before {
@@ -22,16 +27,27 @@ pub async fn run<F: Future<Output = bool>>(prerequisites: &[Vec<usize>], limit: 
         }
     }
     let mut waiting_for: Vec<usize> = prerequisites.iter().map(Vec::len).collect();
-    let mut ready: VecDeque<usize> = (0..waiting_for.len()).filter(|&index| waiting_for[index] == 0).collect();
+    let mut ready: VecDeque<usize> = (0..waiting_for.len())
+        .filter(|&index| waiting_for[index] == 0)
+        .collect();
     let mut outcomes = vec![Outcome::Skipped; prerequisites.len()];
     let mut running = FuturesUnordered::new();
     loop {
-        while running.len() < limit && !is_stopped() && let Some(index) = ready.pop_front() {
+        while running.len() < limit
+            && !is_stopped()
+            && let Some(index) = ready.pop_front()
+        {
             let work = step(index);
             running.push(async move { (index, work.await) });
         }
-        let Some((index, succeeded)) = running.next().await else { return outcomes };
-        outcomes[index] = if succeeded { Outcome::Done } else { Outcome::Failed };
+        let Some((index, succeeded)) = running.next().await else {
+            return outcomes;
+        };
+        outcomes[index] = if succeeded {
+            Outcome::Done
+        } else {
+            Outcome::Failed
+        };
         for &dependant in dependants[index].iter().filter(|_| succeeded) {
             waiting_for[dependant] -= 1;
             if waiting_for[dependant] == 0 {
@@ -67,7 +83,13 @@ mod tests {
             ended.borrow_mut().push(index);
             true
         };
-        run(&[vec![], vec![0], vec![], vec![2]], 8, || false, |index| step(index)).await;
+        run(
+            &[vec![], vec![0], vec![], vec![2]],
+            8,
+            || false,
+            |index| step(index),
+        )
+        .await;
         assert_eq!(ended.into_inner(), [2, 3, 0, 1]);
     }
 
@@ -78,7 +100,13 @@ mod tests {
             *started.borrow_mut() += 1;
             true
         };
-        let outcomes = run(&[vec![], vec![], vec![]], 1, || *started.borrow() > 0, |index| step(index)).await;
+        let outcomes = run(
+            &[vec![], vec![], vec![]],
+            1,
+            || *started.borrow() > 0,
+            |index| step(index),
+        )
+        .await;
         assert_eq!(outcomes, [Done, Skipped, Skipped]);
     }
 }

@@ -69,7 +69,11 @@ pub fn cluster_tag(cluster: &str) -> String {
 
 /// What an instance group's auto scaling group, launch template and instances are called.
 pub fn group_name(group: &str, role: Role, cluster: &str) -> String {
-    let infix = if role == Role::ControlPlane { ".masters" } else { "" };
+    let infix = if role == Role::ControlPlane {
+        ".masters"
+    } else {
+        ""
+    };
     format!("{group}{infix}.{cluster}")
 }
 

@@ -31,7 +31,11 @@ impl<T> During<T> for Result<T> {
 }
 
 fn refused(action: &str, code: &str, message: Option<&str>) -> Error {
-    let error = Error::new(format!("{action}: {code}: {}", message.unwrap_or("no message"))).with_code(code);
+    let error = Error::new(format!(
+        "{action}: {code}: {}",
+        message.unwrap_or("no message")
+    ))
+    .with_code(code);
     match code {
         "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => error.hint(format!("These credentials need {action}. docs/getting-started.md has the whole policy.")),
         "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {

@@ -15,9 +15,33 @@ pub const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// How long other services may take to learn of a new resource. IAM is the slowest.
 pub const PROPAGATION_TIME: Duration = Duration::from_secs(120);
 
-const THROTTLED: &[&str] = &["RequestLimitExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "SlowDown", "PriorRequestNotComplete"];
-const BUSY: &[&str] = &["ConcurrentModification", "ConcurrentModificationException", "EntityTemporarilyUnmodifiable", "OperationAborted", "ResourceContention", "ScalingActivityInProgress", "AWS.SimpleQueueService.QueueDeletedRecently"];
-const STILL_IN_USE: &[&str] = &["DependencyViolation", "InvalidIPAddress.InUse", "InvalidNetworkInterface.InUse", "VolumeInUse", "ResourceInUse", "DeleteConflict", "AuthFailure", "InvalidCidrBlock.InUse"];
+const THROTTLED: &[&str] = &[
+    "RequestLimitExceeded",
+    "Throttling",
+    "ThrottlingException",
+    "RequestThrottled",
+    "SlowDown",
+    "PriorRequestNotComplete",
+];
+const BUSY: &[&str] = &[
+    "ConcurrentModification",
+    "ConcurrentModificationException",
+    "EntityTemporarilyUnmodifiable",
+    "OperationAborted",
+    "ResourceContention",
+    "ScalingActivityInProgress",
+    "AWS.SimpleQueueService.QueueDeletedRecently",
+];
+const STILL_IN_USE: &[&str] = &[
+    "DependencyViolation",
+    "InvalidIPAddress.InUse",
+    "InvalidNetworkInterface.InUse",
+    "VolumeInUse",
+    "ResourceInUse",
+    "DeleteConflict",
+    "AuthFailure",
+    "InvalidCidrBlock.InUse",
+];
 
 /// What a step knows that makes an error worth waiting out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,11 +63,16 @@ impl Retry {
         let unknown_yet = is_not_found(error)
             || code == "InvalidSubnet"
             || code == "InvalidSecurityGroup"
-            || (code == "ValidationError" && (says("does not exist") || says("not found") || says("may not be valid")))
+            || (code == "ValidationError"
+                && (says("does not exist") || says("not found") || says("may not be valid")))
             || (code == "MalformedPolicyDocument" && says("invalid principal"));
         if self == Self::Deleting && STILL_IN_USE.contains(&code) {
             patience
-        } else if THROTTLED.contains(&code) || BUSY.contains(&code) || says("invalid iam instance profile") || (self == Self::Fresh && unknown_yet) {
+        } else if THROTTLED.contains(&code)
+            || BUSY.contains(&code)
+            || says("invalid iam instance profile")
+            || (self == Self::Fresh && unknown_yet)
+        {
             PROPAGATION_TIME
         } else {
             Duration::ZERO
@@ -72,13 +101,30 @@ pub fn absent<T>(reply: Result<T>) -> Result<Option<T>> {
 
 /// Whether a create failed because its name or range is taken, perhaps by our own first attempt.
 pub fn is_duplicate(error: &Error) -> bool {
-    let marks = ["Duplicate", "AlreadyExists", "AlreadyAssociated", "InvalidSubnet.Conflict", "CidrConflict"];
-    error.code().is_some_and(|code| marks.iter().any(|mark| code.contains(mark)))
+    let marks = [
+        "Duplicate",
+        "AlreadyExists",
+        "AlreadyAssociated",
+        "InvalidSubnet.Conflict",
+        "CidrConflict",
+    ];
+    error
+        .code()
+        .is_some_and(|code| marks.iter().any(|mark| code.contains(mark)))
 }
 
 /// Whether a call may have taken effect although it failed.
 pub fn is_unanswered(error: &Error) -> bool {
-    error.code().is_none_or(|code| ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable", "RequestTimeout"].contains(&code))
+    error.code().is_none_or(|code| {
+        [
+            "InternalError",
+            "InternalFailure",
+            "ServiceUnavailable",
+            "Unavailable",
+            "RequestTimeout",
+        ]
+        .contains(&code)
+    })
 }
 
 /// Pauses that grow, with jitter.
@@ -89,7 +135,10 @@ pub struct Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { started: Instant::now(), pause: Duration::from_millis(300) }
+        Self {
+            started: Instant::now(),
+            pause: Duration::from_millis(300),
+        }
     }
 }
 
@@ -113,14 +162,30 @@ impl Pacer {
     pub async fn admit(&self, action: &'static str) {
         let (burst, per_second) = match action {
             "ec2:CreateNatGateway" | "ec2:DeleteNatGateway" => (6, 0.6),
-            "ec2:CreateVpcEndpoint" | "ec2:ModifyVpcEndpoint" | "ec2:DeleteVpcEndpoints" => (2, 0.18),
+            "ec2:CreateVpcEndpoint" | "ec2:ModifyVpcEndpoint" | "ec2:DeleteVpcEndpoints" => {
+                (2, 0.18)
+            }
             "ec2:CreateTags" => (60, 6.0),
             _ if action.contains(":Describe") => (60, 12.0),
             _ => (30, 3.0),
         };
         let interval = Duration::from_secs_f64(1.0 / per_second);
-        let new = || Rc::new(RateLimiter::builder().max(burst).initial(burst).refill(1).interval(interval).build());
-        let limiter = self.0.borrow_mut().entry(action).or_insert_with(new).clone();
+        let new = || {
+            Rc::new(
+                RateLimiter::builder()
+                    .max(burst)
+                    .initial(burst)
+                    .refill(1)
+                    .interval(interval)
+                    .build(),
+            )
+        };
+        let limiter = self
+            .0
+            .borrow_mut()
+            .entry(action)
+            .or_insert_with(new)
+            .clone();
         limiter.acquire_one().await;
     }
 }

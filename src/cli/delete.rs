@@ -65,10 +65,33 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 }
 
 async fn cluster(global: &Global, args: Cluster) -> Result<ExitCode> {
-    let Cluster { cluster, yes, unregister, delete_volumes, wait, output } = args;
+    let Cluster {
+        cluster,
+        yes,
+        unregister,
+        delete_volumes,
+        wait,
+        output,
+    } = args;
     let mut session = global.open_named(cluster).await?;
-    delete::run(&mut session, &delete::Options { yes, unregister, delete_volumes, wait, format: output }).await?;
-    let say = |text: String| if output == Format::Text { ui::data(text) } else { ui::status(text) };
+    delete::run(
+        &mut session,
+        &delete::Options {
+            yes,
+            unregister,
+            delete_volumes,
+            wait,
+            format: output,
+        },
+    )
+    .await?;
+    let say = |text: String| {
+        if output == Format::Text {
+            ui::data(text)
+        } else {
+            ui::status(text)
+        }
+    };
     say(match (yes, unregister) {
         (false, false) => "Must specify --yes to delete cluster".to_owned(),
         (false, true) => "Must specify --yes to unregister the cluster".to_owned(),
@@ -77,10 +100,22 @@ async fn cluster(global: &Global, args: Cluster) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn group(global: &Global, Group { group, yes, cloudonly }: Group) -> Result<ExitCode> {
+async fn group(
+    global: &Global,
+    Group {
+        group,
+        yes,
+        cloudonly,
+    }: Group,
+) -> Result<ExitCode> {
     let mut session = global.open_named(None).await?;
     delete_group::preview(&session, &group, cloudonly).await?;
-    if !yes && !ui::confirm(format_args!("Delete instance group {group} of {}?", session.state.name))? {
+    if !yes
+        && !ui::confirm(format_args!(
+            "Delete instance group {group} of {}?",
+            session.state.name
+        ))?
+    {
         return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
     }
     delete_group::run(&mut session, &group, cloudonly).await?;

@@ -64,7 +64,12 @@ struct Cluster {
     #[arg(long)]
     refresh_images: bool,
     /// Change only these groups
-    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "instance_group_roles")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        conflicts_with = "instance_group_roles"
+    )]
     instance_group: Vec<String>,
     /// Change only the groups with these roles: control-plane, node, bastion
     #[arg(long, value_name = "ROLE", value_delimiter = ',', value_parser = crate::rolling::parse_role)]
@@ -88,10 +93,22 @@ struct Cluster {
 
 impl Cluster {
     fn only_groups(&self, manifest: &Manifest) -> Result<Option<BTreeSet<String>>> {
-        if let Some(unknown) = self.instance_group.iter().find(|name| manifest.group(name).is_none()) {
-            return Err(Error::new(format!("cluster {} has no instance group {unknown:?}", manifest.name)).hint("`kedger get ig` lists them"));
+        if let Some(unknown) = self
+            .instance_group
+            .iter()
+            .find(|name| manifest.group(name).is_none())
+        {
+            return Err(Error::new(format!(
+                "cluster {} has no instance group {unknown:?}",
+                manifest.name
+            ))
+            .hint("`kedger get ig` lists them"));
         }
-        let by_role = manifest.groups.iter().filter(|group| self.instance_group_roles.contains(&group.spec.role)).map(|group| group.name.clone());
+        let by_role = manifest
+            .groups
+            .iter()
+            .filter(|group| self.instance_group_roles.contains(&group.spec.role))
+            .map(|group| group.name.clone());
         let is_limited = !self.instance_group.is_empty() || !self.instance_group_roles.is_empty();
         Ok(is_limited.then(|| by_role.chain(self.instance_group.clone()).collect()))
     }
@@ -101,29 +118,60 @@ impl Cluster {
 async fn reopen(global: &Global, reviewed: &PlanFile, files: &[File]) -> Result<Session> {
     let name = &reviewed.report.cluster;
     if let Some(other) = global.typed_name(None)?.filter(|typed| typed != name) {
-        return Err(Error::new(format!("the plan is for cluster {name}, not {other}")));
+        return Err(Error::new(format!(
+            "the plan is for cluster {name}, not {other}"
+        )));
     }
     let store = global.store().await?;
     let state = match store.find(name).await? {
-        Some(state) if state.id != reviewed.cluster_id => return Err(Error::new(format!("the plan is for another cluster that was named {name}")).hint("make a new plan with --save-plan")),
+        Some(state) if state.id != reviewed.cluster_id => {
+            return Err(Error::new(format!(
+                "the plan is for another cluster that was named {name}"
+            ))
+            .hint("make a new plan with --save-plan"));
+        }
         Some(state) => state,
         None => State::with_id(name, &reviewed.cluster_id)?,
     };
-    let given: Vec<_> = spec::split(files)?.into_iter().map(|part| part.document).collect();
-    let loaded = spec::load_stored(&reviewed.documents(&state.documents, &given)?).context("the plan's spec")?;
+    let given: Vec<_> = spec::split(files)?
+        .into_iter()
+        .map(|part| part.document)
+        .collect();
+    let loaded = spec::load_stored(&reviewed.documents(&state.documents, &given)?)
+        .context("the plan's spec")?;
     Session::draft(store, state, loaded, global.sdk_config().await).await
 }
 
-pub async fn run(global: &Global, Args { target: Target::Cluster(args) }: Args) -> Result<ExitCode> {
+pub async fn run(
+    global: &Global,
+    Args {
+        target: Target::Cluster(args),
+    }: Args,
+) -> Result<ExitCode> {
     if args.target != "direct" {
-        return Err(Error::new(format!("--target {} is not supported", args.target)).hint("kedger applies changes itself; for a review, use -o markdown or --save-plan"));
+        return Err(
+            Error::new(format!("--target {} is not supported", args.target)).hint(
+                "kedger applies changes itself; for a review, use -o markdown or --save-plan",
+            ),
+        );
     }
-    let (global, files) = (global.with_name(args.cluster.clone())?, read_files(&args.files)?);
-    let reviewed = args.plan.as_deref().map(|path| PlanFile::read(path).context(path.display())).transpose()?;
+    let (global, files) = (
+        global.with_name(args.cluster.clone())?,
+        read_files(&args.files)?,
+    );
+    let reviewed = args
+        .plan
+        .as_deref()
+        .map(|path| PlanFile::read(path).context(path.display()))
+        .transpose()?;
     let mut session = match &reviewed {
         Some(reviewed) => reopen(&global, reviewed, &files).await?,
         None if files.is_empty() => global.open(None).await?,
-        None => global.draft(&files, args.prune, args.leniency.lenient).await?,
+        None => {
+            global
+                .draft(&files, args.prune, args.leniency.lenient)
+                .await?
+        }
     };
     let wants_kubeconfig = args.create_kube_config || args.admin.is_some() || args.user.is_some();
     let options = update::Options {
@@ -134,16 +182,30 @@ pub async fn run(global: &Global, Args { target: Target::Cluster(args) }: Args) 
         refresh_images: args.refresh_images,
         save_to: args.save_plan.as_deref(),
         reviewed: reviewed.as_ref(),
-        kubeconfig: wants_kubeconfig.then(|| ExportOptions { admin: args.admin, user: args.user.clone(), internal: args.internal, ..ExportOptions::default() }),
+        kubeconfig: wants_kubeconfig.then(|| ExportOptions {
+            admin: args.admin,
+            user: args.user.clone(),
+            internal: args.internal,
+            ..ExportOptions::default()
+        }),
         ..update::Options::default()
     };
     let outcome = update::run(&mut session, &options).await?;
     if args.yes && outcome.needs_roll {
-        ui::status(format_args!("Some instances are out of date. Replace them with: kedger rolling-update cluster {} --yes", session.manifest.name));
+        ui::status(format_args!(
+            "Some instances are out of date. Replace them with: kedger rolling-update cluster {} --yes",
+            session.manifest.name
+        ));
     }
     // Scripts written for kops look for this on standard output.
     if !args.yes && outcome.has_changes && args.output == Format::Text {
         ui::data("Must specify --yes to apply changes");
     }
-    Ok(ExitCode::from(if args.detailed_exitcode && outcome.has_changes { 2 } else { 0 }))
+    Ok(ExitCode::from(
+        if args.detailed_exitcode && outcome.has_changes {
+            2
+        } else {
+            0
+        },
+    ))
 }

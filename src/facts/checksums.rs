@@ -12,19 +12,37 @@ use crate::error::{Context, Result};
 fn digest_in(text: &str, url: &str) -> Option<String> {
     let file = url.rsplit('/').next()?;
     let words: Vec<&str> = text.split_whitespace().collect();
-    let named = words.windows(2).find(|pair| pair[1].rsplit(['/', '*']).next() == Some(file)).map(|pair| pair[0]);
+    let named = words
+        .windows(2)
+        .find(|pair| pair[1].rsplit(['/', '*']).next() == Some(file))
+        .map(|pair| pair[0]);
     let digest = named.or_else(|| words.first().copied().filter(|_| words.len() == 1))?;
-    (digest.len() == 64 && digest.bytes().all(|c| c.is_ascii_hexdigit())).then(|| digest.to_lowercase())
+    (digest.len() == 64 && digest.bytes().all(|c| c.is_ascii_hexdigit()))
+        .then(|| digest.to_lowercase())
 }
 
 async fn fetch(download: &Download) -> Result<String> {
-    let client = reqwest::Client::builder().timeout(Duration::from_secs(30)).build()?;
-    let text = client.get(&download.checksum_url).send().await?.error_for_status()?.text().await?;
-    digest_in(&text, &download.url).context(format_args!("{} holds no SHA-256 for it", download.checksum_url))
+    let client = reqwest::Client::builder()
+        .timeout(Duration::from_secs(30))
+        .build()?;
+    let text = client
+        .get(&download.checksum_url)
+        .send()
+        .await?
+        .error_for_status()?
+        .text()
+        .await?;
+    digest_in(&text, &download.url).context(format_args!(
+        "{} holds no SHA-256 for it",
+        download.checksum_url
+    ))
 }
 
 /// The digest of each download, by URL. Only those that are not pinned are fetched.
-pub async fn resolve(downloads: BTreeSet<Download>, pinned: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+pub async fn resolve(
+    downloads: BTreeSet<Download>,
+    pinned: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
     let lookups = downloads.iter().map(async |download| {
         let digest = match pinned.get(&download.url) {
             Some(digest) => digest.clone(),
@@ -43,10 +61,18 @@ mod tests {
     fn a_digest_stands_alone_or_before_the_files_name() {
         let (right, wrong) = ("a".repeat(64), "b".repeat(64));
         let url = "https://example.com/v1/runc.amd64";
-        for text in [format!("{right}\n"), format!("{right} *runc.amd64"), format!("Hash: SHA256\n\n{wrong}  runc.arm64\n{right}  ./runc.amd64\n")] {
+        for text in [
+            format!("{right}\n"),
+            format!("{right} *runc.amd64"),
+            format!("Hash: SHA256\n\n{wrong}  runc.arm64\n{right}  ./runc.amd64\n"),
+        ] {
             assert_eq!(digest_in(&text, url), Some(right.clone()), "{text}");
         }
-        for text in [format!("{wrong}  runc.arm64"), "<html>".to_owned(), String::new()] {
+        for text in [
+            format!("{wrong}  runc.arm64"),
+            "<html>".to_owned(),
+            String::new(),
+        ] {
             assert_eq!(digest_in(&text, url), None, "{text}");
         }
     }

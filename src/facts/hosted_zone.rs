@@ -25,34 +25,65 @@ impl HostedZone {
 pub(super) async fn find(aws: &Aws, manifest: &Manifest) -> Result<Option<HostedZone>> {
     let cluster = &manifest.cluster;
     let is_required = cluster.dns_type() != DnsType::None;
-    let bastion_name = cluster.topology.bastion.as_ref().and_then(|bastion| bastion.bastion_public_name.as_ref());
-    let has_names = cluster.topology.dns.kind.is_none() && cluster.master_public_name.as_ref().or(bastion_name).is_some();
+    let bastion_name = cluster
+        .topology
+        .bastion
+        .as_ref()
+        .and_then(|bastion| bastion.bastion_public_name.as_ref());
+    let has_names = cluster.topology.dns.kind.is_none()
+        && cluster
+            .master_public_name
+            .as_ref()
+            .or(bastion_name)
+            .is_some();
     if !is_required && !has_names {
         return Ok(None);
     }
-    let listed = aws.route53().list_hosted_zones().into_paginator().items().send().try_collect().await.during("route53:ListHostedZones")?;
+    let listed = aws
+        .route53()
+        .list_hosted_zones()
+        .into_paginator()
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .during("route53:ListHostedZones")?;
     let zones = listed.iter().map(|zone| HostedZone {
         id: zone.id().trim_start_matches("/hostedzone/").to_owned(),
         name: canonical(zone.name()),
         is_private: zone.config().is_some_and(|config| config.private_zone()),
     });
-    let (api, wants_private) = (cluster.api_name(&manifest.name), cluster.dns_type() == DnsType::Private);
-    let mut zones: Vec<HostedZone> = zones.filter(|zone| match &cluster.dns_zone {
-        Some(asked) if zone.id == *asked => true,
-        Some(asked) => zone.name == canonical(asked) && zone.is_private == wants_private,
-        None => zone.covers(&api) && zone.is_private == wants_private,
-    }).collect();
+    let (api, wants_private) = (
+        cluster.api_name(&manifest.name),
+        cluster.dns_type() == DnsType::Private,
+    );
+    let mut zones: Vec<HostedZone> = zones
+        .filter(|zone| match &cluster.dns_zone {
+            Some(asked) if zone.id == *asked => true,
+            Some(asked) => zone.name == canonical(asked) && zone.is_private == wants_private,
+            None => zone.covers(&api) && zone.is_private == wants_private,
+        })
+        .collect();
     zones.sort_by_key(|zone| (std::cmp::Reverse(zone.name.len()), zone.id.clone()));
     match zones.as_slice() {
         [] if !is_required => Ok(None),
         [] => {
             let kind = if wants_private { "private" } else { "public" };
-            let which = cluster.dns_zone.clone().unwrap_or_else(|| format!("for {api}"));
-            Err(Error::new(format!("Route 53 has no {kind} hosted zone {which}")).hint("create the zone, or set `topology.dns.type: None`: the cluster needs no DNS"))
+            let which = cluster
+                .dns_zone
+                .clone()
+                .unwrap_or_else(|| format!("for {api}"));
+            Err(
+                Error::new(format!("Route 53 has no {kind} hosted zone {which}")).hint(
+                    "create the zone, or set `topology.dns.type: None`: the cluster needs no DNS",
+                ),
+            )
         }
-        [first, second, ..] if first.name == second.name => {
-            Err(Error::new(format!("several hosted zones are named {}: {} and {}", first.name, first.id, second.id)).hint("set `dnsZone` to the id of one"))
-        }
+        [first, second, ..] if first.name == second.name => Err(Error::new(format!(
+            "several hosted zones are named {}: {} and {}",
+            first.name, first.id, second.id
+        ))
+        .hint("set `dnsZone` to the id of one")),
         [zone, ..] => Ok(Some(zone.clone())),
     }
 }

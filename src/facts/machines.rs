@@ -15,75 +15,166 @@ pub type Architectures = BTreeMap<String, &'static str>;
 pub async fn architectures(aws: &Aws, region: &str, types: &[&str]) -> Result<Architectures> {
     // A filter leaves an unknown type out, where naming it would fail the whole call.
     let describe = |types: &[&str]| {
-        let pages = aws.ec2().describe_instance_types().filters(aws::filter("instance-type", types.iter().copied())).into_paginator();
+        let pages = aws
+            .ec2()
+            .describe_instance_types()
+            .filters(aws::filter("instance-type", types.iter().copied()))
+            .into_paginator();
         pages.items().send().try_collect()
     };
-    let described = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe)).await.during("ec2:DescribeInstanceTypes")?.concat();
-    let found: Architectures = described.iter().filter_map(|info| {
-        let architecture = info.processor_info()?.supported_architectures().iter().find_map(|name| match name {
-            ArchitectureType::X8664 => Some("amd64"),
-            ArchitectureType::Arm64 => Some("arm64"),
-            _ => None,
-        })?;
-        Some((info.instance_type()?.to_string(), architecture))
-    }).collect();
-    let unknown: Vec<&str> = types.iter().copied().filter(|name| !found.contains_key(*name)).collect();
+    let described = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
+        .await
+        .during("ec2:DescribeInstanceTypes")?
+        .concat();
+    let found: Architectures = described
+        .iter()
+        .filter_map(|info| {
+            let architecture = info
+                .processor_info()?
+                .supported_architectures()
+                .iter()
+                .find_map(|name| match name {
+                    ArchitectureType::X8664 => Some("amd64"),
+                    ArchitectureType::Arm64 => Some("arm64"),
+                    _ => None,
+                })?;
+            Some((info.instance_type()?.to_string(), architecture))
+        })
+        .collect();
+    let unknown: Vec<&str> = types
+        .iter()
+        .copied()
+        .filter(|name| !found.contains_key(*name))
+        .collect();
     if unknown.is_empty() {
         return Ok(found);
     }
-    Err(Error::new(format!("{region} has no Linux instance type {}", unknown.join(", "))).hint(format!("`aws ec2 describe-instance-type-offerings --region {region}` lists those that it has")))
+    Err(Error::new(format!(
+        "{region} has no Linux instance type {}",
+        unknown.join(", ")
+    ))
+    .hint(format!(
+        "`aws ec2 describe-instance-type-offerings --region {region}` lists those that it has"
+    )))
 }
 
 /// The architecture that all these types have.
-pub fn common_architecture<'a>(known: &Architectures, types: impl IntoIterator<Item = &'a str>) -> Result<&'static str> {
-    let examples: BTreeMap<&'static str, &str> = types.into_iter().map(|name| (known[name], name)).collect();
+pub fn common_architecture<'a>(
+    known: &Architectures,
+    types: impl IntoIterator<Item = &'a str>,
+) -> Result<&'static str> {
+    let examples: BTreeMap<&'static str, &str> =
+        types.into_iter().map(|name| (known[name], name)).collect();
     if examples.len() <= 1 {
         return Ok(examples.into_keys().next().unwrap_or("amd64"));
     }
-    let examples: Vec<String> = examples.iter().map(|(architecture, name)| format!("{name} is {architecture}")).collect();
-    Err(Error::new(format!("its instance types differ in architecture: {}", examples.join(" and "))).hint("a group has one image: make a group for each architecture"))
+    let examples: Vec<String> = examples
+        .iter()
+        .map(|(architecture, name)| format!("{name} is {architecture}"))
+        .collect();
+    Err(Error::new(format!(
+        "its instance types differ in architecture: {}",
+        examples.join(" and ")
+    ))
+    .hint("a group has one image: make a group for each architecture"))
 }
 
 async fn offerings(aws: &Aws, types: &[&str]) -> Result<BTreeSet<(String, String)>> {
     let describe = |types: &[&str]| {
-        let request = aws.ec2().describe_instance_type_offerings().location_type(LocationType::AvailabilityZone).filters(aws::filter("instance-type", types.iter().copied()));
+        let request = aws
+            .ec2()
+            .describe_instance_type_offerings()
+            .location_type(LocationType::AvailabilityZone)
+            .filters(aws::filter("instance-type", types.iter().copied()));
         request.into_paginator().items().send().try_collect()
     };
-    let offered = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe)).await.during("ec2:DescribeInstanceTypeOfferings")?.concat();
-    Ok(offered.iter().filter_map(|it| Some((it.instance_type()?.to_string(), it.location()?.to_owned()))).collect())
+    let offered = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
+        .await
+        .during("ec2:DescribeInstanceTypeOfferings")?
+        .concat();
+    Ok(offered
+        .iter()
+        .filter_map(|it| Some((it.instance_type()?.to_string(), it.location()?.to_owned())))
+        .collect())
 }
 
 async fn check_zones(aws: &Aws, manifest: &Manifest) -> Result<()> {
-    let described = aws.ec2().describe_availability_zones().send().await.during("ec2:DescribeAvailabilityZones")?;
-    let zones: BTreeSet<&str> = described.availability_zones().iter().filter_map(|zone| zone.zone_name()).collect();
-    match manifest.cluster.subnets.iter().find(|subnet| !zones.contains(subnet.zone.as_str())) {
+    let described = aws
+        .ec2()
+        .describe_availability_zones()
+        .send()
+        .await
+        .during("ec2:DescribeAvailabilityZones")?;
+    let zones: BTreeSet<&str> = described
+        .availability_zones()
+        .iter()
+        .filter_map(|zone| zone.zone_name())
+        .collect();
+    match manifest
+        .cluster
+        .subnets
+        .iter()
+        .find(|subnet| !zones.contains(subnet.zone.as_str()))
+    {
         None => Ok(()),
-        Some(subnet) => Err(Error::new(format!("subnet {}: this account has no zone {}", subnet.name, subnet.zone))
-            .hint(format!("it has {}; Local and Wavelength zones must be opted in to", Vec::from_iter(zones).join(", ")))),
+        Some(subnet) => Err(Error::new(format!(
+            "subnet {}: this account has no zone {}",
+            subnet.name, subnet.zone
+        ))
+        .hint(format!(
+            "it has {}; Local and Wavelength zones must be opted in to",
+            Vec::from_iter(zones).join(", ")
+        ))),
     }
 }
 
 /// The types that the group can launch, as far as it names them.
 pub fn launched_types(group: &InstanceGroup) -> Vec<&str> {
     match &group.spec.mixed_instances_policy {
-        Some(policy) if policy.instance_requirements.is_some() || !policy.instances.is_empty() => policy.instances.iter().map(String::as_str).collect(),
+        Some(policy) if policy.instance_requirements.is_some() || !policy.instances.is_empty() => {
+            policy.instances.iter().map(String::as_str).collect()
+        }
         _ => vec![group.spec.instance_type()],
     }
 }
 
 /// Refuses a zone or type that does not exist, and a type that one of its group's zones lacks.
 pub async fn check(aws: &Aws, manifest: &Manifest) -> Result<Architectures> {
-    let types: BTreeSet<&str> = manifest.groups.iter().flat_map(|group| group.spec.instance_types()).collect();
+    let types: BTreeSet<&str> = manifest
+        .groups
+        .iter()
+        .flat_map(|group| group.spec.instance_types())
+        .collect();
     let types = Vec::from_iter(types);
-    let (zones, known, offered) = futures::join!(check_zones(aws, manifest), architectures(aws, manifest.region(), &types), offerings(aws, &types));
+    let (zones, known, offered) = futures::join!(
+        check_zones(aws, manifest),
+        architectures(aws, manifest.region(), &types),
+        offerings(aws, &types)
+    );
     let ((), known, offered) = (zones?, known?, offered?);
     for group in &manifest.groups {
         for name in launched_types(group) {
-            let mut subnets = group.spec.subnets.iter().filter_map(|name| manifest.cluster.subnet(name));
-            if let Some(subnet) = subnets.find(|subnet| !offered.contains(&(name.to_owned(), subnet.zone.clone()))) {
-                let zones: Vec<&str> = offered.iter().filter(|(offered, _)| offered == name).map(|(_, zone)| zone.as_str()).collect();
-                let error = Error::new(format!("instance group {}: {} does not offer {name}", group.name, subnet.zone));
-                return Err(error.hint(format!("choose another type, or subnets in the zones that offer it: {}", zones.join(", "))));
+            let mut subnets = group
+                .spec
+                .subnets
+                .iter()
+                .filter_map(|name| manifest.cluster.subnet(name));
+            if let Some(subnet) =
+                subnets.find(|subnet| !offered.contains(&(name.to_owned(), subnet.zone.clone())))
+            {
+                let zones: Vec<&str> = offered
+                    .iter()
+                    .filter(|(offered, _)| offered == name)
+                    .map(|(_, zone)| zone.as_str())
+                    .collect();
+                let error = Error::new(format!(
+                    "instance group {}: {} does not offer {name}",
+                    group.name, subnet.zone
+                ));
+                return Err(error.hint(format!(
+                    "choose another type, or subnets in the zones that offer it: {}",
+                    zones.join(", ")
+                )));
             }
         }
     }

@@ -26,14 +26,39 @@ pub struct Facts {
 
 impl Facts {
     /// Also checks that what the spec names exists, and fits.
-    pub async fn read(aws: &Aws, manifest: &Manifest, pinned: &BTreeMap<String, PinnedImage>) -> Result<Self> {
-        let images = async { images::resolve(aws, manifest, &machines::check(aws, manifest).await?, pinned).await };
-        let (vpc, hosted_zone, images) = futures::join!(Box::pin(borrowed::check(aws, manifest)), Box::pin(hosted_zone::find(aws, manifest)), Box::pin(images));
-        Ok(Self { images: images?, vpc: vpc?, hosted_zone: hosted_zone? })
+    pub async fn read(
+        aws: &Aws,
+        manifest: &Manifest,
+        pinned: &BTreeMap<String, PinnedImage>,
+    ) -> Result<Self> {
+        let images = async {
+            images::resolve(
+                aws,
+                manifest,
+                &machines::check(aws, manifest).await?,
+                pinned,
+            )
+            .await
+        };
+        let (vpc, hosted_zone, images) = futures::join!(
+            Box::pin(borrowed::check(aws, manifest)),
+            Box::pin(hosted_zone::find(aws, manifest)),
+            Box::pin(images)
+        );
+        Ok(Self {
+            images: images?,
+            vpc: vpc?,
+            hosted_zone: hosted_zone?,
+        })
     }
 }
 
 pub async fn account(aws: &Aws) -> Result<String> {
-    let caller = aws.sts().get_caller_identity().send().await.during("sts:GetCallerIdentity")?;
+    let caller = aws
+        .sts()
+        .get_caller_identity()
+        .send()
+        .await
+        .during("sts:GetCallerIdentity")?;
     aws::non_empty(caller.account()).context("sts:GetCallerIdentity named no account")
 }

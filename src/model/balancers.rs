@@ -33,7 +33,11 @@ struct Service<'a> {
 }
 
 impl Builder<'_> {
-    pub(super) fn balancers(&mut self, network: &Network, firewall: &Firewall) -> Result<Balancers> {
+    pub(super) fn balancers(
+        &mut self,
+        network: &Network,
+        firewall: &Firewall,
+    ) -> Result<Balancers> {
         let cluster = self.cluster;
         let api = Service {
             balancer_prefix: load_balancer::API,
@@ -53,7 +57,12 @@ impl Builder<'_> {
             fixed: &[],
             security_groups: &firewall.bastion_balancer,
         });
-        Ok(Balancers { api: self.front(api, network)?, bastion: bastion.map(|service| self.front(service, network)).transpose()? })
+        Ok(Balancers {
+            api: self.front(api, network)?,
+            bastion: bastion
+                .map(|service| self.front(service, network))
+                .transpose()?,
+        })
     }
 
     fn front(&mut self, service: Service, network: &Network) -> Result<Front> {
@@ -66,13 +75,17 @@ impl Builder<'_> {
             healthy_threshold: 2,
             unhealthy_threshold: 2,
             // With the client's address kept, a target could not reach itself through the balancer.
-            attributes: tags([("preserve_client_ip.enabled", "false"), ("deregistration_delay.timeout_seconds", "30")]),
+            attributes: tags([
+                ("preserve_client_ip.enabled", "false"),
+                ("deregistration_delay.timeout_seconds", "30"),
+            ]),
         };
         let target_name = balancer_name(service.target_prefix, self.name);
         let target_group = self.add(&target_name, targets).reference();
 
         // A Local or Wavelength zone's name goes on after the region's with more than a letter.
-        let is_regular = |subnet: &&&Subnet| subnet.zone.len() == self.inputs.identity.region.len() + 1;
+        let is_regular =
+            |subnet: &&&Subnet| subnet.zone.len() == self.inputs.identity.region.len() + 1;
         let placement = |subnet: &&Subnet| {
             let fixed = service.fixed.iter().find(|fixed| fixed.name == subnet.name);
             let placement = Placement {
@@ -82,20 +95,49 @@ impl Builder<'_> {
             };
             (subnet.zone.clone(), placement)
         };
-        let placements: BTreeMap<_, _> = service.subnets.iter().filter(is_regular).map(placement).collect();
+        let placements: BTreeMap<_, _> = service
+            .subnets
+            .iter()
+            .filter(is_regular)
+            .map(placement)
+            .collect();
         if placements.is_empty() {
-            return Err(Error::new(format!("the {} load balancer has no subnet in an ordinary availability zone", service.balancer_prefix)).hint("add one: Local and Wavelength zones have no network load balancers"));
+            return Err(Error::new(format!(
+                "the {} load balancer has no subnet in an ordinary availability zone",
+                service.balancer_prefix
+            ))
+            .hint("add one: Local and Wavelength zones have no network load balancers"));
         }
         let balancer = LoadBalancer {
-            scheme: if service.scheme == BalancerScheme::Public { "internet-facing" } else { "internal" }.to_owned(),
+            scheme: if service.scheme == BalancerScheme::Public {
+                "internet-facing"
+            } else {
+                "internal"
+            }
+            .to_owned(),
             placements,
             security_groups: service.security_groups.to_vec(),
             cross_zone: true,
-            listeners: BTreeMap::from([(service.port, Listener { target_group: target_group.clone(), arn: String::new() })]),
+            listeners: BTreeMap::from([(
+                service.port,
+                Listener {
+                    target_group: target_group.clone(),
+                    arn: String::new(),
+                },
+            )]),
             has_addresses: true,
         };
         let shown = self.shown_as(&self.named(service.balancer_prefix));
-        let balancer = self.add_tagged(&balancer_name(service.balancer_prefix, self.name), shown, balancer).reference();
-        Ok(Front { balancer, target_group: (target_name, target_group) })
+        let balancer = self
+            .add_tagged(
+                &balancer_name(service.balancer_prefix, self.name),
+                shown,
+                balancer,
+            )
+            .reference();
+        Ok(Front {
+            balancer,
+            target_group: (target_name, target_group),
+        })
     }
 }

@@ -25,7 +25,11 @@ pub(super) struct Firewall {
 impl Firewall {
     /// The group that carries the cluster's rules for these instances.
     pub fn main_group(&self, group: &InstanceGroup) -> Ref {
-        group.spec.security_group_override.as_ref().map_or_else(|| self.by_role[&group.spec.role].clone(), Ref::id)
+        group
+            .spec
+            .security_group_override
+            .as_ref()
+            .map_or_else(|| self.by_role[&group.spec.role].clone(), Ref::id)
     }
 }
 
@@ -34,7 +38,14 @@ fn port(number: i32) -> [Traffic; 1] {
 }
 
 fn allow<'a>(peers: &'a [Peer], traffic: &'a [Traffic]) -> Vec<Rule> {
-    peers.iter().flat_map(|peer| traffic.iter().map(|traffic| Rule::from(peer.clone(), traffic.clone()))).collect()
+    peers
+        .iter()
+        .flat_map(|peer| {
+            traffic
+                .iter()
+                .map(|traffic| Rule::from(peer.clone(), traffic.clone()))
+        })
+        .collect()
 }
 
 fn sources(sources: &[Source]) -> Vec<Peer> {
@@ -50,22 +61,51 @@ impl Builder<'_> {
         let cluster = self.cluster;
         let mut firewall = Firewall::default();
         for (role, prefix) in ROLES.into_iter().zip(["masters", "nodes", "bastion"]) {
-            if self.groups_of(role).any(|group| group.spec.security_group_override.is_none()) {
-                firewall.by_role.insert(role, self.security_group(prefix, network));
+            if self
+                .groups_of(role)
+                .any(|group| group.spec.security_group_override.is_none())
+            {
+                firewall
+                    .by_role
+                    .insert(role, self.security_group(prefix, network));
             }
         }
-        let [control_plane, workers, bastions] = ROLES.map(|role| self.groups_of(role).map(|group| Peer::Group(firewall.main_group(group))).collect::<Vec<_>>());
+        let [control_plane, workers, bastions] = ROLES.map(|role| {
+            self.groups_of(role)
+                .map(|group| Peer::Group(firewall.main_group(group)))
+                .collect::<Vec<_>>()
+        });
         let api = &cluster.api.load_balancer;
-        let api_group = api.security_group_override.as_ref().map_or_else(|| self.security_group("api-elb", network), Ref::id);
-        let bastion_group = (!bastions.is_empty()).then(|| self.security_group("bastion-elb", network));
+        let api_group = api
+            .security_group_override
+            .as_ref()
+            .map_or_else(|| self.security_group("api-elb", network), Ref::id);
+        let bastion_group =
+            (!bastions.is_empty()).then(|| self.security_group("bastion-elb", network));
 
         // Packets between pods keep their own addresses where no tunnel wraps them.
         let is_routed = cluster.networking.kubenet.is_some() || cluster.networking.calico.is_some();
         let pods = Vec::from_iter(is_routed.then(|| Peer::Range(cluster.pod_range().into())));
-        let ssh = allow(&if bastions.is_empty() { sources(&cluster.ssh_access) } else { bastions.clone() }, &port(SSH_PORT));
-        let all_but_etcd = [Traffic::Tcp(1, 2378), Traffic::Tcp(2382, 65535), Traffic::Udp(1, 65535), Traffic::Icmp, Traffic::Other(IP_IN_IP.to_owned())];
+        let ssh = allow(
+            &if bastions.is_empty() {
+                sources(&cluster.ssh_access)
+            } else {
+                bastions.clone()
+            },
+            &port(SSH_PORT),
+        );
+        let all_but_etcd = [
+            Traffic::Tcp(1, 2378),
+            Traffic::Tcp(2382, 65535),
+            Traffic::Udp(1, 65535),
+            Traffic::Icmp,
+            Traffic::Other(IP_IN_IP.to_owned()),
+        ];
         let (low, high) = cluster.components.node_port_range().into_inner();
-        let node_ports = [Traffic::Tcp(low.into(), high.into()), Traffic::Udp(low.into(), high.into())];
+        let node_ports = [
+            Traffic::Tcp(low.into(), high.into()),
+            Traffic::Udp(low.into(), high.into()),
+        ];
         let nodes = [control_plane.as_slice(), &workers].concat();
 
         let to_control_plane = [
@@ -74,31 +114,67 @@ impl Builder<'_> {
             allow(&[Peer::Group(api_group.clone())], &port(API_PORT)),
             ssh.clone(),
         ];
-        let to_workers = [allow(&[nodes.as_slice(), &pods].concat(), &[Traffic::All]), allow(&sources(&cluster.node_port_access), &node_ports), ssh];
-        let to_bastions = allow(&Vec::from_iter(bastion_group.clone().map(Peer::Group)), &port(SSH_PORT));
-        let to_api = allow(&[sources(&cluster.kubernetes_api_access), nodes, bastions].concat(), &port(API_PORT));
+        let to_workers = [
+            allow(&[nodes.as_slice(), &pods].concat(), &[Traffic::All]),
+            allow(&sources(&cluster.node_port_access), &node_ports),
+            ssh,
+        ];
+        let to_bastions = allow(
+            &Vec::from_iter(bastion_group.clone().map(Peer::Group)),
+            &port(SSH_PORT),
+        );
+        let to_api = allow(
+            &[sources(&cluster.kubernetes_api_access), nodes, bastions].concat(),
+            &port(API_PORT),
+        );
         let by_group = [
-            (firewall.by_role.get(&Role::ControlPlane), to_control_plane.concat()),
+            (
+                firewall.by_role.get(&Role::ControlPlane),
+                to_control_plane.concat(),
+            ),
             (firewall.by_role.get(&Role::Node), to_workers.concat()),
             (firewall.by_role.get(&Role::Bastion), to_bastions),
             (Some(&api_group), to_api),
-            (bastion_group.as_ref(), allow(&sources(&cluster.ssh_access), &port(SSH_PORT))),
+            (
+                bastion_group.as_ref(),
+                allow(&sources(&cluster.ssh_access), &port(SSH_PORT)),
+            ),
         ];
         for (group, rules) in by_group {
             if let Some(group @ Ref::Ours(Key { name, .. })) = group {
                 let rules = Rules::new(rules.into_iter().chain([Rule::to_anywhere()]));
                 let peers = rules.peers();
-                firewall.rules.push(self.add_untagged(name, rules).part_of(group).after(&peers).reference());
+                firewall.rules.push(
+                    self.add_untagged(name, rules)
+                        .part_of(group)
+                        .after(&peers)
+                        .reference(),
+                );
             }
         }
 
-        let bastion_extras = cluster.topology.bastion.iter().flat_map(|bastion| &bastion.load_balancer.additional_security_groups);
-        firewall.api_balancer = api.additional_security_groups.iter().map(Ref::id).chain([api_group]).collect();
+        let bastion_extras = cluster
+            .topology
+            .bastion
+            .iter()
+            .flat_map(|bastion| &bastion.load_balancer.additional_security_groups);
+        firewall.api_balancer = api
+            .additional_security_groups
+            .iter()
+            .map(Ref::id)
+            .chain([api_group])
+            .collect();
         firewall.bastion_balancer = bastion_extras.map(Ref::id).chain(bastion_group).collect();
         firewall
     }
 
     fn security_group(&mut self, prefix: &str, network: &Network) -> Ref {
-        self.add(&self.named(prefix), SecurityGroup { vpc: network.vpc.clone() }).reference()
+        self.add(
+            &self.named(prefix),
+            SecurityGroup {
+                vpc: network.vpc.clone(),
+            },
+        )
+        .reference()
     }
 }

@@ -40,26 +40,59 @@ pub struct GroupPlacement {
 pub fn group_of<'a>(key: &'a Key, cluster: &str) -> Option<&'a str> {
     match key.kind {
         Kind::NodeConfig => Some(split_key(&key.name).1),
-        Kind::LaunchTemplate | Kind::AutoScalingGroup | Kind::LifecycleHook | Kind::WarmPool | Kind::Instances => names::group_in(key.name.split('/').next()?, cluster),
+        Kind::LaunchTemplate
+        | Kind::AutoScalingGroup
+        | Kind::LifecycleHook
+        | Kind::WarmPool
+        | Kind::Instances => names::group_in(key.name.split('/').next()?, cluster),
         _ => None,
     }
 }
 
 pub(super) fn role_tags(role: Role) -> Tags {
-    names::role_tags(role).iter().map(|key| ((*key).to_owned(), "1".to_owned())).collect()
+    names::role_tags(role)
+        .iter()
+        .map(|key| ((*key).to_owned(), "1".to_owned()))
+        .collect()
 }
 
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {
-    let spec::Disk { size, kind, iops, throughput, encrypted, key } = disk;
-    launch_template::Disk { size: Some(size), kind: Some(kind), iops, throughput, encrypted, kms_key: key, delete_on_termination }
+    let spec::Disk {
+        size,
+        kind,
+        iops,
+        throughput,
+        encrypted,
+        key,
+    } = disk;
+    launch_template::Disk {
+        size: Some(size),
+        kind: Some(kind),
+        iops,
+        throughput,
+        encrypted,
+        kms_key: key,
+        delete_on_termination,
+    }
 }
 
 fn mixed(spec: &InstanceGroupSpec) -> Option<Mixed> {
     let policy = spec.mixed_instances_policy.as_ref()?;
-    let requirements = policy.instance_requirements.as_ref().map(|asked| Requirements { cpus: asked.cpus(), memory_mib: asked.memory_mib(), excluded: asked.excluded_instance_types.clone() });
+    let requirements = policy
+        .instance_requirements
+        .as_ref()
+        .map(|asked| Requirements {
+            cpus: asked.cpus(),
+            memory_mib: asked.memory_mib(),
+            excluded: asked.excluded_instance_types.clone(),
+        });
     let names_none = policy.instances.is_empty() && requirements.is_none();
     Some(Mixed {
-        instance_types: if names_none { vec![spec.instance_type().to_owned()] } else { policy.instances.clone() },
+        instance_types: if names_none {
+            vec![spec.instance_type().to_owned()]
+        } else {
+            policy.instances.clone()
+        },
         requirements,
         on_demand_strategy: policy.on_demand_strategy().to_owned(),
         on_demand_base: policy.base(),
@@ -72,8 +105,16 @@ fn mixed(spec: &InstanceGroupSpec) -> Option<Mixed> {
 
 /// The type that the launch template must carry, because a subnet that we may not change gives another.
 fn hostname_override(group: &InstanceGroup, network: &Network) -> Result<Option<HostnameType>> {
-    let places = || group.spec.subnets.iter().map(|name| (name, &network.subnets[name]));
-    let Some((name, place)) = places().find(|(_, place)| place.gives != place.wants) else { return Ok(None) };
+    let places = || {
+        group
+            .spec
+            .subnets
+            .iter()
+            .map(|name| (name, &network.subnets[name]))
+    };
+    let Some((name, place)) = places().find(|(_, place)| place.gives != place.wants) else {
+        return Ok(None);
+    };
     match places().find(|(_, other)| other.wants != place.wants) {
         None => Ok(Some(place.wants)),
         Some((other, differing)) => {
@@ -88,7 +129,8 @@ impl Builder<'_> {
     pub(super) fn groups(&mut self, around: &Surroundings) -> Result<()> {
         let ssh_key = self.ssh_key()?;
         for group in &self.inputs.manifest.groups {
-            self.group(group, ssh_key.as_ref(), around).context(format_args!("instance group {}", group.name))?;
+            self.group(group, ssh_key.as_ref(), around)
+                .context(format_args!("instance group {}", group.name))?;
         }
         Ok(())
     }
@@ -98,16 +140,31 @@ impl Builder<'_> {
         if let Some(name) = &self.cluster.ssh_key_name {
             return Ok(aws::non_empty(Some(name)).map(|name| (name, None)));
         }
-        let Some(public_key) = &self.inputs.manifest.ssh_public_key else { return Ok(None) };
+        let Some(public_key) = &self.inputs.manifest.ssh_public_key else {
+            return Ok(None);
+        };
         let digest = Md5::digest(ssh_key::PublicKey::from_openssh(public_key)?.to_bytes()?);
         let fingerprint: Vec<String> = digest.iter().map(|byte| format!("{byte:02x}")).collect();
         let name = format!("kubernetes.{}-{}", self.name, fingerprint.join(":"));
         let shown = self.shown_as(self.name);
-        let pair = self.add_tagged(&name, shown, KeyPair { public_key: public_key.clone() }).reference();
+        let pair = self
+            .add_tagged(
+                &name,
+                shown,
+                KeyPair {
+                    public_key: public_key.clone(),
+                },
+            )
+            .reference();
         Ok(Some((name, Some(pair))))
     }
 
-    fn group(&mut self, group: &InstanceGroup, ssh_key: Option<&(String, Option<Ref>)>, around: &Surroundings) -> Result<()> {
+    fn group(
+        &mut self,
+        group: &InstanceGroup,
+        ssh_key: Option<&(String, Option<Ref>)>,
+        around: &Surroundings,
+    ) -> Result<()> {
         let name = names::group_name(&group.name, group.spec.role, self.name);
         let mut tags = self.tags(&name);
         tags.extend(group.spec.cloud_labels.clone());
@@ -120,17 +177,35 @@ impl Builder<'_> {
         template.instance_tags = tags.clone();
         let config = self.boot(group, &mut template, &around.storage)?;
         let pair = ssh_key.and_then(|(_, pair)| pair.as_ref());
-        let template = self.model.desired.add(&name, tags.clone(), template).after(&config).after(pair).reference();
+        let template = self
+            .model
+            .desired
+            .add(&name, tags.clone(), template)
+            .after(&config)
+            .after(pair)
+            .reference();
 
         tags.extend(addons::group_tags(self.inputs.manifest, group));
         let scaling = self.scaling(group, template, around)?;
-        let scaling = self.model.desired.add(&name, tags, scaling).after(&around.firewall.rules).after(&around.storage.objects).reference();
+        let scaling = self
+            .model
+            .desired
+            .add(&name, tags, scaling)
+            .after(&around.firewall.rules)
+            .after(&around.storage.objects)
+            .reference();
         self.hooks_and_pool(group, &name, &scaling);
 
         let subnets = group.spec.subnets.iter();
         let placement = GroupPlacement {
-            zones: subnets.clone().filter_map(|name| Some(self.cluster.subnet(name)?.zone.clone())).collect(),
-            hostnames: subnets.map(|name| &around.network.subnets[name]).map(|place| (place.subnet.clone(), place.wants)).collect(),
+            zones: subnets
+                .clone()
+                .filter_map(|name| Some(self.cluster.subnet(name)?.zone.clone()))
+                .collect(),
+            hostnames: subnets
+                .map(|name| &around.network.subnets[name])
+                .map(|place| (place.subnet.clone(), place.wants))
+                .collect(),
         };
         self.model.placements.insert(name, placement);
         Ok(())
@@ -139,17 +214,39 @@ impl Builder<'_> {
     fn template(&self, group: &InstanceGroup, around: &Surroundings) -> Result<LaunchTemplate> {
         let spec = &group.spec;
         let image = self.inputs.facts.images.of_group(&group.name);
-        let extra_disks = spec.volumes.iter().map(|volume| (volume.device.clone(), disk(volume.disk(), volume.delete_on_termination.unwrap_or(true))));
-        let is_public = spec.subnets.iter().filter_map(|name| self.cluster.subnet(name)).all(spec::Subnet::is_public);
-        let security_groups: BTreeSet<Ref> = spec.additional_security_groups.iter().map(Ref::id).chain([around.firewall.main_group(group)]).collect();
+        let extra_disks = spec.volumes.iter().map(|volume| {
+            (
+                volume.device.clone(),
+                disk(volume.disk(), volume.delete_on_termination.unwrap_or(true)),
+            )
+        });
+        let is_public = spec
+            .subnets
+            .iter()
+            .filter_map(|name| self.cluster.subnet(name))
+            .all(spec::Subnet::is_public);
+        let security_groups: BTreeSet<Ref> = spec
+            .additional_security_groups
+            .iter()
+            .map(Ref::id)
+            .chain([around.firewall.main_group(group)])
+            .collect();
         Ok(LaunchTemplate {
             image: image.id.clone(),
             instance_type: spec.instance_type().to_owned(),
-            profile: spec.iam.profile.as_ref().map(Ref::id).or_else(|| around.profiles.get(&spec.role).cloned()),
+            profile: spec
+                .iam
+                .profile
+                .as_ref()
+                .map(Ref::id)
+                .or_else(|| around.profiles.get(&spec.role).cloned()),
             security_groups: security_groups.into_iter().collect(),
             public_address: Some(is_public && spec.public_ip()),
-            hostname_type: hostname_override(group, &around.network)?.map(|kind| kind.as_str().to_owned()),
-            disks: extra_disks.chain([(image.root_device.clone(), disk(spec.root_volume(), true))]).collect(),
+            hostname_type: hostname_override(group, &around.network)?
+                .map(|kind| kind.as_str().to_owned()),
+            disks: extra_disks
+                .chain([(image.root_device.clone(), disk(spec.root_volume(), true))])
+                .collect(),
             ebs_optimized: spec.root_volume_optimization.filter(|on| *on),
             http_tokens: Some(spec.http_tokens().to_owned()),
             hop_limit: Some(spec.hop_limit()),
@@ -157,59 +254,125 @@ impl Builder<'_> {
             cpu_credits: spec.cpu_credits.clone(),
             tenancy: spec.tenancy.clone(),
             // A mixed group's price is in its policy.
-            spot_price: spec.max_price.as_deref().filter(|_| spec.mixed_instances_policy.is_none()).map(price),
+            spot_price: spec
+                .max_price
+                .as_deref()
+                .filter(|_| spec.mixed_instances_policy.is_none())
+                .map(price),
             ..LaunchTemplate::default()
         })
     }
 
     /// Gives the template its user data, and returns the node configuration that this fetches.
-    fn boot(&mut self, group: &InstanceGroup, template: &mut LaunchTemplate, storage: &Storage) -> Result<Option<Ref>> {
+    fn boot(
+        &mut self,
+        group: &InstanceGroup,
+        template: &mut LaunchTemplate,
+        storage: &Storage,
+    ) -> Result<Option<Ref>> {
         if group.spec.role == Role::Bastion {
             template.user_data = bootstrap::bastion_user_data(group)?;
             return Ok(None);
         }
         let inputs = self.inputs;
         let version = version_for(inputs.manifest, group.spec.role, inputs.worker_version);
-        let config = bootstrap::render(&self.boot_context(), group, &inputs.facts.images.of_group(&group.name).architecture, version)?;
+        let config = bootstrap::render(
+            &self.boot_context(),
+            group,
+            &inputs.facts.images.of_group(&group.name).architecture,
+            version,
+        )?;
         let (directory, digest) = split_key(&config.key);
-        template.instance_tags.extend([(VERSION_TAG.to_owned(), version.to_string()), (CONFIG_TAG.to_owned(), digest.to_owned())]);
+        template.instance_tags.extend([
+            (VERSION_TAG.to_owned(), version.to_string()),
+            (CONFIG_TAG.to_owned(), digest.to_owned()),
+        ]);
         (template.user_data, template.config_parts) = (config.user_data, config.parts);
-        Ok(Some(self.add_untagged(directory, NodeConfig::new(digest, config.body)).after(&storage.bucket).reference()))
+        Ok(Some(
+            self.add_untagged(directory, NodeConfig::new(digest, config.body))
+                .after(&storage.bucket)
+                .reference(),
+        ))
     }
 
-    fn scaling(&self, group: &InstanceGroup, template: Ref, around: &Surroundings) -> Result<AutoScalingGroup> {
+    fn scaling(
+        &self,
+        group: &InstanceGroup,
+        template: Ref,
+        around: &Surroundings,
+    ) -> Result<AutoScalingGroup> {
         let spec = &group.spec;
-        let subnets = spec.subnets.iter().map(|name| around.network.subnets[name].subnet.clone()).collect();
+        let subnets = spec
+            .subnets
+            .iter()
+            .map(|name| around.network.subnets[name].subnet.clone())
+            .collect();
         let front = match spec.role {
             Role::ControlPlane => Some(&around.balancers.api),
             Role::Bastion => around.balancers.bastion.as_ref(),
             Role::Node => None,
         };
-        let external = spec.external_load_balancers.iter().filter_map(|balancer| balancer.target_group_arn.as_ref()).map(|arn| (target_group_name(arn), Ref::id(arn)));
+        let external = spec
+            .external_load_balancers
+            .iter()
+            .filter_map(|balancer| balancer.target_group_arn.as_ref())
+            .map(|arn| (target_group_name(arn), Ref::id(arn)));
         Ok(AutoScalingGroup {
             mixed: mixed(spec),
             capacity_rebalance: spec.capacity_rebalance,
             protects_instances: spec.instance_protection,
-            max_lifetime_seconds: spec.lifetime().map(|lifetime| lifetime.as_secs().try_into()).transpose()?,
+            max_lifetime_seconds: spec
+                .lifetime()
+                .map(|lifetime| lifetime.as_secs().try_into())
+                .transpose()?,
             suspended: spec.suspend_processes.iter().cloned().collect(),
-            target_groups: external.chain(front.map(|front| front.target_group.clone())).collect(),
-            classic_balancers: spec.external_load_balancers.iter().filter_map(|balancer| balancer.load_balancer_name.clone()).collect(),
+            target_groups: external
+                .chain(front.map(|front| front.target_group.clone()))
+                .collect(),
+            classic_balancers: spec
+                .external_load_balancers
+                .iter()
+                .filter_map(|balancer| balancer.load_balancer_name.clone())
+                .collect(),
             ..AutoScalingGroup::new(template, subnets, spec.min(), spec.max())
         })
     }
 
     fn hooks_and_pool(&mut self, group: &InstanceGroup, name: &str, scaling: &Ref) {
-        let (drains, pool) = (addons::drains_on_termination(self.inputs.manifest, group), group.spec.warm_pool(self.cluster));
+        let (drains, pool) = (
+            addons::drains_on_termination(self.inputs.manifest, group),
+            group.spec.warm_pool(self.cluster),
+        );
         let mut add_hook = |hook: &str, transition: &str, timeout_seconds, default_result: &str| {
-            let wanted = LifecycleHook { transition: format!("autoscaling:EC2_INSTANCE_{transition}"), timeout_seconds, default_result: default_result.to_owned() };
-            self.add_untagged(&format!("{name}/{hook}"), wanted).part_of(scaling).reference()
+            let wanted = LifecycleHook {
+                transition: format!("autoscaling:EC2_INSTANCE_{transition}"),
+                timeout_seconds,
+                default_result: default_result.to_owned(),
+            };
+            self.add_untagged(&format!("{name}/{hook}"), wanted)
+                .part_of(scaling)
+                .reference()
         };
         if drains {
-            add_hook(&format!("{}-NTHLifecycleHook", group.name), "TERMINATING", 300, "CONTINUE");
+            add_hook(
+                &format!("{}-NTHLifecycleHook", group.name),
+                "TERMINATING",
+                300,
+                "CONTINUE",
+            );
         }
         if let Some(pool) = pool {
-            let hook = (pool.enable_lifecycle_hook == Some(true)).then(|| add_hook("kops-warmpool", "LAUNCHING", 600, "ABANDON"));
-            self.add_untagged(name, WarmPool { min: pool.min_size.unwrap_or(0), max: pool.max_size }).part_of(scaling).after(&hook);
+            let hook = (pool.enable_lifecycle_hook == Some(true))
+                .then(|| add_hook("kops-warmpool", "LAUNCHING", 600, "ABANDON"));
+            self.add_untagged(
+                name,
+                WarmPool {
+                    min: pool.min_size.unwrap_or(0),
+                    max: pool.max_size,
+                },
+            )
+            .part_of(scaling)
+            .after(&hook);
         }
     }
 }

@@ -24,28 +24,57 @@ fn document(statements: Vec<Statement>) -> Option<Value> {
 
 impl Builder<'_> {
     /// Returns the instance profile of each role that has one of ours.
-    pub(super) fn roles(&mut self, catalogue: &Catalogue, provider: Option<&Provider>) -> Result<BTreeMap<Role, Ref>> {
+    pub(super) fn roles(
+        &mut self,
+        catalogue: &Catalogue,
+        provider: Option<&Provider>,
+    ) -> Result<BTreeMap<Role, Ref>> {
         let mut profiles = BTreeMap::new();
         for (role, prefix) in ROLES.into_iter().zip(["masters", "nodes", "bastions"]) {
-            if self.groups_of(role).any(|group| group.spec.iam.profile.is_none()) {
+            if self
+                .groups_of(role)
+                .any(|group| group.spec.iam.profile.is_none())
+            {
                 let name = names::shortened(&self.named(prefix), ROLE_NAME_LIMIT);
-                let wanted = self.instance_role(role, catalogue.grants.iter().find(|grant| grant.to == Grantee::Role(role)));
+                let wanted = self.instance_role(
+                    role,
+                    catalogue
+                        .grants
+                        .iter()
+                        .find(|grant| grant.to == Grantee::Role(role)),
+                );
                 let made = self.add_role(&name, wanted)?.reference();
-                profiles.insert(role, self.add(&name, InstanceProfile { role: Some(made) }).reference());
+                profiles.insert(
+                    role,
+                    self.add(&name, InstanceProfile { role: Some(made) })
+                        .reference(),
+                );
             }
         }
         for grant in &catalogue.grants {
             if let Grantee::ServiceAccount { namespace, name } = &grant.to {
                 let provider = provider.context(format_args!("service account {namespace}/{name} needs `serviceAccountIssuerDiscovery.enableAWSOIDCProvider`"))?;
-                let wanted = self.service_account_role(grant, &format!("system:serviceaccount:{namespace}:{name}"), provider);
-                self.add_role(&addons::service_account_role(self.inputs.identity, namespace, name), wanted)?.after([&provider.resource]);
+                let wanted = self.service_account_role(
+                    grant,
+                    &format!("system:serviceaccount:{namespace}:{name}"),
+                    provider,
+                );
+                self.add_role(
+                    &addons::service_account_role(self.inputs.identity, namespace, name),
+                    wanted,
+                )?
+                .after([&provider.resource]);
             }
         }
         Ok(profiles)
     }
 
     fn instance_role(&self, role: Role, grant: Option<&Grant>) -> role::Role {
-        let service = if self.inputs.identity.partition().name == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" };
+        let service = if self.inputs.identity.partition().name == "aws-cn" {
+            "ec2.amazonaws.com.cn"
+        } else {
+            "ec2.amazonaws.com"
+        };
         let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": service}});
         let mut statements = bootstrap::permissions(&self.boot_context(), role);
         statements.extend(grant.iter().flat_map(|grant| grant.statements.clone()));
@@ -53,16 +82,41 @@ impl Builder<'_> {
             trust: policy::document([Statement(trust)]),
             boundary: self.cluster.iam.permissions_boundary.clone(),
             policy: document(statements),
-            additional_policy: document(self.cluster.additional_statements(role).into_iter().map(Statement).collect()),
-            attached: grant.iter().flat_map(|grant| grant.policy_arns.clone()).chain(self.cluster.external_policy_arns(role)).collect(),
+            additional_policy: document(
+                self.cluster
+                    .additional_statements(role)
+                    .into_iter()
+                    .map(Statement)
+                    .collect(),
+            ),
+            attached: grant
+                .iter()
+                .flat_map(|grant| grant.policy_arns.clone())
+                .chain(self.cluster.external_policy_arns(role))
+                .collect(),
         }
     }
 
-    fn service_account_role(&self, grant: &Grant, subject: &str, provider: &Provider) -> role::Role {
-        let operator = if subject.contains('*') { "StringLike" } else { "StringEquals" };
-        let trust = Statement(json!({"Effect": "Allow", "Action": "sts:AssumeRoleWithWebIdentity", "Principal": {"Federated": provider.arn}}));
+    fn service_account_role(
+        &self,
+        grant: &Grant,
+        subject: &str,
+        provider: &Provider,
+    ) -> role::Role {
+        let operator = if subject.contains('*') {
+            "StringLike"
+        } else {
+            "StringEquals"
+        };
+        let trust = Statement(
+            json!({"Effect": "Allow", "Action": "sts:AssumeRoleWithWebIdentity", "Principal": {"Federated": provider.arn}}),
+        );
         role::Role {
-            trust: policy::document([trust.when(operator, &format!("{}:sub", provider.address), subject)]),
+            trust: policy::document([trust.when(
+                operator,
+                &format!("{}:sub", provider.address),
+                subject,
+            )]),
             boundary: self.cluster.iam.permissions_boundary.clone(),
             policy: document(grant.statements.clone()),
             additional_policy: None,
@@ -71,9 +125,22 @@ impl Builder<'_> {
     }
 
     fn add_role(&mut self, name: &str, role: role::Role) -> Result<&mut Wanted> {
-        let size: usize = role.policy.iter().chain(&role.additional_policy).map(|policy| policy.to_string().chars().filter(|c| !c.is_whitespace()).count()).sum();
+        let size: usize = role
+            .policy
+            .iter()
+            .chain(&role.additional_policy)
+            .map(|policy| {
+                policy
+                    .to_string()
+                    .chars()
+                    .filter(|c| !c.is_whitespace())
+                    .count()
+            })
+            .sum();
         if size > POLICY_SIZE_LIMIT {
-            let message = format!("the policies of role {name} have {size} characters, and IAM allows {POLICY_SIZE_LIMIT}");
+            let message = format!(
+                "the policies of role {name} have {size} characters, and IAM allows {POLICY_SIZE_LIMIT}"
+            );
             return Err(Error::new(message).hint("move statements to a managed policy in `externalPolicies`, or give add-ons their own roles with `iam.useServiceAccountExternalPermissions`"));
         }
         Ok(self.add(name, role))

@@ -28,14 +28,43 @@ impl Builder<'_> {
             "claims_supported": ["sub", "iss"],
         });
         let root = format!("s3://{}/{}", issuer.bucket, issuer.prefix);
-        let documents = [(".well-known/openid-configuration", format!("{configuration:#}\n").into()), ("openid/v1/jwks", Text::default().output(&storage.keys, Output::PublicKeys))];
-        let published = documents.map(|(path, content)| self.add_untagged(&format!("{}/{path}", root.trim_end_matches('/')), IssuerDocument { content }).reference());
+        let documents = [
+            (
+                ".well-known/openid-configuration",
+                format!("{configuration:#}\n").into(),
+            ),
+            (
+                "openid/v1/jwks",
+                Text::default().output(&storage.keys, Output::PublicKeys),
+            ),
+        ];
+        let published = documents.map(|(path, content)| {
+            self.add_untagged(
+                &format!("{}/{path}", root.trim_end_matches('/')),
+                IssuerDocument { content },
+            )
+            .reference()
+        });
         issuer.provider.then(|| {
             let address = issuer.url.trim_start_matches("https://").to_owned();
-            let arn = self.inputs.identity.iam_arn(&format!("oidc-provider/{address}"));
-            let provider = OidcProvider { audiences: issuer.audiences.iter().cloned().collect() };
+            let arn = self
+                .inputs
+                .identity
+                .iam_arn(&format!("oidc-provider/{address}"));
+            let provider = OidcProvider {
+                audiences: issuer.audiences.iter().cloned().collect(),
+            };
             let tags = self.tags(self.name);
-            Provider { resource: self.model.desired.add(&arn, tags, provider).after(&published).reference(), arn, address }
+            Provider {
+                resource: self
+                    .model
+                    .desired
+                    .add(&arn, tags, provider)
+                    .after(&published)
+                    .reference(),
+                arn,
+                address,
+            }
         })
     }
 }

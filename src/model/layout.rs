@@ -27,20 +27,43 @@ struct Taken {
 
 impl Layout {
     /// `pinned` has the ranges that were chosen before.
-    pub fn new(manifest: &Manifest, cluster_id: &str, vpc: Option<&BorrowedVpc>, live: &Inventory, pinned: &BTreeMap<String, Ipv4Net>) -> Result<Self> {
+    pub fn new(
+        manifest: &Manifest,
+        cluster_id: &str,
+        vpc: Option<&BorrowedVpc>,
+        live: &Inventory,
+        pinned: &BTreeMap<String, Ipv4Net>,
+    ) -> Result<Self> {
         let cluster = &manifest.cluster;
-        let networks = vpc.map_or_else(|| Ok(cluster.networks()), |vpc| borrowed_networks(cluster, vpc))?;
+        let networks = vpc.map_or_else(
+            || Ok(cluster.networks()),
+            |vpc| borrowed_networks(cluster, vpc),
+        )?;
         let taken = taken(cluster_id, vpc, live);
         let mut layout = Self::default();
         let mut undecided = Vec::new();
         for subnet in &cluster.subnets {
             let name = format!("{}.{}", subnet.name, manifest.name);
-            let existing = taken.iter().find(|taken| taken.ours.as_ref() == Some(&name)).map(|taken| taken.range);
-            match (&subnet.id, subnet.cidr.or(existing).or(pinned.get(&subnet.name).copied())) {
-                (Some(id), _) => drop(layout.borrowed.insert(subnet.name.clone(), borrowed_subnet(subnet, id, vpc)?)),
+            let existing = taken
+                .iter()
+                .find(|taken| taken.ours.as_ref() == Some(&name))
+                .map(|taken| taken.range);
+            match (
+                &subnet.id,
+                subnet
+                    .cidr
+                    .or(existing)
+                    .or(pinned.get(&subnet.name).copied()),
+            ) {
+                (Some(id), _) => drop(
+                    layout
+                        .borrowed
+                        .insert(subnet.name.clone(), borrowed_subnet(subnet, id, vpc)?),
+                ),
                 (None, Some(range)) => {
                     if existing.is_none() {
-                        check_free(range, &networks, &taken).context(format_args!("subnet {}", subnet.name))?;
+                        check_free(range, &networks, &taken)
+                            .context(format_args!("subnet {}", subnet.name))?;
                     }
                     layout.ranges.insert(subnet.name.clone(), range);
                 }
@@ -48,10 +71,23 @@ impl Layout {
             }
         }
         if !undecided.is_empty() {
-            let used: Vec<Ipv4Net> = taken.iter().map(|taken| taken.range).chain(layout.ranges.values().copied()).collect();
+            let used: Vec<Ipv4Net> = taken
+                .iter()
+                .map(|taken| taken.range)
+                .chain(layout.ranges.values().copied())
+                .collect();
             let kinds: Vec<_> = undecided.iter().map(|subnet| subnet.kind).collect();
-            let chosen = spec::allocate_subnets(*networks.first().context("the VPC has no range")?, &used, &kinds)?;
-            layout.ranges.extend(undecided.iter().map(|subnet| subnet.name.clone()).zip(chosen));
+            let chosen = spec::allocate_subnets(
+                *networks.first().context("the VPC has no range")?,
+                &used,
+                &kinds,
+            )?;
+            layout.ranges.extend(
+                undecided
+                    .iter()
+                    .map(|subnet| subnet.name.clone())
+                    .zip(chosen),
+            );
         }
         Ok(layout)
     }
@@ -59,35 +95,79 @@ impl Layout {
     /// The ranges that the spec left to us.
     pub fn chosen(&self, cluster: &ClusterSpec) -> BTreeMap<String, Ipv4Net> {
         let mut chosen = self.ranges.clone();
-        chosen.retain(|name, _| cluster.subnet(name).is_some_and(|subnet| subnet.cidr.is_none()));
+        chosen.retain(|name, _| {
+            cluster
+                .subnet(name)
+                .is_some_and(|subnet| subnet.cidr.is_none())
+        });
         chosen
     }
 }
 
 fn listed(ranges: &[Ipv4Net]) -> String {
-    ranges.iter().map(Ipv4Net::to_string).collect::<Vec<_>>().join(", ")
+    ranges
+        .iter()
+        .map(Ipv4Net::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The VPC's ranges, starting with the one in which to make subnets.
 fn borrowed_networks(cluster: &ClusterSpec, vpc: &BorrowedVpc) -> Result<Vec<Ipv4Net>> {
-    if let Some(range) = cluster.networks().iter().find(|range| !vpc.ranges.contains(range)) {
-        let hint = format!("it has {}; a borrowed VPC is never changed, so correct `networkCIDR` or `additionalNetworkCIDRs`", listed(&vpc.ranges));
+    if let Some(range) = cluster
+        .networks()
+        .iter()
+        .find(|range| !vpc.ranges.contains(range))
+    {
+        let hint = format!(
+            "it has {}; a borrowed VPC is never changed, so correct `networkCIDR` or `additionalNetworkCIDRs`",
+            listed(&vpc.ranges)
+        );
         return Err(Error::new(format!("{} has no range {range}", vpc.id)).hint(hint));
     }
-    let pods = (!cluster.networking.pods_use_vpc_addresses()).then(|| ("podCIDR", cluster.pod_range()));
-    for (field, range) in pods.into_iter().chain([("serviceClusterIPRange", cluster.service_range())]) {
-        if let Some(network) = vpc.ranges.iter().find(|network| spec::overlap(network, &range)) {
-            return Err(Error::new(format!("{field} {range} overlaps {network}, a range of {}", vpc.id)).hint(format!("set `{field}` to a range outside the VPC")));
+    let pods =
+        (!cluster.networking.pods_use_vpc_addresses()).then(|| ("podCIDR", cluster.pod_range()));
+    for (field, range) in pods
+        .into_iter()
+        .chain([("serviceClusterIPRange", cluster.service_range())])
+    {
+        if let Some(network) = vpc
+            .ranges
+            .iter()
+            .find(|network| spec::overlap(network, &range))
+        {
+            return Err(Error::new(format!(
+                "{field} {range} overlaps {network}, a range of {}",
+                vpc.id
+            ))
+            .hint(format!("set `{field}` to a range outside the VPC")));
         }
     }
-    Ok(cluster.network_cidr.iter().chain(vpc.ranges.iter().filter(|range| Some(**range) != cluster.network_cidr)).copied().collect())
+    Ok(cluster
+        .network_cidr
+        .iter()
+        .chain(
+            vpc.ranges
+                .iter()
+                .filter(|range| Some(**range) != cluster.network_cidr),
+        )
+        .copied()
+        .collect())
 }
 
 fn taken(cluster_id: &str, vpc: Option<&BorrowedVpc>, live: &Inventory) -> Vec<Taken> {
-    let ours = live.of::<subnet::Subnet>().map(|(found, subnet)| Taken { range: subnet.cidr, id: found.id.clone(), ours: Some(found.key.name.clone()) });
+    let ours = live.of::<subnet::Subnet>().map(|(found, subnet)| Taken {
+        range: subnet.cidr,
+        id: found.id.clone(),
+        ours: Some(found.key.name.clone()),
+    });
     let in_vpc = vpc.iter().flat_map(|vpc| &vpc.subnets).map(|subnet| {
         let is_ours = subnet.tags.get(ID_TAG).is_some_and(|id| id == cluster_id);
-        Taken { range: subnet.settings.cidr, id: subnet.id.clone(), ours: subnet.tags.get(NAME_TAG).filter(|_| is_ours).cloned() }
+        Taken {
+            range: subnet.settings.cidr,
+            id: subnet.id.clone(),
+            ours: subnet.tags.get(NAME_TAG).filter(|_| is_ours).cloned(),
+        }
     });
     let mut taken: Vec<Taken> = ours.chain(in_vpc).collect();
     taken.sort_by_key(|taken| taken.range);
@@ -96,7 +176,8 @@ fn taken(cluster_id: &str, vpc: Option<&BorrowedVpc>, live: &Inventory) -> Vec<T
 
 fn check_free(range: Ipv4Net, networks: &[Ipv4Net], taken: &[Taken]) -> Result<()> {
     if !networks.iter().any(|network| network.contains(&range)) {
-        return Err(Error::new(format!("{range} is outside the VPC")).hint(format!("choose a range in {}", listed(networks))));
+        return Err(Error::new(format!("{range} is outside the VPC"))
+            .hint(format!("choose a range in {}", listed(networks))));
     }
     match taken.iter().find(|taken| spec::overlap(&taken.range, &range)) {
         None => Ok(()),
@@ -110,15 +191,27 @@ fn check_free(range: Ipv4Net, networks: &[Ipv4Net], taken: &[Taken]) -> Result<(
 
 fn borrowed_subnet(subnet: &Subnet, id: &str, vpc: Option<&BorrowedVpc>) -> Result<LiveSubnet> {
     let problem = |message: String| Error::new(format!("subnet {}: {message}", subnet.name));
-    let vpc = vpc.ok_or_else(|| problem("only a borrowed VPC's subnets can be borrowed".to_owned()).hint("set `networkID`"))?;
+    let vpc = vpc.ok_or_else(|| {
+        problem("only a borrowed VPC's subnets can be borrowed".to_owned()).hint("set `networkID`")
+    })?;
     let live = vpc.subnets.iter().find(|live| live.id == id);
-    let live = live.ok_or_else(|| problem(format!("{} has no subnet {id}", vpc.id)).hint(format!("`aws ec2 describe-subnets --filters Name=vpc-id,Values={}` lists its subnets", vpc.id)))?;
+    let live = live.ok_or_else(|| {
+        problem(format!("{} has no subnet {id}", vpc.id)).hint(format!(
+            "`aws ec2 describe-subnets --filters Name=vpc-id,Values={}` lists its subnets",
+            vpc.id
+        ))
+    })?;
     let subnet::Subnet { zone, cidr, .. } = &live.settings;
     if *zone != subnet.zone {
-        return Err(problem(format!("{id} is in {zone}, not {}", subnet.zone)).hint("correct its `zone`"));
+        return Err(
+            problem(format!("{id} is in {zone}, not {}", subnet.zone)).hint("correct its `zone`")
+        );
     }
     match subnet.cidr {
-        Some(asked) if asked != *cidr => Err(problem(format!("{id} has the range {cidr}, not {asked}")).hint("correct its `cidr`, or remove it")),
+        Some(asked) if asked != *cidr => {
+            Err(problem(format!("{id} has the range {cidr}, not {asked}"))
+                .hint("correct its `cidr`, or remove it"))
+        }
         _ => Ok(live.clone()),
     }
 }

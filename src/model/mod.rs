@@ -55,8 +55,15 @@ struct Builder<'a> {
 }
 
 pub fn build(inputs: &Inputs) -> Result<Model> {
-    let Inputs { manifest, identity, .. } = inputs;
-    let mut builder = Builder { inputs, cluster: &manifest.cluster, name: &manifest.name, model: Model::default() };
+    let Inputs {
+        manifest, identity, ..
+    } = inputs;
+    let mut builder = Builder {
+        inputs,
+        cluster: &manifest.cluster,
+        name: &manifest.name,
+        model: Model::default(),
+    };
     let catalogue = addons::catalogue(manifest, identity, inputs.worker_version)?;
     let network = builder.network()?;
     let firewall = builder.firewall(&network);
@@ -66,13 +73,27 @@ pub fn build(inputs: &Inputs) -> Result<Model> {
     let provider = builder.issuer(&storage);
     let profiles = builder.roles(&catalogue, provider.as_ref())?;
     builder.queue(&catalogue);
-    builder.groups(&groups::Surroundings { network, firewall, balancers, storage, profiles })?;
+    builder.groups(&groups::Surroundings {
+        network,
+        firewall,
+        balancers,
+        storage,
+        profiles,
+    })?;
     Ok(builder.model)
 }
 
 /// The Kubernetes version that a group's new instances get.
-pub fn version_for<'a>(manifest: &'a Manifest, role: Role, worker_version: &'a Version) -> &'a Version {
-    if role == Role::ControlPlane { &manifest.cluster.kubernetes_version } else { worker_version }
+pub fn version_for<'a>(
+    manifest: &'a Manifest,
+    role: Role,
+    worker_version: &'a Version,
+) -> &'a Version {
+    if role == Role::ControlPlane {
+        &manifest.cluster.kubernetes_version
+    } else {
+        worker_version
+    }
 }
 
 impl<'a> Builder<'a> {
@@ -89,7 +110,12 @@ impl<'a> Builder<'a> {
     }
 
     fn ownership_tags(&self, name: &str) -> Tags {
-        tags([(ID_TAG, &self.inputs.identity.id), (NAME_TAG, name), (LEGACY_CLUSTER_TAG, self.name), (&names::cluster_tag(self.name), "owned")])
+        tags([
+            (ID_TAG, &self.inputs.identity.id),
+            (NAME_TAG, name),
+            (LEGACY_CLUSTER_TAG, self.name),
+            (&names::cluster_tag(self.name), "owned"),
+        ])
     }
 
     fn add(&mut self, name: &str, resource: impl Into<Any>) -> &mut Wanted {
@@ -108,17 +134,35 @@ impl<'a> Builder<'a> {
     }
 
     fn groups_of(&self, role: Role) -> impl Iterator<Item = &'a InstanceGroup> + use<'a> {
-        self.inputs.manifest.groups.iter().filter(move |group| group.spec.role == role)
+        self.inputs
+            .manifest
+            .groups
+            .iter()
+            .filter(move |group| group.spec.role == role)
     }
 
     fn boot_context(&self) -> bootstrap::Context<'a> {
-        let Inputs { manifest, identity, store, checksums, .. } = self.inputs;
-        bootstrap::Context { manifest, identity, store, checksums }
+        let Inputs {
+            manifest,
+            identity,
+            store,
+            checksums,
+            ..
+        } = self.inputs;
+        bootstrap::Context {
+            manifest,
+            identity,
+            store,
+            checksums,
+        }
     }
 }
 
 const ROLES: [Role; 3] = [Role::ControlPlane, Role::Node, Role::Bastion];
 
 fn tags<const N: usize>(pairs: [(&str, &str); N]) -> Tags {
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    pairs
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }

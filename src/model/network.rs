@@ -35,13 +35,20 @@ pub(super) struct Place {
 impl<'a> Builder<'a> {
     pub(super) fn network(&mut self) -> Result<Network> {
         let mut network = self.vpc()?;
-        let (borrowed, own): (Vec<&Subnet>, Vec<&Subnet>) = self.cluster.subnets.iter().partition(|subnet| subnet.id.is_some());
+        let (borrowed, own): (Vec<&Subnet>, Vec<&Subnet>) = self
+            .cluster
+            .subnets
+            .iter()
+            .partition(|subnet| subnet.id.is_some());
         for subnet in borrowed {
             self.borrow_subnet(subnet, &mut network);
         }
         let mut by_table: BTreeMap<Option<&str>, Vec<&Subnet>> = BTreeMap::new();
         for subnet in own {
-            by_table.entry((!subnet.is_public()).then_some(&subnet.zone)).or_default().push(subnet);
+            by_table
+                .entry((!subnet.is_public()).then_some(&subnet.zone))
+                .or_default()
+                .push(subnet);
         }
         // The public table comes first, and with it the subnets that NAT gateways stand in.
         for (private_zone, subnets) in by_table {
@@ -65,22 +72,54 @@ impl<'a> Builder<'a> {
                 Ref::id(&vpc.id)
             }
             None => {
-                let cidr = self.cluster.network_cidr.context("the spec has neither networkID nor networkCIDR")?;
-                let vpc = self.add(self.name, Vpc { cidr, dns_support: true, dns_hostnames: true }).reference();
+                let cidr = self
+                    .cluster
+                    .network_cidr
+                    .context("the spec has neither networkID nor networkCIDR")?;
+                let vpc = self
+                    .add(
+                        self.name,
+                        Vpc {
+                            cidr,
+                            dns_support: true,
+                            dns_hostnames: true,
+                        },
+                    )
+                    .reference();
                 for range in &self.cluster.additional_network_cidrs {
-                    secondary_ranges.push(self.add_untagged(&range.to_string(), VpcCidr { vpc: vpc.clone() }).part_of(&vpc).reference());
+                    secondary_ranges.push(
+                        self.add_untagged(&range.to_string(), VpcCidr { vpc: vpc.clone() })
+                            .part_of(&vpc)
+                            .reference(),
+                    );
                 }
                 vpc
             }
         };
-        Ok(Network { vpc, subnets: BTreeMap::new(), secondary_ranges, route_tables: Vec::new() })
+        Ok(Network {
+            vpc,
+            subnets: BTreeMap::new(),
+            secondary_ranges,
+            route_tables: Vec::new(),
+        })
     }
 
     /// The tags by which load balancer controllers choose subnets.
     fn role_tags(&self, subnet: &Subnet) -> Tags {
-        let has_private = self.cluster.subnets.iter().any(|subnet| !subnet.is_public());
-        let roles = [("elb", subnet.is_public()), ("internal-elb", !subnet.is_public() || !has_private)];
-        roles.into_iter().filter(|(_, applies)| *applies).map(|(role, _)| (format!("kubernetes.io/role/{role}"), "1".to_owned())).collect()
+        let has_private = self
+            .cluster
+            .subnets
+            .iter()
+            .any(|subnet| !subnet.is_public());
+        let roles = [
+            ("elb", subnet.is_public()),
+            ("internal-elb", !subnet.is_public() || !has_private),
+        ];
+        roles
+            .into_iter()
+            .filter(|(_, applies)| *applies)
+            .map(|(role, _)| (format!("kubernetes.io/role/{role}"), "1".to_owned()))
+            .collect()
     }
 
     fn borrow_subnet(&mut self, subnet: &Subnet, network: &mut Network) {
@@ -92,14 +131,28 @@ impl<'a> Builder<'a> {
             self.add_untagged(&live.id, added);
         }
         let gives = HostnameType::of(&live.settings.hostname_type);
-        network.subnets.insert(subnet.name.clone(), Place { subnet: Ref::id(&live.id), gives, wants: subnet.hostname_type.unwrap_or(gives) });
+        network.subnets.insert(
+            subnet.name.clone(),
+            Place {
+                subnet: Ref::id(&live.id),
+                gives,
+                wants: subnet.hostname_type.unwrap_or(gives),
+            },
+        );
     }
 
     fn own_subnet(&mut self, subnet: &Subnet, route_table: Option<&Ref>, network: &mut Network) {
         let name = self.named(&subnet.name);
-        let released = self.inputs.live.named::<subnet::Subnet>(&name).filter(|(found, _)| found.ownership == Ownership::Released);
+        let released = self
+            .inputs
+            .live
+            .named::<subnet::Subnet>(&name)
+            .filter(|(found, _)| found.ownership == Ownership::Released);
         let frozen = released.map(|(_, live)| HostnameType::of(&live.hostname_type));
-        let wants = subnet.hostname_type.or(frozen).unwrap_or(self.cluster.default_hostname_type());
+        let wants = subnet
+            .hostname_type
+            .or(frozen)
+            .unwrap_or(self.cluster.default_hostname_type());
         let wanted = subnet::Subnet {
             vpc: network.vpc.clone(),
             zone: subnet.zone.clone(),
@@ -111,33 +164,71 @@ impl<'a> Builder<'a> {
         };
         let mut more = self.role_tags(subnet);
         more.insert("SubnetType".to_owned(), format!("{:?}", subnet.kind));
-        let reference = self.add_tagged(&name, more, wanted).after(&network.secondary_ranges).reference();
-        network.subnets.insert(subnet.name.clone(), Place { subnet: reference, gives: frozen.unwrap_or(wants), wants });
+        let reference = self
+            .add_tagged(&name, more, wanted)
+            .after(&network.secondary_ranges)
+            .reference();
+        network.subnets.insert(
+            subnet.name.clone(),
+            Place {
+                subnet: reference,
+                gives: frozen.unwrap_or(wants),
+                wants,
+            },
+        );
     }
 
     /// None if routing is wholly left to the user.
-    fn route_table(&mut self, private_zone: Option<&str>, subnets: &[&Subnet], network: &Network) -> Result<Option<Ref>> {
+    fn route_table(
+        &mut self,
+        private_zone: Option<&str>,
+        subnets: &[&Subnet],
+        network: &Network,
+    ) -> Result<Option<Ref>> {
         let way_out = match (subnets[0].egress(), private_zone) {
             (Egress::External, _) => None,
             (Egress::Nat(id) | Egress::Transit(id), _) => Some(Ref::id(id)),
             (_, None) => Some(self.internet_gateway(network)?),
-            (Egress::OwnWithAddress(address), Some(zone)) => Some(self.nat_gateway(zone, Some(address), network)?),
+            (Egress::OwnWithAddress(address), Some(zone)) => {
+                Some(self.nat_gateway(zone, Some(address), network)?)
+            }
             (Egress::Own, Some(zone)) => Some(self.nat_gateway(zone, None, network)?),
         };
-        let additional = subnets.iter().flat_map(|subnet| &subnet.additional_routes).map(|route| (route.cidr.to_string(), Ref::id(&route.target)));
-        let routes: BTreeMap<String, Ref> = way_out.map(|target| (ANYWHERE.to_owned(), target)).into_iter().chain(additional).collect();
+        let additional = subnets
+            .iter()
+            .flat_map(|subnet| &subnet.additional_routes)
+            .map(|route| (route.cidr.to_string(), Ref::id(&route.target)));
+        let routes: BTreeMap<String, Ref> = way_out
+            .map(|target| (ANYWHERE.to_owned(), target))
+            .into_iter()
+            .chain(additional)
+            .collect();
         if routes.is_empty() && self.cluster.networking.kubenet.is_none() {
             return Ok(None);
         }
-        let role = private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
+        let role =
+            private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
         let name = private_zone.map_or_else(|| self.name.to_owned(), |_| self.named(&role));
-        let table = RouteTable { vpc: network.vpc.clone(), routes };
-        Ok(Some(self.add_tagged(&name, tags([("kubernetes.io/kops/role", &role)]), table).reference()))
+        let table = RouteTable {
+            vpc: network.vpc.clone(),
+            routes,
+        };
+        Ok(Some(
+            self.add_tagged(&name, tags([("kubernetes.io/kops/role", &role)]), table)
+                .reference(),
+        ))
     }
 
     fn internet_gateway(&mut self, network: &Network) -> Result<Ref> {
         let Some(vpc) = &self.inputs.facts.vpc else {
-            return Ok(self.add(self.name, InternetGateway { vpc: Some(network.vpc.clone()) }).reference());
+            return Ok(self
+                .add(
+                    self.name,
+                    InternetGateway {
+                        vpc: Some(network.vpc.clone()),
+                    },
+                )
+                .reference());
         };
         vpc.internet_gateway.as_ref().map(Ref::id).ok_or_else(|| {
             Error::new(format!("{} has no internet gateway for the public subnets", vpc.id)).hint("a borrowed VPC is never changed: attach one to it, or set `egress: External` on those subnets")
@@ -146,36 +237,90 @@ impl<'a> Builder<'a> {
 
     fn nat_gateway(&mut self, zone: &str, address: Option<&str>, network: &Network) -> Result<Ref> {
         let is_single = self.cluster.nat_gateways() == NatGateways::Single;
-        let homes = self.cluster.subnets.iter().filter(|subnet| subnet.is_public() && (is_single || subnet.zone == zone));
+        let homes = self
+            .cluster
+            .subnets
+            .iter()
+            .filter(|subnet| subnet.is_public() && (is_single || subnet.zone == zone));
         // A gateway stays where it is while it can: moving it changes the cluster's public address.
-        let name_in = |home: &Subnet| address.map_or_else(|| self.named(&home.name), |address| self.named(&format!("{address}.{}", home.name)));
-        let is_new = |home: &Subnet| self.inputs.live.get(&Key::new(Kind::NatGateway, name_in(home))).is_none();
-        let home = homes.min_by_key(|home| (is_new(home), home.kind != SubnetType::Utility, &home.zone, &home.name)).context(format_args!("{zone} has no public subnet for a NAT gateway"))?;
+        let name_in = |home: &Subnet| {
+            address.map_or_else(
+                || self.named(&home.name),
+                |address| self.named(&format!("{address}.{}", home.name)),
+            )
+        };
+        let is_new = |home: &Subnet| {
+            self.inputs
+                .live
+                .get(&Key::new(Kind::NatGateway, name_in(home)))
+                .is_none()
+        };
+        let home = homes
+            .min_by_key(|home| {
+                (
+                    is_new(home),
+                    home.kind != SubnetType::Utility,
+                    &home.zone,
+                    &home.name,
+                )
+            })
+            .context(format_args!(
+                "{zone} has no public subnet for a NAT gateway"
+            ))?;
         let (name, shown) = (name_in(home), self.shown_as(&self.named(&home.zone)));
         let address = match address {
             Some(id) => Ref::id(id),
             None => self.add_tagged(&name, shown.clone(), Address).reference(),
         };
-        Ok(self.add_tagged(&name, shown, NatGateway::new(network.subnets[&home.name].subnet.clone(), address)).reference())
+        Ok(self
+            .add_tagged(
+                &name,
+                shown,
+                NatGateway::new(network.subnets[&home.name].subnet.clone(), address),
+            )
+            .reference())
     }
 
     /// A `Name` tag that differs from the logical name.
     pub(super) fn shown_as(&self, name: &str) -> Tags {
-        tags([("Name", self.cluster.cloud_labels.get("Name").map_or(name, String::as_str))])
+        tags([(
+            "Name",
+            self.cluster
+                .cloud_labels
+                .get("Name")
+                .map_or(name, String::as_str),
+        )])
     }
 
     fn s3_endpoint(&mut self, network: &Network) {
         let live = self.inputs.live;
-        let served = live.named::<S3Endpoint>(self.name).map(|(_, endpoint)| endpoint.route_tables.clone()).unwrap_or_default();
+        let served = live
+            .named::<S3Endpoint>(self.name)
+            .map(|(_, endpoint)| endpoint.route_tables.clone())
+            .unwrap_or_default();
         // The endpoint adds a route, which a released table must not get.
         let may_serve = |table: &&Ref| {
             let found = table.key().and_then(|key| live.get(key));
-            found.is_none_or(|found| found.ownership == Ownership::Ours || served.contains(&Ref::id(&found.id)))
+            found.is_none_or(|found| {
+                found.ownership == Ownership::Ours || served.contains(&Ref::id(&found.id))
+            })
         };
-        let route_tables: Vec<Ref> = network.route_tables.iter().filter(may_serve).cloned().collect();
+        let route_tables: Vec<Ref> = network
+            .route_tables
+            .iter()
+            .filter(may_serve)
+            .cloned()
+            .collect();
         if !route_tables.is_empty() {
             let service = format!("com.amazonaws.{}.s3", self.inputs.identity.region);
-            self.add(self.name, S3Endpoint { vpc: network.vpc.clone(), service, route_tables });
+            self.add(
+                self.name,
+                S3Endpoint {
+                    vpc: network.vpc.clone(),
+                    service,
+                    route_tables,
+                },
+            );
         }
     }
 }

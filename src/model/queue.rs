@@ -15,17 +15,51 @@ const RULE_NAME_LIMIT: usize = 64;
 
 impl Builder<'_> {
     pub(super) fn queue(&mut self, catalogue: &Catalogue) {
-        let Some(wanted) = &catalogue.termination_queue else { return };
+        let Some(wanted) = &catalogue.termination_queue else {
+            return;
+        };
         let identity = self.inputs.identity;
         let arn = identity.arn("sqs", &wanted.name);
-        let rules: Vec<_> = wanted.rules.iter().map(|rule| (names::shortened(&format!("{}-{}", self.name, rule.name), RULE_NAME_LIMIT), rule)).collect();
-        let senders: Vec<String> = rules.iter().map(|(name, _)| identity.arn("events", &format!("rule/{name}"))).collect();
-        let mut send = Statement::allow(["sqs:SendMessage"]).on([&arn]).when("ArnEquals", "aws:SourceArn", senders);
+        let rules: Vec<_> = wanted
+            .rules
+            .iter()
+            .map(|rule| {
+                (
+                    names::shortened(&format!("{}-{}", self.name, rule.name), RULE_NAME_LIMIT),
+                    rule,
+                )
+            })
+            .collect();
+        let senders: Vec<String> = rules
+            .iter()
+            .map(|(name, _)| identity.arn("events", &format!("rule/{name}")))
+            .collect();
+        let mut send = Statement::allow(["sqs:SendMessage"]).on([&arn]).when(
+            "ArnEquals",
+            "aws:SourceArn",
+            senders,
+        );
         send.0["Principal"] = json!({"Service": "events.amazonaws.com"});
-        let queue = self.add(&wanted.name, Queue { policy: Some(policy::document([send])), retention_seconds: "300".to_owned() }).reference();
+        let queue = self
+            .add(
+                &wanted.name,
+                Queue {
+                    policy: Some(policy::document([send])),
+                    retention_seconds: "300".to_owned(),
+                },
+            )
+            .reference();
         for (name, rule) in rules {
             let targets = BTreeMap::from([("1".to_owned(), arn.clone())]);
-            self.add(&name, EventRule { pattern: rule.pattern.clone(), enabled: true, targets }).after([&queue]);
+            self.add(
+                &name,
+                EventRule {
+                    pattern: rule.pattern.clone(),
+                    enabled: true,
+                    targets,
+                },
+            )
+            .after([&queue]);
         }
     }
 }

@@ -19,22 +19,53 @@ pub(super) struct Storage {
 }
 
 impl Builder<'_> {
-    pub(super) fn storage(&mut self, network: &Network, balancers: &Balancers, catalogue: &Catalogue) -> Storage {
+    pub(super) fn storage(
+        &mut self,
+        network: &Network,
+        balancers: &Balancers,
+        catalogue: &Catalogue,
+    ) -> Storage {
         let inputs = self.inputs;
-        let bucket = inputs.has_own_bucket.then(|| self.add(&inputs.store.bucket, NodeBucket { blocks_public_access: true }).reference());
-        let keys = self.add_untagged(NodeStore::KEYS, ClusterKeys).after(&bucket).reference();
+        let bucket = inputs.has_own_bucket.then(|| {
+            self.add(
+                &inputs.store.bucket,
+                NodeBucket {
+                    blocks_public_access: true,
+                },
+            )
+            .reference()
+        });
+        let keys = self
+            .add_untagged(NodeStore::KEYS, ClusterKeys)
+            .after(&bucket)
+            .reference();
         let api = &balancers.api.balancer;
         let mut discovery = Text::default()
-            .literal("api-dns-name ").output(api, Output::DnsName)
-            .literal("\napi-addresses ").output(api, Output::Addresses)
-            .literal("\nvpc-id ").id(&network.vpc).literal("\n");
+            .literal("api-dns-name ")
+            .output(api, Output::DnsName)
+            .literal("\napi-addresses ")
+            .output(api, Output::Addresses)
+            .literal("\nvpc-id ")
+            .id(&network.vpc)
+            .literal("\n");
         for member in self.cluster.etcd_members() {
             let volume = self.etcd_volume(member, &keys);
-            discovery = discovery.literal(format!("etcd-volume {} ", member.name)).id(&volume).literal("\n");
+            discovery = discovery
+                .literal(format!("etcd-volume {} ", member.name))
+                .id(&volume)
+                .literal("\n");
         }
-        let objects = [(NodeStore::DISCOVERY, Object::new(discovery)), (NodeStore::ADDONS, Object::new(catalogue.bundle.clone()))];
-        let objects = objects.map(|(key, object)| self.add_untagged(key, object).after([&keys]).reference());
-        Storage { bucket, keys, objects: objects.into() }
+        let objects = [
+            (NodeStore::DISCOVERY, Object::new(discovery)),
+            (NodeStore::ADDONS, Object::new(catalogue.bundle.clone())),
+        ];
+        let objects =
+            objects.map(|(key, object)| self.add_untagged(key, object).after([&keys]).reference());
+        Storage {
+            bucket,
+            keys,
+            objects: objects.into(),
+        }
     }
 
     /// Made after the keys, so that a volume without keys always means that they were lost.
@@ -51,10 +82,20 @@ impl Builder<'_> {
             encrypted: disk.encrypted,
             kms_key: disk.key,
         };
-        let mut members: Vec<&str> = self.cluster.etcd_members().iter().map(|member| member.name.as_str()).collect();
+        let mut members: Vec<&str> = self
+            .cluster
+            .etcd_members()
+            .iter()
+            .map(|member| member.name.as_str())
+            .collect();
         members.sort_unstable();
         let mut more = groups::role_tags(Role::ControlPlane);
-        more.insert("k8s.io/etcd/main".to_owned(), format!("{}/{}", member.name, members.join(",")));
-        self.add_tagged(&Volume::name(&member.name, self.name), more, volume).after([keys]).reference()
+        more.insert(
+            "k8s.io/etcd/main".to_owned(),
+            format!("{}/{}", member.name, members.join(",")),
+        );
+        self.add_tagged(&Volume::name(&member.name, self.name), more, volume)
+            .after([keys])
+            .reference()
     }
 }

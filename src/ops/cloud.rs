@@ -19,7 +19,12 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 
 /// The bucket, and the prefix in it under which this cluster's root lies.
 fn requested_store(session: &Session) -> Option<(String, String)> {
-    let path = session.manifest.cluster.config_base.as_ref()?.trim_start_matches("s3://");
+    let path = session
+        .manifest
+        .cluster
+        .config_base
+        .as_ref()?
+        .trim_start_matches("s3://");
     let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
     let prefix = format!("{}/_kedger/", prefix.trim_matches('/'));
     Some((bucket.to_owned(), prefix.trim_start_matches('/').to_owned()))
@@ -28,7 +33,11 @@ fn requested_store(session: &Session) -> Option<(String, String)> {
 /// The store in a bucket of the cluster's own.
 pub fn own_store(session: &Session) -> NodeStore {
     let id = &session.state.id;
-    NodeStore { bucket: Cloud::own_bucket_name(id), region: session.manifest.region().to_owned(), root: format!("{id}/") }
+    NodeStore {
+        bucket: Cloud::own_bucket_name(id),
+        region: session.manifest.region().to_owned(),
+        root: format!("{id}/"),
+    }
 }
 
 /// Where the cluster's nodes read from, or will.
@@ -38,20 +47,31 @@ pub async fn node_store(session: &Session) -> Result<NodeStore> {
         return Ok(pinned.clone());
     }
     let region = session.manifest.region();
-    let Some((bucket, prefix)) = requested_store(session).or_else(|| session.store.s3_location()) else {
+    let Some((bucket, prefix)) = requested_store(session).or_else(|| session.store.s3_location())
+    else {
         return Ok(own_store(session));
     };
-    let (client, root) = (session.bucket(&bucket, region), format!("{prefix}nodes/{}/{}/", state.name, state.id));
+    let (client, root) = (
+        session.bucket(&bucket, region),
+        format!("{prefix}nodes/{}/{}/", state.name, state.id),
+    );
     // Any call finds out the bucket's region.
     client.list(&root).await?;
-    Ok(NodeStore { bucket, region: client.region(), root })
+    Ok(NodeStore {
+        bucket,
+        region: client.region(),
+        root,
+    })
 }
 
 /// Refuses a `configBase` other than the one that the nodes were given.
 pub fn check_node_store(session: &Session, store: &NodeStore) -> Result<()> {
     match requested_store(session) {
         Some((bucket, prefix)) if bucket != store.bucket || !store.root.starts_with(&prefix) => {
-            let message = format!("configBase cannot change once the cluster is applied: its keys and backups are in s3://{}/{}", store.bucket, store.root);
+            let message = format!(
+                "configBase cannot change once the cluster is applied: its keys and backups are in s3://{}/{}",
+                store.bucket, store.root
+            );
             Err(Error::new(message).hint("put the old value back, or remove the field"))
         }
         _ => Ok(()),
@@ -68,7 +88,11 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         region: manifest.region(),
         borrowed: facts::named_ids(manifest),
         borrowed_vpc: cluster.network_id.as_deref(),
-        routed_pod_range: cluster.networking.kubenet.as_ref().map(|_| cluster.pod_range()),
+        routed_pod_range: cluster
+            .networking
+            .kubenet
+            .as_ref()
+            .map(|_| cluster.pod_range()),
         node_bucket: session.bucket(&store.bucket, &store.region),
         node_store: store.clone(),
         pacer: Pacer::default(),
@@ -79,15 +103,27 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
 
 /// A reader that also looks for what only the state remembers.
 pub fn reader<'a>(session: &Session, cloud: &'a Cloud<'a>) -> Reader<'a> {
-    Reader::new(cloud, session.state.pins.claims.keys().filter_map(|key| Key::parse(key)).collect())
+    Reader::new(
+        cloud,
+        session
+            .state
+            .pins
+            .claims
+            .keys()
+            .filter_map(|key| Key::parse(key))
+            .collect(),
+    )
 }
 
 /// The credentials' account, which must be the one that the cluster is in.
 pub async fn account(session: &Session) -> Result<String> {
     let account = facts::account(&session.aws).await?;
     match &session.state.pins.account {
-        Some(applied) if *applied != account => Err(Error::new(format!("cluster {} is in account {applied}, and these credentials are for {account}", session.state.name))
-            .hint("choose the right credentials, for example with AWS_PROFILE")),
+        Some(applied) if *applied != account => Err(Error::new(format!(
+            "cluster {} is in account {applied}, and these credentials are for {account}",
+            session.state.name
+        ))
+        .hint("choose the right credentials, for example with AWS_PROFILE")),
         _ => Ok(account),
     }
 }
@@ -96,17 +132,53 @@ pub async fn account(session: &Session) -> Result<String> {
 async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
     let (ec2, tag) = (cloud.aws.ec2(), names::cluster_tag(cloud.cluster));
     let owned = || aws::filter(format!("tag:{tag}"), ["owned"]);
-    let vpcs = async { ec2.describe_vpcs().filters(owned()).into_paginator().items().send().try_collect().await.during("ec2:DescribeVpcs") };
-    let subnets = async { ec2.describe_subnets().filters(owned()).into_paginator().items().send().try_collect().await.during("ec2:DescribeSubnets") };
+    let vpcs = async {
+        ec2.describe_vpcs()
+            .filters(owned())
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeVpcs")
+    };
+    let subnets = async {
+        ec2.describe_subnets()
+            .filters(owned())
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeSubnets")
+    };
     // Tags alone, since the groups themselves are long to read.
     let group_tags = async {
-        let request = cloud.aws.autoscaling().describe_tags().filters(Filter::builder().name("key").values(&tag).build()).max_records(100);
-        request.into_paginator().items().send().try_collect().await.during("autoscaling:DescribeTags")
+        let request = cloud
+            .aws
+            .autoscaling()
+            .describe_tags()
+            .filters(Filter::builder().name("key").values(&tag).build())
+            .max_records(100);
+        request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("autoscaling:DescribeTags")
     };
     let (vpcs, subnets, group_tags) = futures::try_join!(vpcs, subnets, group_tags)?;
-    let vpcs = vpcs.iter().map(|it| (aws::string(it.vpc_id()), aws::ec2_tags(it.tags())));
-    let subnets = subnets.iter().map(|it| (aws::string(it.subnet_id()), aws::ec2_tags(it.tags())));
-    let groups = group_tags.iter().filter(|tag| tag.value() == Some("owned")).map(|tag| (aws::string(tag.resource_id()), Tags::new()));
+    let vpcs = vpcs
+        .iter()
+        .map(|it| (aws::string(it.vpc_id()), aws::ec2_tags(it.tags())));
+    let subnets = subnets
+        .iter()
+        .map(|it| (aws::string(it.subnet_id()), aws::ec2_tags(it.tags())));
+    let groups = group_tags
+        .iter()
+        .filter(|tag| tag.value() == Some("owned"))
+        .map(|tag| (aws::string(tag.resource_id()), Tags::new()));
     Ok(vpcs.chain(subnets).chain(groups).collect())
 }
 
@@ -118,19 +190,38 @@ pub struct Rivals {
 
 impl Rivals {
     pub async fn read(session: &Session, cloud: &Cloud<'_>) -> Result<Self> {
-        let (in_store, claimed) = futures::try_join!(session.store.has_kops_state(cloud.cluster), claimed_by_name(cloud))?;
+        let (in_store, claimed) = futures::try_join!(
+            session.store.has_kops_state(cloud.cluster),
+            claimed_by_name(cloud)
+        )?;
         Ok(Self { in_store, claimed })
     }
 
     pub fn refuse(&self, cloud: &Cloud<'_>, live: &Inventory) -> Result<()> {
         let name = cloud.cluster;
-        let hint = format!("kedger never touches a cluster that it did not make. Choose another name; `kedger delete cluster {name} --unregister --yes` drops only kedger's own state");
+        let hint = format!(
+            "kedger never touches a cluster that it did not make. Choose another name; `kedger delete cluster {name} --unregister --yes` drops only kedger's own state"
+        );
         if self.in_store {
-            return Err(Error::new(format!("the state store also holds a kops cluster named {name}")).hint(hint));
+            return Err(Error::new(format!(
+                "the state store also holds a kops cluster named {name}"
+            ))
+            .hint(hint));
         }
         let ours: BTreeSet<&str> = live.iter().map(|found| found.id.as_str()).collect();
-        let is_rival = |(id, tags): &&(String, Tags)| !ours.contains(id.as_str()) && !cloud.borrowed.contains(id) && tags.get(ID_TAG).is_none_or(|owner| owner != cloud.cluster_id);
-        let rivals: BTreeSet<&str> = self.claimed.iter().filter(is_rival).map(|(id, _)| id.as_str()).collect();
+        let is_rival = |(id, tags): &&(String, Tags)| {
+            !ours.contains(id.as_str())
+                && !cloud.borrowed.contains(id)
+                && tags
+                    .get(ID_TAG)
+                    .is_none_or(|owner| owner != cloud.cluster_id)
+        };
+        let rivals: BTreeSet<&str> = self
+            .claimed
+            .iter()
+            .filter(is_rival)
+            .map(|(id, _)| id.as_str())
+            .collect();
         if rivals.is_empty() {
             return Ok(());
         }
@@ -142,11 +233,21 @@ impl Rivals {
 /// What the last apply made, if other services may not know of it yet.
 pub fn still_fresh(recent: &Recent) -> Vec<Key> {
     let is_fresh = age(recent).is_none_or(|age| age < aws::PROPAGATION_TIME);
-    recent.resources.iter().filter(|_| is_fresh).filter_map(|key| Key::parse(key)).collect()
+    recent
+        .resources
+        .iter()
+        .filter(|_| is_fresh)
+        .filter_map(|key| Key::parse(key))
+        .collect()
 }
 
 fn age(recent: &Recent) -> Option<Duration> {
-    Some(Timestamp::now().duration_since(recent.finished?).try_into().unwrap_or_default())
+    Some(
+        Timestamp::now()
+            .duration_since(recent.finished?)
+            .try_into()
+            .unwrap_or_default(),
+    )
 }
 
 /// Waits for what the last apply made to show in AWS's listings. Without that, a rerun could make it again.
@@ -165,12 +266,22 @@ impl Settling {
             None if is_writing => SETTLING_TIME,
             None => Duration::ZERO,
         };
-        Self { expected: still_fresh(recent), allowance, waiting: Backoff::default() }
+        Self {
+            expected: still_fresh(recent),
+            allowance,
+            waiting: Backoff::default(),
+        }
     }
 
     /// Pauses and returns true if AWS should be read again.
     pub async fn misses(&mut self, live: &Inventory, was_read: impl Fn(&Key) -> bool) -> bool {
-        let Some(key) = self.expected.iter().find(|key| was_read(key) && live.get(key).is_none()) else { return false };
+        let Some(key) = self
+            .expected
+            .iter()
+            .find(|key| was_read(key) && live.get(key).is_none())
+        else {
+            return false;
+        };
         tracing::info!("the last apply set out to make {key}, which is not listed");
         self.waiting.pause_within(self.allowance).await
     }

@@ -46,8 +46,12 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     let deleted = deleted.await;
     lease.release().await;
     deleted?;
-    if !options.unregister && let Err(error) = kubeconfig::remove(&session.state.name) {
-        ui::warn(format_args!("the cluster is still in your kubeconfig: {error}"));
+    if !options.unregister
+        && let Err(error) = kubeconfig::remove(&session.state.name)
+    {
+        ui::warn(format_args!(
+            "the cluster is still in your kubeconfig: {error}"
+        ));
     }
     Ok(())
 }
@@ -55,17 +59,35 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
 /// Shows what goes, and with a lease deletes it.
 async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -> Result<()> {
     if options.unregister {
-        ui::status(format_args!("Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.", session.state.name));
+        ui::status(format_args!(
+            "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
+            session.state.name
+        ));
         return Ok(());
     }
     // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
-    let store = session.state.pins.node_store.clone().unwrap_or_else(|| cloud::own_store(session));
-    let cloud = Cloud { patience: options.wait, ..cloud::open(session, &store) };
+    let store = session
+        .state
+        .pins
+        .node_store
+        .clone()
+        .unwrap_or_else(|| cloud::own_store(session));
+    let cloud = Cloud {
+        patience: options.wait,
+        ..cloud::open(session, &store)
+    };
     let preview = Box::pin(preview(session, &cloud, options, lease.is_some()));
-    let Some(lease) = lease else { return preview.await.map(drop) };
+    let Some(lease) = lease else {
+        return preview.await.map(drop);
+    };
     let (plan, live) = crate::rolling::guarded(lease, preview).await?;
 
-    let is_machine = |change: &&Change| matches!(change.key().kind, Kind::AutoScalingGroup | Kind::LifecycleHook | Kind::WarmPool | Kind::Instances);
+    let is_machine = |change: &&Change| {
+        matches!(
+            change.key().kind,
+            Kind::AutoScalingGroup | Kind::LifecycleHook | Kind::WarmPool | Kind::Instances
+        )
+    };
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
     let mut rest = plan;
     if !machines.is_empty() {
@@ -73,8 +95,15 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
         // Only what Kubernetes makes is read again, so nothing else can join the plan.
         let gone = |found: &Found| machines.iter().any(|change| change.key() == &found.key);
         let mut second = Inventory::default();
-        second.extend(live.into_all().filter(|found| !gone(found) && !is_kubernetes_made(found)));
-        rest = crate::rolling::guarded(lease, Box::pin(second_listing(session, &cloud, second, options))).await?;
+        second.extend(
+            live.into_all()
+                .filter(|found| !gone(found) && !is_kubernetes_made(found)),
+        );
+        rest = crate::rolling::guarded(
+            lease,
+            Box::pin(second_listing(session, &cloud, second, options)),
+        )
+        .await?;
     }
     delete(&cloud, lease, &rest, &rest.changes).await?;
     refuse_if_blocked(&rest.kept)
@@ -91,14 +120,28 @@ async fn delete(cloud: &Cloud<'_>, lease: &Lease, plan: &Plan, changes: &[Change
     deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
 }
 
-async fn preview(session: &Session, cloud: &Cloud<'_>, options: &Options, is_writing: bool) -> Result<(Plan, Inventory)> {
+async fn preview(
+    session: &Session,
+    cloud: &Cloud<'_>,
+    options: &Options,
+    is_writing: bool,
+) -> Result<(Plan, Inventory)> {
     let reading = ui::Progress::spinner("Reading AWS");
     // Without a first apply, whatever has the cluster's name is not the cluster's.
-    let lookups: &[Lookup] = if session.state.pins.account.is_some() { &[Lookup::Listed, Lookup::Named, Lookup::Swept] } else { &[Lookup::Listed] };
+    let lookups: &[Lookup] = if session.state.pins.account.is_some() {
+        &[Lookup::Listed, Lookup::Named, Lookup::Swept]
+    } else {
+        &[Lookup::Listed]
+    };
     let mut settling = Settling::new(session, is_writing);
     let (account, live, holders) = loop {
         let reader = cloud::reader(session, cloud);
-        let (account, rivals, live, holders) = futures::join!(cloud::account(session), Rivals::read(session, cloud), Inventory::read_by(&reader, lookups), resources::holders(&reader));
+        let (account, rivals, live, holders) = futures::join!(
+            cloud::account(session),
+            Rivals::read(session, cloud),
+            Inventory::read_by(&reader, lookups),
+            resources::holders(&reader)
+        );
         let (account, live) = (account?, live?);
         if !settling.misses(&live, |_| true).await {
             rivals?.refuse(cloud, &live)?;
@@ -111,16 +154,27 @@ async fn preview(session: &Session, cloud: &Cloud<'_>, options: &Options, is_wri
         plan.notes.push(SECOND_LISTING.to_owned());
     }
     if let Some(vpc) = cloud.borrowed_vpc {
-        plan.notes.push(format!("{vpc}, and all else that the spec names by id, is borrowed and stays."));
+        plan.notes.push(format!(
+            "{vpc}, and all else that the spec names by id, is borrowed and stays."
+        ));
     }
     Report::new(&plan, cloud.cluster, &account, cloud.region).print_teardown(options.format)?;
     Ok((plan, live))
 }
 
-async fn second_listing(session: &Session, cloud: &Cloud<'_>, mut live: Inventory, options: &Options) -> Result<Plan> {
+async fn second_listing(
+    session: &Session,
+    cloud: &Cloud<'_>,
+    mut live: Inventory,
+    options: &Options,
+) -> Result<Plan> {
     let reader: Reader = cloud::reader(session, cloud);
-    let kinds = Kind::ALL.iter().copied().filter(|kind| kind.lookup() == Lookup::Swept || *kind == Kind::Rules);
-    let (swept, holders) = futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))?;
+    let kinds = Kind::ALL
+        .iter()
+        .copied()
+        .filter(|kind| kind.lookup() == Lookup::Swept || *kind == Kind::Rules);
+    let (swept, holders) =
+        futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))?;
     live.extend(swept.into_all());
     Ok(removal(&live, &holders, options))
 }
@@ -133,16 +187,28 @@ fn removal(live: &Inventory, holders: &[resources::Holder], options: &Options) -
         Kind::ClusterKeys | Kind::Object | Kind::NodeConfig => !has_files,
         _ => true,
     };
-    let mut plan = Plan { ids: live.ids(), ..Plan::default() };
+    let mut plan = Plan {
+        ids: live.ids(),
+        ..Plan::default()
+    };
     plan.remove(Removal::new(live, is_unwanted, holders));
-    let spared = live.iter().filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
-    plan.kept.extend(spared.map(|found| Kept { found: found.clone(), why: Why::Data }));
+    let spared = live
+        .iter()
+        .filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
+    plan.kept.extend(spared.map(|found| Kept {
+        found: found.clone(),
+        why: Why::Data,
+    }));
     plan
 }
 
 fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {
     let blocked = kept.iter().filter_map(|kept| match &kept.why {
-        Why::Blocked(holders) => Some(format!("\n  {}: in use by {}", kept.found.described(), holders.join(", "))),
+        Why::Blocked(holders) => Some(format!(
+            "\n  {}: in use by {}",
+            kept.found.described(),
+            holders.join(", ")
+        )),
         _ => None,
     });
     match blocked.collect::<String>() {

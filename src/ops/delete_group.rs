@@ -13,18 +13,47 @@ use crate::store::Lease;
 /// The documents without the group's, if they are valid so.
 fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
     let removed = session.state.group(group)?;
-    let rest: Vec<Document> = session.state.documents.iter().filter(|document| *document != removed).cloned().collect();
+    let rest: Vec<Document> = session
+        .state
+        .documents
+        .iter()
+        .filter(|document| *document != removed)
+        .cloned()
+        .collect();
     spec::load_stored(&rest).context(format_args!("the cluster cannot do without {group}"))?;
     Ok(rest)
 }
 
-async fn plan(session: &Session, cloud: &Cloud<'_>, group: &str, cloud_only: bool) -> Result<(Plan, Report)> {
+async fn plan(
+    session: &Session,
+    cloud: &Cloud<'_>,
+    group: &str,
+    cloud_only: bool,
+) -> Result<(Plan, Report)> {
     let reader = cloud::reader(session, cloud);
-    let kinds = [Kind::NodeConfig, Kind::LaunchTemplate, Kind::AutoScalingGroup, Kind::LifecycleHook, Kind::WarmPool, Kind::Instances];
-    let (account, rivals, live) = futures::try_join!(cloud::account(session), Rivals::read(session, cloud), Inventory::read(&reader, kinds))?;
+    let kinds = [
+        Kind::NodeConfig,
+        Kind::LaunchTemplate,
+        Kind::AutoScalingGroup,
+        Kind::LifecycleHook,
+        Kind::WarmPool,
+        Kind::Instances,
+    ];
+    let (account, rivals, live) = futures::try_join!(
+        cloud::account(session),
+        Rivals::read(session, cloud),
+        Inventory::read(&reader, kinds)
+    )?;
     rivals.refuse(cloud, &live)?;
-    let mut plan = Plan { ids: live.ids(), ..Plan::default() };
-    plan.remove(Removal::new(&live, |found| group_of(&found.key, cloud.cluster) == Some(group), &[]));
+    let mut plan = Plan {
+        ids: live.ids(),
+        ..Plan::default()
+    };
+    plan.remove(Removal::new(
+        &live,
+        |found| group_of(&found.key, cloud.cluster) == Some(group),
+        &[],
+    ));
     plan.nodes = plan::removal_effects(&plan, &live, cloud.cluster, cloud_only);
     let report = Report::new(&plan, cloud.cluster, &account, cloud.region);
     Ok((plan, report))
@@ -32,8 +61,13 @@ async fn plan(session: &Session, cloud: &Cloud<'_>, group: &str, cloud_only: boo
 
 pub async fn preview(session: &Session, group: &str, cloud_only: bool) -> Result<()> {
     without(session, group)?;
-    let Some(store) = &session.state.pins.node_store else { return Ok(()) };
-    plan(session, &cloud::open(session, store), group, cloud_only).await?.1.print(Format::Text)
+    let Some(store) = &session.state.pins.node_store else {
+        return Ok(());
+    };
+    plan(session, &cloud::open(session, store), group, cloud_only)
+        .await?
+        .1
+        .print(Format::Text)
 }
 
 pub async fn run(session: &mut Session, group: &str, cloud_only: bool) -> Result<()> {
@@ -50,7 +84,14 @@ async fn delete(session: &mut Session, lease: &Lease, group: &str, cloud_only: b
         let cloud = cloud::open(session, store);
         let (plan, _) = plan(session, &cloud, group, cloud_only).await?;
         execute::check_can_drain(session, &plan).await?;
-        execute::apply(session, &cloud, lease, &Applier::new(&cloud, plan.ids.clone(), &plan.changes, []), &plan).await?;
+        execute::apply(
+            session,
+            &cloud,
+            lease,
+            &Applier::new(&cloud, plan.ids.clone(), &plan.changes, []),
+            &plan,
+        )
+        .await?;
     }
     lease.check()?;
     session.save_documents(rest).await

@@ -12,8 +12,15 @@ use crate::store::Lease;
 use crate::{kube, rolling, ui};
 
 /// Runs the work to its end. After an interrupt or the loss of the lease, its calls in flight end and no more are made.
-pub async fn haltable<T>(cloud: &Cloud<'_>, lease: &Lease, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+pub async fn haltable<T>(
+    cloud: &Cloud<'_>,
+    lease: &Lease,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let mut work = Box::pin(work);
     let why = tokio::select! {
         biased;
@@ -37,13 +44,20 @@ pub fn unfinished(error: Error, left: &[&Change]) -> Error {
     }
     ui::status(format_args!("\nNot done ({}):", left.len()));
     for change in left {
-        ui::status(format_args!("  {} {}", change.action().verbs().0, change.key()));
+        ui::status(format_args!(
+            "  {} {}",
+            change.action().verbs().0,
+            change.key()
+        ));
     }
     error.hint("what is done stays done: the same command goes on from here")
 }
 
 fn drains(plan: &Plan) -> Vec<&Drain> {
-    plan.nodes.iter().filter_map(|effect| effect.drain.as_ref()).collect()
+    plan.nodes
+        .iter()
+        .filter_map(|effect| effect.drain.as_ref())
+        .collect()
 }
 
 /// A plan that must drain nodes fails now, before any write, if it could not.
@@ -51,14 +65,37 @@ pub async fn check_can_drain(session: &Session, plan: &Plan) -> Result<()> {
     if drains(plan).is_empty() {
         return Ok(());
     }
-    let reached = async { kube::connect(session).await?.list::<kube::Node>(kube::NODES).await };
-    reached.await.map(drop).map_err(|error| error.prefixed("cannot drain nodes").hint("--cloudonly terminates the instances without draining them"))
+    let reached = async {
+        kube::connect(session)
+            .await?
+            .list::<kube::Node>(kube::NODES)
+            .await
+    };
+    reached.await.map(drop).map_err(|error| {
+        error
+            .prefixed("cannot drain nodes")
+            .hint("--cloudonly terminates the instances without draining them")
+    })
 }
 
-pub async fn apply(session: &Session, cloud: &Cloud<'_>, lease: &Lease, applier: &Applier<'_>, plan: &Plan) -> Result<()> {
+pub async fn apply(
+    session: &Session,
+    cloud: &Cloud<'_>,
+    lease: &Lease,
+    applier: &Applier<'_>,
+    plan: &Plan,
+) -> Result<()> {
     let drains = drains(plan);
-    let shrinks = |change: &&Change| change.key().kind == Kind::AutoScalingGroup && drains.iter().any(|drain| drain.auto_scaling_group == change.key().name);
-    let (deletes, others): (Vec<&Change>, Vec<&Change>) = plan.changes.iter().partition(|change| change.action() == Action::Delete);
+    let shrinks = |change: &&Change| {
+        change.key().kind == Kind::AutoScalingGroup
+            && drains
+                .iter()
+                .any(|drain| drain.auto_scaling_group == change.key().name)
+    };
+    let (deletes, others): (Vec<&Change>, Vec<&Change>) = plan
+        .changes
+        .iter()
+        .partition(|change| change.action() == Action::Delete);
     let (shrinking, adding): (Vec<&Change>, Vec<&Change>) = others.into_iter().partition(shrinks);
     let phases = async {
         haltable(cloud, lease, applier.run(&adding)).await?;
@@ -71,16 +108,25 @@ pub async fn apply(session: &Session, cloud: &Cloud<'_>, lease: &Lease, applier:
         })
         .await
     };
-    phases.await.map_err(|error| unfinished(error, &applier.left(&plan.changes)))
+    phases
+        .await
+        .map_err(|error| unfinished(error, &applier.left(&plan.changes)))
 }
 
 async fn drain(session: &Session, applier: &Applier<'_>, drains: &[&Drain]) -> Result<()> {
     for drain in drains {
         if let Some(min) = drain.lower_min_to {
             let key = Key::new(Kind::AutoScalingGroup, &drain.auto_scaling_group);
-            auto_scaling_group::set_min(&applier.cx(&key, &Tags::new(), &key.name, Retry::Settled), min).await?;
+            auto_scaling_group::set_min(
+                &applier.cx(&key, &Tags::new(), &key.name, Retry::Settled),
+                min,
+            )
+            .await?;
         }
     }
-    let instances: Vec<String> = drains.iter().flat_map(|drain| drain.instances.clone()).collect();
+    let instances: Vec<String> = drains
+        .iter()
+        .flat_map(|drain| drain.instances.clone())
+        .collect();
     rolling::retire(session, fleet::read(session).await?, &instances, false).await
 }

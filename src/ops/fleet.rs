@@ -28,11 +28,25 @@ static FETCHED: Mutex<Versions> = Mutex::new(Versions::new());
 pub async fn versions(aws: &Aws, live: &Inventory) -> Result<Versions> {
     let fetched = || FETCHED.lock().expect("nothing panics while it is held");
     let mut known = fetched().clone();
-    known.extend(live.of::<LaunchTemplate>().map(|(found, latest)| ((found.id.clone(), latest.version), latest.clone())));
-    let launched = live.of::<Instances>().flat_map(|(_, instances)| &instances.0).filter_map(instances::template_version);
-    let missing: BTreeSet<_> = launched.filter(|version| !known.contains_key(version)).collect();
+    known.extend(
+        live.of::<LaunchTemplate>()
+            .map(|(found, latest)| ((found.id.clone(), latest.version), latest.clone())),
+    );
+    let launched = live
+        .of::<Instances>()
+        .flat_map(|(_, instances)| &instances.0)
+        .filter_map(instances::template_version);
+    let missing: BTreeSet<_> = launched
+        .filter(|version| !known.contains_key(version))
+        .collect();
     // One for each call, since a single deleted version would fail the others with it.
-    let reads = missing.into_iter().map(async |version| Result::<_>::Ok(launch_template::version(aws, &version.0, version.1).await?.map(|template| (version, template))));
+    let reads = missing.into_iter().map(async |version| {
+        Result::<_>::Ok(
+            launch_template::version(aws, &version.0, version.1)
+                .await?
+                .map(|template| (version, template)),
+        )
+    });
     let read: Versions = try_join_all(reads).await?.into_iter().flatten().collect();
     fetched().extend(read.clone());
     known.extend(read);
@@ -41,32 +55,87 @@ pub async fn versions(aws: &Aws, live: &Inventory) -> Result<Versions> {
 
 /// The hostname type of each subnet that the groups launch in, by id.
 async fn hostnames(aws: &Aws, live: &Inventory) -> Result<BTreeMap<String, HostnameType>> {
-    let ids: BTreeSet<String> = live.of::<AutoScalingGroup>().flat_map(|(found, _)| found.needs()).filter(|id| id.starts_with("subnet-")).collect();
+    let ids: BTreeSet<String> = live
+        .of::<AutoScalingGroup>()
+        .flat_map(|(found, _)| found.needs())
+        .filter(|id| id.starts_with("subnet-"))
+        .collect();
     let ids = Vec::from_iter(ids);
-    let describe = |ids: &[String]| aws.ec2().describe_subnets().filters(aws::filter("subnet-id", ids)).into_paginator().items().send().try_collect();
-    let subnets = try_join_all(ids.chunks(aws::FILTER_VALUES).map(describe)).await.during("ec2:DescribeSubnets")?.concat();
-    subnets.iter().map(|subnet| Ok((aws::string(subnet.subnet_id()), HostnameType::of(&Subnet::from_aws(subnet)?.hostname_type)))).collect()
+    let describe = |ids: &[String]| {
+        aws.ec2()
+            .describe_subnets()
+            .filters(aws::filter("subnet-id", ids))
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+    };
+    let subnets = try_join_all(ids.chunks(aws::FILTER_VALUES).map(describe))
+        .await
+        .during("ec2:DescribeSubnets")?
+        .concat();
+    subnets
+        .iter()
+        .map(|subnet| {
+            Ok((
+                aws::string(subnet.subnet_id()),
+                HostnameType::of(&Subnet::from_aws(subnet)?.hostname_type),
+            ))
+        })
+        .collect()
 }
 
-fn instance(found: &ec2::Instance, group: &AutoScalingGroup, region: &str, stale: Vec<String>) -> Instance {
-    let (id, private_ip, tags) = (aws::string(found.instance_id()), aws::string(found.private_ip_address()), aws::ec2_tags(found.tags()));
+fn instance(
+    found: &ec2::Instance,
+    group: &AutoScalingGroup,
+    region: &str,
+    stale: Vec<String>,
+) -> Instance {
+    let (id, private_ip, tags) = (
+        aws::string(found.instance_id()),
+        aws::string(found.private_ip_address()),
+        aws::ec2_tags(found.tags()),
+    );
     let hostname_type = HostnameType::of(instances::hostname_type(found));
-    let state = aws::string(found.state().and_then(|state| state.name()).map(|name| name.as_str()));
+    let state = aws::string(
+        found
+            .state()
+            .and_then(|state| state.name())
+            .map(|name| name.as_str()),
+    );
     // A group lists its warm instances apart, yet they keep its tag, which a detached one loses.
-    let is_warm = group.has_warm_pool && tags.contains_key("aws:autoscaling:groupName") && !tags.contains_key(names::DETACHED_TAG);
-    let warm_state = is_warm.then(|| if state == "stopped" { "Warmed:Stopped" } else { "Warmed:Pending" }.to_owned());
+    let is_warm = group.has_warm_pool
+        && tags.contains_key("aws:autoscaling:groupName")
+        && !tags.contains_key(names::DETACHED_TAG);
+    let warm_state = is_warm.then(|| {
+        if state == "stopped" {
+            "Warmed:Stopped"
+        } else {
+            "Warmed:Pending"
+        }
+        .to_owned()
+    });
     Instance {
         node_name: match hostname_type {
             HostnameType::ResourceName => id.clone(),
-            HostnameType::IpName => format!("ip-{}.{}", private_ip.replace('.', "-"), hostname_domain(region)),
+            HostnameType::IpName => format!(
+                "ip-{}.{}",
+                private_ip.replace('.', "-"),
+                hostname_domain(region)
+            ),
         },
         lifecycle_state: group.members.get(&id).cloned().or(warm_state),
         zone: instances::zone(found).to_owned(),
         subnet_id: aws::string(found.subnet_id()),
         public_ip: aws::non_empty(found.public_ip_address()),
         instance_type: aws::string(found.instance_type().map(|kind| kind.as_str())),
-        launched_at: found.launch_time().and_then(|time| Timestamp::from_second(time.secs()).ok()).unwrap_or_default(),
-        kubernetes_version: tags.get(VERSION_TAG).and_then(|version| version.parse().ok()),
+        launched_at: found
+            .launch_time()
+            .and_then(|time| Timestamp::from_second(time.secs()).ok())
+            .unwrap_or_default(),
+        kubernetes_version: tags
+            .get(VERSION_TAG)
+            .and_then(|version| version.parse().ok()),
         id,
         private_ip,
         hostname_type,
@@ -77,36 +146,100 @@ fn instance(found: &ec2::Instance, group: &AutoScalingGroup, region: &str, stale
 }
 
 pub async fn read(session: &Session) -> Result<Fleet> {
-    let Some(store) = &session.state.pins.node_store else { return Ok(Fleet::default()) };
+    let Some(store) = &session.state.pins.node_store else {
+        return Ok(Fleet::default());
+    };
     let cloud = cloud::open(session, store);
     let reader = cloud::reader(session, &cloud);
-    let live = Inventory::read(&reader, [Kind::AutoScalingGroup, Kind::LaunchTemplate, Kind::Instances]).await?;
+    let live = Inventory::read(
+        &reader,
+        [
+            Kind::AutoScalingGroup,
+            Kind::LaunchTemplate,
+            Kind::Instances,
+        ],
+    )
+    .await?;
     if live.of::<AutoScalingGroup>().next().is_none() {
         // The likeliest cause of an empty fleet is another account's credentials.
         cloud::account(session).await?;
     }
-    let (versions, hostnames) = futures::try_join!(versions(&session.aws, &live), hostnames(&session.aws, &live))?;
+    let (versions, hostnames) = futures::try_join!(
+        versions(&session.aws, &live),
+        hostnames(&session.aws, &live)
+    )?;
     let ids = live.ids();
     let group = |(found, have): (&Found, &AutoScalingGroup)| {
         let name = &found.key.name;
-        let template = live.named::<LaunchTemplate>(name).filter(|_| found.ownership == Ownership::Ours);
-        let mut launch = template.map(|(_, template)| Launch::new(template, have, |subnet| hostnames.get(subnet).copied(), &versions, &ids));
-        let mut running: Vec<&ec2::Instance> = live.named::<Instances>(name).into_iter().flat_map(|(_, instances)| &instances.0).collect();
+        let template = live
+            .named::<LaunchTemplate>(name)
+            .filter(|_| found.ownership == Ownership::Ours);
+        let mut launch = template.map(|(_, template)| {
+            Launch::new(
+                template,
+                have,
+                |subnet| hostnames.get(subnet).copied(),
+                &versions,
+                &ids,
+            )
+        });
+        let mut running: Vec<&ec2::Instance> = live
+            .named::<Instances>(name)
+            .into_iter()
+            .flat_map(|(_, instances)| &instances.0)
+            .collect();
         // A member that is retagged `shared` is listed under its own id. It counts, and is never stale.
-        let released = have.members.keys().filter_map(|id| live.named::<Instances>(id)).flat_map(|(_, instances)| &instances.0);
+        let released = have
+            .members
+            .keys()
+            .filter_map(|id| live.named::<Instances>(id))
+            .flat_map(|(_, instances)| &instances.0);
         running.retain(|found| instances::is_alive(found));
-        let ours = running.into_iter().map(|found| instance(found, have, cloud.region, launch.as_mut().map(|launch| launch.reasons(found)).unwrap_or_default()));
-        let instances = ours.chain(released.filter(|found| instances::is_alive(found)).map(|found| instance(found, have, cloud.region, Vec::new()))).collect();
+        let ours = running.into_iter().map(|found| {
+            instance(
+                found,
+                have,
+                cloud.region,
+                launch
+                    .as_mut()
+                    .map(|launch| launch.reasons(found))
+                    .unwrap_or_default(),
+            )
+        });
+        let instances = ours
+            .chain(
+                released
+                    .filter(|found| instances::is_alive(found))
+                    .map(|found| instance(found, have, cloud.region, Vec::new())),
+            )
+            .collect();
         let has_role = |role: &Role| found.tags.contains_key(names::role_tags(*role)[0]);
-        let in_spec = names::group_in(name, cloud.cluster).and_then(|group| session.manifest.group(group)).filter(|group| names::group_name(&group.name, group.spec.role, cloud.cluster) == *name);
+        let in_spec = names::group_in(name, cloud.cluster)
+            .and_then(|group| session.manifest.group(group))
+            .filter(|group| {
+                names::group_name(&group.name, group.spec.role, cloud.cluster) == *name
+            });
         Group {
-            name: names::group_in(name, cloud.cluster).or(found.tags.get(GROUP_TAG).map(String::as_str)).unwrap_or(name).to_owned(),
-            role: in_spec.map(|group| group.spec.role).or([Role::ControlPlane, Role::Bastion].into_iter().find(has_role)).unwrap_or(Role::Node),
+            name: names::group_in(name, cloud.cluster)
+                .or(found.tags.get(GROUP_TAG).map(String::as_str))
+                .unwrap_or(name)
+                .to_owned(),
+            role: in_spec
+                .map(|group| group.spec.role)
+                .or([Role::ControlPlane, Role::Bastion]
+                    .into_iter()
+                    .find(has_role))
+                .unwrap_or(Role::Node),
             auto_scaling_group: name.clone(),
             min_size: have.min,
             max_size: have.max,
             desired_capacity: have.desired_capacity,
-            target_group_arns: have.target_groups.values().filter_map(|arn| ids.id(arn)).map(str::to_owned).collect(),
+            target_group_arns: have
+                .target_groups
+                .values()
+                .filter_map(|arn| ids.id(arn))
+                .map(str::to_owned)
+                .collect(),
             classic_load_balancers: have.classic_balancers.iter().cloned().collect(),
             suspended_processes: have.suspended.iter().cloned().collect(),
             instances,

@@ -17,7 +17,9 @@ use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::objects::{NodeConfig, Object};
 use crate::resources::volume::Volume;
-use crate::resources::{self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Variant};
+use crate::resources::{
+    self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Variant,
+};
 use crate::spec::{Manifest, Role};
 use crate::store::Pins;
 use crate::{aws, bootstrap};
@@ -33,7 +35,12 @@ pub struct Planned {
 }
 
 /// `pins` are the stored ones, or stand in for them.
-pub async fn plan(session: &Session, mut pins: Pins, mut choices: Choices, is_writing: bool) -> Result<Planned> {
+pub async fn plan(
+    session: &Session,
+    mut pins: Pins,
+    mut choices: Choices,
+    is_writing: bool,
+) -> Result<Planned> {
     let manifest = &session.manifest;
     plan::check_pins(manifest, &pins)?;
     let store = cloud::node_store(session).await?;
@@ -43,40 +50,111 @@ pub async fn plan(session: &Session, mut pins: Pins, mut choices: Choices, is_wr
     let (identity, facts, layout, mut model, mut live, reader) = loop {
         let reader = cloud::reader(session, &cloud);
         let listed = Inventory::read_by(&reader, &[Lookup::Listed]);
-        let (account, rivals, facts, live) = futures::join!(cloud::account(session), Rivals::read(session, &cloud), Facts::read(&session.aws, manifest, &choices.images), listed);
+        let (account, rivals, facts, live) = futures::join!(
+            cloud::account(session),
+            Rivals::read(session, &cloud),
+            Facts::read(&session.aws, manifest, &choices.images),
+            listed
+        );
         // In the order in which their errors explain each other.
         let (account, mut live, rivals) = (account?, live?, rivals?);
-        if settling.misses(&live, |key| key.kind.lookup() == Lookup::Listed).await {
+        if settling
+            .misses(&live, |key| key.kind.lookup() == Lookup::Listed)
+            .await
+        {
             continue;
         }
         rivals.refuse(&cloud, &live)?;
         let facts = facts?;
-        let identity = Identity { name: manifest.name.clone(), id: session.state.id.clone(), region: manifest.region().to_owned(), account };
-        let layout = Layout::new(manifest, &identity.id, facts.vpc.as_ref(), &live, &choices.subnet_cidrs)?;
+        let identity = Identity {
+            name: manifest.name.clone(),
+            id: session.state.id.clone(),
+            region: manifest.region().to_owned(),
+            account,
+        };
+        let layout = Layout::new(
+            manifest,
+            &identity.id,
+            facts.vpc.as_ref(),
+            &live,
+            &choices.subnet_cidrs,
+        )?;
         let (worker_version, held_back) = worker_version(manifest, &pins, &live)?;
-        choices.checksums = checksums::resolve(downloads(manifest, &facts, &worker_version), &choices.checksums).await?;
-        let inputs = model::Inputs { manifest, identity: &identity, facts: &facts, layout: &layout, live: &live, store: &store, has_own_bucket: cloud.has_own_bucket(), checksums: &choices.checksums, worker_version: &worker_version };
+        choices.checksums = checksums::resolve(
+            downloads(manifest, &facts, &worker_version),
+            &choices.checksums,
+        )
+        .await?;
+        let inputs = model::Inputs {
+            manifest,
+            identity: &identity,
+            facts: &facts,
+            layout: &layout,
+            live: &live,
+            store: &store,
+            has_own_bucket: cloud.has_own_bucket(),
+            checksums: &choices.checksums,
+            worker_version: &worker_version,
+        };
         let mut model = model::build(&inputs)?;
         model.notes.extend(held_back);
-        reader.look_for(model.desired.iter().map(|wanted| wanted.key.clone()).filter(|key| key.kind.lookup() == Lookup::Named));
-        live.extend(Inventory::read_by(&reader, &[Lookup::Named]).await?.into_all());
-        if !settling.misses(&live, |key| model.desired.get(key).is_some()).await {
+        reader.look_for(
+            model
+                .desired
+                .iter()
+                .map(|wanted| wanted.key.clone())
+                .filter(|key| key.kind.lookup() == Lookup::Named),
+        );
+        live.extend(
+            Inventory::read_by(&reader, &[Lookup::Named])
+                .await?
+                .into_all(),
+        );
+        if !settling
+            .misses(&live, |key| model.desired.get(key).is_some())
+            .await
+        {
             break (identity, facts, layout, model, live, reader);
         }
     };
     plan::check_data(manifest, &pins, &live)?;
-    let (contents, versions) = futures::try_join!(contents(&cloud, &model.desired, &live), fleet::versions(&session.aws, &live))?;
+    let (contents, versions) = futures::try_join!(
+        contents(&cloud, &model.desired, &live),
+        fleet::versions(&session.aws, &live)
+    )?;
     for (key, resource) in contents {
-        live.get_mut(&key).expect("it was read from the inventory").resource = resource;
+        live.get_mut(&key)
+            .expect("it was read from the inventory")
+            .resource = resource;
     }
 
     let mut plan = Plan::converge(&model.desired, &live, &pins.claims)?;
     plan.notes.splice(0..0, std::mem::take(&mut model.notes));
     plan.remove(prune(&reader, &model, &live).await?);
-    plan.nodes = plan::effects(&plan, &model, &live, &versions, &manifest.name, choices.cloud_only);
-    plan.nodes.extend(plan::removal_effects(&plan, &live, &manifest.name, choices.cloud_only));
-    let mut unfinished: BTreeSet<String> = plan.kept.iter().map(|kept| kept.found.key.to_string()).collect();
-    unfinished.extend(live.iter().filter(|found| found.ownership == resources::Ownership::Released).map(|found| found.key.to_string()));
+    plan.nodes = plan::effects(
+        &plan,
+        &model,
+        &live,
+        &versions,
+        &manifest.name,
+        choices.cloud_only,
+    );
+    plan.nodes.extend(plan::removal_effects(
+        &plan,
+        &live,
+        &manifest.name,
+        choices.cloud_only,
+    ));
+    let mut unfinished: BTreeSet<String> = plan
+        .kept
+        .iter()
+        .map(|kept| kept.found.key.to_string())
+        .collect();
+    unfinished.extend(
+        live.iter()
+            .filter(|found| found.ownership == resources::Ownership::Released)
+            .map(|found| found.key.to_string()),
+    );
     if let Some(groups) = &choices.only_groups {
         limit_to(groups, &mut plan, &manifest.name);
         unfinished.extend(pins.claims.keys().cloned());
@@ -84,10 +162,19 @@ pub async fn plan(session: &Session, mut pins: Pins, mut choices: Choices, is_wr
 
     let mut final_claims = plan::claims(&model.desired);
     for (key, claims) in &final_claims {
-        pins.claims.entry(key.clone()).or_default().extend(claims.iter().cloned());
+        pins.claims
+            .entry(key.clone())
+            .or_default()
+            .extend(claims.iter().cloned());
     }
-    final_claims.extend(pins.claims.clone().into_iter().filter(|(key, _)| unfinished.contains(key)));
-    (choices.images, choices.subnet_cidrs) = (facts.images.by_request, layout.chosen(&manifest.cluster));
+    final_claims.extend(
+        pins.claims
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| unfinished.contains(key)),
+    );
+    (choices.images, choices.subnet_cidrs) =
+        (facts.images.by_request, layout.chosen(&manifest.cluster));
     let version = &manifest.cluster.kubernetes_version;
     let pins = Pins {
         account: Some(identity.account.clone()),
@@ -99,45 +186,118 @@ pub async fn plan(session: &Session, mut pins: Pins, mut choices: Choices, is_wr
         images: choices.images.clone(),
         checksums: choices.checksums.clone(),
         subnet_cidrs: choices.subnet_cidrs.clone(),
-        etcd_volumes: live.of::<Volume>().map(|(found, _)| (Volume::member(&found.key.name).to_owned(), found.id.clone())).collect(),
+        etcd_volumes: live
+            .of::<Volume>()
+            .map(|(found, _)| (Volume::member(&found.key.name).to_owned(), found.id.clone()))
+            .collect(),
         ..pins
     };
-    Ok(Planned { report: Report::new(&plan, &identity.name, &identity.account, &identity.region), plan, choices, pins, final_claims })
+    Ok(Planned {
+        report: Report::new(&plan, &identity.name, &identity.account, &identity.region),
+        plan,
+        choices,
+        pins,
+        final_claims,
+    })
 }
 
 /// The version for workers and add-ons, with a note if it is not the spec's.
-fn worker_version(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<(Version, Option<String>)> {
+fn worker_version(
+    manifest: &Manifest,
+    pins: &Pins,
+    live: &Inventory,
+) -> Result<(Version, Option<String>)> {
     let running = |role| {
-        let all = live.of::<Instances>().flat_map(|(_, instances)| &instances.0).filter(|instance| instances::is_alive(instance));
-        let tags = all.map(|instance| aws::ec2_tags(instance.tags())).filter(|tags| tags.contains_key(names::role_tags(role)[0]));
-        tags.filter_map(|tags| tags.get(VERSION_TAG)?.parse().ok()).collect::<Vec<Version>>()
+        let all = live
+            .of::<Instances>()
+            .flat_map(|(_, instances)| &instances.0)
+            .filter(|instance| instances::is_alive(instance));
+        let tags = all
+            .map(|instance| aws::ec2_tags(instance.tags()))
+            .filter(|tags| tags.contains_key(names::role_tags(role)[0]));
+        tags.filter_map(|tags| tags.get(VERSION_TAG)?.parse().ok())
+            .collect::<Vec<Version>>()
     };
-    let (control_plane, wanted) = (running(Role::ControlPlane), &manifest.cluster.kubernetes_version);
+    let (control_plane, wanted) = (
+        running(Role::ControlPlane),
+        &manifest.cluster.kubernetes_version,
+    );
     plan::check_versions(manifest, pins, &control_plane, &running(Role::Node))?;
     let oldest = control_plane.iter().min().unwrap_or(wanted);
     let note = (oldest != wanted).then(|| format!("Workers and add-ons stay at {oldest} until the whole control plane runs {wanted}. `kedger reconcile cluster --yes` does the whole upgrade."));
     Ok((oldest.clone(), note))
 }
 
-fn downloads(manifest: &Manifest, facts: &Facts, worker_version: &Version) -> BTreeSet<bootstrap::Download> {
-    let kinds: BTreeSet<(Role, &str)> = manifest.groups.iter().map(|group| (group.spec.role, facts.images.of_group(&group.name).architecture.as_str())).collect();
-    let of_kind = |(role, architecture)| bootstrap::unpinned_downloads(manifest, architecture, model::version_for(manifest, role, worker_version), role);
+fn downloads(
+    manifest: &Manifest,
+    facts: &Facts,
+    worker_version: &Version,
+) -> BTreeSet<bootstrap::Download> {
+    let kinds: BTreeSet<(Role, &str)> = manifest
+        .groups
+        .iter()
+        .map(|group| {
+            (
+                group.spec.role,
+                facts.images.of_group(&group.name).architecture.as_str(),
+            )
+        })
+        .collect();
+    let of_kind = |(role, architecture)| {
+        bootstrap::unpinned_downloads(
+            manifest,
+            architecture,
+            model::version_for(manifest, role, worker_version),
+            role,
+        )
+    };
     kinds.into_iter().flat_map(of_kind).collect()
 }
 
 /// The wanted objects that exist, with their contents, which listing leaves out.
-async fn contents(cloud: &Cloud<'_>, desired: &Desired, live: &Inventory) -> Result<Vec<(Key, Any)>> {
+async fn contents(
+    cloud: &Cloud<'_>,
+    desired: &Desired,
+    live: &Inventory,
+) -> Result<Vec<(Key, Any)>> {
     let ids = live.ids();
-    let objects = live.of::<Object>().filter_map(|(found, have)| Some((found, have, Object::of(&desired.get(&found.key)?.resource)?)));
-    let objects = objects.map(async |(found, have, want)| Result::<_>::Ok((found.key.clone(), have.loaded(cloud, want.content.resolve(&ids)).await?.into())));
+    let objects = live.of::<Object>().filter_map(|(found, have)| {
+        Some((found, have, Object::of(&desired.get(&found.key)?.resource)?))
+    });
+    let objects = objects.map(async |(found, have, want)| {
+        Result::<_>::Ok((
+            found.key.clone(),
+            have.loaded(cloud, want.content.resolve(&ids)).await?.into(),
+        ))
+    });
 
-    let instances = live.of::<Instances>().flat_map(|(_, instances)| &instances.0);
-    let in_use: BTreeSet<String> = instances.filter_map(|instance| aws::ec2_tags(instance.tags()).remove(CONFIG_TAG)).collect();
-    let current: BTreeMap<&str, &String> = live.of::<LaunchTemplate>().filter_map(|(_, template)| Some((template.group(), template.instance_tags.get(CONFIG_TAG)?))).collect();
-    let configs = live.of::<NodeConfig>().filter_map(|(found, have)| Some((found, have, NodeConfig::of(&desired.get(&found.key)?.resource)?)));
+    let instances = live
+        .of::<Instances>()
+        .flat_map(|(_, instances)| &instances.0);
+    let in_use: BTreeSet<String> = instances
+        .filter_map(|instance| aws::ec2_tags(instance.tags()).remove(CONFIG_TAG))
+        .collect();
+    let current: BTreeMap<&str, &String> = live
+        .of::<LaunchTemplate>()
+        .filter_map(|(_, template)| {
+            Some((template.group(), template.instance_tags.get(CONFIG_TAG)?))
+        })
+        .collect();
+    let configs = live.of::<NodeConfig>().filter_map(|(found, have)| {
+        Some((
+            found,
+            have,
+            NodeConfig::of(&desired.get(&found.key)?.resource)?,
+        ))
+    });
     let configs = configs.map(async |(found, have, want)| {
-        let current = group_of(&found.key, cloud.cluster).and_then(|group| current.get(group)).map(|digest| digest.as_str());
-        Result::<_>::Ok((found.key.clone(), have.loaded(cloud, want, current, &in_use).await?.into()))
+        let current = group_of(&found.key, cloud.cluster)
+            .and_then(|group| current.get(group))
+            .map(|digest| digest.as_str());
+        Result::<_>::Ok((
+            found.key.clone(),
+            have.loaded(cloud, want, current, &in_use).await?.into(),
+        ))
     });
     let (objects, configs) = futures::try_join!(try_join_all(objects), try_join_all(configs))?;
     Ok([objects, configs].concat())
@@ -146,24 +306,48 @@ async fn contents(cloud: &Cloud<'_>, desired: &Desired, live: &Inventory) -> Res
 /// What has left the spec. The VPC is searched for strangers only if they could be in the way.
 async fn prune(reader: &Reader<'_>, model: &Model, live: &Inventory) -> Result<Removal> {
     let is_unwanted = |found: &Found| match found.key.kind {
-        Kind::Instances => group_of(&found.key, reader.cluster).is_some() && !model.placements.contains_key(&found.key.name),
+        Kind::Instances => {
+            group_of(&found.key, reader.cluster).is_some()
+                && !model.placements.contains_key(&found.key.name)
+        }
         Kind::Volume | Kind::ClusterKeys | Kind::NodeBucket => false,
         _ => model.desired.get(&found.key).is_none(),
     };
     let removal = Removal::new(live, is_unwanted, &[]);
-    let can_be_held = |found: &Found| matches!(found.key.kind, Kind::Vpc | Kind::InternetGateway | Kind::RouteTable | Kind::Subnet | Kind::NatGateway | Kind::SecurityGroup);
+    let can_be_held = |found: &Found| {
+        matches!(
+            found.key.kind,
+            Kind::Vpc
+                | Kind::InternetGateway
+                | Kind::RouteTable
+                | Kind::Subnet
+                | Kind::NatGateway
+                | Kind::SecurityGroup
+        )
+    };
     if !removal.deleted.iter().any(can_be_held) {
         return Ok(removal);
     }
-    Ok(Removal::new(live, is_unwanted, &resources::holders(reader).await?))
+    Ok(Removal::new(
+        live,
+        is_unwanted,
+        &resources::holders(reader).await?,
+    ))
 }
 
 /// Leaves the other groups as they are, and so deletes nothing that they might use.
 fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan, cluster: &str) {
     let before = plan.changes.len();
-    plan.changes.retain(|change| group_of(change.key(), cluster).map_or(change.action() != plan::Action::Delete, |group| groups.contains(group)));
+    plan.changes.retain(|change| {
+        group_of(change.key(), cluster).map_or(change.action() != plan::Action::Delete, |group| {
+            groups.contains(group)
+        })
+    });
     plan.nodes.retain(|effect| groups.contains(&effect.group));
     if plan.changes.len() < before {
-        plan.notes.push(format!("This plan is limited to some groups, and leaves out {}.", crate::ui::count(before - plan.changes.len(), "change")));
+        plan.notes.push(format!(
+            "This plan is limited to some groups, and leaves out {}.",
+            crate::ui::count(before - plan.changes.len(), "change")
+        ));
     }
 }

@@ -58,15 +58,23 @@ pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome
 }
 
 fn outcome(planned: &Planned) -> Outcome {
-    Outcome { has_changes: !planned.plan.changes.is_empty(), needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0) }
+    Outcome {
+        has_changes: !planned.plan.changes.is_empty(),
+        needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0),
+    }
 }
 
 async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
     let mut pins = session.state.pins.clone();
-    pins.etcd_volumes.retain(|member, _| !options.forget_volumes.contains(member));
+    pins.etcd_volumes
+        .retain(|member, _| !options.forget_volumes.contains(member));
     let choices = options.reviewed.map_or_else(
         || Choices {
-            images: if options.refresh_images { Default::default() } else { pins.images.clone() },
+            images: if options.refresh_images {
+                Default::default()
+            } else {
+                pins.images.clone()
+            },
             checksums: pins.checksums.clone(),
             subnet_cidrs: pins.subnet_cidrs.clone(),
             cloud_only: options.cloud_only,
@@ -82,28 +90,59 @@ async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> 
     }
     planned.report.print(options.format)?;
     if let Some(path) = options.save_to {
-        let file = PlanFile::new(&planned.plan, planned.report.clone(), &session.state.id, planned.choices.clone(), session.stored_documents(), &session.state.documents);
+        let file = PlanFile::new(
+            &planned.plan,
+            planned.report.clone(),
+            &session.state.id,
+            planned.choices.clone(),
+            session.stored_documents(),
+            &session.state.documents,
+        );
         file.write(path)?;
-        let files = if file.withheld().is_empty() { "" } else { " -f <the same files>" };
+        let files = if file.withheld().is_empty() {
+            ""
+        } else {
+            " -f <the same files>"
+        };
         for label in file.withheld() {
-            ui::note(format_args!("{label} may hold a secret, so the plan file has only its digest"));
+            ui::note(format_args!(
+                "{label} may hold a secret, so the plan file has only its digest"
+            ));
         }
-        ui::status(format_args!("Saved the plan. Apply it with: kedger update cluster --plan {}{files} --yes", path.display()));
+        ui::status(format_args!(
+            "Saved the plan. Apply it with: kedger update cluster --plan {}{files} --yes",
+            path.display()
+        ));
     }
     Ok(planned)
 }
 
-async fn plan_and_apply(session: &mut Session, options: &Options<'_>, lease: &Lease) -> Result<Outcome> {
+async fn plan_and_apply(
+    session: &mut Session,
+    options: &Options<'_>,
+    lease: &Lease,
+) -> Result<Outcome> {
     let planned = crate::rolling::guarded(lease, show_plan(session, options)).await?;
     let result = outcome(&planned);
-    let Planned { plan, mut pins, final_claims, .. } = planned;
+    let Planned {
+        plan,
+        mut pins,
+        final_claims,
+        ..
+    } = planned;
     execute::check_can_drain(session, &plan).await?;
 
     let settling = cloud::still_fresh(&pins.recent);
-    let creates = plan.changes.iter().filter(|change| change.action() == Action::Create);
+    let creates = plan
+        .changes
+        .iter()
+        .filter(|change| change.action() == Action::Create);
     let creates: BTreeSet<String> = creates.map(|change| change.key().to_string()).collect();
     if result.has_changes || pins.recent.finished.is_none() {
-        pins.recent = Recent { finished: creates.is_empty().then(Timestamp::now), resources: creates };
+        pins.recent = Recent {
+            finished: creates.is_empty().then(Timestamp::now),
+            resources: creates,
+        };
     }
     lease.check()?;
     session.save_pins(pins.clone()).await?;
@@ -115,11 +154,19 @@ async fn plan_and_apply(session: &mut Session, options: &Options<'_>, lease: &Le
         let applied = Box::pin(execute::apply(session, &cloud, lease, &applier, &plan)).await;
         let ids = applier.ids.borrow();
         for member in session.manifest.cluster.etcd_members() {
-            let volume = Ref::Ours(Key::new(Kind::Volume, Volume::name(&member.name, &session.manifest.name)));
-            pins.etcd_volumes.extend(ids.id(&volume).map(|id| (member.name.clone(), id.to_owned())));
+            let volume = Ref::Ours(Key::new(
+                Kind::Volume,
+                Volume::name(&member.name, &session.manifest.name),
+            ));
+            pins.etcd_volumes.extend(
+                ids.id(&volume)
+                    .map(|id| (member.name.clone(), id.to_owned())),
+            );
         }
         // What was never made need not be waited for.
-        pins.recent.resources.retain(|key| Key::parse(key).is_some_and(|key| applier.has_touched(&key)) || !result.has_changes);
+        pins.recent.resources.retain(|key| {
+            Key::parse(key).is_some_and(|key| applier.has_touched(&key)) || !result.has_changes
+        });
         applied
     };
     pins.recent.finished.get_or_insert_with(Timestamp::now);
@@ -133,10 +180,15 @@ async fn plan_and_apply(session: &mut Session, options: &Options<'_>, lease: &Le
     applied.and(saved)?;
 
     if result.has_changes {
-        ui::status(format_args!("\nApplied {}.", ui::count(plan.changes.len(), "change")));
+        ui::status(format_args!(
+            "\nApplied {}.",
+            ui::count(plan.changes.len(), "change")
+        ));
     }
     if let Some(export) = &options.kubeconfig {
-        kubeconfig::export(session, export).await.map_err(|error| error.hint("the cluster is up to date; `kedger export kubeconfig` tries this again"))?;
+        kubeconfig::export(session, export).await.map_err(|error| {
+            error.hint("the cluster is up to date; `kedger export kubeconfig` tries this again")
+        })?;
     }
     Ok(result)
 }

@@ -13,11 +13,23 @@ use crate::store::Pins;
 const KUBELET_SKEW: u64 = 3;
 
 pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff) -> Result<()> {
-    if let (Some(want), Some(have)) = (Volume::of(&wanted.resource), found.get::<Volume>()) && want.size < have.size {
-        let message = format!("{} has {} GiB, and cannot shrink to {}", found.described(), have.size, want.size);
-        return Err(Error::new(message).hint(format!("set the member's `volumeSize` to {} or more", have.size)));
+    if let (Some(want), Some(have)) = (Volume::of(&wanted.resource), found.get::<Volume>())
+        && want.size < have.size
+    {
+        let message = format!(
+            "{} has {} GiB, and cannot shrink to {}",
+            found.described(),
+            have.size,
+            want.size
+        );
+        return Err(Error::new(message).hint(format!(
+            "set the member's `volumeSize` to {} or more",
+            have.size
+        )));
     }
-    let Some(change) = diff.0.iter().find(|change| change.immutable) else { return Ok(()) };
+    let Some(change) = diff.0.iter().find(|change| change.immutable) else {
+        return Ok(());
+    };
     let [old, new] = [&change.old, &change.new].map(|value| value.as_deref().unwrap_or("unset"));
     Err(Error::new(format!("{}: AWS cannot change {} from {old} to {new}", found.described(), change.field)).hint(match wanted.key.kind {
         Kind::Vpc => "put the old range back, and add to it with `additionalNetworkCIDRs`",
@@ -32,39 +44,70 @@ pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff) -> Resul
 pub fn check_pins(manifest: &Manifest, pins: &Pins) -> Result<()> {
     let wanted = manifest.cluster.networking.provider();
     match pins.networking.as_deref() {
-        Some(applied) if applied != wanted => Err(Error::new(format!("networking cannot change from {applied} to {wanted} once the cluster is applied"))
-            .hint("nodes of the two kinds could not reach each other's pods: create a new cluster")),
+        Some(applied) if applied != wanted => Err(Error::new(format!(
+            "networking cannot change from {applied} to {wanted} once the cluster is applied"
+        ))
+        .hint("nodes of the two kinds could not reach each other's pods: create a new cluster")),
         _ => Ok(()),
     }
 }
 
 fn check_step(what: &str, from: &Version, to: &Version) -> Result<()> {
     if to < from {
-        return Err(Error::new(format!("{what} cannot go back from {from} to {to}")).hint(format!("set the version to {from} or later")));
+        return Err(
+            Error::new(format!("{what} cannot go back from {from} to {to}"))
+                .hint(format!("set the version to {from} or later")),
+        );
     }
     if to.minor > from.minor + 1 {
         let next = format!("{}.{}", from.major, from.minor + 1);
-        return Err(Error::new(format!("{what} cannot skip from {from} to {to}")).hint(format!("upgrade to {next} and roll the cluster first")));
+        return Err(
+            Error::new(format!("{what} cannot skip from {from} to {to}"))
+                .hint(format!("upgrade to {next} and roll the cluster first")),
+        );
     }
     Ok(())
 }
 
 /// `control_plane` and `workers` are the versions that instances run.
-pub fn check_versions(manifest: &Manifest, pins: &Pins, control_plane: &[Version], workers: &[Version]) -> Result<()> {
+pub fn check_versions(
+    manifest: &Manifest,
+    pins: &Pins,
+    control_plane: &[Version],
+    workers: &[Version],
+) -> Result<()> {
     let wanted = &manifest.cluster.kubernetes_version;
     // What runs counts for more than what was applied, so that an upgrade can be taken back until its roll begins.
-    let applied = pins.kubernetes_version.iter().filter(|_| control_plane.is_empty());
+    let applied = pins
+        .kubernetes_version
+        .iter()
+        .filter(|_| control_plane.is_empty());
     for running in control_plane.iter().chain(applied) {
         check_step("Kubernetes", running, wanted)?;
     }
-    if let Some(oldest) = workers.iter().min().filter(|oldest| wanted.minor > oldest.minor + KUBELET_SKEW) {
-        return Err(Error::new(format!("some workers run {oldest}, which is too old for a control plane at {wanted}")).hint("run `kedger rolling-update cluster --yes` first"));
+    if let Some(oldest) = workers
+        .iter()
+        .min()
+        .filter(|oldest| wanted.minor > oldest.minor + KUBELET_SKEW)
+    {
+        return Err(Error::new(format!(
+            "some workers run {oldest}, which is too old for a control plane at {wanted}"
+        ))
+        .hint("run `kedger rolling-update cluster --yes` first"));
     }
-    let is_taken_back = pins.kubernetes_version.as_ref().is_some_and(|applied| wanted < applied);
+    let is_taken_back = pins
+        .kubernetes_version
+        .as_ref()
+        .is_some_and(|applied| wanted < applied);
     let etcd = crate::bootstrap::etcd_version(&manifest.cluster, wanted);
-    let follows_kubernetes = manifest.cluster.etcd().is_none_or(|etcd| etcd.settings.version.is_none());
+    let follows_kubernetes = manifest
+        .cluster
+        .etcd()
+        .is_none_or(|etcd| etcd.settings.version.is_none());
     match &pins.etcd_version {
-        Some(applied) if !(is_taken_back && follows_kubernetes) => check_step("etcd", applied, &etcd),
+        Some(applied) if !(is_taken_back && follows_kubernetes) => {
+            check_step("etcd", applied, &etcd)
+        }
         _ => Ok(()),
     }
 }
@@ -72,22 +115,46 @@ pub fn check_versions(manifest: &Manifest, pins: &Pins, control_plane: &[Version
 /// Refuses to put something empty in the place of lost data.
 pub fn check_data(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<()> {
     let (cluster, members) = (&manifest.name, manifest.cluster.etcd_members());
-    let present: Vec<&str> = live.of::<Volume>().map(|(found, _)| Volume::member(&found.key.name)).collect();
-    let mut known = present.iter().copied().chain(pins.etcd_volumes.keys().map(String::as_str));
+    let present: Vec<&str> = live
+        .of::<Volume>()
+        .map(|(found, _)| Volume::member(&found.key.name))
+        .collect();
+    let mut known = present
+        .iter()
+        .copied()
+        .chain(pins.etcd_volumes.keys().map(String::as_str));
     if let Some(dropped) = known.find(|name| members.iter().all(|member| member.name != *name)) {
-        return Err(Error::new(format!("etcd member {dropped} has a volume, and is not in the spec")).hint("a member cannot be removed or renamed: put it back"));
+        return Err(Error::new(format!(
+            "etcd member {dropped} has a volume, and is not in the spec"
+        ))
+        .hint("a member cannot be removed or renamed: put it back"));
     }
-    let lost: Vec<String> = pins.etcd_volumes.iter().filter(|(member, _)| !present.contains(&member.as_str())).map(|(member, id)| format!("{id} of member {member}")).collect();
+    let lost: Vec<String> = pins
+        .etcd_volumes
+        .iter()
+        .filter(|(member, _)| !present.contains(&member.as_str()))
+        .map(|(member, id)| format!("{id} of member {member}"))
+        .collect();
     if !lost.is_empty() {
-        let error = Error::new(format!("etcd's data is missing: AWS no longer has {}", lost.join(", ")));
+        let error = Error::new(format!(
+            "etcd's data is missing: AWS no longer has {}",
+            lost.join(", ")
+        ));
         return Err(if lost.len() < present.len() {
             error.hint(format!("the other members have it: `kedger restore volume --name {cluster} --yes` makes a new volume and lets them fill it"))
         } else {
             error.hint(format!("restore it with `kedger restore cluster --name {cluster} --backup ID --yes`; `kedger get backups` lists the ids"))
         });
     }
-    if !present.is_empty() && live.get(&Key::new(Kind::ClusterKeys, NodeStore::KEYS)).is_none() {
-        let place = pins.node_store.as_ref().map_or_else(|| NodeStore::KEYS.to_owned(), |store| format!("s3://{}/{}", store.bucket, store.key(NodeStore::KEYS)));
+    if !present.is_empty()
+        && live
+            .get(&Key::new(Kind::ClusterKeys, NodeStore::KEYS))
+            .is_none()
+    {
+        let place = pins.node_store.as_ref().map_or_else(
+            || NodeStore::KEYS.to_owned(),
+            |store| format!("s3://{}/{}", store.bucket, store.key(NodeStore::KEYS)),
+        );
         return Err(Error::new(format!("the cluster has etcd volumes, but its keys are missing from {place}"))
             .hint("new keys could not read its Secrets or verify its tokens: put that object back, from an older version or a copy"));
     }

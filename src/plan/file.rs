@@ -55,7 +55,9 @@ fn sha256(text: impl AsRef<[u8]>) -> String {
 }
 
 fn find<'a>(documents: &'a [Document], label: &str) -> Option<&'a Document> {
-    documents.iter().find(|document| store::label(document) == label)
+    documents
+        .iter()
+        .find(|document| store::label(document) == label)
 }
 
 fn digest_of(document: Option<&Document>) -> Option<String> {
@@ -64,37 +66,84 @@ fn digest_of(document: Option<&Document>) -> Option<String> {
 
 /// Changes, and what becomes of instances. How many are stale changes with every scaling, and does not matter.
 fn plan_digest(plan: &Plan) -> String {
-    let changes: BTreeSet<String> = plan.changes.iter().map(|change| json!([change.action(), change.key().to_string(), change.found().map(|found| &found.id), change.diff]).to_string()).collect();
-    let losses = plan.nodes.iter().filter(|effect| effect.drained + effect.undrained > 0).map(|effect| (&effect.group, effect.drained, effect.undrained));
+    let changes: BTreeSet<String> = plan
+        .changes
+        .iter()
+        .map(|change| {
+            json!([
+                change.action(),
+                change.key().to_string(),
+                change.found().map(|found| &found.id),
+                change.diff
+            ])
+            .to_string()
+        })
+        .collect();
+    let losses = plan
+        .nodes
+        .iter()
+        .filter(|effect| effect.drained + effect.undrained > 0)
+        .map(|effect| (&effect.group, effect.drained, effect.undrained));
     sha256(json!([changes, losses.collect::<Vec<_>>()]).to_string())
 }
 
 impl PlanFile {
-    pub fn new(plan: &Plan, report: Report, cluster_id: &str, choices: Choices, stored: &[Document], planned: &[Document]) -> Self {
+    pub fn new(
+        plan: &Plan,
+        report: Report,
+        cluster_id: &str,
+        choices: Choices,
+        stored: &[Document],
+        planned: &[Document],
+    ) -> Self {
         let edits = store::changes(stored, planned).into_iter().map(|change| {
             let document = find(planned, &change.label);
-            let edit = Edit { from: digest_of(find(stored, &change.label)), to: digest_of(document), document: document.filter(|document| !document.may_hold_secret()).cloned() };
+            let edit = Edit {
+                from: digest_of(find(stored, &change.label)),
+                to: digest_of(document),
+                document: document
+                    .filter(|document| !document.may_hold_secret())
+                    .cloned(),
+            };
             (change.label, edit)
         });
-        Self { format: FORMAT, cluster_id: cluster_id.to_owned(), edits: edits.collect(), choices, digest: plan_digest(plan), report }
+        Self {
+            format: FORMAT,
+            cluster_id: cluster_id.to_owned(),
+            edits: edits.collect(),
+            choices,
+            digest: plan_digest(plan),
+            report,
+        }
     }
 
     /// The documents that the file does not hold, and that `-f` must give again.
     pub fn withheld(&self) -> Vec<&str> {
-        self.edits.iter().filter(|(_, edit)| edit.to.is_some() && edit.document.is_none()).map(|(label, _)| label.as_str()).collect()
+        self.edits
+            .iter()
+            .filter(|(_, edit)| edit.to.is_some() && edit.document.is_none())
+            .map(|(label, _)| label.as_str())
+            .collect()
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        std::fs::write(path, format!("{}\n", serde_json::to_string_pretty(self)?)).context(path.display())
+        std::fs::write(path, format!("{}\n", serde_json::to_string_pretty(self)?))
+            .context(path.display())
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = std::fs::read(path)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        let not_a_plan = |why: serde_json::Error| Error::new(format!("this is not a plan file: {why}")).hint("`kedger update cluster --save-plan FILE` writes one");
+        let not_a_plan = |why: serde_json::Error| {
+            Error::new(format!("this is not a plan file: {why}"))
+                .hint("`kedger update cluster --save-plan FILE` writes one")
+        };
         let value: serde_json::Value = serde_json::from_str(&text).map_err(not_a_plan)?;
         match value["format"].as_u64() {
-            Some(format) if format > FORMAT.into() => Err(Error::new(format!("the plan has format {format}, and this kedger reads up to format {FORMAT}")).hint("a newer kedger wrote it: upgrade")),
+            Some(format) if format > FORMAT.into() => Err(Error::new(format!(
+                "the plan has format {format}, and this kedger reads up to format {FORMAT}"
+            ))
+            .hint("a newer kedger wrote it: upgrade")),
             _ => serde_json::from_value(value).map_err(not_a_plan),
         }
     }
@@ -108,14 +157,29 @@ impl PlanFile {
                 continue;
             }
             if now != edit.from {
-                return Err(Error::new(format!("the plan is stale: {label} has been changed in the state store since")).hint(PLAN_AGAIN));
+                return Err(Error::new(format!(
+                    "the plan is stale: {label} has been changed in the state store since"
+                ))
+                .hint(PLAN_AGAIN));
             }
-            let planned = edit.document.iter().chain(find(given, label)).find(|document| digest_of(Some(document)) == edit.to);
+            let planned = edit
+                .document
+                .iter()
+                .chain(find(given, label))
+                .find(|document| digest_of(Some(document)) == edit.to);
             if edit.to.is_some() && planned.is_none() {
-                return Err(Error::new(format!("the plan file does not hold {label}, which may have a secret in it")).hint("give the same files with -f as when the plan was saved"));
+                return Err(Error::new(format!(
+                    "the plan file does not hold {label}, which may have a secret in it"
+                ))
+                .hint("give the same files with -f as when the plan was saved"));
             }
-            let place = documents.iter().position(|document| store::label(document) == *label);
-            documents.splice(place.map_or(documents.len()..documents.len(), |place| place..place + 1), planned.cloned());
+            let place = documents
+                .iter()
+                .position(|document| store::label(document) == *label);
+            documents.splice(
+                place.map_or(documents.len()..documents.len(), |place| place..place + 1),
+                planned.cloned(),
+            );
         }
         documents.sort_by_key(|document| document.kind != Document::CLUSTER);
         Ok(documents)
@@ -124,14 +188,32 @@ impl PlanFile {
     /// Refuses unless a fresh plan is the one that was saved.
     pub fn verify(&self, plan: &Plan, report: &Report) -> Result<()> {
         if report.account != self.report.account {
-            return Err(Error::new(format!("the plan is for account {}, and these credentials for {}", self.report.account, report.account)).hint("use the credentials that made the plan"));
+            return Err(Error::new(format!(
+                "the plan is for account {}, and these credentials for {}",
+                self.report.account, report.account
+            ))
+            .hint("use the credentials that made the plan"));
         }
         if plan_digest(plan) == self.digest {
             return Ok(());
         }
-        let only_in = |this: &Report, that: &Report| this.changes.iter().filter(|change| !that.changes.contains(change)).map(|change| format!("{} {}", change.kind, change.name)).collect::<Vec<_>>();
-        let differing: BTreeSet<String> = [only_in(report, &self.report), only_in(&self.report, report)].concat().into_iter().collect();
-        let what = if differing.is_empty() { "a secret, or how many instances would be terminated".to_owned() } else { Vec::from_iter(differing).join(", ") };
+        let only_in = |this: &Report, that: &Report| {
+            this.changes
+                .iter()
+                .filter(|change| !that.changes.contains(change))
+                .map(|change| format!("{} {}", change.kind, change.name))
+                .collect::<Vec<_>>()
+        };
+        let differing: BTreeSet<String> =
+            [only_in(report, &self.report), only_in(&self.report, report)]
+                .concat()
+                .into_iter()
+                .collect();
+        let what = if differing.is_empty() {
+            "a secret, or how many instances would be terminated".to_owned()
+        } else {
+            Vec::from_iter(differing).join(", ")
+        };
         Err(Error::new(format!("the plan is stale: the spec or AWS has changed since, and it would now differ in {what}")).hint(PLAN_AGAIN))
     }
 }

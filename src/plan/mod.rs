@@ -15,7 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::resources::load_balancer::LoadBalancer;
-use crate::resources::{Desired, Diff, Fields, Found, Ids, Inventory, Key, Kind, Lookup, Output, Ownership, Wanted, is_standard_tag};
+use crate::resources::{
+    Desired, Diff, Fields, Found, Ids, Inventory, Key, Kind, Lookup, Output, Ownership, Wanted,
+    is_standard_tag,
+};
 
 pub use checks::{check_data, check_pins, check_versions};
 pub use nodes::{Drain, NodeEffect, effects, removal_effects};
@@ -61,7 +64,10 @@ pub struct Change {
 
 impl Change {
     pub fn delete(found: &Found, ids: &Ids) -> Self {
-        Self { diff: found.resource.fields().as_removed(ids), step: Step::Delete(found.clone()) }
+        Self {
+            diff: found.resource.fields().as_removed(ids),
+            step: Step::Delete(found.clone()),
+        }
     }
 
     pub fn action(&self) -> Action {
@@ -102,7 +108,10 @@ pub struct Plan {
 impl Plan {
     /// The creates and updates. What is not wanted is left to [`Removal`].
     pub fn converge(desired: &Desired, live: &Inventory, claims: &Claims) -> Result<Self> {
-        let mut plan = Self { ids: live.ids(), ..Self::default() };
+        let mut plan = Self {
+            ids: live.ids(),
+            ..Self::default()
+        };
         let none = BTreeSet::new();
         for wanted in desired.iter() {
             let Some(found) = the_one(&wanted.key, live)? else {
@@ -118,34 +127,62 @@ impl Plan {
                 if wanted.key.kind == Kind::LoadBalancer && LoadBalancer::moves(&diff) {
                     plan.ids.set_output(&wanted.key, Output::Addresses, None);
                 }
-                plan.changes.push(Change { step: Step::Update(wanted.clone(), Box::new(found.clone())), diff });
+                plan.changes.push(Change {
+                    step: Step::Update(wanted.clone(), Box::new(found.clone())),
+                    diff,
+                });
             }
         }
         Ok(plan)
     }
 
     fn create(&mut self, wanted: &Wanted, live: &Inventory) {
-        match wanted.part_of.as_ref().and_then(|whole| live.get(whole.key()?)) {
-            Some(whole) if whole.ownership == Ownership::Released => self.notes.push(format!("{} is not made, since {} is released.", wanted.key, whole.key)),
-            _ => self.changes.push(Change { diff: wanted.fields().diff(&Fields::default(), &BTreeSet::new(), &self.ids), step: Step::Create(wanted.clone()) }),
+        match wanted
+            .part_of
+            .as_ref()
+            .and_then(|whole| live.get(whole.key()?))
+        {
+            Some(whole) if whole.ownership == Ownership::Released => self.notes.push(format!(
+                "{} is not made, since {} is released.",
+                wanted.key, whole.key
+            )),
+            _ => self.changes.push(Change {
+                diff: wanted
+                    .fields()
+                    .diff(&Fields::default(), &BTreeSet::new(), &self.ids),
+                step: Step::Create(wanted.clone()),
+            }),
         }
     }
 
     fn note_released(&mut self, found: &Found, diff: &Diff) {
-        let differences = diff.0.iter().filter(|change| !change.is_standard_tag()).map(|change| match (&change.old, &change.new) {
-            _ if change.multiline => format!("{} differs", change.label()),
-            (Some(old), Some(new)) => format!("{} is {old}, not {new}", change.label()),
-            (None, _) => format!("{} is missing", change.label()),
-            (_, None) => format!("{} is not in the spec", change.label()),
-        });
+        let differences = diff
+            .0
+            .iter()
+            .filter(|change| !change.is_standard_tag())
+            .map(|change| match (&change.old, &change.new) {
+                _ if change.multiline => format!("{} differs", change.label()),
+                (Some(old), Some(new)) => format!("{} is {old}, not {new}", change.label()),
+                (None, _) => format!("{} is missing", change.label()),
+                (_, None) => format!("{} is not in the spec", change.label()),
+            });
         let differences: Vec<String> = differences.collect();
         if !differences.is_empty() {
-            self.notes.push(format!("{} is released, so it stays as it is: {}.", found.described(), differences.join("; ")));
+            self.notes.push(format!(
+                "{} is released, so it stays as it is: {}.",
+                found.described(),
+                differences.join("; ")
+            ));
         }
     }
 
     pub fn remove(&mut self, removal: Removal) {
-        self.changes.extend(removal.deleted.iter().map(|found| Change::delete(found, &self.ids)));
+        self.changes.extend(
+            removal
+                .deleted
+                .iter()
+                .map(|found| Change::delete(found, &self.ids)),
+        );
         self.kept.extend(removal.kept);
     }
 }
@@ -158,14 +195,23 @@ fn the_one<'a>(key: &Key, live: &'a Inventory) -> Result<Option<&'a Found>> {
         twins => {
             let ids: Vec<&str> = twins.iter().map(|found| found.id.as_str()).collect();
             let error = Error::new(format!("{} are each tagged as {key}", ids.join(" and ")));
-            return Err(error.hint("delete the one that is not in use, or take its kedger.io tags off"));
+            return Err(
+                error.hint("delete the one that is not in use, or take its kedger.io tags off")
+            );
         }
     };
     if found.ownership == Ownership::Foreign {
-        return Err(Error::new(format!("{key} exists, and is not this cluster's")).hint("kedger never takes over what it did not make: remove it, or choose another name"));
+        return Err(
+            Error::new(format!("{key} exists, and is not this cluster's")).hint(
+                "kedger never takes over what it did not make: remove it, or choose another name",
+            ),
+        );
     }
     if found.going {
-        return Err(Error::new(format!("AWS is still deleting {}", found.described())).hint("run the command again when it has gone"));
+        return Err(
+            Error::new(format!("AWS is still deleting {}", found.described()))
+                .hint("run the command again when it has gone"),
+        );
     }
     Ok(Some(found))
 }
@@ -175,7 +221,8 @@ pub fn claims(desired: &Desired) -> Claims {
     let of = |wanted: &Wanted| {
         let mut claims = wanted.fields().claims();
         claims.retain(|claim| !claim.strip_prefix("tag ").is_some_and(is_standard_tag));
-        (!claims.is_empty() || wanted.key.kind.lookup() == Lookup::Named).then(|| (wanted.key.to_string(), claims))
+        (!claims.is_empty() || wanted.key.kind.lookup() == Lookup::Named)
+            .then(|| (wanted.key.to_string(), claims))
     };
     desired.iter().filter_map(of).collect()
 }

@@ -48,55 +48,146 @@ impl NodeEffect {
         }
     }
 
-    fn retire(&mut self, leaving: &[&Instance], name: &str, lower_min_to: Option<u32>, cloud_only: bool) {
+    fn retire(
+        &mut self,
+        leaving: &[&Instance],
+        name: &str,
+        lower_min_to: Option<u32>,
+        cloud_only: bool,
+    ) {
         if cloud_only {
             self.terminate(leaving.len(), "--cloudonly skips the drain");
         } else if !leaving.is_empty() {
             self.drained = leaving.len();
-            let instances = leaving.iter().filter_map(|instance| instance.instance_id.clone()).collect();
-            self.drain = Some(Drain { auto_scaling_group: name.to_owned(), lower_min_to, instances });
+            let instances = leaving
+                .iter()
+                .filter_map(|instance| instance.instance_id.clone())
+                .collect();
+            self.drain = Some(Drain {
+                auto_scaling_group: name.to_owned(),
+                lower_min_to,
+                instances,
+            });
         }
     }
 }
 
 fn alive<'a>(live: &'a Inventory, name: &str) -> Vec<&'a Instance> {
-    let found = live.named::<Instances>(name).into_iter().flat_map(|(_, instances)| &instances.0);
-    found.filter(|instance| instances::is_alive(instance)).collect()
+    let found = live
+        .named::<Instances>(name)
+        .into_iter()
+        .flat_map(|(_, instances)| &instances.0);
+    found
+        .filter(|instance| instances::is_alive(instance))
+        .collect()
 }
 
 /// The effects on groups that stay.
-pub fn effects(plan: &Plan, model: &Model, live: &Inventory, versions: &Versions, cluster: &str, cloud_only: bool) -> Vec<NodeEffect> {
+pub fn effects(
+    plan: &Plan,
+    model: &Model,
+    live: &Inventory,
+    versions: &Versions,
+    cluster: &str,
+    cloud_only: bool,
+) -> Vec<NodeEffect> {
     let of_group = |(name, placement): (&String, &GroupPlacement)| {
-        let (found, have) = live.named::<AutoScalingGroup>(name).filter(|(found, _)| found.ownership == Ownership::Ours)?;
+        let (found, have) = live
+            .named::<AutoScalingGroup>(name)
+            .filter(|(found, _)| found.ownership == Ownership::Ours)?;
         let want = model.desired.named::<AutoScalingGroup>(name)?;
-        let released = live.named::<LaunchTemplate>(name).filter(|(found, _)| found.ownership == Ownership::Released);
-        let template = released.map(|(_, template)| template).or(model.desired.named(name))?;
-        let hostname_in = |id: &str| placement.hostnames.iter().find(|(subnet, _)| plan.ids.id(subnet) == Some(id)).map(|(_, kind)| *kind);
+        let released = live
+            .named::<LaunchTemplate>(name)
+            .filter(|(found, _)| found.ownership == Ownership::Released);
+        let template = released
+            .map(|(_, template)| template)
+            .or(model.desired.named(name))?;
+        let hostname_in = |id: &str| {
+            placement
+                .hostnames
+                .iter()
+                .find(|(subnet, _)| plan.ids.id(subnet) == Some(id))
+                .map(|(_, kind)| *kind)
+        };
         let mut launch = Launch::new(template, want, hostname_in, versions, &plan.ids);
-        let mut running: Vec<(&Instance, Vec<String>)> = alive(live, name).into_iter().map(|instance| (instance, launch.reasons(instance))).collect();
-        let mut effect = NodeEffect { group: group_of(&found.key, cluster)?.to_owned(), instances: running.len(), ..NodeEffect::default() };
+        let mut running: Vec<(&Instance, Vec<String>)> = alive(live, name)
+            .into_iter()
+            .map(|instance| (instance, launch.reasons(instance)))
+            .collect();
+        let mut effect = NodeEffect {
+            group: group_of(&found.key, cluster)?.to_owned(),
+            instances: running.len(),
+            ..NodeEffect::default()
+        };
 
         // Those that would have to be replaced anyway leave first, and then the oldest.
         running.sort_by_key(|(_, reasons)| reasons.is_empty());
-        let is_member = |instance: &Instance| instance.instance_id().is_some_and(|id| have.members.get(id).is_some_and(|state| !state.starts_with("Terminat")));
-        let members: Vec<&Instance> = running.iter().map(|(instance, _)| *instance).filter(|instance| is_member(instance)).collect();
-        let excess = if want.max < have.max { members.len().saturating_sub(want.max as usize) } else { 0 };
+        let is_member = |instance: &Instance| {
+            instance.instance_id().is_some_and(|id| {
+                have.members
+                    .get(id)
+                    .is_some_and(|state| !state.starts_with("Terminat"))
+            })
+        };
+        let members: Vec<&Instance> = running
+            .iter()
+            .map(|(instance, _)| *instance)
+            .filter(|instance| is_member(instance))
+            .collect();
+        let excess = if want.max < have.max {
+            members.len().saturating_sub(want.max as usize)
+        } else {
+            0
+        };
         let (leaving, staying) = members.split_at(excess);
-        effect.retire(leaving, name, (want.min < have.min).then_some(want.min), cloud_only);
+        effect.retire(
+            leaving,
+            name,
+            (want.min < have.min).then_some(want.min),
+            cloud_only,
+        );
         running.retain(|(instance, reasons)| !reasons.is_empty() && !leaving.contains(instance));
         effect.stale = running.len();
-        effect.reasons = running.into_iter().flat_map(|(_, reasons)| reasons).collect::<IndexSet<_>>().into_iter().collect();
+        effect.reasons = running
+            .into_iter()
+            .flat_map(|(_, reasons)| reasons)
+            .collect::<IndexSet<_>>()
+            .into_iter()
+            .collect();
 
-        let subnets = |group: &AutoScalingGroup| group.subnets.iter().map(|subnet| plan.ids.show(subnet)).collect::<IndexSet<_>>();
+        let subnets = |group: &AutoScalingGroup| {
+            group
+                .subnets
+                .iter()
+                .map(|subnet| plan.ids.show(subnet))
+                .collect::<IndexSet<_>>()
+        };
         if subnets(want) != subnets(have) && !want.suspended.contains("AZRebalance") {
-            effect.terminate(unbalanced(staying, placement), "AWS evens the group out over its new zones");
+            effect.terminate(
+                unbalanced(staying, placement),
+                "AWS evens the group out over its new zones",
+            );
         }
-        let on_demand = |group: &AutoScalingGroup| group.mixed.as_ref().map(|mixed| (mixed.on_demand_base, mixed.on_demand_above_base));
-        if let Some((base, percent)) = on_demand(want).filter(|_| on_demand(want) != on_demand(have)) {
+        let on_demand = |group: &AutoScalingGroup| {
+            group
+                .mixed
+                .as_ref()
+                .map(|mixed| (mixed.on_demand_base, mixed.on_demand_above_base))
+        };
+        if let Some((base, percent)) =
+            on_demand(want).filter(|_| on_demand(want) != on_demand(have))
+        {
             let base = staying.len().min(base.unsigned_abs() as usize);
-            let wanted = base + ((staying.len() - base) * percent.unsigned_abs() as usize).div_ceil(100);
-            let now = staying.iter().filter(|instance| !instances::is_spot(instance)).count();
-            effect.terminate(now.abs_diff(wanted), "AWS replaces instances to reach the new share of on-demand and spot");
+            let wanted =
+                base + ((staying.len() - base) * percent.unsigned_abs() as usize).div_ceil(100);
+            let now = staying
+                .iter()
+                .filter(|instance| !instances::is_spot(instance))
+                .count();
+            effect.terminate(
+                now.abs_diff(wanted),
+                "AWS replaces instances to reach the new share of on-demand and spot",
+            );
         }
         effect.undrained = effect.undrained.min(effect.instances - effect.drained);
         (effect.stale + effect.drained + effect.undrained > 0).then_some(effect)
@@ -106,7 +197,11 @@ pub fn effects(plan: &Plan, model: &Model, live: &Inventory, versions: &Versions
 
 /// How many instances must move for the group's zones to be evenly filled.
 fn unbalanced(instances: &[&Instance], placement: &GroupPlacement) -> usize {
-    let mut counts: BTreeMap<&str, usize> = placement.zones.iter().map(|zone| (zone.as_str(), 0)).collect();
+    let mut counts: BTreeMap<&str, usize> = placement
+        .zones
+        .iter()
+        .map(|zone| (zone.as_str(), 0))
+        .collect();
     for instance in instances {
         if let Some(count) = counts.get_mut(instances::zone(instance)) {
             *count += 1;
@@ -114,22 +209,51 @@ fn unbalanced(instances: &[&Instance], placement: &GroupPlacement) -> usize {
     }
     let mut counts: Vec<usize> = counts.into_values().collect();
     counts.sort_unstable_by(|a, b| b.cmp(a));
-    let (share, spare) = (instances.len() / counts.len(), instances.len() % counts.len());
-    let staying: usize = counts.iter().enumerate().map(|(rank, count)| (*count).min(share + usize::from(rank < spare))).sum();
+    let (share, spare) = (
+        instances.len() / counts.len(),
+        instances.len() % counts.len(),
+    );
+    let staying: usize = counts
+        .iter()
+        .enumerate()
+        .map(|(rank, count)| (*count).min(share + usize::from(rank < spare)))
+        .sum();
     instances.len() - staying
 }
 
 /// The effects on groups that the plan deletes.
-pub fn removal_effects(plan: &Plan, live: &Inventory, cluster: &str, cloud_only: bool) -> Vec<NodeEffect> {
+pub fn removal_effects(
+    plan: &Plan,
+    live: &Inventory,
+    cluster: &str,
+    cloud_only: bool,
+) -> Vec<NodeEffect> {
     let of_change = |step: &Step| {
-        let Step::Delete(found) = step else { return None };
-        let (name, leaving) = (&found.key.name, found.get::<Instances>().map(|_| alive(live, &found.key.name))?);
-        let mut effect = NodeEffect { group: group_of(&found.key, cluster)?.to_owned(), instances: leaving.len(), ..NodeEffect::default() };
-        match live.get(&Key::new(Kind::AutoScalingGroup, name)).filter(|group| !group.going) {
+        let Step::Delete(found) = step else {
+            return None;
+        };
+        let (name, leaving) = (
+            &found.key.name,
+            found
+                .get::<Instances>()
+                .map(|_| alive(live, &found.key.name))?,
+        );
+        let mut effect = NodeEffect {
+            group: group_of(&found.key, cluster)?.to_owned(),
+            instances: leaving.len(),
+            ..NodeEffect::default()
+        };
+        match live
+            .get(&Key::new(Kind::AutoScalingGroup, name))
+            .filter(|group| !group.going)
+        {
             Some(_) => effect.retire(&leaving, name, Some(0), cloud_only),
             None => effect.terminate(leaving.len(), "their group is already gone"),
         }
         (!leaving.is_empty()).then_some(effect)
     };
-    plan.changes.iter().filter_map(|change| of_change(&change.step)).collect()
+    plan.changes
+        .iter()
+        .filter_map(|change| of_change(&change.step))
+        .collect()
 }

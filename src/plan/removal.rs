@@ -48,7 +48,13 @@ impl<'a> Sorter<'a> {
     /// Keeps the resources with this id, and all that they need.
     fn keep(&mut self, id: &str, why: &Why) {
         for found in self.candidates.remove(id).unwrap_or_default() {
-            self.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why: why.clone() });
+            self.kept.insert(
+                (&found.key, &found.id),
+                Kept {
+                    found: found.clone(),
+                    why: why.clone(),
+                },
+            );
             let onward = match why {
                 Why::UntilRolled(_) => why.clone(),
                 _ if why.is_blocked() => Why::BehindBlocked(found.key.to_string()),
@@ -69,51 +75,105 @@ impl<'a> Sorter<'a> {
 impl Removal {
     /// Sorts what `is_unwanted` picks. `holders` is what is in the cluster's VPC, ours or not.
     pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
-        let mut sorter = Sorter { candidates: HashMap::new(), parts: HashMap::new(), kept: BTreeMap::new() };
-        for found in live.iter().filter(|found| found.ownership != Ownership::Foreign && is_unwanted(found)) {
+        let mut sorter = Sorter {
+            candidates: HashMap::new(),
+            parts: HashMap::new(),
+            kept: BTreeMap::new(),
+        };
+        for found in live
+            .iter()
+            .filter(|found| found.ownership != Ownership::Foreign && is_unwanted(found))
+        {
             sorter.candidates.entry(&found.id).or_default().push(found);
             if let Some(whole) = &found.part_of {
                 sorter.parts.entry(whole).or_default().push(&found.id);
             }
         }
-        let released = || live.iter().filter(|found| found.ownership == Ownership::Released);
+        let released = || {
+            live.iter()
+                .filter(|found| found.ownership == Ownership::Released)
+        };
         // All of them first, so that none is said to stay for another's sake.
         for found in released() {
             if sorter.candidates.remove(found.id.as_str()).is_some() {
-                sorter.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why: Why::Released });
+                sorter.kept.insert(
+                    (&found.key, &found.id),
+                    Kept {
+                        found: found.clone(),
+                        why: Why::Released,
+                    },
+                );
             }
         }
         for found in released() {
             let why = Why::NeededBy(found.key.to_string());
             sorter.keep_needs(found, &why);
             // Its data is unreadable without the keys, and its machines cannot boot without their configuration.
-            if matches!(found.key.kind, Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket) {
-                live.iter().filter(|files| files.key.kind == Kind::NodeFiles).for_each(|files| sorter.keep(&files.id, &why));
+            if matches!(
+                found.key.kind,
+                Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket
+            ) {
+                live.iter()
+                    .filter(|files| files.key.kind == Kind::NodeFiles)
+                    .for_each(|files| sorter.keep(&files.id, &why));
             }
         }
-        for (found, _) in live.of::<Instances>().filter(|(found, _)| !is_unwanted(found)) {
+        for (found, _) in live
+            .of::<Instances>()
+            .filter(|(found, _)| !is_unwanted(found))
+        {
             sorter.keep_needs(found, &Why::UntilRolled(found.key.name.clone()));
         }
         let blocked = blockers(live, holders);
         let is_blocked = |found: &&Found| blocked.contains_key(found.id.as_str());
-        let direct: Vec<&Found> = live.iter().filter(is_blocked).filter(|found| sorter.candidates.remove(found.id.as_str()).is_some()).collect();
+        let direct: Vec<&Found> = live
+            .iter()
+            .filter(is_blocked)
+            .filter(|found| sorter.candidates.remove(found.id.as_str()).is_some())
+            .collect();
         for found in direct {
-            let why = Why::Blocked(blocked[found.id.as_str()].iter().map(|&name| name.to_owned()).collect());
-            sorter.kept.insert((&found.key, &found.id), Kept { found: found.clone(), why });
+            let why = Why::Blocked(
+                blocked[found.id.as_str()]
+                    .iter()
+                    .map(|&name| name.to_owned())
+                    .collect(),
+            );
+            sorter.kept.insert(
+                (&found.key, &found.id),
+                Kept {
+                    found: found.clone(),
+                    why,
+                },
+            );
             sorter.keep_needs(found, &Why::BehindBlocked(found.key.to_string()));
         }
         let mut deleted: Vec<Found> = sorter.candidates.into_values().flatten().cloned().collect();
         deleted.sort_by(|a, b| (&a.key, &a.id).cmp(&(&b.key, &b.id)));
-        Self { deleted, kept: sorter.kept.into_values().collect() }
+        Self {
+            deleted,
+            kept: sorter.kept.into_values().collect(),
+        }
     }
 }
 
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
 fn blockers<'a>(live: &Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTreeSet<&'a str>> {
-    let instances = live.of::<Instances>().flat_map(|(_, instances)| instances.ids());
-    let known: HashSet<&str> = live.iter().filter(|found| found.ownership != Ownership::Foreign).map(|found| found.id.as_str()).chain(instances).collect();
+    let instances = live
+        .of::<Instances>()
+        .flat_map(|(_, instances)| instances.ids());
+    let known: HashSet<&str> = live
+        .iter()
+        .filter(|found| found.ownership != Ownership::Foreign)
+        .map(|found| found.id.as_str())
+        .chain(instances)
+        .collect();
     let mut blockers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for holder in holders.iter().filter(|holder| !holder.goes_with.iter().any(|id| known.contains(id.as_str()))) {
+    for holder in holders.iter().filter(|holder| {
+        !holder
+            .goes_with
+            .iter()
+            .any(|id| known.contains(id.as_str()))
+    }) {
         for id in &holder.holds {
             blockers.entry(id).or_default().insert(&holder.description);
         }

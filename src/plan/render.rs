@@ -28,32 +28,65 @@ struct Section {
 }
 
 fn named(kind: &str, name: &str, id: Option<&String>) -> String {
-    id.map_or_else(|| format!("{kind} {name}"), |id| format!("{kind} {name} ({id})"))
+    id.map_or_else(
+        || format!("{kind} {name}"),
+        |id| format!("{kind} {name} ({id})"),
+    )
 }
 
 fn document_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
     let [old, new] = [&field.old, &field.new].map(|text| text.as_deref().unwrap_or_default());
     // Hundreds of lines that we generated would bury the policies, which deserve reading.
-    let is_bulky = [Kind::NodeConfig, Kind::LaunchTemplate, Kind::Object].iter().any(|kind| kind.label() == change.kind) && new.lines().count() > 10;
+    let is_bulky = [Kind::NodeConfig, Kind::LaunchTemplate, Kind::Object]
+        .iter()
+        .any(|kind| kind.label() == change.kind)
+        && new.lines().count() > 10;
     if change.action == Action::Create && is_bulky {
-        return vec![(' ', format!("    {}: {}, in full with -o json", field.label(), count(new.lines().count(), "line")))];
+        return vec![(
+            ' ',
+            format!(
+                "    {}: {}, in full with -o json",
+                field.label(),
+                count(new.lines().count(), "line")
+            ),
+        )];
     }
-    let diff = TextDiff::from_lines(old, new).unified_diff().missing_newline_hint(false).to_string();
-    let lines = diff.lines().skip(usize::from(old.is_empty())).map(|line| match line.split_at_checked(1) {
-        Some(("+", rest)) => ('+', format!("      {rest}")),
-        Some(("-", rest)) => ('-', format!("      {rest}")),
-        Some((" ", rest)) => (' ', format!("      {rest}")),
-        _ => (' ', format!("      {line}")),
-    });
-    std::iter::once((' ', format!("    {}:", field.label()))).chain(lines).collect()
+    let diff = TextDiff::from_lines(old, new)
+        .unified_diff()
+        .missing_newline_hint(false)
+        .to_string();
+    let lines =
+        diff.lines()
+            .skip(usize::from(old.is_empty()))
+            .map(|line| match line.split_at_checked(1) {
+                Some(("+", rest)) => ('+', format!("      {rest}")),
+                Some(("-", rest)) => ('-', format!("      {rest}")),
+                Some((" ", rest)) => (' ', format!("      {rest}")),
+                _ => (' ', format!("      {line}")),
+            });
+    std::iter::once((' ', format!("    {}:", field.label())))
+        .chain(lines)
+        .collect()
 }
 
 fn field_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
     if field.multiline {
         return document_lines(change, field);
     }
-    let with = |value: &str| if value.is_empty() { format!("    {}", field.label()) } else { format!("    {}: {value}", field.label()) };
-    let sign = |sign| if change.action == Action::Update { sign } else { ' ' };
+    let with = |value: &str| {
+        if value.is_empty() {
+            format!("    {}", field.label())
+        } else {
+            format!("    {}: {value}", field.label())
+        }
+    };
+    let sign = |sign| {
+        if change.action == Action::Update {
+            sign
+        } else {
+            ' '
+        }
+    };
     vec![match (field.old.as_deref(), field.new.as_deref()) {
         (Some(old), Some(new)) => (' ', with(&format!("{old} -> {new}"))),
         (None, new) => (sign('+'), with(new.unwrap_or_default())),
@@ -63,50 +96,104 @@ fn field_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
 
 fn change_lines(change: &ShownChange) -> Vec<Line> {
     let is_shown = |field: &&FieldChange| match change.action {
-        Action::Create => !field.is_standard_tag() && !matches!(field.field.as_str(), "state" | "hasAddresses"),
+        Action::Create => {
+            !field.is_standard_tag() && !matches!(field.field.as_str(), "state" | "hasAddresses")
+        }
         Action::Update => true,
-        Action::Delete => change.data || change.kind == Kind::Instances.label() || change.kind == Kind::SubnetTags.label(),
+        Action::Delete => {
+            change.data
+                || change.kind == Kind::Instances.label()
+                || change.kind == Kind::SubnetTags.label()
+        }
     };
     let sign = match change.action {
         Action::Create => '+',
         Action::Update => '~',
         Action::Delete => '-',
     };
-    let fields = change.fields.iter().filter(is_shown).flat_map(|field| field_lines(change, field));
-    std::iter::once((sign, named(&change.kind, &change.name, change.id.as_ref()))).chain(fields).collect()
+    let fields = change
+        .fields
+        .iter()
+        .filter(is_shown)
+        .flat_map(|field| field_lines(change, field));
+    std::iter::once((sign, named(&change.kind, &change.name, change.id.as_ref())))
+        .chain(fields)
+        .collect()
 }
 
 fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
-    let of = |number: usize| format!("{}: {number} of {}", effect.group, count(effect.instances, "instance"));
+    let of = |number: usize| {
+        format!(
+            "{}: {number} of {}",
+            effect.group,
+            count(effect.instances, "instance")
+        )
+    };
     let parts: [(usize, &str, &[String]); 3] = [
         (effect.stale, "must be rolled", &effect.reasons),
         (effect.drained, "will be drained, then terminated", &[]),
-        (effect.undrained, "will be terminated undrained", &effect.undrained_reasons),
+        (
+            effect.undrained,
+            "will be terminated undrained",
+            &effect.undrained_reasons,
+        ),
     ];
-    let lines = parts.into_iter().filter(|(number, ..)| *number > 0).flat_map(|(number, what, reasons)| {
-        std::iter::once(format!("{} {what}", of(number))).chain(reasons.iter().map(|reason| format!("    {reason}")))
-    });
+    let lines = parts
+        .into_iter()
+        .filter(|(number, ..)| *number > 0)
+        .flat_map(|(number, what, reasons)| {
+            std::iter::once(format!("{} {what}", of(number)))
+                .chain(reasons.iter().map(|reason| format!("    {reason}")))
+        });
     lines.map(|line| (' ', line)).collect()
 }
 
 impl Report {
     fn sections(&self) -> Vec<Section> {
         let changes = |title: &str, picks: &dyn Fn(&ShownChange) -> bool| {
-            let picked: Vec<&ShownChange> = self.changes.iter().filter(|change| picks(change)).collect();
-            Section { title: format!("{title} ({})", picked.len()), lines: picked.into_iter().flat_map(change_lines).collect() }
+            let picked: Vec<&ShownChange> =
+                self.changes.iter().filter(|change| picks(change)).collect();
+            Section {
+                title: format!("{title} ({})", picked.len()),
+                lines: picked.into_iter().flat_map(change_lines).collect(),
+            }
         };
         let kept = |title: &str, blocked: bool| {
-            let line = |kept: &ShownKept| (' ', format!("{}: {}", named(&kept.kind, &kept.name, kept.id.as_ref()), kept.reason));
-            Section { title: title.to_owned(), lines: self.kept.iter().filter(|kept| kept.blocked == blocked).map(line).collect() }
+            let line = |kept: &ShownKept| {
+                (
+                    ' ',
+                    format!(
+                        "{}: {}",
+                        named(&kept.kind, &kept.name, kept.id.as_ref()),
+                        kept.reason
+                    ),
+                )
+            };
+            Section {
+                title: title.to_owned(),
+                lines: self
+                    .kept
+                    .iter()
+                    .filter(|kept| kept.blocked == blocked)
+                    .map(line)
+                    .collect(),
+            }
         };
         let mut sections = vec![
             changes("Create", &|change| change.action == Action::Create),
             changes("Update", &|change| change.action == Action::Update),
-            changes("Delete", &|change| change.action == Action::Delete && !change.data),
-            changes("Delete data", &|change| change.action == Action::Delete && change.data),
+            changes("Delete", &|change| {
+                change.action == Action::Delete && !change.data
+            }),
+            changes("Delete data", &|change| {
+                change.action == Action::Delete && change.data
+            }),
             kept("Keep", false),
             kept("Cannot delete", true),
-            Section { title: "Notes".to_owned(), lines: self.notes.iter().map(|note| (' ', note.clone())).collect() },
+            Section {
+                title: "Notes".to_owned(),
+                lines: self.notes.iter().map(|note| (' ', note.clone())).collect(),
+            },
         ];
         sections.retain(|section| !section.lines.is_empty());
         sections
@@ -117,7 +204,10 @@ impl Report {
         if self.changes.is_empty() {
             return NO_CHANGES.to_owned();
         }
-        format!("{} to create, {} to update, {} to delete", summary.create, summary.update, summary.delete)
+        format!(
+            "{} to create, {} to update, {} to delete",
+            summary.create, summary.update, summary.delete
+        )
     }
 
     /// None where it would only say that nothing happens because nothing changes.
@@ -132,11 +222,17 @@ impl Report {
         if self.nodes.iter().all(|effect| effect.undrained == 0) {
             lines.push((' ', "No instance will be terminated undrained.".to_owned()));
         }
-        Some(Section { title: "Nodes".to_owned(), lines })
+        Some(Section {
+            title: "Nodes".to_owned(),
+            lines,
+        })
     }
 
     fn text(&self, sections: &[Section]) -> String {
-        let mut text = format!("Cluster {} in {}, account {}\n\n", self.cluster, self.region, self.account);
+        let mut text = format!(
+            "Cluster {} in {}, account {}\n\n",
+            self.cluster, self.region, self.account
+        );
         for Section { title, lines } in sections {
             text += &format!("{}\n", style(format!("{title}:")).bold());
             for (sign, line) in lines {
@@ -155,14 +251,36 @@ impl Report {
     }
 
     fn markdown(&self, sections: &[Section]) -> String {
-        let mut text = format!("### Plan for `{}`\n\n**{}** ({}, account {})\n", self.cluster, self.headline(), self.region, self.account);
+        let mut text = format!(
+            "### Plan for `{}`\n\n**{}** ({}, account {})\n",
+            self.cluster,
+            self.headline(),
+            self.region,
+            self.account
+        );
         for Section { title, lines } in sections {
             // GitHub colours `!` as a change.
-            let body: String = lines.iter().map(|(sign, line)| format!("{} {line}\n", if *sign == '~' { '!' } else { *sign })).collect();
+            let body: String = lines
+                .iter()
+                .map(|(sign, line)| format!("{} {line}\n", if *sign == '~' { '!' } else { *sign }))
+                .collect();
             // Users' text may hold a fence of its own.
-            let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-            let open = if lines.len() <= 40 || title.starts_with("Delete") { " open" } else { "" };
-            text += &format!("\n<details{open}><summary>{title}</summary>\n\n{fence}diff\n{body}{fence}\n\n</details>\n");
+            let fence = "`".repeat(
+                body.split(|c| c != '`')
+                    .map(str::len)
+                    .max()
+                    .unwrap_or(0)
+                    .max(2)
+                    + 1,
+            );
+            let open = if lines.len() <= 40 || title.starts_with("Delete") {
+                " open"
+            } else {
+                ""
+            };
+            text += &format!(
+                "\n<details{open}><summary>{title}</summary>\n\n{fence}diff\n{body}{fence}\n\n</details>\n"
+            );
         }
         text
     }
@@ -177,7 +295,14 @@ impl Report {
     }
 
     pub fn print(&self, format: Format) -> Result<()> {
-        self.print_sections(format, &self.sections().into_iter().chain(self.node_section()).collect::<Vec<_>>())
+        self.print_sections(
+            format,
+            &self
+                .sections()
+                .into_iter()
+                .chain(self.node_section())
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Without the effect on nodes, for a teardown, which ends them all.

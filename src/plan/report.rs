@@ -64,11 +64,21 @@ fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {
     if !change.multiline {
         return change.clone();
     }
-    let [old, new] = [&change.old, &change.new].map(|text| text.as_deref().map(|text| redacted(key, text)));
+    let [old, new] =
+        [&change.old, &change.new].map(|text| text.as_deref().map(|text| redacted(key, text)));
     if old == new {
-        return FieldChange { old: Some(SECRET.to_owned()), new: Some(SECRET.to_owned()), multiline: false, ..change.clone() };
+        return FieldChange {
+            old: Some(SECRET.to_owned()),
+            new: Some(SECRET.to_owned()),
+            multiline: false,
+            ..change.clone()
+        };
     }
-    FieldChange { old, new, ..change.clone() }
+    FieldChange {
+        old,
+        new,
+        ..change.clone()
+    }
 }
 
 impl ShownChange {
@@ -79,8 +89,16 @@ impl ShownChange {
             kind: key.kind.label().to_owned(),
             name: key.name.clone(),
             id: change.found().and_then(Found::shown_id).map(str::to_owned),
-            data: matches!(key.kind, Kind::Volume | Kind::DataVolume | Kind::NodeFiles | Kind::ClusterKeys),
-            fields: change.diff.0.iter().map(|field| shown_field(key, field)).collect(),
+            data: matches!(
+                key.kind,
+                Kind::Volume | Kind::DataVolume | Kind::NodeFiles | Kind::ClusterKeys
+            ),
+            fields: change
+                .diff
+                .0
+                .iter()
+                .map(|field| shown_field(key, field))
+                .collect(),
         }
     }
 }
@@ -90,14 +108,22 @@ impl ShownKept {
         let reason = match why {
             Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
             Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
-            Why::UntilRolled(group) => format!("instances of {group} use it: roll them, then update again"),
+            Why::UntilRolled(group) => {
+                format!("instances of {group} use it: roll them, then update again")
+            }
             Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
             Why::Data => {
                 let facts = found.resource.fields().values().join(", ");
                 format!("it holds data ({facts}); --delete-volumes deletes it")
             }
         };
-        Self { kind: found.key.kind.label().to_owned(), name: found.key.name.clone(), id: found.shown_id().map(str::to_owned), reason, blocked: why.is_blocked() }
+        Self {
+            kind: found.key.kind.label().to_owned(),
+            name: found.key.name.clone(),
+            id: found.shown_id().map(str::to_owned),
+            reason,
+            blocked: why.is_blocked(),
+        }
     }
 }
 
@@ -105,13 +131,25 @@ impl Report {
     pub fn new(plan: &Plan, cluster: &str, account: &str, region: &str) -> Self {
         let mut changes: Vec<&Change> = plan.changes.iter().collect();
         changes.sort_by_key(|change| (change.action(), change.key()));
-        let count = |action| changes.iter().filter(|change| change.action() == action).count();
+        let count = |action| {
+            changes
+                .iter()
+                .filter(|change| change.action() == action)
+                .count()
+        };
         Self {
             cluster: cluster.to_owned(),
             account: account.to_owned(),
             region: region.to_owned(),
-            summary: Summary { create: count(Action::Create), update: count(Action::Update), delete: count(Action::Delete) },
-            changes: changes.iter().map(|change| ShownChange::of(change)).collect(),
+            summary: Summary {
+                create: count(Action::Create),
+                update: count(Action::Update),
+                delete: count(Action::Delete),
+            },
+            changes: changes
+                .iter()
+                .map(|change| ShownChange::of(change))
+                .collect(),
             kept: plan.kept.iter().map(ShownKept::of).collect(),
             notes: plan.notes.clone(),
             nodes: plan.nodes.clone(),

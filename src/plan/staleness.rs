@@ -27,58 +27,118 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(template: &'a LaunchTemplate, group: &'a AutoScalingGroup, hostname_in: impl Fn(&str) -> Option<HostnameType>, versions: &'a Versions, ids: &'a Ids) -> Self {
+    pub fn new(
+        template: &'a LaunchTemplate,
+        group: &'a AutoScalingGroup,
+        hostname_in: impl Fn(&str) -> Option<HostnameType>,
+        versions: &'a Versions,
+        ids: &'a Ids,
+    ) -> Self {
         let forced = template.hostname_type.as_deref().map(HostnameType::of);
-        let hostnames = group.subnets.iter().filter_map(|subnet| ids.id(subnet)).map(|id| (id, forced.or_else(|| hostname_in(id)))).collect();
-        Self { template, group, hostnames, by_version: BTreeMap::new(), versions, ids }
+        let hostnames = group
+            .subnets
+            .iter()
+            .filter_map(|subnet| ids.id(subnet))
+            .map(|id| (id, forced.or_else(|| hostname_in(id))))
+            .collect();
+        Self {
+            template,
+            group,
+            hostnames,
+            by_version: BTreeMap::new(),
+            versions,
+            ids,
+        }
     }
 
     pub fn reasons(&mut self, instance: &Instance) -> Vec<String> {
         let mut reasons = Vec::new();
         let runs = instance.instance_type().map_or("", |kind| kind.as_str());
         match &self.group.mixed {
-            Some(mixed) if mixed.requirements.is_some() || mixed.instance_types.iter().any(|kind| kind == runs) => {}
-            Some(mixed) => reasons.push(format!("machineType {runs} -> {}", mixed.instance_types.join(" or "))),
+            Some(mixed)
+                if mixed.requirements.is_some()
+                    || mixed.instance_types.iter().any(|kind| kind == runs) => {}
+            Some(mixed) => reasons.push(format!(
+                "machineType {runs} -> {}",
+                mixed.instance_types.join(" or ")
+            )),
             None => {
                 if runs != self.template.instance_type {
-                    reasons.push(format!("machineType {runs} -> {}", self.template.instance_type));
+                    reasons.push(format!(
+                        "machineType {runs} -> {}",
+                        self.template.instance_type
+                    ));
                 }
-                match (instances::is_spot(instance), self.template.spot_price.is_some()) {
+                match (
+                    instances::is_spot(instance),
+                    self.template.spot_price.is_some(),
+                ) {
                     (true, false) => reasons.push("spot -> on-demand".to_owned()),
                     (false, true) => reasons.push("on-demand -> spot".to_owned()),
                     _ => {}
                 }
             }
         }
-        let (subnet, has) = (instance.subnet_id().unwrap_or_default(), instances::hostname_type(instance));
+        let (subnet, has) = (
+            instance.subnet_id().unwrap_or_default(),
+            instances::hostname_type(instance),
+        );
         match self.hostnames.get(subnet) {
             None => reasons.push(format!("{subnet} is no longer one of the group's subnets")),
-            Some(Some(wanted)) if wanted.as_str() != has => reasons.push(format!("hostnameType {has} -> {}", wanted.as_str())),
+            Some(Some(wanted)) if wanted.as_str() != has => {
+                reasons.push(format!("hostnameType {has} -> {}", wanted.as_str()))
+            }
             Some(_) => {}
         }
-        match instances::template_version(instance).and_then(|version| self.versions.get_key_value(&version)) {
-            None => reasons.push("the launch template version that it came from is gone".to_owned()),
-            Some((version, old)) => reasons.extend(self.by_version.entry(version.clone()).or_insert_with(|| differences(old, self.template, self.ids)).iter().cloned()),
+        match instances::template_version(instance)
+            .and_then(|version| self.versions.get_key_value(&version))
+        {
+            None => {
+                reasons.push("the launch template version that it came from is gone".to_owned())
+            }
+            Some((version, old)) => reasons.extend(
+                self.by_version
+                    .entry(version.clone())
+                    .or_insert_with(|| differences(old, self.template, self.ids))
+                    .iter()
+                    .cloned(),
+            ),
         }
         reasons
     }
 }
 
 fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<String> {
-    let diff = new.described().diff(&old.described(), &BTreeSet::new(), ids);
+    let diff = new
+        .described()
+        .diff(&old.described(), &BTreeSet::new(), ids);
     let from_to = |label: &str, change: &FieldChange| {
         let [old, new] = [&change.old, &change.new].map(|value| value.as_deref().unwrap_or("none"));
         format!("{label} {old} -> {new}")
     };
-    let is_upgrade = diff.0.iter().any(|change| change.key.as_deref() == Some(VERSION_TAG));
-    let names: BTreeSet<&String> = old.config_parts.keys().chain(new.config_parts.keys()).collect();
-    let parts: Vec<&str> = names.into_iter().filter(|name| old.config_parts.get(*name) != new.config_parts.get(*name)).map(String::as_str).collect();
+    let is_upgrade = diff
+        .0
+        .iter()
+        .any(|change| change.key.as_deref() == Some(VERSION_TAG));
+    let names: BTreeSet<&String> = old
+        .config_parts
+        .keys()
+        .chain(new.config_parts.keys())
+        .collect();
+    let parts: Vec<&str> = names
+        .into_iter()
+        .filter(|name| old.config_parts.get(*name) != new.config_parts.get(*name))
+        .map(String::as_str)
+        .collect();
     let reason = |change: &FieldChange| match (change.field.as_str(), change.key.as_deref()) {
         // The instance itself says what it has of these.
-        ("machineType" | "hostnameType" | "maxPrice" | "userDataCompressed", _) | ("instanceTag", Some(CONFIG_TAG)) => None,
+        ("machineType" | "hostnameType" | "maxPrice" | "userDataCompressed", _)
+        | ("instanceTag", Some(CONFIG_TAG)) => None,
         ("instanceTag", Some(VERSION_TAG)) => Some(from_to("Kubernetes version", change)),
         ("instanceTag", Some(key)) => Some(from_to(&format!("cloud label {key}"), change)),
-        ("userData", _) if parts.is_empty() => (!is_upgrade).then(|| "node configuration".to_owned()),
+        ("userData", _) if parts.is_empty() => {
+            (!is_upgrade).then(|| "node configuration".to_owned())
+        }
         ("userData", _) => Some(format!("node configuration: {}", parts.join(", "))),
         _ => Some(from_to(&change.label(), change)),
     };

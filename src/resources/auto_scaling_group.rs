@@ -47,27 +47,57 @@ pub fn target_group_name(arn: &str) -> String {
     arn.split('/').nth(1).unwrap_or(arn).to_owned()
 }
 
-pub(super) async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, asg::AutoScalingGroup)>>> {
-    reader.shared("auto scaling groups", async {
-        let ours = asg::Filter::builder().name(format!("tag:{ID_TAG}")).values(reader.cluster_id).build();
-        let pages = reader.aws.autoscaling().describe_auto_scaling_groups().filters(ours).max_records(100).into_paginator();
-        let groups = pages.items().send().try_collect().await.during("autoscaling:DescribeAutoScalingGroups")?;
-        let found = |group: asg::AutoScalingGroup| {
-            let name = group.auto_scaling_group_name();
-            let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
-            let found = Found::tagged(reader, name, tags, AutoScalingGroup::from_aws(&group)).named(aws::string(name));
-            // A group has a status only while it is being deleted.
-            let going = aws::non_empty(group.status()).is_some();
-            (Found { going, ..found }.using([super::instances::id_for(name.unwrap_or_default())]), group)
-        };
-        Ok(groups.into_iter().map(found).collect())
-    })
-    .await
+pub(super) async fn our_groups(
+    reader: &Reader<'_>,
+) -> Result<Rc<Vec<(Found, asg::AutoScalingGroup)>>> {
+    reader
+        .shared("auto scaling groups", async {
+            let ours = asg::Filter::builder()
+                .name(format!("tag:{ID_TAG}"))
+                .values(reader.cluster_id)
+                .build();
+            let pages = reader
+                .aws
+                .autoscaling()
+                .describe_auto_scaling_groups()
+                .filters(ours)
+                .max_records(100)
+                .into_paginator();
+            let groups = pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("autoscaling:DescribeAutoScalingGroups")?;
+            let found = |group: asg::AutoScalingGroup| {
+                let name = group.auto_scaling_group_name();
+                let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
+                let found = Found::tagged(reader, name, tags, AutoScalingGroup::from_aws(&group))
+                    .named(aws::string(name));
+                // A group has a status only while it is being deleted.
+                let going = aws::non_empty(group.status()).is_some();
+                (
+                    Found { going, ..found }
+                        .using([super::instances::id_for(name.unwrap_or_default())]),
+                    group,
+                )
+            };
+            Ok(groups.into_iter().map(found).collect())
+        })
+        .await
 }
 
 pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
-    let request = cx.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(&cx.id).min_size(min.try_into()?);
-    cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || request.clone().send()).await
+    let request = cx
+        .aws
+        .autoscaling()
+        .update_auto_scaling_group()
+        .auto_scaling_group_name(&cx.id)
+        .min_size(min.try_into()?);
+    cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
+        request.clone().send()
+    })
+    .await
 }
 
 impl AutoScalingGroup {
@@ -94,22 +124,49 @@ impl AutoScalingGroup {
 
     fn from_aws(group: &asg::AutoScalingGroup) -> Self {
         let policy = group.mixed_instances_policy();
-        let template = policy.and_then(|policy| policy.launch_template()?.launch_template_specification()).or(group.launch_template());
+        let template = policy
+            .and_then(|policy| policy.launch_template()?.launch_template_specification())
+            .or(group.launch_template());
         let size = |size: Option<i32>| size.unwrap_or_default().unsigned_abs();
-        let member = |member: &asg::Instance| (aws::string(member.instance_id()), aws::string(member.lifecycle_state().map(|state| state.as_str())));
+        let member = |member: &asg::Instance| {
+            (
+                aws::string(member.instance_id()),
+                aws::string(member.lifecycle_state().map(|state| state.as_str())),
+            )
+        };
         Self {
             min: size(group.min_size()),
             max: size(group.max_size()),
-            subnets: group.vpc_zone_identifier().unwrap_or_default().split(',').map(str::trim).filter(|id| !id.is_empty()).map(Ref::id).collect(),
+            subnets: group
+                .vpc_zone_identifier()
+                .unwrap_or_default()
+                .split(',')
+                .map(str::trim)
+                .filter(|id| !id.is_empty())
+                .map(Ref::id)
+                .collect(),
             template: Ref::found(template.and_then(|template| template.launch_template_id())),
-            template_version: template.and_then(|template| template.version()).unwrap_or("$Default").to_owned(),
+            template_version: template
+                .and_then(|template| template.version())
+                .unwrap_or("$Default")
+                .to_owned(),
             health_check: aws::string(group.health_check_type()),
             mixed: policy.map(Mixed::from_aws),
             capacity_rebalance: group.capacity_rebalance().unwrap_or_default(),
-            protects_instances: group.new_instances_protected_from_scale_in().unwrap_or_default(),
+            protects_instances: group
+                .new_instances_protected_from_scale_in()
+                .unwrap_or_default(),
             max_lifetime_seconds: group.max_instance_lifetime().filter(|seconds| *seconds > 0),
-            suspended: group.suspended_processes().iter().filter_map(|process| process.process_name.clone()).collect(),
-            target_groups: group.target_group_arns().iter().map(|arn| (target_group_name(arn), Ref::id(arn))).collect(),
+            suspended: group
+                .suspended_processes()
+                .iter()
+                .filter_map(|process| process.process_name.clone())
+                .collect(),
+            target_groups: group
+                .target_group_arns()
+                .iter()
+                .map(|arn| (target_group_name(arn), Ref::id(arn)))
+                .collect(),
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
             desired_capacity: size(group.desired_capacity()),
             members: group.instances().iter().map(member).collect(),
@@ -118,8 +175,17 @@ impl AutoScalingGroup {
     }
 
     /// The template goes either in the group or in its policy, never in both.
-    fn launching(&self, cx: &Cx<'_>) -> Result<(Option<LaunchTemplateSpecification>, Option<asg::MixedInstancesPolicy>)> {
-        let template = LaunchTemplateSpecification::builder().launch_template_id(cx.id_of(&self.template)?).version(&self.template_version).build();
+    fn launching(
+        &self,
+        cx: &Cx<'_>,
+    ) -> Result<(
+        Option<LaunchTemplateSpecification>,
+        Option<asg::MixedInstancesPolicy>,
+    )> {
+        let template = LaunchTemplateSpecification::builder()
+            .launch_template_id(cx.id_of(&self.template)?)
+            .version(&self.template_version)
+            .build();
         Ok(match &self.mixed {
             Some(mixed) => (None, Some(mixed.to_aws(template))),
             None => (Some(template), None),
@@ -128,28 +194,77 @@ impl AutoScalingGroup {
 
     async fn set_settings(&self, cx: &Cx<'_>) -> Result<()> {
         let (template, policy) = self.launching(cx)?;
-        let request = cx.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(&cx.id).min_size(self.min.try_into()?).max_size(self.max.try_into()?)
-            .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(",")).set_launch_template(template).set_mixed_instances_policy(policy).health_check_type(&self.health_check)
-            .capacity_rebalance(self.capacity_rebalance).new_instances_protected_from_scale_in(self.protects_instances).max_instance_lifetime(self.max_lifetime_seconds.unwrap_or(0));
-        cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || request.clone().send()).await
+        let request = cx
+            .aws
+            .autoscaling()
+            .update_auto_scaling_group()
+            .auto_scaling_group_name(&cx.id)
+            .min_size(self.min.try_into()?)
+            .max_size(self.max.try_into()?)
+            .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))
+            .set_launch_template(template)
+            .set_mixed_instances_policy(policy)
+            .health_check_type(&self.health_check)
+            .capacity_rebalance(self.capacity_rebalance)
+            .new_instances_protected_from_scale_in(self.protects_instances)
+            .max_instance_lifetime(self.max_lifetime_seconds.unwrap_or(0));
+        cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
+            request.clone().send()
+        })
+        .await
     }
 
     async fn set_balancers(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
         let (set, removed) = (diff.set("targetGroup"), diff.removed("targetGroup"));
         // A target group that was made again has its old name and a new ARN.
-        let detach = cx.ids_of(set.iter().chain(&removed).filter_map(|name| have.target_groups.get(name)))?;
+        let detach = cx.ids_of(
+            set.iter()
+                .chain(&removed)
+                .filter_map(|name| have.target_groups.get(name)),
+        )?;
         for arns in detach.chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:DetachLoadBalancerTargetGroups", || client.detach_load_balancer_target_groups().auto_scaling_group_name(&cx.id).set_target_group_arns(Some(arns.to_vec())).send()).await?;
+            cx.call("autoscaling:DetachLoadBalancerTargetGroups", || {
+                client
+                    .detach_load_balancer_target_groups()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_target_group_arns(Some(arns.to_vec()))
+                    .send()
+            })
+            .await?;
         }
-        for arns in cx.ids_of(set.iter().map(|name| &self.target_groups[name]))?.chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:AttachLoadBalancerTargetGroups", || client.attach_load_balancer_target_groups().auto_scaling_group_name(&cx.id).set_target_group_arns(Some(arns.to_vec())).send()).await?;
+        for arns in cx
+            .ids_of(set.iter().map(|name| &self.target_groups[name]))?
+            .chunks(ATTACH_LIMIT)
+        {
+            cx.call("autoscaling:AttachLoadBalancerTargetGroups", || {
+                client
+                    .attach_load_balancer_target_groups()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_target_group_arns(Some(arns.to_vec()))
+                    .send()
+            })
+            .await?;
         }
         for names in diff.removed("classicLoadBalancer").chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:DetachLoadBalancers", || client.detach_load_balancers().auto_scaling_group_name(&cx.id).set_load_balancer_names(Some(names.to_vec())).send()).await?;
+            cx.call("autoscaling:DetachLoadBalancers", || {
+                client
+                    .detach_load_balancers()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_load_balancer_names(Some(names.to_vec()))
+                    .send()
+            })
+            .await?;
         }
         for names in diff.set("classicLoadBalancer").chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:AttachLoadBalancers", || client.attach_load_balancers().auto_scaling_group_name(&cx.id).set_load_balancer_names(Some(names.to_vec())).send()).await?;
+            cx.call("autoscaling:AttachLoadBalancers", || {
+                client
+                    .attach_load_balancers()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_load_balancer_names(Some(names.to_vec()))
+                    .send()
+            })
+            .await?;
         }
         Ok(())
     }
@@ -157,12 +272,29 @@ impl AutoScalingGroup {
     async fn set_processes(diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
         // An empty list would mean every process.
-        let (suspend, resume) = (diff.set("suspendedProcess"), diff.removed("suspendedProcess"));
+        let (suspend, resume) = (
+            diff.set("suspendedProcess"),
+            diff.removed("suspendedProcess"),
+        );
         if !suspend.is_empty() {
-            cx.call("autoscaling:SuspendProcesses", || client.suspend_processes().auto_scaling_group_name(&cx.id).set_scaling_processes(Some(suspend.clone())).send()).await?;
+            cx.call("autoscaling:SuspendProcesses", || {
+                client
+                    .suspend_processes()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_scaling_processes(Some(suspend.clone()))
+                    .send()
+            })
+            .await?;
         }
         if !resume.is_empty() {
-            cx.call("autoscaling:ResumeProcesses", || client.resume_processes().auto_scaling_group_name(&cx.id).set_scaling_processes(Some(resume.clone())).send()).await?;
+            cx.call("autoscaling:ResumeProcesses", || {
+                client
+                    .resume_processes()
+                    .auto_scaling_group_name(&cx.id)
+                    .set_scaling_processes(Some(resume.clone()))
+                    .send()
+            })
+            .await?;
         }
         Ok(())
     }
@@ -172,10 +304,36 @@ impl Resource for AutoScalingGroup {
     const TAGGER: Tagger = Tagger::AutoScaling;
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { min, max, subnets, template, template_version, health_check, mixed, capacity_rebalance, protects_instances, max_lifetime_seconds, suspended, target_groups, classic_balancers, desired_capacity: _, members: _, has_warm_pool: _ } = self;
-        fields.text("minSize", min).text("maxSize", max).refs("subnets", subnets).refs("launchTemplate", [template]).text("launchTemplateVersion", template_version);
+        let Self {
+            min,
+            max,
+            subnets,
+            template,
+            template_version,
+            health_check,
+            mixed,
+            capacity_rebalance,
+            protects_instances,
+            max_lifetime_seconds,
+            suspended,
+            target_groups,
+            classic_balancers,
+            desired_capacity: _,
+            members: _,
+            has_warm_pool: _,
+        } = self;
+        fields
+            .text("minSize", min)
+            .text("maxSize", max)
+            .refs("subnets", subnets)
+            .refs("launchTemplate", [template])
+            .text("launchTemplateVersion", template_version);
         Mixed::fields(mixed.as_ref(), fields);
-        fields.text("healthCheck", health_check).flag("capacityRebalance", *capacity_rebalance).flag("instanceProtection", *protects_instances).optional("maxInstanceLifetimeSeconds", *max_lifetime_seconds);
+        fields
+            .text("healthCheck", health_check)
+            .flag("capacityRebalance", *capacity_rebalance)
+            .flag("instanceProtection", *protects_instances)
+            .optional("maxInstanceLifetimeSeconds", *max_lifetime_seconds);
         for process in suspended {
             fields.entry("suspendedProcess", process, "").owned();
         }
@@ -188,24 +346,56 @@ impl Resource for AutoScalingGroup {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        Ok(our_groups(reader).await?.iter().map(|(found, _)| found.clone()).collect())
+        Ok(our_groups(reader)
+            .await?
+            .iter()
+            .map(|(found, _)| found.clone())
+            .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let (template, policy) = self.launching(cx)?;
         let unless_empty = |items: Vec<String>| (!items.is_empty()).then_some(items);
-        let request = cx.aws.autoscaling().create_auto_scaling_group().auto_scaling_group_name(cx.name()).min_size(self.min.try_into()?).max_size(self.max.try_into()?)
-            .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(",")).set_launch_template(template).set_mixed_instances_policy(policy).health_check_type(&self.health_check)
-            .capacity_rebalance(self.capacity_rebalance).new_instances_protected_from_scale_in(self.protects_instances).set_max_instance_lifetime(self.max_lifetime_seconds)
-            .set_target_group_arns(unless_empty(cx.ids_of(self.target_groups.values())?)).set_load_balancer_names(unless_empty(self.classic_balancers.iter().cloned().collect()))
+        let request = cx
+            .aws
+            .autoscaling()
+            .create_auto_scaling_group()
+            .auto_scaling_group_name(cx.name())
+            .min_size(self.min.try_into()?)
+            .max_size(self.max.try_into()?)
+            .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))
+            .set_launch_template(template)
+            .set_mixed_instances_policy(policy)
+            .health_check_type(&self.health_check)
+            .capacity_rebalance(self.capacity_rebalance)
+            .new_instances_protected_from_scale_in(self.protects_instances)
+            .set_max_instance_lifetime(self.max_lifetime_seconds)
+            .set_target_group_arns(unless_empty(cx.ids_of(self.target_groups.values())?))
+            .set_load_balancer_names(unless_empty(
+                self.classic_balancers.iter().cloned().collect(),
+            ))
             .set_tags(Some(group_tags(cx.name(), cx.tags)));
-        cx.call("autoscaling:CreateAutoScalingGroup", || request.clone().send()).await?;
-        Created::new(Some(cx.name()), Self { suspended: BTreeSet::new(), ..self.clone() })
+        cx.call("autoscaling:CreateAutoScalingGroup", || {
+            request.clone().send()
+        })
+        .await?;
+        Created::new(
+            Some(cx.name()),
+            Self {
+                suspended: BTreeSet::new(),
+                ..self.clone()
+            },
+        )
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         Self::set_processes(diff, cx).await?;
-        if diff.has_other_than(&["tag", "suspendedProcess", "targetGroup", "classicLoadBalancer"]) {
+        if diff.has_other_than(&[
+            "tag",
+            "suspendedProcess",
+            "targetGroup",
+            "classicLoadBalancer",
+        ]) {
             self.set_settings(cx).await?;
         }
         self.set_balancers(have, diff, cx).await
@@ -213,9 +403,23 @@ impl Resource for AutoScalingGroup {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
-        cx.remove("autoscaling:DeleteAutoScalingGroup", || client.delete_auto_scaling_group().auto_scaling_group_name(&cx.id).force_delete(true).send()).await?;
+        cx.remove("autoscaling:DeleteAutoScalingGroup", || {
+            client
+                .delete_auto_scaling_group()
+                .auto_scaling_group_name(&cx.id)
+                .force_delete(true)
+                .send()
+        })
+        .await?;
         cx.wait_for("the group to be deleted", async || {
-            let described = cx.call("autoscaling:DescribeAutoScalingGroups", || client.describe_auto_scaling_groups().auto_scaling_group_names(&cx.id).send()).await?;
+            let described = cx
+                .call("autoscaling:DescribeAutoScalingGroups", || {
+                    client
+                        .describe_auto_scaling_groups()
+                        .auto_scaling_group_names(&cx.id)
+                        .send()
+                })
+                .await?;
             Ok(described.auto_scaling_groups().is_empty().then_some(()))
         })
         .await

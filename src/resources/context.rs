@@ -55,9 +55,16 @@ impl Cloud<'_> {
     }
 
     pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
-        if tags.get(ID_TAG).is_none_or(|owner| owner != self.cluster_id) {
+        if tags
+            .get(ID_TAG)
+            .is_none_or(|owner| owner != self.cluster_id)
+        {
             Ownership::Foreign
-        } else if self.borrowed.contains(id) || tags.get(&names::cluster_tag(self.cluster)).is_some_and(|value| value == "shared") {
+        } else if self.borrowed.contains(id)
+            || tags
+                .get(&names::cluster_tag(self.cluster))
+                .is_some_and(|value| value == "shared")
+        {
             Ownership::Released
         } else {
             Ownership::Ours
@@ -65,7 +72,11 @@ impl Cloud<'_> {
     }
 
     pub fn check_not_halted(&self) -> Result<()> {
-        if self.halted.get() { Err(Error::new("stopped").with_code(Self::HALTED)) } else { Ok(()) }
+        if self.halted.get() {
+            Err(Error::new("stopped").with_code(Self::HALTED))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn iam_path(&self) -> String {
@@ -91,7 +102,12 @@ impl<'a> std::ops::Deref for Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(cloud: &'a Cloud<'a>, remembered: BTreeSet<Key>) -> Self {
-        Self { cloud, wanted: RefCell::default(), remembered, listings: RefCell::default() }
+        Self {
+            cloud,
+            wanted: RefCell::default(),
+            remembered,
+            listings: RefCell::default(),
+        }
     }
 
     /// Adds to what the kinds that are looked up by name look for.
@@ -101,7 +117,11 @@ impl<'a> Reader<'a> {
 
     pub fn names(&self, kind: Kind) -> Vec<String> {
         let wanted = self.wanted.borrow();
-        wanted.union(&self.remembered).filter(|key| key.kind == kind).map(|key| key.name.clone()).collect()
+        wanted
+            .union(&self.remembered)
+            .filter(|key| key.kind == kind)
+            .map(|key| key.name.clone())
+            .collect()
     }
 
     pub fn wants(&self, kind: Kind) -> bool {
@@ -109,14 +129,31 @@ impl<'a> Reader<'a> {
     }
 
     /// Runs a listing once, however many kinds ask for it.
-    pub async fn shared<T: 'static>(&self, name: &'static str, list: impl Future<Output = Result<T>>) -> Result<Rc<T>> {
+    pub async fn shared<T: 'static>(
+        &self,
+        name: &'static str,
+        list: impl Future<Output = Result<T>>,
+    ) -> Result<Rc<T>> {
         let new = || Rc::new(OnceCell::<Result<Rc<T>>>::new()) as Rc<dyn AnyType>;
-        let cell = self.listings.borrow_mut().entry(name).or_insert_with(new).clone();
-        let cell: Rc<OnceCell<Result<Rc<T>>>> = cell.downcast().expect("a listing's name fixes its type");
-        cell.get_or_init(|| async { Box::pin(list).await.map(Rc::new) }).await.clone()
+        let cell = self
+            .listings
+            .borrow_mut()
+            .entry(name)
+            .or_insert_with(new)
+            .clone();
+        let cell: Rc<OnceCell<Result<Rc<T>>>> =
+            cell.downcast().expect("a listing's name fixes its type");
+        cell.get_or_init(|| async { Box::pin(list).await.map(Rc::new) })
+            .await
+            .clone()
     }
 
-    pub fn ec2_found(&self, id: Option<&str>, tags: &[aws_sdk_ec2::types::Tag], resource: impl Into<super::Any>) -> Found {
+    pub fn ec2_found(
+        &self,
+        id: Option<&str>,
+        tags: &[aws_sdk_ec2::types::Tag],
+        resource: impl Into<super::Any>,
+    ) -> Found {
         Found::tagged(self, id, aws::ec2_tags(tags), resource)
     }
 }
@@ -143,7 +180,10 @@ impl<'a> std::ops::Deref for Cx<'a> {
 impl Cx<'_> {
     /// The same step, for the resource with this id.
     pub fn on(&self, id: &str) -> Self {
-        Self { id: id.to_owned(), ..*self }
+        Self {
+            id: id.to_owned(),
+            ..*self
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -151,7 +191,11 @@ impl Cx<'_> {
     }
 
     pub fn id_of(&self, to: &Ref) -> Result<String> {
-        self.ids.borrow().id(to).map(str::to_owned).context(format_args!("{to:?} has no id yet"))
+        self.ids
+            .borrow()
+            .id(to)
+            .map(str::to_owned)
+            .context(format_args!("{to:?} has no id yet"))
     }
 
     pub fn ids_of<'r>(&self, refs: impl IntoIterator<Item = &'r Ref>) -> Result<Vec<String>> {
@@ -159,19 +203,29 @@ impl Cx<'_> {
     }
 
     pub fn resolve(&self, text: &Text) -> Result<String> {
-        text.resolve(&self.ids.borrow()).context("a value that it holds is still unknown")
+        text.resolve(&self.ids.borrow())
+            .context("a value that it holds is still unknown")
     }
 
     pub fn publish(&self, output: Output, value: String) {
-        self.ids.borrow_mut().set_output(self.key, output, Some(value));
+        self.ids
+            .borrow_mut()
+            .set_output(self.key, output, Some(value));
     }
 
     pub fn ec2_tags(&self, resource: ResourceType) -> TagSpecification {
-        TagSpecification::builder().resource_type(resource).set_tags(Some(aws::to_ec2_tags(self.tags))).build()
+        TagSpecification::builder()
+            .resource_type(resource)
+            .set_tags(Some(aws::to_ec2_tags(self.tags)))
+            .build()
     }
 
     /// Makes a call, paced, and again while its error is one that passes.
-    pub async fn call<T, R: During<T>, F: Future<Output = R>>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T> {
+    pub async fn call<T, R: During<T>, F: Future<Output = R>>(
+        &self,
+        action: &'static str,
+        send: impl Fn() -> F,
+    ) -> Result<T> {
         let mut waiting = aws::Backoff::default();
         loop {
             self.pacer.admit(action).await;
@@ -181,15 +235,25 @@ impl Cx<'_> {
                 Err(error) => error,
             };
             // What the spec names by id is not about to appear.
-            let is_misnamed = aws::is_not_found(&error) && self.borrowed.iter().any(|id| error.message().contains(id));
-            if is_misnamed || !waiting.pause_within(self.retry.allowance(&error, self.patience)).await {
+            let is_misnamed = aws::is_not_found(&error)
+                && self.borrowed.iter().any(|id| error.message().contains(id));
+            if is_misnamed
+                || !waiting
+                    .pause_within(self.retry.allowance(&error, self.patience))
+                    .await
+            {
                 return Err(error);
             }
         }
     }
 
     /// A call whose reply does not matter, and for which these codes mean that it is already done.
-    pub async fn ensure<T, R: During<T>, F: Future<Output = R>>(&self, action: &'static str, done: &[&str], send: impl Fn() -> F) -> Result<()> {
+    pub async fn ensure<T, R: During<T>, F: Future<Output = R>>(
+        &self,
+        action: &'static str,
+        done: &[&str],
+        send: impl Fn() -> F,
+    ) -> Result<()> {
         match self.call(action, send).await {
             Err(error) if !done.iter().any(|code| error.has_code(code)) => Err(error),
             _ => Ok(()),
@@ -197,13 +261,25 @@ impl Cx<'_> {
     }
 
     /// A call that removes something. If that is already gone, so much the better.
-    pub async fn remove<T, R: During<T>, F: Future<Output = R>>(&self, action: &'static str, send: impl Fn() -> F) -> Result<()> {
-        let reply = self.call(action, || async { aws::absent(send().await.during(action)) }).await;
+    pub async fn remove<T, R: During<T>, F: Future<Output = R>>(
+        &self,
+        action: &'static str,
+        send: impl Fn() -> F,
+    ) -> Result<()> {
+        let reply = self
+            .call(action, || async {
+                aws::absent(send().await.during(action))
+            })
+            .await;
         reply.map(drop)
     }
 
     /// Asks until there is an answer.
-    pub async fn wait_for<T>(&self, what: &str, probe: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
+    pub async fn wait_for<T>(
+        &self,
+        what: &str,
+        probe: impl AsyncFn() -> Result<Option<T>>,
+    ) -> Result<T> {
         let mut waiting = aws::Backoff::default();
         loop {
             self.check_not_halted()?;
@@ -212,7 +288,8 @@ impl Cx<'_> {
             }
             if !waiting.pause_within(self.patience).await {
                 let waited = humantime::format_duration(self.patience);
-                return Err(Error::new(format!("waited {waited} for {what}")).hint("Run the same command again to go on waiting."));
+                return Err(Error::new(format!("waited {waited} for {what}"))
+                    .hint("Run the same command again to go on waiting."));
             }
         }
     }

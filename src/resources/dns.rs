@@ -1,9 +1,14 @@
 //! Route 53. Records cannot be tagged, so a TXT record, written in the same change, says whose one is.
 
-use aws_sdk_route53::types::{AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc};
+use aws_sdk_route53::types::{
+    AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc,
+};
 use futures::future::{try_join, try_join_all};
 
-use super::{Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Ref, Resource, Text, vpc};
+use super::{
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Ref, Resource, Text,
+    vpc,
+};
 use crate::aws::{self, During};
 use crate::error::Result;
 
@@ -21,43 +26,99 @@ fn name_and_zone(name: &str) -> (&str, &str) {
 }
 
 fn owner_record(cloud: &Cloud<'_>, name: &str) -> Result<ResourceRecordSet> {
-    let value = ResourceRecord::builder().value(format!("\"kedger-cluster-id={}\"", cloud.cluster_id)).build()?;
-    Ok(ResourceRecordSet::builder().name(format!("_kedger.{name}.")).r#type(RrType::Txt).ttl(300).resource_records(value).build()?)
+    let value = ResourceRecord::builder()
+        .value(format!("\"kedger-cluster-id={}\"", cloud.cluster_id))
+        .build()?;
+    Ok(ResourceRecordSet::builder()
+        .name(format!("_kedger.{name}."))
+        .r#type(RrType::Txt)
+        .ttl(300)
+        .resource_records(value)
+        .build()?)
 }
 
 async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
     let (name, zone) = name_and_zone(&key);
     let first = async |name: String, kind: RrType| {
-        let request = reader.aws.route53().list_resource_record_sets().hosted_zone_id(zone).start_record_name(&name).start_record_type(kind.clone()).max_items(1);
-        let sets = aws::absent(request.send().await.during("route53:ListResourceRecordSets"))?.map(|reply| reply.resource_record_sets);
-        Result::<_>::Ok(sets.into_iter().flatten().find(|set| set.name() == name && (*set.r#type() == kind || *set.r#type() == RrType::Cname)))
+        let request = reader
+            .aws
+            .route53()
+            .list_resource_record_sets()
+            .hosted_zone_id(zone)
+            .start_record_name(&name)
+            .start_record_type(kind.clone())
+            .max_items(1);
+        let sets = aws::absent(
+            request
+                .send()
+                .await
+                .during("route53:ListResourceRecordSets"),
+        )?
+        .map(|reply| reply.resource_record_sets);
+        Result::<_>::Ok(sets.into_iter().flatten().find(|set| {
+            set.name() == name && (*set.r#type() == kind || *set.r#type() == RrType::Cname)
+        }))
     };
     let ours = owner_record(reader, name)?;
-    let (record, owner) = try_join(first(format!("{name}."), RrType::A), first(ours.name.clone(), RrType::Txt)).await?;
+    let (record, owner) = try_join(
+        first(format!("{name}."), RrType::A),
+        first(ours.name.clone(), RrType::Txt),
+    )
+    .await?;
     if record.is_none() && owner.is_none() {
         return Ok(None);
     }
-    let is_ours = owner.as_ref().is_some_and(|owner| owner.resource_records == ours.resource_records);
+    let is_ours = owner
+        .as_ref()
+        .is_some_and(|owner| owner.resource_records == ours.resource_records);
     let alias = record.as_ref().and_then(ResourceRecordSet::alias_target);
     let have = DnsRecord {
-        target: aws::string(alias.map(|alias| alias.dns_name().trim_end_matches('.'))).to_lowercase().into(),
+        target: aws::string(alias.map(|alias| alias.dns_name().trim_end_matches('.')))
+            .to_lowercase()
+            .into(),
         target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
         found: record.into_iter().chain(owner).collect(),
     };
-    let ownership = if is_ours { Ownership::Ours } else { Ownership::Foreign };
-    Ok(Some(Found { ownership, ..Found::ours(&key, &key, have) }))
+    let ownership = if is_ours {
+        Ownership::Ours
+    } else {
+        Ownership::Foreign
+    };
+    Ok(Some(Found {
+        ownership,
+        ..Found::ours(&key, &key, have)
+    }))
 }
 
 async fn change(cx: &Cx<'_>, action: ChangeAction, sets: Vec<ResourceRecordSet>) -> Result<()> {
-    let changes = sets.into_iter().map(|set| Change::builder().action(action.clone()).resource_record_set(set).build());
-    let batch = ChangeBatch::builder().set_changes(Some(changes.collect::<Result<_, _>>()?)).build()?;
-    let request = cx.aws.route53().change_resource_record_sets().hosted_zone_id(name_and_zone(cx.name()).1).change_batch(batch);
-    cx.ensure("route53:ChangeResourceRecordSets", &[], || request.clone().send()).await
+    let changes = sets.into_iter().map(|set| {
+        Change::builder()
+            .action(action.clone())
+            .resource_record_set(set)
+            .build()
+    });
+    let batch = ChangeBatch::builder()
+        .set_changes(Some(changes.collect::<Result<_, _>>()?))
+        .build()?;
+    let request = cx
+        .aws
+        .route53()
+        .change_resource_record_sets()
+        .hosted_zone_id(name_and_zone(cx.name()).1)
+        .change_batch(batch);
+    cx.ensure("route53:ChangeResourceRecordSets", &[], || {
+        request.clone().send()
+    })
+    .await
 }
 
 impl DnsRecord {
     pub fn new(target: Text, target_zone: Text) -> Self {
-        Self { target, target_zone, found: Vec::new() }
+        Self {
+            target,
+            target_zone,
+            found: Vec::new(),
+        }
     }
 
     pub fn name(name: &str, zone: &str) -> String {
@@ -66,9 +127,22 @@ impl DnsRecord {
 
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let name = name_and_zone(cx.name()).0;
-        let alias = AliasTarget::builder().dns_name(cx.resolve(&self.target)?).hosted_zone_id(cx.resolve(&self.target_zone)?).evaluate_target_health(false).build()?;
-        let record = ResourceRecordSet::builder().name(format!("{name}.")).r#type(RrType::A).alias_target(alias).build()?;
-        change(cx, ChangeAction::Upsert, vec![record, owner_record(cx, name)?]).await
+        let alias = AliasTarget::builder()
+            .dns_name(cx.resolve(&self.target)?)
+            .hosted_zone_id(cx.resolve(&self.target_zone)?)
+            .evaluate_target_health(false)
+            .build()?;
+        let record = ResourceRecordSet::builder()
+            .name(format!("{name}."))
+            .r#type(RrType::A)
+            .alias_target(alias)
+            .build()?;
+        change(
+            cx,
+            ChangeAction::Upsert,
+            vec![record, owner_record(cx, name)?],
+        )
+        .await
     }
 }
 
@@ -76,12 +150,22 @@ impl Resource for DnsRecord {
     const LOOKUP: Lookup = Lookup::Named;
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { target, target_zone, found: _ } = self;
+        let Self {
+            target,
+            target_zone,
+            found: _,
+        } = self;
         fields.late("alias", target).late("aliasZone", target_zone);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all(reader.names(Kind::DnsRecord).into_iter().map(|name| describe(reader, name))).await?;
+        let found = try_join_all(
+            reader
+                .names(Kind::DnsRecord)
+                .into_iter()
+                .map(|name| describe(reader, name)),
+        )
+        .await?;
         Ok(found.into_iter().flatten().collect())
     }
 
@@ -96,7 +180,12 @@ impl Resource for DnsRecord {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         match change(cx, ChangeAction::Delete, self.found.clone()).await {
-            Err(error) if error.has_code("InvalidChangeBatch") && error.message().contains("not found") => Ok(()),
+            Err(error)
+                if error.has_code("InvalidChangeBatch")
+                    && error.message().contains("not found") =>
+            {
+                Ok(())
+            }
             other => aws::absent(other).map(drop),
         }
     }
@@ -110,7 +199,10 @@ pub struct ZoneLink {
 
 impl ZoneLink {
     fn vpc(&self, cx: &Cx<'_>) -> Result<Vpc> {
-        Ok(Vpc::builder().vpc_id(cx.id_of(&self.vpc)?).vpc_region(cx.region.into()).build())
+        Ok(Vpc::builder()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .vpc_region(cx.region.into())
+            .build())
     }
 }
 
@@ -124,25 +216,66 @@ impl Resource for ZoneLink {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         for zone in reader.names(Kind::ZoneLink) {
-            let described = aws::absent(reader.aws.route53().get_hosted_zone().id(&zone).send().await.during("route53:GetHostedZone"))?;
+            let described = aws::absent(
+                reader
+                    .aws
+                    .route53()
+                    .get_hosted_zone()
+                    .id(&zone)
+                    .send()
+                    .await
+                    .during("route53:GetHostedZone"),
+            )?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
-            for vpc in vpc::our_vpcs(reader).await?.iter().filter(|vpc| linked.iter().any(|link| link.vpc_id() == vpc.vpc_id())) {
-                let link = Self { vpc: Ref::found(vpc.vpc_id()) };
-                found.push(reader.ec2_found(vpc.vpc_id(), vpc.tags(), link.clone()).part(&zone, format!("link to {zone}"), link));
+            for vpc in vpc::our_vpcs(reader)
+                .await?
+                .iter()
+                .filter(|vpc| linked.iter().any(|link| link.vpc_id() == vpc.vpc_id()))
+            {
+                let link = Self {
+                    vpc: Ref::found(vpc.vpc_id()),
+                };
+                found.push(
+                    reader
+                        .ec2_found(vpc.vpc_id(), vpc.tags(), link.clone())
+                        .part(&zone, format!("link to {zone}"), link),
+                );
             }
         }
         Ok(found)
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.route53().associate_vpc_with_hosted_zone().hosted_zone_id(cx.name()).vpc(self.vpc(cx)?);
-        cx.call("route53:AssociateVPCWithHostedZone", || request.clone().send()).await?;
+        let request = cx
+            .aws
+            .route53()
+            .associate_vpc_with_hosted_zone()
+            .hosted_zone_id(cx.name())
+            .vpc(self.vpc(cx)?);
+        cx.call("route53:AssociateVPCWithHostedZone", || {
+            request.clone().send()
+        })
+        .await?;
         Created::new(Some(&format!("link to {}", cx.name())), self.clone())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.route53().disassociate_vpc_from_hosted_zone().hosted_zone_id(cx.name()).vpc(self.vpc(cx)?);
+        let request = cx
+            .aws
+            .route53()
+            .disassociate_vpc_from_hosted_zone()
+            .hosted_zone_id(cx.name())
+            .vpc(self.vpc(cx)?);
         // A private zone must keep one VPC, and the zone is not ours to delete.
-        cx.ensure("route53:DisassociateVPCFromHostedZone", &["LastVPCAssociation", "VPCAssociationNotFound", "NoSuchHostedZone"], || request.clone().send()).await
+        cx.ensure(
+            "route53:DisassociateVPCFromHostedZone",
+            &[
+                "LastVPCAssociation",
+                "VPCAssociationNotFound",
+                "NoSuchHostedZone",
+            ],
+            || request.clone().send(),
+        )
+        .await
     }
 }

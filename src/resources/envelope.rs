@@ -45,10 +45,21 @@ impl Wanted {
 pub struct Desired(IndexMap<Key, Wanted>);
 
 impl Desired {
-    pub fn add(&mut self, name: impl Into<String>, tags: Tags, resource: impl Into<Any>) -> &mut Wanted {
+    pub fn add(
+        &mut self,
+        name: impl Into<String>,
+        tags: Tags,
+        resource: impl Into<Any>,
+    ) -> &mut Wanted {
         let resource = resource.into();
         let key = Key::new(resource.kind(), name);
-        let wanted = Wanted { key: key.clone(), resource, tags, after: Vec::new(), part_of: None };
+        let wanted = Wanted {
+            key: key.clone(),
+            resource,
+            tags,
+            after: Vec::new(),
+            part_of: None,
+        };
         self.0.entry(key).insert_entry(wanted).into_mut()
     }
 
@@ -93,8 +104,16 @@ impl Found {
     /// A resource whose tags say whose it is and what we call it.
     pub fn tagged(reader: &Reader, id: Option<&str>, tags: Tags, resource: impl Into<Any>) -> Self {
         let id = id.unwrap_or_default();
-        let name = tags.get(NAME_TAG).or(tags.get("Name")).map_or(id, String::as_str).to_owned();
-        Self { ownership: reader.ownership(id, &tags), tags, ..Self::ours(name, id, resource) }
+        let name = tags
+            .get(NAME_TAG)
+            .or(tags.get("Name"))
+            .map_or(id, String::as_str)
+            .to_owned();
+        Self {
+            ownership: reader.ownership(id, &tags),
+            tags,
+            ..Self::ours(name, id, resource)
+        }
     }
 
     /// A resource that has no tags, and is ours by where it is.
@@ -114,7 +133,12 @@ impl Found {
     }
 
     /// A setting of `self` that is planned by itself.
-    pub fn part(&self, name: impl Into<String>, id: impl Into<String>, resource: impl Into<Any>) -> Self {
+    pub fn part(
+        &self,
+        name: impl Into<String>,
+        id: impl Into<String>,
+        resource: impl Into<Any>,
+    ) -> Self {
         Self {
             ownership: self.ownership,
             uses: vec![self.id.clone()],
@@ -148,19 +172,27 @@ impl Found {
     }
 
     pub fn described(&self) -> String {
-        self.shown_id().map_or_else(|| self.key.to_string(), |id| format!("{} ({id})", self.key))
+        self.shown_id()
+            .map_or_else(|| self.key.to_string(), |id| format!("{} ({id})", self.key))
     }
 
     /// Ids of everything that must outlive it.
     pub fn needs(&self) -> Vec<String> {
         let id = |to| if let Ref::Id(id) = to { Some(id) } else { None };
-        self.resource.fields().references().into_iter().filter_map(id).chain(self.uses.clone()).collect()
+        self.resource
+            .fields()
+            .references()
+            .into_iter()
+            .filter_map(id)
+            .chain(self.uses.clone())
+            .collect()
     }
 }
 
 /// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.
 pub fn is_standard_tag(key: &str) -> bool {
-    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key) || key.starts_with(CLUSTER_TAG_PREFIX)
+    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key)
+        || key.starts_with(CLUSTER_TAG_PREFIX)
 }
 
 fn with_tags(resource: &Any, tags: &Tags) -> Fields {

@@ -42,7 +42,13 @@ impl Field {
     fn shown(&self, ids: &Ids) -> Option<String> {
         Some(match self.value.as_ref()? {
             Value::Plain(text) => text.clone(),
-            Value::Refs(refs) => refs.iter().map(|to| ids.show(to)).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", "),
+            Value::Refs(refs) => refs
+                .iter()
+                .map(|to| ids.show(to))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect::<Vec<_>>()
+                .join(", "),
             Value::Late(text) | Value::Document(text) => text.show(ids),
         })
     }
@@ -61,8 +67,19 @@ impl Field {
 pub struct Fields(Vec<Field>);
 
 impl Fields {
-    fn push(&mut self, name: &'static str, entry: Option<String>, value: Option<Value>, rule: Rule) -> &mut Self {
-        self.0.push(Field { name, entry, value, rule });
+    fn push(
+        &mut self,
+        name: &'static str,
+        entry: Option<String>,
+        value: Option<Value>,
+        rule: Rule,
+    ) -> &mut Self {
+        self.0.push(Field {
+            name,
+            entry,
+            value,
+            rule,
+        });
         self
     }
 
@@ -72,12 +89,21 @@ impl Fields {
 
     /// A field that must be unset when it has no value.
     pub fn optional(&mut self, name: &'static str, value: Option<impl ToString>) -> &mut Self {
-        self.push(name, None, value.map(|value| Value::Plain(value.to_string())), Rule::Mutable)
+        self.push(
+            name,
+            None,
+            value.map(|value| Value::Plain(value.to_string())),
+            Rule::Mutable,
+        )
     }
 
     /// A field that is left to AWS when it has no value.
     pub fn if_set(&mut self, name: &'static str, value: Option<impl ToString>) -> &mut Self {
-        if value.is_some() { self.optional(name, value) } else { self }
+        if value.is_some() {
+            self.optional(name, value)
+        } else {
+            self
+        }
     }
 
     /// A switch that is off by default, and worth showing only when on.
@@ -85,15 +111,31 @@ impl Fields {
         self.optional(name, on.then_some(true))
     }
 
-    pub fn list<S: AsRef<str>>(&mut self, name: &'static str, items: impl IntoIterator<Item = S>) -> &mut Self {
-        let items: Vec<String> = items.into_iter().map(|item| item.as_ref().to_owned()).collect();
+    pub fn list<S: AsRef<str>>(
+        &mut self,
+        name: &'static str,
+        items: impl IntoIterator<Item = S>,
+    ) -> &mut Self {
+        let items: Vec<String> = items
+            .into_iter()
+            .map(|item| item.as_ref().to_owned())
+            .collect();
         self.optional(name, (!items.is_empty()).then(|| items.join(", ")))
     }
 
     /// A set of other resources, which thereby become prerequisites.
-    pub fn refs<'a>(&mut self, name: &'static str, refs: impl IntoIterator<Item = &'a Ref>) -> &mut Self {
+    pub fn refs<'a>(
+        &mut self,
+        name: &'static str,
+        refs: impl IntoIterator<Item = &'a Ref>,
+    ) -> &mut Self {
         let refs: Vec<Ref> = refs.into_iter().cloned().collect();
-        self.push(name, None, (!refs.is_empty()).then_some(Value::Refs(refs)), Rule::Mutable)
+        self.push(
+            name,
+            None,
+            (!refs.is_empty()).then_some(Value::Refs(refs)),
+            Rule::Mutable,
+        )
     }
 
     /// One line that may be known only after apply.
@@ -103,16 +145,36 @@ impl Fields {
 
     /// Text of several lines, which plans show as a unified diff.
     pub fn document(&mut self, name: &'static str, text: Option<impl Into<Text>>) -> &mut Self {
-        self.push(name, None, text.map(|text| Value::Document(text.into())), Rule::Mutable)
+        self.push(
+            name,
+            None,
+            text.map(|text| Value::Document(text.into())),
+            Rule::Mutable,
+        )
     }
 
     /// An entry of a collection that others add to as well.
-    pub fn entry(&mut self, name: &'static str, key: impl ToString, value: impl ToString) -> &mut Self {
-        self.push(name, Some(key.to_string()), Some(Value::Plain(value.to_string())), Rule::Shared)
+    pub fn entry(
+        &mut self,
+        name: &'static str,
+        key: impl ToString,
+        value: impl ToString,
+    ) -> &mut Self {
+        self.push(
+            name,
+            Some(key.to_string()),
+            Some(Value::Plain(value.to_string())),
+            Rule::Shared,
+        )
     }
 
     pub fn ref_entry(&mut self, name: &'static str, key: impl ToString, to: &Ref) -> &mut Self {
-        self.push(name, Some(key.to_string()), Some(Value::Refs(vec![to.clone()])), Rule::Shared)
+        self.push(
+            name,
+            Some(key.to_string()),
+            Some(Value::Refs(vec![to.clone()])),
+            Rule::Shared,
+        )
     }
 
     /// Marks the last field as one that AWS cannot change.
@@ -147,18 +209,37 @@ impl Fields {
     }
 
     pub fn values(&self) -> Vec<String> {
-        self.0.iter().filter_map(|field| field.shown(&Ids::default())).collect()
+        self.0
+            .iter()
+            .filter_map(|field| field.shown(&Ids::default()))
+            .collect()
     }
 
     /// Each one-line field as one that goes away.
     pub fn as_removed(&self, ids: &Ids) -> Diff {
-        let added = self.diff(&Self::default(), &BTreeSet::new(), ids).0.into_iter().filter(|change| !change.multiline);
-        Diff(added.map(|change| FieldChange { old: change.new.clone(), new: None, ..change }).collect())
+        let added = self
+            .diff(&Self::default(), &BTreeSet::new(), ids)
+            .0
+            .into_iter()
+            .filter(|change| !change.multiline);
+        Diff(
+            added
+                .map(|change| FieldChange {
+                    old: change.new.clone(),
+                    new: None,
+                    ..change
+                })
+                .collect(),
+        )
     }
 
     /// What must change for `have` to become this. `claimed` are the shared entries that we asked for before.
     pub fn diff(&self, have: &Fields, claimed: &BTreeSet<String>, ids: &Ids) -> Diff {
-        let mut had: BTreeMap<_, _> = have.0.iter().map(|field| ((field.name, &field.entry), field)).collect();
+        let mut had: BTreeMap<_, _> = have
+            .0
+            .iter()
+            .map(|field| ((field.name, &field.entry), field))
+            .collect();
         let change = |field: &Field, old, new| FieldChange {
             field: field.name.to_owned(),
             key: field.entry.clone(),
@@ -171,16 +252,26 @@ impl Fields {
         let mut changes = Vec::new();
         for field in &self.0 {
             let before = had.remove(&(field.name, &field.entry));
-            let (old, new) = (before.and_then(|before| before.shown(ids)), field.shown(ids));
+            let (old, new) = (
+                before.and_then(|before| before.shown(ids)),
+                field.shown(ids),
+            );
             if old != new {
                 let mut changed = change(field, old, new);
                 changed.known_after_apply = !field.is_known(ids);
-                changed.multiline |= before.is_some_and(|before| matches!(before.value, Some(Value::Document(_))));
+                changed.multiline |=
+                    before.is_some_and(|before| matches!(before.value, Some(Value::Document(_))));
                 changes.push(changed);
             }
         }
-        let is_ours = |field: &&Field| field.rule == Rule::Owned || field.claim().is_some_and(|claim| claimed.contains(&claim));
-        changes.extend(had.into_values().filter(is_ours).map(|field| change(field, field.shown(ids), None)));
+        let is_ours = |field: &&Field| {
+            field.rule == Rule::Owned || field.claim().is_some_and(|claim| claimed.contains(&claim))
+        };
+        changes.extend(
+            had.into_values()
+                .filter(is_ours)
+                .map(|field| change(field, field.shown(ids), None)),
+        );
         Diff(changes)
     }
 }
@@ -201,11 +292,14 @@ pub struct FieldChange {
 
 impl FieldChange {
     pub fn label(&self) -> String {
-        self.key.as_ref().map_or_else(|| self.field.clone(), |key| format!("{} {key}", self.field))
+        self.key
+            .as_ref()
+            .map_or_else(|| self.field.clone(), |key| format!("{} {key}", self.field))
     }
 
     pub fn is_standard_tag(&self) -> bool {
-        ["tag", "instanceTag"].contains(&self.field.as_str()) && self.key.as_deref().is_some_and(super::is_standard_tag)
+        ["tag", "instanceTag"].contains(&self.field.as_str())
+            && self.key.as_deref().is_some_and(super::is_standard_tag)
     }
 }
 
@@ -223,7 +317,9 @@ impl Diff {
 
     /// Whether anything but these fields changes.
     pub fn has_other_than(&self, fields: &[&str]) -> bool {
-        self.0.iter().any(|change| !fields.contains(&change.field.as_str()))
+        self.0
+            .iter()
+            .any(|change| !fields.contains(&change.field.as_str()))
     }
 
     /// Keys of the entries that are added or changed.
@@ -236,7 +332,10 @@ impl Diff {
     }
 
     fn keys(&self, field: &str, present: bool) -> Vec<String> {
-        let changes = self.0.iter().filter(|change| change.field == field && change.new.is_some() == present);
+        let changes = self
+            .0
+            .iter()
+            .filter(|change| change.field == field && change.new.is_some() == present);
         changes.filter_map(|change| change.key.clone()).collect()
     }
 }

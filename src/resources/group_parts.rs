@@ -22,8 +22,19 @@ fn group_and_hook(name: &str) -> (&str, &str) {
 impl LifecycleHook {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
-        let request = cx.aws.autoscaling().put_lifecycle_hook().auto_scaling_group_name(group).lifecycle_hook_name(hook).lifecycle_transition(&self.transition).heartbeat_timeout(self.timeout_seconds).default_result(&self.default_result);
-        cx.ensure("autoscaling:PutLifecycleHook", &[], || request.clone().send()).await
+        let request = cx
+            .aws
+            .autoscaling()
+            .put_lifecycle_hook()
+            .auto_scaling_group_name(group)
+            .lifecycle_hook_name(hook)
+            .lifecycle_transition(&self.transition)
+            .heartbeat_timeout(self.timeout_seconds)
+            .default_result(&self.default_result);
+        cx.ensure("autoscaling:PutLifecycleHook", &[], || {
+            request.clone().send()
+        })
+        .await
     }
 }
 
@@ -31,25 +42,47 @@ impl Resource for LifecycleHook {
     const LOOKUP: Lookup = Lookup::Named;
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { transition, timeout_seconds, default_result } = self;
-        fields.text("transition", transition).text("timeoutSeconds", timeout_seconds).text("defaultResult", default_result);
+        let Self {
+            transition,
+            timeout_seconds,
+            default_result,
+        } = self;
+        fields
+            .text("transition", transition)
+            .text("timeoutSeconds", timeout_seconds)
+            .text("defaultResult", default_result);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let names = reader.names(Kind::LifecycleHook);
         let hooks_of = async |group: &Found| {
-            let described = reader.aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(&group.id).send().await;
-            let hooks = aws::absent(described.during("autoscaling:DescribeLifecycleHooks"))?.and_then(|reply| reply.lifecycle_hooks);
+            let described = reader
+                .aws
+                .autoscaling()
+                .describe_lifecycle_hooks()
+                .auto_scaling_group_name(&group.id)
+                .send()
+                .await;
+            let hooks = aws::absent(described.during("autoscaling:DescribeLifecycleHooks"))?
+                .and_then(|reply| reply.lifecycle_hooks);
             let found = hooks.into_iter().flatten().map(|hook| {
                 let name = format!("{}/{}", group.id, aws::string(hook.lifecycle_hook_name()));
-                let have = Self { transition: aws::string(hook.lifecycle_transition()), timeout_seconds: hook.heartbeat_timeout().unwrap_or_default(), default_result: aws::string(hook.default_result()) };
+                let have = Self {
+                    transition: aws::string(hook.lifecycle_transition()),
+                    timeout_seconds: hook.heartbeat_timeout().unwrap_or_default(),
+                    default_result: aws::string(hook.default_result()),
+                };
                 group.part(&name, &name, have)
             });
             Result::<Vec<_>>::Ok(found.filter(|hook| names.contains(&hook.id)).collect())
         };
         let groups = our_groups(reader).await?;
-        let hooked = groups.iter().map(|(group, _)| group).filter(|group| !group.going && names.iter().any(|name| group_and_hook(name).0 == group.id));
-        Ok(try_join_all(hooked.map(|group| hooks_of(group))).await?.concat())
+        let hooked = groups.iter().map(|(group, _)| group).filter(|group| {
+            !group.going && names.iter().any(|name| group_and_hook(name).0 == group.id)
+        });
+        Ok(try_join_all(hooked.map(|group| hooks_of(group)))
+            .await?
+            .concat())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -63,14 +96,29 @@ impl Resource for LifecycleHook {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
-        let deleted = cx.remove("autoscaling:DeleteLifecycleHook", || cx.aws.autoscaling().delete_lifecycle_hook().auto_scaling_group_name(group).lifecycle_hook_name(hook).send()).await;
+        let deleted = cx
+            .remove("autoscaling:DeleteLifecycleHook", || {
+                cx.aws
+                    .autoscaling()
+                    .delete_lifecycle_hook()
+                    .auto_scaling_group_name(group)
+                    .lifecycle_hook_name(hook)
+                    .send()
+            })
+            .await;
         already_gone(deleted, "no lifecycle hook found")
     }
 }
 
 /// Auto Scaling has no code for a missing hook or pool, only a message.
 fn already_gone(reply: Result<()>, message: &str) -> Result<()> {
-    reply.or_else(|error| if error.message().to_lowercase().contains(message) { Ok(()) } else { Err(error) })
+    reply.or_else(|error| {
+        if error.message().to_lowercase().contains(message) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Named as its group is.
@@ -83,8 +131,15 @@ pub struct WarmPool {
 
 impl WarmPool {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.autoscaling().put_warm_pool().auto_scaling_group_name(cx.name()).min_size(self.min).max_group_prepared_capacity(self.max.unwrap_or(-1));
-        cx.ensure("autoscaling:PutWarmPool", &[], || request.clone().send()).await
+        let request = cx
+            .aws
+            .autoscaling()
+            .put_warm_pool()
+            .auto_scaling_group_name(cx.name())
+            .min_size(self.min)
+            .max_group_prepared_capacity(self.max.unwrap_or(-1));
+        cx.ensure("autoscaling:PutWarmPool", &[], || request.clone().send())
+            .await
     }
 }
 
@@ -98,8 +153,13 @@ impl Resource for WarmPool {
         let groups = our_groups(reader).await?;
         let found = groups.iter().filter_map(|(found, group)| {
             let pool = group.warm_pool_configuration()?;
-            let have = Self { min: pool.min_size().unwrap_or_default(), max: pool.max_group_prepared_capacity().filter(|max| *max >= 0) };
-            pool.status().is_none().then(|| found.part(&found.id, format!("pool of {}", found.id), have))
+            let have = Self {
+                min: pool.min_size().unwrap_or_default(),
+                max: pool.max_group_prepared_capacity().filter(|max| *max >= 0),
+            };
+            pool.status()
+                .is_none()
+                .then(|| found.part(&found.id, format!("pool of {}", found.id), have))
         });
         Ok(found.collect())
     }
@@ -114,7 +174,16 @@ impl Resource for WarmPool {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let deleted = cx.remove("autoscaling:DeleteWarmPool", || cx.aws.autoscaling().delete_warm_pool().auto_scaling_group_name(cx.name()).force_delete(true).send()).await;
+        let deleted = cx
+            .remove("autoscaling:DeleteWarmPool", || {
+                cx.aws
+                    .autoscaling()
+                    .delete_warm_pool()
+                    .auto_scaling_group_name(cx.name())
+                    .force_delete(true)
+                    .send()
+            })
+            .await;
         already_gone(deleted, "no warm pool found")
     }
 }

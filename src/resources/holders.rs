@@ -19,22 +19,46 @@ pub struct Holder {
 
 fn holder<'a>(what: &str, id: Option<&str>, holds: impl IntoIterator<Item = &'a str>) -> Holder {
     let id = aws::string(id);
-    Holder { description: format!("{what} {id}"), goes_with: vec![id], holds: holds.into_iter().map(str::to_owned).collect() }
+    Holder {
+        description: format!("{what} {id}"),
+        goes_with: vec![id],
+        holds: holds.into_iter().map(str::to_owned).collect(),
+    }
 }
 
 fn of_interface(interface: &ec2::NetworkInterface, balancers: &[Balancer]) -> Option<Holder> {
-    let groups = interface.groups().iter().filter_map(|group| group.group_id());
-    let mut holder = holder("network interface", interface.network_interface_id(), groups.chain(interface.subnet_id()).chain(interface.vpc_id()));
+    let groups = interface
+        .groups()
+        .iter()
+        .filter_map(|group| group.group_id());
+    let mut holder = holder(
+        "network interface",
+        interface.network_interface_id(),
+        groups
+            .chain(interface.subnet_id())
+            .chain(interface.vpc_id()),
+    );
     let description = interface.description().unwrap_or_default();
-    let (kind, owner, name) = if let Some(instance) = interface.attachment().and_then(|attachment| attachment.instance_id()) {
+    let (kind, owner, name) = if let Some(instance) = interface
+        .attachment()
+        .and_then(|attachment| attachment.instance_id())
+    {
         ("instance", instance, instance)
-    } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway) || description.starts_with("Interface for NAT Gateway") {
+    } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway)
+        || description.starts_with("Interface for NAT Gateway")
+    {
         let gateway = description.rsplit(' ').next()?;
         ("NAT gateway", gateway, gateway)
     } else if description.starts_with("ELB ") {
         // Those of a load balancer that is already deleted go by themselves within minutes.
-        let balancer = balancers.iter().find(|balancer| interface_description(&balancer.id) == description)?;
-        ("load balancer", balancer.id.as_str(), balancer.name.as_str())
+        let balancer = balancers
+            .iter()
+            .find(|balancer| interface_description(&balancer.id) == description)?;
+        (
+            "load balancer",
+            balancer.id.as_str(),
+            balancer.name.as_str(),
+        )
     } else {
         if !description.is_empty() {
             holder.description += &format!(" ({description})");
@@ -47,20 +71,45 @@ fn of_interface(interface: &ec2::NetworkInterface, balancers: &[Balancer]) -> Op
 }
 
 fn of_group(group: &ec2::SecurityGroup) -> Holder {
-    let rules = group.ip_permissions().iter().chain(group.ip_permissions_egress());
-    let peers = rules.flat_map(|rule| rule.user_id_group_pairs()).filter_map(|pair| pair.group_id());
+    let rules = group
+        .ip_permissions()
+        .iter()
+        .chain(group.ip_permissions_egress());
+    let peers = rules
+        .flat_map(|rule| rule.user_id_group_pairs())
+        .filter_map(|pair| pair.group_id());
     // The default group goes with its VPC.
-    let vpc = group.vpc_id().filter(|_| group.group_name() != Some("default"));
+    let vpc = group
+        .vpc_id()
+        .filter(|_| group.group_name() != Some("default"));
     holder("security group", group.group_id(), peers.chain(vpc))
 }
 
 fn of_route_table(table: &ec2::RouteTable) -> Vec<Holder> {
-    let is_main = table.associations().iter().any(|association| association.main() == Some(true));
-    let subnets = table.associations().iter().filter_map(|association| association.subnet_id());
-    let users = subnets.map(|subnet| Holder { description: format!("the association of subnet {subnet}"), ..holder("", Some(subnet), table.route_table_id()) });
+    let is_main = table
+        .associations()
+        .iter()
+        .any(|association| association.main() == Some(true));
+    let subnets = table
+        .associations()
+        .iter()
+        .filter_map(|association| association.subnet_id());
+    let users = subnets.map(|subnet| Holder {
+        description: format!("the association of subnet {subnet}"),
+        ..holder("", Some(subnet), table.route_table_id())
+    });
     // AWS would let a gateway go from under a route, and cut off whoever uses the table.
-    let gateways = table.routes().iter().filter_map(|route| route.nat_gateway_id().or(route.gateway_id()));
-    users.chain([holder("route table", table.route_table_id(), gateways.chain(table.vpc_id()).filter(|_| !is_main))]).collect()
+    let gateways = table
+        .routes()
+        .iter()
+        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id()));
+    users
+        .chain([holder(
+            "route table",
+            table.route_table_id(),
+            gateways.chain(table.vpc_id()).filter(|_| !is_main),
+        )])
+        .collect()
 }
 
 /// What joins our own VPC to other networks.
@@ -70,21 +119,63 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let (ec2, by) = (reader.aws.ec2(), |name: &str| aws::filter(name, ids.iter().copied()));
+    let (ec2, by) = (reader.aws.ec2(), |name: &str| {
+        aws::filter(name, ids.iter().copied())
+    });
     let peerings = async |side: &str| {
         let open = aws::filter("status-code", ["active", "provisioning"]);
-        let pages = ec2.describe_vpc_peering_connections().filters(by(&format!("{side}-vpc-info.vpc-id"))).filters(open).into_paginator();
-        pages.items().send().try_collect().await.during("ec2:DescribeVpcPeeringConnections")
+        let pages = ec2
+            .describe_vpc_peering_connections()
+            .filters(by(&format!("{side}-vpc-info.vpc-id")))
+            .filters(open)
+            .into_paginator();
+        pages
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeVpcPeeringConnections")
     };
-    let gateways = async { ec2.describe_internet_gateways().filters(by("attachment.vpc-id")).into_paginator().items().send().try_collect().await.during("ec2:DescribeInternetGateways") };
-    let vpns = async { ec2.describe_vpn_gateways().filters(by("attachment.vpc-id")).filters(aws::filter("attachment.state", ["attached", "attaching"])).send().await.during("ec2:DescribeVpnGateways") };
-    let (requested, accepted, gateways, vpns) = futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns)?;
+    let gateways = async {
+        ec2.describe_internet_gateways()
+            .filters(by("attachment.vpc-id"))
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeInternetGateways")
+    };
+    let vpns = async {
+        ec2.describe_vpn_gateways()
+            .filters(by("attachment.vpc-id"))
+            .filters(aws::filter("attachment.state", ["attached", "attaching"]))
+            .send()
+            .await
+            .during("ec2:DescribeVpnGateways")
+    };
+    let (requested, accepted, gateways, vpns) =
+        futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns)?;
     let peerings = requested.iter().chain(&accepted).map(|it| {
-        let sides = [it.requester_vpc_info(), it.accepter_vpc_info()].into_iter().filter_map(|side| side?.vpc_id());
+        let sides = [it.requester_vpc_info(), it.accepter_vpc_info()]
+            .into_iter()
+            .filter_map(|side| side?.vpc_id());
         holder("peering connection", it.vpc_peering_connection_id(), sides)
     });
-    let gateways = gateways.iter().map(|it| holder("internet gateway", it.internet_gateway_id(), it.attachments().iter().filter_map(|to| to.vpc_id())));
-    let vpns = vpns.vpn_gateways().iter().map(|it| holder("VPN gateway", it.vpn_gateway_id(), it.vpc_attachments().iter().filter_map(|to| to.vpc_id())));
+    let gateways = gateways.iter().map(|it| {
+        holder(
+            "internet gateway",
+            it.internet_gateway_id(),
+            it.attachments().iter().filter_map(|to| to.vpc_id()),
+        )
+    });
+    let vpns = vpns.vpn_gateways().iter().map(|it| {
+        holder(
+            "VPN gateway",
+            it.vpn_gateway_id(),
+            it.vpc_attachments().iter().filter_map(|to| to.vpc_id()),
+        )
+    });
     Ok(peerings.chain(gateways).chain(vpns).collect())
 }
 
@@ -100,12 +191,29 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         leftovers::vpc_acls(reader),
         connections(reader),
     )?;
-    all.extend(interfaces.iter().filter_map(|interface| of_interface(interface, &balancers)));
+    all.extend(
+        interfaces
+            .iter()
+            .filter_map(|interface| of_interface(interface, &balancers)),
+    );
     all.extend(groups.iter().map(of_group));
-    all.extend(subnets.iter().map(|it| holder("subnet", it.subnet_id(), it.vpc_id())));
+    all.extend(
+        subnets
+            .iter()
+            .map(|it| holder("subnet", it.subnet_id(), it.vpc_id())),
+    );
     all.extend(tables.iter().flat_map(of_route_table));
-    all.extend(endpoints.iter().filter(|it| s3_endpoint::is_alive(it)).map(|it| holder("VPC endpoint", it.vpc_endpoint_id(), it.vpc_id())));
-    all.extend(acls.iter().filter(|it| it.is_default() != Some(true)).map(|it| holder("network ACL", it.network_acl_id(), it.vpc_id())));
+    all.extend(
+        endpoints
+            .iter()
+            .filter(|it| s3_endpoint::is_alive(it))
+            .map(|it| holder("VPC endpoint", it.vpc_endpoint_id(), it.vpc_id())),
+    );
+    all.extend(
+        acls.iter()
+            .filter(|it| it.is_default() != Some(true))
+            .map(|it| holder("network ACL", it.network_acl_id(), it.vpc_id())),
+    );
     all.sort_by(|a, b| a.description.cmp(&b.description));
     Ok(all)
 }

@@ -18,19 +18,34 @@ pub(super) fn id_for(group: &str) -> String {
 }
 
 pub fn is_alive(instance: &ec2::Instance) -> bool {
-    !matches!(instance.state().and_then(|state| state.name()), Some(InstanceStateName::ShuttingDown | InstanceStateName::Terminated))
+    !matches!(
+        instance.state().and_then(|state| state.name()),
+        Some(InstanceStateName::ShuttingDown | InstanceStateName::Terminated)
+    )
 }
 
 /// A launch template's id, and a version's number.
 pub type TemplateVersion = (String, i64);
 
 pub fn template_version(instance: &ec2::Instance) -> Option<TemplateVersion> {
-    let tag = |key: &str| instance.tags().iter().find(|tag| tag.key() == Some(key))?.value();
-    Some((tag("aws:ec2launchtemplate:id")?.to_owned(), tag("aws:ec2launchtemplate:version")?.parse().ok()?))
+    let tag = |key: &str| {
+        instance
+            .tags()
+            .iter()
+            .find(|tag| tag.key() == Some(key))?
+            .value()
+    };
+    Some((
+        tag("aws:ec2launchtemplate:id")?.to_owned(),
+        tag("aws:ec2launchtemplate:version")?.parse().ok()?,
+    ))
 }
 
 pub fn hostname_type(instance: &ec2::Instance) -> &str {
-    instance.private_dns_name_options().and_then(|names| names.hostname_type()).map_or(super::subnet::IP_NAME, |kind| kind.as_str())
+    instance
+        .private_dns_name_options()
+        .and_then(|names| names.hostname_type())
+        .map_or(super::subnet::IP_NAME, |kind| kind.as_str())
 }
 
 pub fn is_spot(instance: &ec2::Instance) -> bool {
@@ -38,14 +53,34 @@ pub fn is_spot(instance: &ec2::Instance) -> bool {
 }
 
 pub fn zone(instance: &ec2::Instance) -> &str {
-    instance.placement().and_then(|placement| placement.availability_zone()).unwrap_or_default()
+    instance
+        .placement()
+        .and_then(|placement| placement.availability_zone())
+        .unwrap_or_default()
 }
 
 async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
-    let not_terminated = aws::filter("instance-state-name", ["pending", "running", "shutting-down", "stopping", "stopped"]);
-    let pages = aws.ec2().describe_instances().set_filters(Some(filters)).filters(not_terminated).max_results(1000).into_paginator();
-    let reservations = pages.items().send().try_collect().await.during("ec2:DescribeInstances")?;
-    Ok(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()).collect())
+    let not_terminated = aws::filter(
+        "instance-state-name",
+        ["pending", "running", "shutting-down", "stopping", "stopped"],
+    );
+    let pages = aws
+        .ec2()
+        .describe_instances()
+        .set_filters(Some(filters))
+        .filters(not_terminated)
+        .max_results(1000)
+        .into_paginator();
+    let reservations = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .during("ec2:DescribeInstances")?;
+    Ok(reservations
+        .into_iter()
+        .flat_map(|reservation| reservation.instances.unwrap_or_default())
+        .collect())
 }
 
 impl Instances {
@@ -55,9 +90,20 @@ impl Instances {
 
     fn needs(&self) -> Vec<String> {
         let of_instance = |instance: &ec2::Instance| {
-            let groups = instance.security_groups().iter().filter_map(|group| group.group_id());
-            let others = [instance.subnet_id(), instance.iam_instance_profile().and_then(|profile| profile.arn())];
-            groups.chain(others.into_iter().flatten()).map(str::to_owned).collect::<Vec<_>>()
+            let groups = instance
+                .security_groups()
+                .iter()
+                .filter_map(|group| group.group_id());
+            let others = [
+                instance.subnet_id(),
+                instance
+                    .iam_instance_profile()
+                    .and_then(|profile| profile.arn()),
+            ];
+            groups
+                .chain(others.into_iter().flatten())
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
         };
         let mut needs: Vec<String> = self.0.iter().flat_map(of_instance).collect();
         needs.sort();
@@ -74,15 +120,34 @@ impl Resource for Instances {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut groups: BTreeMap<(String, bool), Vec<ec2::Instance>> = BTreeMap::new();
         for instance in describe(reader.aws, vec![reader.our_tag()]).await? {
-            let (id, tags) = (aws::string(instance.instance_id()), aws::ec2_tags(instance.tags()));
+            let (id, tags) = (
+                aws::string(instance.instance_id()),
+                aws::ec2_tags(instance.tags()),
+            );
             let is_ours = reader.ownership(&id, &tags) == Ownership::Ours;
-            groups.entry((tags.get(NAME_TAG).filter(|_| is_ours).cloned().unwrap_or(id), is_ours)).or_default().push(instance);
+            groups
+                .entry((
+                    tags.get(NAME_TAG)
+                        .filter(|_| is_ours)
+                        .cloned()
+                        .unwrap_or(id),
+                    is_ours,
+                ))
+                .or_default()
+                .push(instance);
         }
         let found = groups.into_iter().map(|((name, is_ours), mut instances)| {
             instances.sort_by_key(|instance| (instance.launch_time, instance.instance_id.clone()));
             let instances = Self(instances);
             let (id, needs) = (id_for(&name), instances.needs());
-            Found { ownership: if is_ours { Ownership::Ours } else { Ownership::Released }, ..Found::ours(name, id, instances).using(needs) }
+            Found {
+                ownership: if is_ours {
+                    Ownership::Ours
+                } else {
+                    Ownership::Released
+                },
+                ..Found::ours(name, id, instances).using(needs)
+            }
         });
         Ok(found.collect())
     }
@@ -91,13 +156,33 @@ impl Resource for Instances {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         cx.wait_for("the instances to terminate", async || {
             let is_alone = self.ids().eq([cx.name()]);
-            let by = if is_alone { "instance-id".to_owned() } else { format!("tag:{NAME_TAG}") };
+            let by = if is_alone {
+                "instance-id".to_owned()
+            } else {
+                format!("tag:{NAME_TAG}")
+            };
             let filters = vec![cx.our_tag(), aws::filter(by, [cx.name()])];
             let mut left = describe(cx.aws, filters).await?;
-            left.retain(|instance| cx.ownership(instance.instance_id().unwrap_or_default(), &aws::ec2_tags(instance.tags())) == Ownership::Ours);
-            let alive: Vec<String> = left.iter().filter(|instance| is_alive(instance)).filter_map(|instance| instance.instance_id.clone()).collect();
+            left.retain(|instance| {
+                cx.ownership(
+                    instance.instance_id().unwrap_or_default(),
+                    &aws::ec2_tags(instance.tags()),
+                ) == Ownership::Ours
+            });
+            let alive: Vec<String> = left
+                .iter()
+                .filter(|instance| is_alive(instance))
+                .filter_map(|instance| instance.instance_id.clone())
+                .collect();
             for ids in alive.chunks(1000) {
-                cx.remove("ec2:TerminateInstances", || cx.aws.ec2().terminate_instances().set_instance_ids(Some(ids.to_vec())).send()).await?;
+                cx.remove("ec2:TerminateInstances", || {
+                    cx.aws
+                        .ec2()
+                        .terminate_instances()
+                        .set_instance_ids(Some(ids.to_vec()))
+                        .send()
+                })
+                .await?;
             }
             Ok(left.is_empty().then_some(()))
         })

@@ -22,7 +22,14 @@ impl Inventory {
     }
 
     pub async fn read_by(reader: &Reader<'_>, lookups: &[Lookup]) -> Result<Self> {
-        Self::read(reader, Kind::ALL.iter().copied().filter(|kind| lookups.contains(&kind.lookup()))).await
+        Self::read(
+            reader,
+            Kind::ALL
+                .iter()
+                .copied()
+                .filter(|kind| lookups.contains(&kind.lookup())),
+        )
+        .await
     }
 
     pub fn extend(&mut self, found: impl IntoIterator<Item = Found>) {
@@ -64,7 +71,10 @@ impl Inventory {
 
     pub fn ids(&self) -> Ids {
         let mut ids = Ids::default();
-        for found in self.iter().filter(|found| found.ownership != Ownership::Foreign) {
+        for found in self
+            .iter()
+            .filter(|found| found.ownership != Ownership::Foreign)
+        {
             ids.insert(&found.key, &found.id, found.outputs.clone());
         }
         ids

@@ -6,7 +6,10 @@ use aws_sdk_s3::types::ObjectCannedAcl;
 use futures::future::try_join_all;
 
 use super::tags::{from_iam_tags, iam_tags};
-use super::{Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Resource, Tagger, Text};
+use super::{
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Resource, Tagger,
+    Text,
+};
 use crate::aws::{self, Bucket, During};
 use crate::error::Result;
 
@@ -28,35 +31,85 @@ impl Resource for OidcProvider {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let get = async |arn: String| {
-            let reply = reader.aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send().await;
-            Result::<_>::Ok(aws::absent(reply.during("iam:GetOpenIDConnectProvider"))?.map(|provider| {
-                let have = Self { audiences: provider.client_id_list().iter().cloned().collect() };
-                Found::tagged(reader, Some(&arn), from_iam_tags(provider.tags()), have).named(&arn)
-            }))
+            let reply = reader
+                .aws
+                .iam()
+                .get_open_id_connect_provider()
+                .open_id_connect_provider_arn(&arn)
+                .send()
+                .await;
+            Result::<_>::Ok(
+                aws::absent(reply.during("iam:GetOpenIDConnectProvider"))?.map(|provider| {
+                    let have = Self {
+                        audiences: provider.client_id_list().iter().cloned().collect(),
+                    };
+                    Found::tagged(reader, Some(&arn), from_iam_tags(provider.tags()), have)
+                        .named(&arn)
+                }),
+            )
         };
-        Ok(try_join_all(reader.names(Kind::OidcProvider).into_iter().map(|arn| get(arn))).await?.into_iter().flatten().collect())
+        Ok(try_join_all(
+            reader
+                .names(Kind::OidcProvider)
+                .into_iter()
+                .map(|arn| get(arn)),
+        )
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let address = cx.name().split_once(":oidc-provider/").map_or("", |(_, address)| address);
-        let request = cx.aws.iam().create_open_id_connect_provider().url(format!("https://{address}")).set_client_id_list(Some(self.audiences.iter().cloned().collect())).set_tags(iam_tags(cx.tags));
-        let made = cx.call("iam:CreateOpenIDConnectProvider", || request.clone().send()).await?;
+        let address = cx
+            .name()
+            .split_once(":oidc-provider/")
+            .map_or("", |(_, address)| address);
+        let request = cx
+            .aws
+            .iam()
+            .create_open_id_connect_provider()
+            .url(format!("https://{address}"))
+            .set_client_id_list(Some(self.audiences.iter().cloned().collect()))
+            .set_tags(iam_tags(cx.tags));
+        let made = cx
+            .call("iam:CreateOpenIDConnectProvider", || request.clone().send())
+            .await?;
         Created::new(made.open_id_connect_provider_arn(), self.clone())
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let iam = cx.aws.iam();
         for audience in diff.set("audience") {
-            cx.call("iam:AddClientIDToOpenIDConnectProvider", || iam.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience).send()).await?;
+            cx.call("iam:AddClientIDToOpenIDConnectProvider", || {
+                iam.add_client_id_to_open_id_connect_provider()
+                    .open_id_connect_provider_arn(&cx.id)
+                    .client_id(&audience)
+                    .send()
+            })
+            .await?;
         }
         for audience in diff.removed("audience") {
-            cx.call("iam:RemoveClientIDFromOpenIDConnectProvider", || iam.remove_client_id_from_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience).send()).await?;
+            cx.call("iam:RemoveClientIDFromOpenIDConnectProvider", || {
+                iam.remove_client_id_from_open_id_connect_provider()
+                    .open_id_connect_provider_arn(&cx.id)
+                    .client_id(&audience)
+                    .send()
+            })
+            .await?;
         }
         Ok(())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("iam:DeleteOpenIDConnectProvider", || cx.aws.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).send()).await
+        cx.remove("iam:DeleteOpenIDConnectProvider", || {
+            cx.aws
+                .iam()
+                .delete_open_id_connect_provider()
+                .open_id_connect_provider_arn(&cx.id)
+                .send()
+        })
+        .await
     }
 }
 
@@ -71,33 +124,76 @@ pub struct IssuerDocument {
 
 /// The bucket in its real region, the key, and whether the object exists.
 async fn locate<'a>(cloud: &Cloud<'_>, name: &'a str) -> Result<(Bucket, &'a str, bool)> {
-    let (bucket, key) = name.trim_start_matches("s3://").split_once('/').unwrap_or_default();
+    let (bucket, key) = name
+        .trim_start_matches("s3://")
+        .split_once('/')
+        .unwrap_or_default();
     let bucket = Bucket::new(cloud.config, bucket, cloud.region);
-    let exists = bucket.list(key).await?.iter().any(|object| object.key == key);
+    let exists = bucket
+        .list(key)
+        .await?
+        .iter()
+        .any(|object| object.key == key);
     Ok((bucket, key, exists))
 }
 
 async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
     let (bucket, key) = match locate(reader, &name).await {
         Ok((bucket, key, true)) => (bucket, key),
-        Err(error) if reader.wants(Kind::IssuerDocument) || !error.has_code("NoSuchBucket") => return Err(error),
+        Err(error) if reader.wants(Kind::IssuerDocument) || !error.has_code("NoSuchBucket") => {
+            return Err(error);
+        }
         _ => return Ok(None),
     };
-    let object = bucket.client().get_object().bucket(bucket.name()).key(key).send().await.during("s3:GetObject")?;
-    let is_ours = object.metadata().and_then(|metadata| metadata.get(OWNER)).is_some_and(|owner| owner == reader.cluster_id);
-    let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec()).into_owned().into();
-    let ownership = if is_ours { Ownership::Ours } else { Ownership::Foreign };
-    Ok(Some(Found { ownership, ..Found::ours(&name, &name, IssuerDocument { content }) }))
+    let object = bucket
+        .client()
+        .get_object()
+        .bucket(bucket.name())
+        .key(key)
+        .send()
+        .await
+        .during("s3:GetObject")?;
+    let is_ours = object
+        .metadata()
+        .and_then(|metadata| metadata.get(OWNER))
+        .is_some_and(|owner| owner == reader.cluster_id);
+    let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec())
+        .into_owned()
+        .into();
+    let ownership = if is_ours {
+        Ownership::Ours
+    } else {
+        Ownership::Foreign
+    };
+    Ok(Some(Found {
+        ownership,
+        ..Found::ours(&name, &name, IssuerDocument { content })
+    }))
 }
 
 impl IssuerDocument {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let (bucket, key, _) = locate(cx, cx.name()).await?;
         let (s3, body) = (bucket.client(), cx.resolve(&self.content)?);
-        let status = aws::absent(cx.call("s3:GetBucketPolicyStatus", || s3.get_bucket_policy_status().bucket(bucket.name()).send()).await)?;
+        let status = aws::absent(
+            cx.call("s3:GetBucketPolicyStatus", || {
+                s3.get_bucket_policy_status().bucket(bucket.name()).send()
+            })
+            .await,
+        )?;
         // IAM must be able to read it: through the bucket's policy, else through an ACL.
-        let acl = (status.and_then(|reply| reply.policy_status?.is_public) != Some(true)).then_some(ObjectCannedAcl::PublicRead);
-        let put = || s3.put_object().bucket(bucket.name()).key(key).content_type("application/json").metadata(OWNER, cx.cluster_id).set_acl(acl.clone()).body(body.clone().into_bytes().into()).send();
+        let acl = (status.and_then(|reply| reply.policy_status?.is_public) != Some(true))
+            .then_some(ObjectCannedAcl::PublicRead);
+        let put = || {
+            s3.put_object()
+                .bucket(bucket.name())
+                .key(key)
+                .content_type("application/json")
+                .metadata(OWNER, cx.cluster_id)
+                .set_acl(acl.clone())
+                .body(body.clone().into_bytes().into())
+                .send()
+        };
         let written = cx.ensure("s3:PutObject", &[], put).await;
         written.map_err(|error| error.hint(format!("Give {} a bucket policy that lets anyone read this prefix, or allow public ACLs in it.", bucket.name())))
     }
@@ -111,7 +207,13 @@ impl Resource for IssuerDocument {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all(reader.names(Kind::IssuerDocument).into_iter().map(|name| describe(reader, name))).await?;
+        let found = try_join_all(
+            reader
+                .names(Kind::IssuerDocument)
+                .into_iter()
+                .map(|name| describe(reader, name)),
+        )
+        .await?;
         Ok(found.into_iter().flatten().collect())
     }
 

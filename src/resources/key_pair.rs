@@ -15,20 +15,46 @@ impl Resource for KeyPair {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let listed = reader.aws.ec2().describe_key_pairs().filters(reader.our_tag()).send().await.during("ec2:DescribeKeyPairs")?;
+        let listed = reader
+            .aws
+            .ec2()
+            .describe_key_pairs()
+            .filters(reader.our_tag())
+            .send()
+            .await
+            .during("ec2:DescribeKeyPairs")?;
         let found = listed.key_pairs().iter().map(|pair| {
-            reader.ec2_found(pair.key_pair_id(), pair.tags(), Self { public_key: aws::string(pair.public_key()) }).named(aws::string(pair.key_name()))
+            reader
+                .ec2_found(
+                    pair.key_pair_id(),
+                    pair.tags(),
+                    Self {
+                        public_key: aws::string(pair.public_key()),
+                    },
+                )
+                .named(aws::string(pair.key_name()))
         });
         Ok(found.collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().import_key_pair().key_name(cx.name()).public_key_material(Blob::new(self.public_key.as_bytes())).tag_specifications(cx.ec2_tags(ResourceType::KeyPair));
-        let made = cx.call("ec2:ImportKeyPair", || request.clone().send()).await?;
+        let request = cx
+            .aws
+            .ec2()
+            .import_key_pair()
+            .key_name(cx.name())
+            .public_key_material(Blob::new(self.public_key.as_bytes()))
+            .tag_specifications(cx.ec2_tags(ResourceType::KeyPair));
+        let made = cx
+            .call("ec2:ImportKeyPair", || request.clone().send())
+            .await?;
         Created::new(made.key_pair_id(), self.clone())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteKeyPair", || cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id).send()).await
+        cx.remove("ec2:DeleteKeyPair", || {
+            cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id).send()
+        })
+        .await
     }
 }

@@ -28,13 +28,28 @@ pub struct Disk {
 
 impl Disk {
     fn describe(&self) -> String {
-        let Self { size, kind, iops, throughput, encrypted, kms_key, delete_on_termination } = self;
+        let Self {
+            size,
+            kind,
+            iops,
+            throughput,
+            encrypted,
+            kms_key,
+            delete_on_termination,
+        } = self;
         let words = [
             size.map(|size| format!("{size} GiB")),
             kind.clone(),
             iops.map(|iops| format!("{iops} IOPS")),
             throughput.map(|throughput| format!("{throughput} MiB/s")),
-            Some(if *encrypted { "encrypted" } else { "unencrypted" }.to_owned()),
+            Some(
+                if *encrypted {
+                    "encrypted"
+                } else {
+                    "unencrypted"
+                }
+                .to_owned(),
+            ),
             kms_key.clone(),
             (!delete_on_termination).then(|| "kept after termination".to_owned()),
         ];
@@ -71,14 +86,28 @@ pub struct LaunchTemplate {
 
 /// One spelling of a price, whatever zeros it was given with.
 pub fn price(text: &str) -> String {
-    text.parse::<f64>().map_or_else(|_| text.to_owned(), |price| price.to_string())
+    text.parse::<f64>()
+        .map_or_else(|_| text.to_owned(), |price| price.to_string())
 }
 
 /// None if someone has deleted the version, or its template.
 pub async fn version(aws: &Aws, id: &str, number: i64) -> Result<Option<LaunchTemplate>> {
-    let request = aws.ec2().describe_launch_template_versions().launch_template_id(id).versions(number.to_string());
-    let listed = aws::absent(request.send().await.during("ec2:DescribeLaunchTemplateVersions"))?;
-    listed.and_then(|reply| reply.launch_template_versions?.pop()).as_ref().map(LaunchTemplate::from_aws).transpose()
+    let request = aws
+        .ec2()
+        .describe_launch_template_versions()
+        .launch_template_id(id)
+        .versions(number.to_string());
+    let listed = aws::absent(
+        request
+            .send()
+            .await
+            .during("ec2:DescribeLaunchTemplateVersions"),
+    )?;
+    listed
+        .and_then(|reply| reply.launch_template_versions?.pop())
+        .as_ref()
+        .map(LaunchTemplate::from_aws)
+        .transpose()
 }
 
 impl LaunchTemplate {
@@ -88,9 +117,17 @@ impl LaunchTemplate {
 
     fn from_aws(version: &ec2::LaunchTemplateVersion) -> Result<Self> {
         let number = version.version_number().unwrap_or_default();
-        let Some(data) = version.launch_template_data() else { return Ok(Self { version: number, ..Self::default() }) };
+        let Some(data) = version.launch_template_data() else {
+            return Ok(Self {
+                version: number,
+                ..Self::default()
+            });
+        };
         let interface = data.network_interfaces().first();
-        let groups = interface.into_iter().flat_map(|interface| interface.groups()).chain(data.security_group_ids());
+        let groups = interface
+            .into_iter()
+            .flat_map(|interface| interface.groups())
+            .chain(data.security_group_ids());
         let disk = |mapping: &ec2::LaunchTemplateBlockDeviceMapping| {
             let ebs = mapping.ebs()?;
             let disk = Disk {
@@ -104,48 +141,117 @@ impl LaunchTemplate {
             };
             Some((aws::string(mapping.device_name()), disk))
         };
-        let for_instances = data.tag_specifications().iter().find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
-        let parts = version.version_description().unwrap_or_default().split(' ').filter_map(|part| part.split_once('='));
+        let for_instances = data
+            .tag_specifications()
+            .iter()
+            .find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
+        let parts = version
+            .version_description()
+            .unwrap_or_default()
+            .split(' ')
+            .filter_map(|part| part.split_once('='));
         Ok(Self {
             image: aws::string(data.image_id()),
             instance_type: aws::string(data.instance_type().map(|kind| kind.as_str())),
-            profile: data.iam_instance_profile().map(|profile| Ref::found(profile.arn().or(profile.name()))),
+            profile: data
+                .iam_instance_profile()
+                .map(|profile| Ref::found(profile.arn().or(profile.name()))),
             security_groups: groups.map(Ref::id).collect(),
             public_address: interface.and_then(|interface| interface.associate_public_ip_address()),
             ssh_key: aws::non_empty(data.key_name()),
-            hostname_type: data.private_dns_name_options().and_then(|names| names.hostname_type()).map(ToString::to_string),
-            disks: data.block_device_mappings().iter().filter_map(disk).collect(),
+            hostname_type: data
+                .private_dns_name_options()
+                .and_then(|names| names.hostname_type())
+                .map(ToString::to_string),
+            disks: data
+                .block_device_mappings()
+                .iter()
+                .filter_map(disk)
+                .collect(),
             ebs_optimized: data.ebs_optimized(),
-            http_tokens: data.metadata_options().and_then(|options| options.http_tokens()).map(ToString::to_string),
-            hop_limit: data.metadata_options().and_then(|options| options.http_put_response_hop_limit()),
-            detailed_monitoring: data.monitoring().and_then(|monitoring| monitoring.enabled()).unwrap_or_default(),
-            cpu_credits: data.credit_specification().and_then(|credits| aws::non_empty(credits.cpu_credits())),
-            tenancy: data.placement().and_then(|placement| placement.tenancy()).map(ToString::to_string),
-            spot_price: data.instance_market_options().map(|market| price(market.spot_options().and_then(|spot| spot.max_price()).unwrap_or_default())),
+            http_tokens: data
+                .metadata_options()
+                .and_then(|options| options.http_tokens())
+                .map(ToString::to_string),
+            hop_limit: data
+                .metadata_options()
+                .and_then(|options| options.http_put_response_hop_limit()),
+            detailed_monitoring: data
+                .monitoring()
+                .and_then(|monitoring| monitoring.enabled())
+                .unwrap_or_default(),
+            cpu_credits: data
+                .credit_specification()
+                .and_then(|credits| aws::non_empty(credits.cpu_credits())),
+            tenancy: data
+                .placement()
+                .and_then(|placement| placement.tenancy())
+                .map(ToString::to_string),
+            spot_price: data.instance_market_options().map(|market| {
+                price(
+                    market
+                        .spot_options()
+                        .and_then(|spot| spot.max_price())
+                        .unwrap_or_default(),
+                )
+            }),
             user_data: BASE64_STANDARD.decode(data.user_data().unwrap_or_default())?,
-            instance_tags: for_instances.map(|tags| aws::ec2_tags(tags.tags())).unwrap_or_default(),
-            config_parts: parts.map(|(name, digest)| (name.to_owned(), digest.to_owned())).collect(),
+            instance_tags: for_instances
+                .map(|tags| aws::ec2_tags(tags.tags()))
+                .unwrap_or_default(),
+            config_parts: parts
+                .map(|(name, digest)| (name.to_owned(), digest.to_owned()))
+                .collect(),
             version: number,
         })
     }
 
     fn to_aws(&self, cx: &Cx<'_>) -> Result<ec2::RequestLaunchTemplateData> {
         let mapping = |(device, disk): (&String, &Disk)| {
-            let ebs = ec2::LaunchTemplateEbsBlockDeviceRequest::builder().set_volume_size(disk.size).set_volume_type(disk.kind.as_deref().map(Into::into)).set_iops(disk.iops).set_throughput(disk.throughput)
-                .encrypted(disk.encrypted).set_kms_key_id(disk.kms_key.clone()).delete_on_termination(disk.delete_on_termination);
-            ec2::LaunchTemplateBlockDeviceMappingRequest::builder().device_name(device).ebs(ebs.build()).build()
+            let ebs = ec2::LaunchTemplateEbsBlockDeviceRequest::builder()
+                .set_volume_size(disk.size)
+                .set_volume_type(disk.kind.as_deref().map(Into::into))
+                .set_iops(disk.iops)
+                .set_throughput(disk.throughput)
+                .encrypted(disk.encrypted)
+                .set_kms_key_id(disk.kms_key.clone())
+                .delete_on_termination(disk.delete_on_termination);
+            ec2::LaunchTemplateBlockDeviceMappingRequest::builder()
+                .device_name(device)
+                .ebs(ebs.build())
+                .build()
         };
-        let interface = ec2::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder().device_index(0).delete_on_termination(true)
-            .set_associate_public_ip_address(self.public_address).set_groups(Some(cx.ids_of(&self.security_groups)?));
-        let metadata = ec2::LaunchTemplateInstanceMetadataOptionsRequest::builder().http_endpoint(ec2::LaunchTemplateInstanceMetadataEndpointState::Enabled)
-            .set_http_tokens(self.http_tokens.as_deref().map(Into::into)).set_http_put_response_hop_limit(self.hop_limit);
-        let names = |kind: &str| ec2::LaunchTemplatePrivateDnsNameOptionsRequest::builder().hostname_type(kind.into()).enable_resource_name_dns_a_record(true).build();
+        let interface = ec2::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
+            .device_index(0)
+            .delete_on_termination(true)
+            .set_associate_public_ip_address(self.public_address)
+            .set_groups(Some(cx.ids_of(&self.security_groups)?));
+        let metadata = ec2::LaunchTemplateInstanceMetadataOptionsRequest::builder()
+            .http_endpoint(ec2::LaunchTemplateInstanceMetadataEndpointState::Enabled)
+            .set_http_tokens(self.http_tokens.as_deref().map(Into::into))
+            .set_http_put_response_hop_limit(self.hop_limit);
+        let names = |kind: &str| {
+            ec2::LaunchTemplatePrivateDnsNameOptionsRequest::builder()
+                .hostname_type(kind.into())
+                .enable_resource_name_dns_a_record(true)
+                .build()
+        };
         let market = |price: &str| {
-            let spot = ec2::LaunchTemplateSpotMarketOptionsRequest::builder().set_max_price(aws::non_empty(Some(price)));
-            ec2::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(ec2::MarketType::Spot).spot_options(spot.build()).build()
+            let spot = ec2::LaunchTemplateSpotMarketOptionsRequest::builder()
+                .set_max_price(aws::non_empty(Some(price)));
+            ec2::LaunchTemplateInstanceMarketOptionsRequest::builder()
+                .market_type(ec2::MarketType::Spot)
+                .spot_options(spot.build())
+                .build()
         };
-        let tags = |resource| ec2::LaunchTemplateTagSpecificationRequest::builder().resource_type(resource).set_tags(Some(aws::to_ec2_tags(&self.instance_tags))).build();
-        let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder().set_arn(cx.ids_of(&self.profile)?.pop());
+        let tags = |resource| {
+            ec2::LaunchTemplateTagSpecificationRequest::builder()
+                .resource_type(resource)
+                .set_tags(Some(aws::to_ec2_tags(&self.instance_tags)))
+                .build()
+        };
+        let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
+            .set_arn(cx.ids_of(&self.profile)?.pop());
         Ok(ec2::RequestLaunchTemplateData::builder()
             .image_id(&self.image)
             .instance_type(self.instance_type.as_str().into())
@@ -156,11 +262,25 @@ impl LaunchTemplate {
             .set_block_device_mappings(Some(self.disks.iter().map(mapping).collect()))
             .set_ebs_optimized(self.ebs_optimized)
             .metadata_options(metadata.build())
-            .monitoring(ec2::LaunchTemplatesMonitoringRequest::builder().enabled(self.detailed_monitoring).build())
-            .set_credit_specification(self.cpu_credits.as_ref().map(|credits| ec2::CreditSpecificationRequest::builder().cpu_credits(credits).build()))
-            .set_placement(self.tenancy.as_deref().map(|tenancy| ec2::LaunchTemplatePlacementRequest::builder().tenancy(tenancy.into()).build()))
+            .monitoring(
+                ec2::LaunchTemplatesMonitoringRequest::builder()
+                    .enabled(self.detailed_monitoring)
+                    .build(),
+            )
+            .set_credit_specification(self.cpu_credits.as_ref().map(|credits| {
+                ec2::CreditSpecificationRequest::builder()
+                    .cpu_credits(credits)
+                    .build()
+            }))
+            .set_placement(self.tenancy.as_deref().map(|tenancy| {
+                ec2::LaunchTemplatePlacementRequest::builder()
+                    .tenancy(tenancy.into())
+                    .build()
+            }))
             .set_instance_market_options(self.spot_price.as_deref().map(market))
-            .set_user_data(aws::non_empty(Some(&BASE64_STANDARD.encode(&self.user_data))))
+            .set_user_data(aws::non_empty(Some(
+                &BASE64_STANDARD.encode(&self.user_data),
+            )))
             .tag_specifications(tags(ResourceType::Instance))
             .tag_specifications(tags(ResourceType::Volume))
             .build())
@@ -180,55 +300,156 @@ impl LaunchTemplate {
 
 impl Resource for LaunchTemplate {
     fn fields(&self, fields: &mut Fields) {
-        let Self { image, instance_type, profile, security_groups, public_address, ssh_key, hostname_type, disks, ebs_optimized, http_tokens, hop_limit, detailed_monitoring, cpu_credits, tenancy, spot_price, user_data, instance_tags, config_parts: _, version: _ } = self;
-        fields.text("image", image).text("machineType", instance_type).refs("instanceProfile", profile).refs("securityGroups", security_groups);
-        fields.optional("associatePublicIp", *public_address).optional("sshKey", ssh_key.as_ref()).optional("hostnameType", hostname_type.as_ref());
+        let Self {
+            image,
+            instance_type,
+            profile,
+            security_groups,
+            public_address,
+            ssh_key,
+            hostname_type,
+            disks,
+            ebs_optimized,
+            http_tokens,
+            hop_limit,
+            detailed_monitoring,
+            cpu_credits,
+            tenancy,
+            spot_price,
+            user_data,
+            instance_tags,
+            config_parts: _,
+            version: _,
+        } = self;
+        fields
+            .text("image", image)
+            .text("machineType", instance_type)
+            .refs("instanceProfile", profile)
+            .refs("securityGroups", security_groups);
+        fields
+            .optional("associatePublicIp", *public_address)
+            .optional("sshKey", ssh_key.as_ref())
+            .optional("hostnameType", hostname_type.as_ref());
         for (device, disk) in disks {
             fields.entry("volume", device, disk.describe()).owned();
         }
-        fields.flag("ebsOptimized", *ebs_optimized == Some(true)).optional("httpTokens", http_tokens.as_ref()).optional("httpPutResponseHopLimit", *hop_limit);
-        fields.flag("detailedMonitoring", *detailed_monitoring).optional("cpuCredits", cpu_credits.as_ref()).optional("tenancy", tenancy.as_ref()).optional("maxPrice", spot_price.as_ref());
+        fields
+            .flag("ebsOptimized", *ebs_optimized == Some(true))
+            .optional("httpTokens", http_tokens.as_ref())
+            .optional("httpPutResponseHopLimit", *hop_limit);
+        fields
+            .flag("detailedMonitoring", *detailed_monitoring)
+            .optional("cpuCredits", cpu_credits.as_ref())
+            .optional("tenancy", tenancy.as_ref())
+            .optional("maxPrice", spot_price.as_ref());
         for (key, value) in instance_tags {
             fields.entry("instanceTag", key, value).owned();
         }
         let mut unzipped = Vec::new();
-        let is_zipped = flate2::read::GzDecoder::new(user_data.as_slice()).read_to_end(&mut unzipped).is_ok();
+        let is_zipped = flate2::read::GzDecoder::new(user_data.as_slice())
+            .read_to_end(&mut unzipped)
+            .is_ok();
         let script = String::from_utf8_lossy(if is_zipped { &unzipped } else { user_data });
-        fields.flag("userDataCompressed", is_zipped).document("userData", aws::non_empty(Some(&script)));
+        fields
+            .flag("userDataCompressed", is_zipped)
+            .document("userData", aws::non_empty(Some(&script)));
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let ec2 = reader.aws.ec2();
-        let templates = async { ec2.describe_launch_templates().filters(reader.our_tag()).max_results(200).into_paginator().items().send().try_collect().await.during("ec2:DescribeLaunchTemplates") };
+        let templates = async {
+            ec2.describe_launch_templates()
+                .filters(reader.our_tag())
+                .max_results(200)
+                .into_paginator()
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeLaunchTemplates")
+        };
         // With no template named, one call gives the latest version of every template.
-        let latest = async { ec2.describe_launch_template_versions().versions("$Latest").max_results(200).into_paginator().items().send().try_collect().await.during("ec2:DescribeLaunchTemplateVersions") };
+        let latest = async {
+            ec2.describe_launch_template_versions()
+                .versions("$Latest")
+                .max_results(200)
+                .into_paginator()
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeLaunchTemplateVersions")
+        };
         let (templates, latest) = try_join(templates, latest).await?;
-        let latest: BTreeMap<_, _> = latest.iter().map(|version| (version.launch_template_id(), version)).collect();
+        let latest: BTreeMap<_, _> = latest
+            .iter()
+            .map(|version| (version.launch_template_id(), version))
+            .collect();
         let mut found = Vec::new();
         for template in &templates {
             let id = template.launch_template_id();
             let have = match latest.get(&id) {
                 Some(version) => Some(Self::from_aws(version)?),
                 // Made or deleted between the two calls.
-                None => version(reader.aws, id.unwrap_or_default(), template.latest_version_number().unwrap_or(1)).await?,
+                None => {
+                    version(
+                        reader.aws,
+                        id.unwrap_or_default(),
+                        template.latest_version_number().unwrap_or(1),
+                    )
+                    .await?
+                }
             };
-            found.extend(have.map(|have| reader.ec2_found(id, template.tags(), have).named(aws::string(template.launch_template_name()))));
+            found.extend(have.map(|have| {
+                reader
+                    .ec2_found(id, template.tags(), have)
+                    .named(aws::string(template.launch_template_name()))
+            }));
         }
         Ok(found)
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_launch_template().launch_template_name(cx.name()).set_version_description(self.description()).launch_template_data(self.to_aws(cx)?).tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
-        let made = cx.call("ec2:CreateLaunchTemplate", || request.clone().send()).await?;
-        Created::new(made.launch_template().and_then(|template| template.launch_template_id()), self.clone())
+        let request = cx
+            .aws
+            .ec2()
+            .create_launch_template()
+            .launch_template_name(cx.name())
+            .set_version_description(self.description())
+            .launch_template_data(self.to_aws(cx)?)
+            .tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
+        let made = cx
+            .call("ec2:CreateLaunchTemplate", || request.clone().send())
+            .await?;
+        Created::new(
+            made.launch_template()
+                .and_then(|template| template.launch_template_id()),
+            self.clone(),
+        )
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().create_launch_template_version().launch_template_id(&cx.id).set_version_description(self.description()).launch_template_data(self.to_aws(cx)?);
-        cx.ensure("ec2:CreateLaunchTemplateVersion", &[], || request.clone().send()).await
+        let request = cx
+            .aws
+            .ec2()
+            .create_launch_template_version()
+            .launch_template_id(&cx.id)
+            .set_version_description(self.description())
+            .launch_template_data(self.to_aws(cx)?);
+        cx.ensure("ec2:CreateLaunchTemplateVersion", &[], || {
+            request.clone().send()
+        })
+        .await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteLaunchTemplate", || cx.aws.ec2().delete_launch_template().launch_template_id(&cx.id).send()).await
+        cx.remove("ec2:DeleteLaunchTemplate", || {
+            cx.aws
+                .ec2()
+                .delete_launch_template()
+                .launch_template_id(&cx.id)
+                .send()
+        })
+        .await
     }
 }

@@ -10,7 +10,10 @@ use futures::future::{try_join, try_join_all};
 use super::load_balancer::{delete_balancer, tags_of};
 use super::route_table::{delete_route, our_route_tables};
 use super::volume::{self, Volume};
-use super::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Ref, Resource, Tags, rules, security_group, target_group, vpc};
+use super::{
+    Any, Cx, Fields, Found, Lookup, Ownership, Reader, Ref, Resource, Tags, rules, security_group,
+    target_group, vpc,
+};
 use crate::aws::{self, During};
 use crate::error::Result;
 use crate::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
@@ -21,17 +24,33 @@ const VPC_CNI_TAG: &str = "cluster.k8s.amazonaws.com/name";
 /// The cluster's VPC, ours or borrowed. None is left late in a delete, and a crash can leave two.
 pub(super) async fn vpc_ids(reader: &Reader<'_>) -> Result<Vec<String>> {
     let ours = vpc::our_vpcs(reader).await?;
-    Ok(ours.iter().filter_map(|vpc| vpc.vpc_id()).chain(reader.borrowed_vpc).map(str::to_owned).collect())
+    Ok(ours
+        .iter()
+        .filter_map(|vpc| vpc.vpc_id())
+        .chain(reader.borrowed_vpc)
+        .map(str::to_owned)
+        .collect())
 }
 
-fn swept(reader: &Reader<'_>, id: &str, tags: &Tags, name: &str, resource: impl Into<Any>) -> Option<Found> {
+fn swept(
+    reader: &Reader<'_>,
+    id: &str,
+    tags: &Tags,
+    name: &str,
+    resource: impl Into<Any>,
+) -> Option<Found> {
     let names_us = |key: &str| tags.get(key).is_some_and(|name| name == reader.cluster);
     let is_its = match tags.get(&names::cluster_tag(reader.cluster)) {
         Some(value) => value == "owned",
-        None => [BALANCER_CONTROLLER_TAG, VPC_CNI_TAG].into_iter().any(names_us),
+        None => [BALANCER_CONTROLLER_TAG, VPC_CNI_TAG]
+            .into_iter()
+            .any(names_us),
     };
-    let is_anothers = tags.get(LEGACY_CLUSTER_TAG).is_some_and(|name| name != reader.cluster);
-    (is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id)).then(|| Found::ours(name, id, resource))
+    let is_anothers = tags
+        .get(LEGACY_CLUSTER_TAG)
+        .is_some_and(|name| name != reader.cluster);
+    (is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id))
+        .then(|| Found::ours(name, id, resource))
 }
 
 /// A load balancer of any kind in the cluster's VPC.
@@ -45,35 +64,103 @@ pub(super) struct Balancer {
 
 pub(super) async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
     let modern = async {
-        let pages = reader.aws.elb().describe_load_balancers().page_size(400).into_paginator();
-        let all = async { pages.items().send().try_collect().await.during("elasticloadbalancing:DescribeLoadBalancers") };
+        let pages = reader
+            .aws
+            .elb()
+            .describe_load_balancers()
+            .page_size(400)
+            .into_paginator();
+        let all = async {
+            pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("elasticloadbalancing:DescribeLoadBalancers")
+        };
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-        let mut tags = tags_of(reader, &all.iter().map(|it| aws::string(it.load_balancer_arn())).collect::<Vec<_>>()).await?;
+        let mut tags = tags_of(
+            reader,
+            &all.iter()
+                .map(|it| aws::string(it.load_balancer_arn()))
+                .collect::<Vec<_>>(),
+        )
+        .await?;
         let balancer = |it: &aws_sdk_elasticloadbalancingv2::types::LoadBalancer| {
             let id = aws::string(it.load_balancer_arn());
-            let subnets = it.availability_zones().iter().map(|zone| aws::string(zone.subnet_id()));
-            let uses = subnets.chain(it.security_groups().iter().cloned()).collect();
-            Balancer { name: aws::string(it.load_balancer_name()), tags: tags.remove(&id).unwrap_or_default(), uses, id }
+            let subnets = it
+                .availability_zones()
+                .iter()
+                .map(|zone| aws::string(zone.subnet_id()));
+            let uses = subnets
+                .chain(it.security_groups().iter().cloned())
+                .collect();
+            Balancer {
+                name: aws::string(it.load_balancer_name()),
+                tags: tags.remove(&id).unwrap_or_default(),
+                uses,
+                id,
+            }
         };
         Result::<Vec<_>>::Ok(all.iter().map(balancer).collect())
     };
     let classic = async {
         let client = reader.aws.classic_elb();
-        let all = async { client.describe_load_balancers().page_size(400).into_paginator().items().send().try_collect().await.during("elasticloadbalancing:DescribeLoadBalancers") };
+        let all = async {
+            client
+                .describe_load_balancers()
+                .page_size(400)
+                .into_paginator()
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("elasticloadbalancing:DescribeLoadBalancers")
+        };
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-        let names: Vec<String> = all.iter().map(|it| aws::string(it.load_balancer_name())).collect();
-        let calls = names.chunks(20).map(|names| client.describe_tags().set_load_balancer_names(Some(names.to_vec())).send());
-        let described = try_join_all(calls).await.during("elasticloadbalancing:DescribeTags")?;
-        let balancer = |(it, name): (&aws_sdk_elasticloadbalancing::types::LoadBalancerDescription, &String)| {
-            let its = described.iter().flat_map(|reply| reply.tag_descriptions()).filter(|tags| tags.load_balancer_name() == Some(name));
-            let tags = aws::tag_map(its.flat_map(|tags| tags.tags()).map(|tag| (Some(tag.key()), tag.value())));
-            Balancer { id: name.clone(), name: name.clone(), tags, uses: [it.subnets(), it.security_groups()].concat() }
+        let names: Vec<String> = all
+            .iter()
+            .map(|it| aws::string(it.load_balancer_name()))
+            .collect();
+        let calls = names.chunks(20).map(|names| {
+            client
+                .describe_tags()
+                .set_load_balancer_names(Some(names.to_vec()))
+                .send()
+        });
+        let described = try_join_all(calls)
+            .await
+            .during("elasticloadbalancing:DescribeTags")?;
+        let balancer = |(it, name): (
+            &aws_sdk_elasticloadbalancing::types::LoadBalancerDescription,
+            &String,
+        )| {
+            let its = described
+                .iter()
+                .flat_map(|reply| reply.tag_descriptions())
+                .filter(|tags| tags.load_balancer_name() == Some(name));
+            let tags = aws::tag_map(
+                its.flat_map(|tags| tags.tags())
+                    .map(|tag| (Some(tag.key()), tag.value())),
+            );
+            Balancer {
+                id: name.clone(),
+                name: name.clone(),
+                tags,
+                uses: [it.subnets(), it.security_groups()].concat(),
+            }
         };
         Result::<Vec<_>>::Ok(all.iter().zip(&names).map(balancer).collect())
     };
-    reader.shared("load balancers", async { try_join(modern, classic).await.map(|(modern, classic)| modern.into_iter().chain(classic).collect()) }).await
+    reader
+        .shared("load balancers", async {
+            try_join(modern, classic)
+                .await
+                .map(|(modern, classic)| modern.into_iter().chain(classic).collect())
+        })
+        .await
 }
 
 #[derive(Debug, Clone)]
@@ -87,8 +174,14 @@ impl Resource for ServiceBalancer {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let (balancers, groups) = try_join(balancers(reader), target_groups(reader)).await?;
         let found = |it: &Balancer| {
-            let targets = groups.iter().filter(|(_, balancers)| balancers.contains(&it.id)).map(|(group, _)| &group.id);
-            Some(swept(reader, &it.id, &it.tags, &it.name, Self)?.using(it.uses.iter().chain(targets)))
+            let targets = groups
+                .iter()
+                .filter(|(_, balancers)| balancers.contains(&it.id))
+                .map(|(group, _)| &group.id);
+            Some(
+                swept(reader, &it.id, &it.tags, &it.name, Self)?
+                    .using(it.uses.iter().chain(targets)),
+            )
         };
         Ok(balancers.iter().filter_map(found).collect())
     }
@@ -97,27 +190,59 @@ impl Resource for ServiceBalancer {
         if cx.id.starts_with("arn:") {
             return delete_balancer(cx).await;
         }
-        cx.remove("elasticloadbalancing:DeleteLoadBalancer", || cx.aws.classic_elb().delete_load_balancer().load_balancer_name(&cx.id).send()).await
+        cx.remove("elasticloadbalancing:DeleteLoadBalancer", || {
+            cx.aws
+                .classic_elb()
+                .delete_load_balancer()
+                .load_balancer_name(&cx.id)
+                .send()
+        })
+        .await
     }
 }
 
 /// Kubernetes's target groups, each with the load balancers that use it.
 async fn target_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, Vec<String>)>>> {
-    reader.shared("target groups", async {
-        let pages = reader.aws.elb().describe_target_groups().page_size(400).into_paginator();
-        let all = async { pages.items().send().try_collect().await.during("elasticloadbalancing:DescribeTargetGroups") };
-        let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
-        all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-        let tags = tags_of(reader, &all.iter().map(|it| aws::string(it.target_group_arn())).collect::<Vec<_>>()).await?;
-        let found = all.iter().filter_map(|it| {
-            let arn = it.target_group_arn()?;
-            let found = swept(reader, arn, tags.get(arn)?, it.target_group_name()?, ServiceTargetGroup)?;
-            // While the VPC exists, a rerun can still find it.
-            Some((found.using(it.vpc_id()), it.load_balancer_arns().to_vec()))
-        });
-        Ok(found.collect())
-    })
-    .await
+    reader
+        .shared("target groups", async {
+            let pages = reader
+                .aws
+                .elb()
+                .describe_target_groups()
+                .page_size(400)
+                .into_paginator();
+            let all = async {
+                pages
+                    .items()
+                    .send()
+                    .try_collect()
+                    .await
+                    .during("elasticloadbalancing:DescribeTargetGroups")
+            };
+            let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
+            all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
+            let tags = tags_of(
+                reader,
+                &all.iter()
+                    .map(|it| aws::string(it.target_group_arn()))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+            let found = all.iter().filter_map(|it| {
+                let arn = it.target_group_arn()?;
+                let found = swept(
+                    reader,
+                    arn,
+                    tags.get(arn)?,
+                    it.target_group_name()?,
+                    ServiceTargetGroup,
+                )?;
+                // While the VPC exists, a rerun can still find it.
+                Some((found.using(it.vpc_id()), it.load_balancer_arns().to_vec()))
+            });
+            Ok(found.collect())
+        })
+        .await
 }
 
 #[derive(Debug, Clone)]
@@ -129,7 +254,11 @@ impl Resource for ServiceTargetGroup {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        Ok(target_groups(reader).await?.iter().map(|(found, _)| found.clone()).collect())
+        Ok(target_groups(reader)
+            .await?
+            .iter()
+            .map(|(found, _)| found.clone())
+            .collect())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
@@ -141,25 +270,61 @@ impl Resource for ServiceTargetGroup {
 macro_rules! in_the_vpc {
     ($name:ident, $call:ident, $item:ty, $action:literal) => {
         pub(super) async fn $name(reader: &Reader<'_>) -> Result<Rc<Vec<$item>>> {
-            reader.shared($action, async {
-                let vpcs = vpc_ids(reader).await?;
-                if vpcs.is_empty() {
-                    return Ok(Vec::new());
-                }
-                let pages = reader.aws.ec2().$call().filters(aws::filter("vpc-id", vpcs)).into_paginator();
-                pages.items().send().try_collect().await.during($action)
-            })
-            .await
+            reader
+                .shared($action, async {
+                    let vpcs = vpc_ids(reader).await?;
+                    if vpcs.is_empty() {
+                        return Ok(Vec::new());
+                    }
+                    let pages = reader
+                        .aws
+                        .ec2()
+                        .$call()
+                        .filters(aws::filter("vpc-id", vpcs))
+                        .into_paginator();
+                    pages.items().send().try_collect().await.during($action)
+                })
+                .await
         }
     };
 }
 
-in_the_vpc!(vpc_groups, describe_security_groups, ec2::SecurityGroup, "ec2:DescribeSecurityGroups");
-in_the_vpc!(vpc_interfaces, describe_network_interfaces, ec2::NetworkInterface, "ec2:DescribeNetworkInterfaces");
-in_the_vpc!(vpc_subnets, describe_subnets, ec2::Subnet, "ec2:DescribeSubnets");
-in_the_vpc!(vpc_route_tables, describe_route_tables, ec2::RouteTable, "ec2:DescribeRouteTables");
-in_the_vpc!(vpc_endpoints, describe_vpc_endpoints, ec2::VpcEndpoint, "ec2:DescribeVpcEndpoints");
-in_the_vpc!(vpc_acls, describe_network_acls, ec2::NetworkAcl, "ec2:DescribeNetworkAcls");
+in_the_vpc!(
+    vpc_groups,
+    describe_security_groups,
+    ec2::SecurityGroup,
+    "ec2:DescribeSecurityGroups"
+);
+in_the_vpc!(
+    vpc_interfaces,
+    describe_network_interfaces,
+    ec2::NetworkInterface,
+    "ec2:DescribeNetworkInterfaces"
+);
+in_the_vpc!(
+    vpc_subnets,
+    describe_subnets,
+    ec2::Subnet,
+    "ec2:DescribeSubnets"
+);
+in_the_vpc!(
+    vpc_route_tables,
+    describe_route_tables,
+    ec2::RouteTable,
+    "ec2:DescribeRouteTables"
+);
+in_the_vpc!(
+    vpc_endpoints,
+    describe_vpc_endpoints,
+    ec2::VpcEndpoint,
+    "ec2:DescribeVpcEndpoints"
+);
+in_the_vpc!(
+    vpc_acls,
+    describe_network_acls,
+    ec2::NetworkAcl,
+    "ec2:DescribeNetworkAcls"
+);
 
 #[derive(Debug, Clone)]
 pub struct ServiceSecurityGroup {
@@ -175,7 +340,17 @@ impl Resource for ServiceSecurityGroup {
 
     /// With their rules, since such groups can refer to each other and to ours.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = |group: &ec2::SecurityGroup| swept(reader, group.group_id()?, &aws::ec2_tags(group.tags()), group.group_name()?, Self { vpc: Ref::found(group.vpc_id()) });
+        let found = |group: &ec2::SecurityGroup| {
+            swept(
+                reader,
+                group.group_id()?,
+                &aws::ec2_tags(group.tags()),
+                group.group_name()?,
+                Self {
+                    vpc: Ref::found(group.vpc_id()),
+                },
+            )
+        };
         let groups: Vec<Found> = vpc_groups(reader).await?.iter().filter_map(found).collect();
         Ok([rules::rules_of(reader, &groups).await?, groups].concat())
     }
@@ -196,15 +371,37 @@ impl Resource for PodInterface {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let found = |interface: &ec2::NetworkInterface| {
             let id = interface.network_interface_id()?;
-            let goes_by_itself = interface.attachment().is_some_and(|it| it.delete_on_termination() == Some(true)) || interface.requester_managed() == Some(true);
-            let uses = interface.groups().iter().filter_map(|group| group.group_id()).chain(interface.subnet_id());
-            Some(swept(reader, id, &aws::ec2_tags(interface.tag_set()), id, Self).filter(|_| !goes_by_itself)?.using(uses))
+            let goes_by_itself = interface
+                .attachment()
+                .is_some_and(|it| it.delete_on_termination() == Some(true))
+                || interface.requester_managed() == Some(true);
+            let uses = interface
+                .groups()
+                .iter()
+                .filter_map(|group| group.group_id())
+                .chain(interface.subnet_id());
+            Some(
+                swept(reader, id, &aws::ec2_tags(interface.tag_set()), id, Self)
+                    .filter(|_| !goes_by_itself)?
+                    .using(uses),
+            )
         };
-        Ok(vpc_interfaces(reader).await?.iter().filter_map(found).collect())
+        Ok(vpc_interfaces(reader)
+            .await?
+            .iter()
+            .filter_map(found)
+            .collect())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteNetworkInterface", || cx.aws.ec2().delete_network_interface().network_interface_id(&cx.id).send()).await
+        cx.remove("ec2:DeleteNetworkInterface", || {
+            cx.aws
+                .ec2()
+                .delete_network_interface()
+                .network_interface_id(&cx.id)
+                .send()
+        })
+        .await
     }
 }
 
@@ -221,16 +418,34 @@ impl Resource for PodRoute {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let Some(pod_range) = reader.routed_pod_range else { return Ok(Vec::new()) };
+        let Some(pod_range) = reader.routed_pod_range else {
+            return Ok(Vec::new());
+        };
         let mut found = Vec::new();
         for table in our_route_tables(reader).await?.iter() {
             let id = aws::string(table.route_table_id());
             let is_ours = reader.ownership(&id, &aws::ec2_tags(table.tags())) == Ownership::Ours;
-            let to_nodes = table.routes().iter().filter(|route| is_ours && route.instance_id().or(route.network_interface_id()).is_some());
+            let to_nodes = table.routes().iter().filter(|route| {
+                is_ours
+                    && route
+                        .instance_id()
+                        .or(route.network_interface_id())
+                        .is_some()
+            });
             for destination in to_nodes.filter_map(|route| route.destination_cidr_block()) {
                 if pod_range.contains(&destination.parse::<ipnet::Ipv4Net>()?) {
                     let name = format!("{destination} in {id}");
-                    found.push(Found::ours(&name, &name, Self { table: id.clone(), destination: destination.to_owned() }).using([&id]));
+                    found.push(
+                        Found::ours(
+                            &name,
+                            &name,
+                            Self {
+                                table: id.clone(),
+                                destination: destination.to_owned(),
+                            },
+                        )
+                        .using([&id]),
+                    );
                 }
             }
         }
@@ -253,20 +468,47 @@ impl Resource for DataVolume {
     const LOOKUP: Lookup = Lookup::Swept;
 
     fn fields(&self, fields: &mut Fields) {
-        fields.text("size", format_args!("{} GiB", self.size)).optional("claim", self.claim.as_ref());
+        fields
+            .text("size", format_args!("{} GiB", self.size))
+            .optional("claim", self.claim.as_ref());
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let owned = aws::filter(format!("tag:{}", names::cluster_tag(reader.cluster)), ["owned"]);
-        let volumes = reader.aws.ec2().describe_volumes().filters(owned).into_paginator().items().send().try_collect().await.during("ec2:DescribeVolumes")?;
+        let owned = aws::filter(
+            format!("tag:{}", names::cluster_tag(reader.cluster)),
+            ["owned"],
+        );
+        let volumes = reader
+            .aws
+            .ec2()
+            .describe_volumes()
+            .filters(owned)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeVolumes")?;
         let found = |volume: &ec2::Volume| {
             let tags = aws::ec2_tags(volume.tags());
-            let is_etcd = tags.get(NAME_TAG).is_some_and(|name| name.contains(Volume::INFIX)) || tags.keys().any(|key| key.starts_with("k8s.io/etcd/"));
+            let is_etcd = tags
+                .get(NAME_TAG)
+                .is_some_and(|name| name.contains(Volume::INFIX))
+                || tags.keys().any(|key| key.starts_with("k8s.io/etcd/"));
             let is_anothers = tags.get(ID_TAG).is_some_and(|id| id != reader.cluster_id);
-            let goes_by_itself = volume.attachments().iter().any(|it| it.delete_on_termination() == Some(true));
+            let goes_by_itself = volume
+                .attachments()
+                .iter()
+                .any(|it| it.delete_on_termination() == Some(true));
             let claim = |part: &str| tags.get(&format!("kubernetes.io/created-for/pvc/{part}"));
-            let have = Self { size: volume.size()?, claim: claim("namespace").zip(claim("name")).map(|(namespace, name)| format!("{namespace}/{name}")) };
-            (volume::is_alive(volume) && !is_etcd && !is_anothers && !goes_by_itself).then_some(Found::ours(volume.volume_id()?, volume.volume_id()?, have))
+            let have = Self {
+                size: volume.size()?,
+                claim: claim("namespace")
+                    .zip(claim("name"))
+                    .map(|(namespace, name)| format!("{namespace}/{name}")),
+            };
+            (volume::is_alive(volume) && !is_etcd && !is_anothers && !goes_by_itself)
+                .then_some(Found::ours(volume.volume_id()?, volume.volume_id()?, have))
         };
         Ok(volumes.iter().filter_map(found).collect())
     }

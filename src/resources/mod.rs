@@ -60,7 +60,11 @@ pub struct Created<R> {
 impl<R> Created<R> {
     fn new(id: Option<&str>, have: R) -> Result<Self> {
         let id = id.ok_or_else(|| Error::new("AWS's reply has no id"))?;
-        Ok(Self { id: id.to_owned(), have, outputs: Outputs::new() })
+        Ok(Self {
+            id: id.to_owned(),
+            have,
+            outputs: Outputs::new(),
+        })
     }
 }
 

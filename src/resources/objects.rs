@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use md5::{Digest, Md5};
 
-use super::{Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Output, Outputs, Reader, Resource, Text};
+use super::{
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Output, Outputs, Reader, Resource, Text,
+};
 use crate::aws::{Condition, ListedObject, Put};
 use crate::error::{Context, Error, Result};
 use crate::names::NodeStore;
@@ -13,27 +15,40 @@ use crate::pki::Keys;
 
 /// The objects under `prefix`, with keys relative to the node store's root.
 async fn listed(reader: &Reader<'_>, prefix: &'static str) -> Result<Rc<Vec<ListedObject>>> {
-    reader.shared(prefix, async {
-        let mut objects = match reader.node_bucket.list(&reader.node_store.key(prefix)).await {
-            Err(error) if error.has_code("NoSuchBucket") && reader.has_own_bucket() => Vec::new(),
-            listed => listed?,
-        };
-        for object in &mut objects {
-            object.key.drain(..reader.node_store.root.len());
-        }
-        Ok(objects)
-    })
-    .await
+    reader
+        .shared(prefix, async {
+            let mut objects = match reader
+                .node_bucket
+                .list(&reader.node_store.key(prefix))
+                .await
+            {
+                Err(error) if error.has_code("NoSuchBucket") && reader.has_own_bucket() => {
+                    Vec::new()
+                }
+                listed => listed?,
+            };
+            for object in &mut objects {
+                object.key.drain(..reader.node_store.root.len());
+            }
+            Ok(objects)
+        })
+        .await
 }
 
 async fn read_text(cloud: &Cloud<'_>, key: &str) -> Result<String> {
     let object = cloud.node_bucket.get(&cloud.node_store.key(key)).await?;
-    Ok(object.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default())
+    Ok(object
+        .map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+        .unwrap_or_default())
 }
 
 /// An object's text. It is read only if the listing cannot vouch that it is `expected`:
 /// an ETag is the content's MD5, except under KMS encryption.
-async fn text_of(cloud: &Cloud<'_>, object: &ListedObject, expected: Option<String>) -> Result<String> {
+async fn text_of(
+    cloud: &Cloud<'_>,
+    object: &ListedObject,
+    expected: Option<String>,
+) -> Result<String> {
     match expected.filter(|text| object.etag.trim_matches('"') == hex::encode(Md5::digest(text))) {
         Some(text) => Ok(text),
         None => read_text(cloud, &object.key).await,
@@ -41,11 +56,22 @@ async fn text_of(cloud: &Cloud<'_>, object: &ListedObject, expected: Option<Stri
 }
 
 async fn write(cx: &Cx<'_>, key: &str, text: String) -> Result<()> {
-    cx.node_bucket.put(&cx.node_store.key(key), text.into_bytes(), Condition::Always).await.map(drop)
+    cx.node_bucket
+        .put(
+            &cx.node_store.key(key),
+            text.into_bytes(),
+            Condition::Always,
+        )
+        .await
+        .map(drop)
 }
 
 fn url(cloud: &Cloud<'_>, key: &str) -> String {
-    format!("s3://{}/{}", cloud.node_store.bucket, cloud.node_store.key(key))
+    format!(
+        "s3://{}/{}",
+        cloud.node_store.bucket,
+        cloud.node_store.key(key)
+    )
 }
 
 /// The certificate authorities and keys. They are made once, and no plan holds them.
@@ -54,12 +80,22 @@ pub struct ClusterKeys;
 
 impl ClusterKeys {
     pub async fn read(cloud: &Cloud<'_>) -> Result<Keys> {
-        let object = cloud.node_bucket.get(&cloud.node_store.key(NodeStore::KEYS)).await?;
-        Keys::from_bytes(&object.context(format_args!("{} is missing", url(cloud, NodeStore::KEYS)))?.0)
+        let object = cloud
+            .node_bucket
+            .get(&cloud.node_store.key(NodeStore::KEYS))
+            .await?;
+        Keys::from_bytes(
+            &object
+                .context(format_args!("{} is missing", url(cloud, NodeStore::KEYS)))?
+                .0,
+        )
     }
 
     fn outputs(keys: &Keys) -> Result<Outputs> {
-        Ok(Outputs::from([(Output::PublicKeys, format!("{:#}\n", keys.jwks()))]))
+        Ok(Outputs::from([(
+            Output::PublicKeys,
+            format!("{:#}\n", keys.jwks()),
+        )]))
     }
 }
 
@@ -70,24 +106,49 @@ impl Resource for ClusterKeys {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        if !listed(reader, NodeStore::CONFIG).await?.iter().any(|object| object.key == NodeStore::KEYS) {
+        if !listed(reader, NodeStore::CONFIG)
+            .await?
+            .iter()
+            .any(|object| object.key == NodeStore::KEYS)
+        {
             return Ok(Vec::new());
         }
         let is_published = reader.wants(Kind::IssuerDocument);
-        let outputs = if is_published { Self::outputs(&Self::read(reader).await?)? } else { Outputs::new() };
-        Ok(vec![Found { outputs, ..Found::ours(NodeStore::KEYS, url(reader, NodeStore::KEYS), Self) }])
+        let outputs = if is_published {
+            Self::outputs(&Self::read(reader).await?)?
+        } else {
+            Outputs::new()
+        };
+        Ok(vec![Found {
+            outputs,
+            ..Found::ours(NodeStore::KEYS, url(reader, NodeStore::KEYS), Self)
+        }])
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let keys = tokio::task::spawn_blocking(Keys::generate).await??;
-        match cx.node_bucket.put(&cx.node_store.key(NodeStore::KEYS), keys.to_bytes(), Condition::Absent).await? {
-            Put::Written { .. } => Ok(Created { outputs: Self::outputs(&keys)?, ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)? }),
-            Put::Conflict => Err(Error::new("someone else has just made the keys").hint("Run the same command again to use theirs.")),
+        match cx
+            .node_bucket
+            .put(
+                &cx.node_store.key(NodeStore::KEYS),
+                keys.to_bytes(),
+                Condition::Absent,
+            )
+            .await?
+        {
+            Put::Written { .. } => Ok(Created {
+                outputs: Self::outputs(&keys)?,
+                ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)?
+            }),
+            Put::Conflict => Err(Error::new("someone else has just made the keys")
+                .hint("Run the same command again to use theirs.")),
         }
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.node_bucket.delete_all(&[cx.node_store.key(NodeStore::KEYS)]).await
+        cx.node_bucket
+            .delete_all(&[cx.node_store.key(NodeStore::KEYS)])
+            .await
     }
 }
 
@@ -100,12 +161,18 @@ pub struct Object {
 
 impl Object {
     pub fn new(content: impl Into<Text>) -> Self {
-        Self { content: content.into(), listed: None }
+        Self {
+            content: content.into(),
+            listed: None,
+        }
     }
 
     /// The found object with its content, which listing leaves out.
     pub async fn loaded(&self, cloud: &Cloud<'_>, expected: Option<String>) -> Result<Self> {
-        let listed = self.listed.as_ref().context("only a found object can be loaded")?;
+        let listed = self
+            .listed
+            .as_ref()
+            .context("only a found object can be loaded")?;
         Ok(Self::new(text_of(cloud, listed, expected).await?))
     }
 }
@@ -117,8 +184,21 @@ impl Resource for Object {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let objects = listed(reader, NodeStore::CONFIG).await?;
-        let known = objects.iter().filter(|object| [NodeStore::DISCOVERY, NodeStore::ADDONS].contains(&object.key.as_str()));
-        Ok(known.map(|object| Found::ours(&object.key, url(reader, &object.key), Self { content: Text::default(), listed: Some(object.clone()) })).collect())
+        let known = objects.iter().filter(|object| {
+            [NodeStore::DISCOVERY, NodeStore::ADDONS].contains(&object.key.as_str())
+        });
+        Ok(known
+            .map(|object| {
+                Found::ours(
+                    &object.key,
+                    url(reader, &object.key),
+                    Self {
+                        content: Text::default(),
+                        listed: Some(object.clone()),
+                    },
+                )
+            })
+            .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -131,7 +211,9 @@ impl Resource for Object {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.node_bucket.delete_all(&[cx.node_store.key(cx.name())]).await
+        cx.node_bucket
+            .delete_all(&[cx.node_store.key(cx.name())])
+            .await
     }
 }
 
@@ -153,31 +235,66 @@ pub fn split_key(key: &str) -> (&str, &str) {
 
 impl NodeConfig {
     pub fn new(digest: &str, content: String) -> Self {
-        Self { digest: digest.to_owned(), content, ..Self::default() }
+        Self {
+            digest: digest.to_owned(),
+            content,
+            ..Self::default()
+        }
     }
 
     /// The found configuration as `wanted` is to be compared with it: the wanted object if that exists,
     /// else the one that the template names. `in_use` are digests that instances were launched with.
-    pub async fn loaded(&self, cloud: &Cloud<'_>, wanted: &Self, current: Option<&str>, in_use: &BTreeSet<String>) -> Result<Self> {
+    pub async fn loaded(
+        &self,
+        cloud: &Cloud<'_>,
+        wanted: &Self,
+        current: Option<&str>,
+        in_use: &BTreeSet<String>,
+    ) -> Result<Self> {
         let digest = |object: &ListedObject| split_key(&object.key).1.to_owned();
         let with_digest = |asked: &str| self.listed.iter().find(|object| digest(object) == asked);
         if let Some(object) = with_digest(&wanted.digest) {
-            return Ok(Self::new(&wanted.digest, text_of(cloud, object, Some(wanted.content.clone())).await?));
+            return Ok(Self::new(
+                &wanted.digest,
+                text_of(cloud, object, Some(wanted.content.clone())).await?,
+            ));
         }
-        let Some(previous) = current.and_then(with_digest) else { return Ok(Self::default()) };
-        let superseded = self.listed.iter().map(digest).filter(|old| Some(old.as_str()) != current && !in_use.contains(old)).collect();
-        Ok(Self { superseded, ..Self::new(&digest(previous), read_text(cloud, &previous.key).await?) })
+        let Some(previous) = current.and_then(with_digest) else {
+            return Ok(Self::default());
+        };
+        let superseded = self
+            .listed
+            .iter()
+            .map(digest)
+            .filter(|old| Some(old.as_str()) != current && !in_use.contains(old))
+            .collect();
+        Ok(Self {
+            superseded,
+            ..Self::new(&digest(previous), read_text(cloud, &previous.key).await?)
+        })
     }
 
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
-        write(cx, &format!("{}/{}", cx.name(), self.digest), self.content.clone()).await
+        write(
+            cx,
+            &format!("{}/{}", cx.name(), self.digest),
+            self.content.clone(),
+        )
+        .await
     }
 }
 
 impl Resource for NodeConfig {
     fn fields(&self, fields: &mut Fields) {
-        let Self { digest, content, superseded, listed: _ } = self;
-        fields.text("digest", digest).document("content", Some(content.clone()));
+        let Self {
+            digest,
+            content,
+            superseded,
+            listed: _,
+        } = self;
+        fields
+            .text("digest", digest)
+            .document("content", Some(content.clone()));
         for digest in superseded {
             fields.entry("unusedVersion", digest, "").owned();
         }
@@ -186,11 +303,21 @@ impl Resource for NodeConfig {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut groups: BTreeMap<String, Self> = BTreeMap::new();
         for object in listed(reader, NodeStore::CONFIG).await?.iter() {
-            if [NodeStore::WORKER_CONFIG, NodeStore::CONTROL_PLANE_CONFIG].iter().any(|prefix| object.key.starts_with(prefix)) {
-                groups.entry(split_key(&object.key).0.to_owned()).or_default().listed.push(object.clone());
+            if [NodeStore::WORKER_CONFIG, NodeStore::CONTROL_PLANE_CONFIG]
+                .iter()
+                .any(|prefix| object.key.starts_with(prefix))
+            {
+                groups
+                    .entry(split_key(&object.key).0.to_owned())
+                    .or_default()
+                    .listed
+                    .push(object.clone());
             }
         }
-        Ok(groups.into_iter().map(|(directory, have)| Found::ours(&directory, url(reader, &directory), have)).collect())
+        Ok(groups
+            .into_iter()
+            .map(|(directory, have)| Found::ours(&directory, url(reader, &directory), have))
+            .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -200,14 +327,20 @@ impl Resource for NodeConfig {
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         if !have.superseded.is_empty() {
-            let keys: Vec<String> = have.superseded.iter().map(|digest| cx.node_store.key(&format!("{}/{digest}", cx.name()))).collect();
+            let keys: Vec<String> = have
+                .superseded
+                .iter()
+                .map(|digest| cx.node_store.key(&format!("{}/{digest}", cx.name())))
+                .collect();
             cx.node_bucket.delete_all(&keys).await?;
         }
         self.put(cx).await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.node_bucket.delete_prefix(&cx.node_store.key(&format!("{}/", cx.name()))).await
+        cx.node_bucket
+            .delete_prefix(&cx.node_store.key(&format!("{}/", cx.name())))
+            .await
     }
 }
 
@@ -221,7 +354,13 @@ impl Resource for NodeFiles {
     const LOOKUP: Lookup = Lookup::Swept;
 
     fn fields(&self, fields: &mut Fields) {
-        fields.text("holds", format_args!("the cluster's keys and {}", crate::ui::count(self.backups, "backup file")));
+        fields.text(
+            "holds",
+            format_args!(
+                "the cluster's keys and {}",
+                crate::ui::count(self.backups, "backup file")
+            ),
+        );
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -229,9 +368,15 @@ impl Resource for NodeFiles {
             Err(error) if error.has_code("NoSuchBucket") => return Ok(Vec::new()),
             objects => objects?,
         };
-        let backups = objects.iter().filter(|object| object.key.starts_with("backups/")).count();
+        let backups = objects
+            .iter()
+            .filter(|object| object.key.starts_with("backups/"))
+            .count();
         // Found even when it looks empty: a versioned bucket may hold old versions.
-        Ok(vec![Found::ours(url(reader, ""), url(reader, ""), Self { backups }).using([&reader.node_store.bucket])])
+        Ok(vec![
+            Found::ours(url(reader, ""), url(reader, ""), Self { backups })
+                .using([&reader.node_store.bucket]),
+        ])
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {

@@ -16,13 +16,19 @@ pub struct Key {
 
 impl Key {
     pub fn new(kind: Kind, name: impl Into<String>) -> Self {
-        Self { kind, name: name.into() }
+        Self {
+            kind,
+            name: name.into(),
+        }
     }
 
     /// From its displayed form, which is how the state stores it.
     pub fn parse(text: &str) -> Option<Self> {
         let (label, name) = text.split_once(' ')?;
-        Some(Self::new(*Kind::ALL.iter().find(|kind| kind.label() == label)?, name))
+        Some(Self::new(
+            *Kind::ALL.iter().find(|kind| kind.label() == label)?,
+            name,
+        ))
     }
 }
 
@@ -44,7 +50,11 @@ impl Ref {
     }
 
     pub fn key(&self) -> Option<&Key> {
-        if let Self::Ours(key) = self { Some(key) } else { None }
+        if let Self::Ours(key) = self {
+            Some(key)
+        } else {
+            None
+        }
     }
 
     /// The id in a field of AWS's reply.
@@ -94,7 +104,11 @@ impl Ids {
     }
 
     pub fn output(&self, of: &Ref, output: Output) -> Option<&str> {
-        self.by_key.get(of.key()?)?.1.get(&output).map(String::as_str)
+        self.by_key
+            .get(of.key()?)?
+            .1
+            .get(&output)
+            .map(String::as_str)
     }
 
     /// The same text for every reference to one resource, so that texts can be compared.
@@ -103,7 +117,9 @@ impl Ids {
             (None, Ref::Ours(key)) => format!("{} ({UNKNOWN})", key.name),
             (id, _) => {
                 let id = id.unwrap_or_default();
-                self.names.get(id).map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+                self.names
+                    .get(id)
+                    .map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
             }
         }
     }
@@ -152,7 +168,10 @@ impl Text {
 
     pub fn show(&self, ids: &Ids) -> String {
         let unknown = format!("({UNKNOWN})");
-        self.0.iter().map(|part| part.resolve(ids).unwrap_or(&unknown)).collect()
+        self.0
+            .iter()
+            .map(|part| part.resolve(ids).unwrap_or(&unknown))
+            .collect()
     }
 
     pub fn references(&self) -> Vec<Ref> {

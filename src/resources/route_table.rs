@@ -16,14 +16,39 @@ pub struct RouteTable {
 }
 
 pub(super) async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTable>>> {
-    let pages = reader.aws.ec2().describe_route_tables().filters(reader.our_tag()).into_paginator();
-    reader.shared("route tables", async { pages.items().send().try_collect().await.during("ec2:DescribeRouteTables") }).await
+    let pages = reader
+        .aws
+        .ec2()
+        .describe_route_tables()
+        .filters(reader.our_tag())
+        .into_paginator();
+    reader
+        .shared("route tables", async {
+            pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeRouteTables")
+        })
+        .await
 }
 
 fn route(route: &ec2::Route) -> Option<(String, Ref)> {
-    let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation) && route.gateway_id() != Some("local");
-    let targets = [route.nat_gateway_id(), route.transit_gateway_id(), route.vpc_peering_connection_id(), route.gateway_id(), route.instance_id(), route.network_interface_id()];
-    is_static.then_some((route.destination_cidr_block()?.to_owned(), Ref::found(targets.into_iter().flatten().next())))
+    let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation)
+        && route.gateway_id() != Some("local");
+    let targets = [
+        route.nat_gateway_id(),
+        route.transit_gateway_id(),
+        route.vpc_peering_connection_id(),
+        route.gateway_id(),
+        route.instance_id(),
+        route.network_interface_id(),
+    ];
+    is_static.then_some((
+        route.destination_cidr_block()?.to_owned(),
+        Ref::found(targets.into_iter().flatten().next()),
+    ))
 }
 
 /// `CreateRoute` and `ReplaceRoute` have one parameter for each kind of target.
@@ -36,13 +61,26 @@ macro_rules! aimed {
             Some("i") => $request.instance_id($target),
             Some("eni") => $request.network_interface_id($target),
             Some("igw" | "vgw") => $request.gateway_id($target),
-            _ => return Err(Error::new(format!("{} cannot be a route's target", $target))),
+            _ => {
+                return Err(Error::new(format!(
+                    "{} cannot be a route's target",
+                    $target
+                )))
+            }
         }
     };
 }
 
 pub(super) async fn delete_route(cx: &Cx<'_>, table: &str, destination: &str) -> Result<()> {
-    cx.remove("ec2:DeleteRoute", || cx.aws.ec2().delete_route().route_table_id(table).destination_cidr_block(destination).send()).await
+    cx.remove("ec2:DeleteRoute", || {
+        cx.aws
+            .ec2()
+            .delete_route()
+            .route_table_id(table)
+            .destination_cidr_block(destination)
+            .send()
+    })
+    .await
 }
 
 impl Resource for RouteTable {
@@ -57,37 +95,88 @@ impl Resource for RouteTable {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let found = |table: &ec2::RouteTable| {
             let routes = table.routes().iter().filter_map(route).collect();
-            reader.ec2_found(table.route_table_id(), table.tags(), Self { vpc: Ref::found(table.vpc_id()), routes })
+            reader.ec2_found(
+                table.route_table_id(),
+                table.tags(),
+                Self {
+                    vpc: Ref::found(table.vpc_id()),
+                    routes,
+                },
+            )
         };
         Ok(our_route_tables(reader).await?.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_route_table().vpc_id(cx.id_of(&self.vpc)?).tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
-        let made = cx.call("ec2:CreateRouteTable", || request.clone().send()).await?;
-        Created::new(made.route_table().and_then(|table| table.route_table_id()), Self { vpc: self.vpc.clone(), routes: BTreeMap::new() })
+        let request = cx
+            .aws
+            .ec2()
+            .create_route_table()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
+        let made = cx
+            .call("ec2:CreateRouteTable", || request.clone().send())
+            .await?;
+        Created::new(
+            made.route_table().and_then(|table| table.route_table_id()),
+            Self {
+                vpc: self.vpc.clone(),
+                routes: BTreeMap::new(),
+            },
+        )
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let set = async |destination: String| {
             let target = &cx.id_of(&self.routes[&destination])?;
             if have.routes.contains_key(&destination) {
-                let request = cx.aws.ec2().replace_route().route_table_id(&cx.id).destination_cidr_block(destination);
+                let request = cx
+                    .aws
+                    .ec2()
+                    .replace_route()
+                    .route_table_id(&cx.id)
+                    .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                cx.ensure("ec2:ReplaceRoute", &[], || request.clone().send()).await
+                cx.ensure("ec2:ReplaceRoute", &[], || request.clone().send())
+                    .await
             } else {
-                let request = cx.aws.ec2().create_route().route_table_id(&cx.id).destination_cidr_block(destination);
+                let request = cx
+                    .aws
+                    .ec2()
+                    .create_route()
+                    .route_table_id(&cx.id)
+                    .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                cx.ensure("ec2:CreateRoute", &["RouteAlreadyExists"], || request.clone().send()).await
+                cx.ensure("ec2:CreateRoute", &["RouteAlreadyExists"], || {
+                    request.clone().send()
+                })
+                .await
             }
         };
-        try_join_all(diff.set("route").into_iter().map(|destination| set(destination))).await?;
-        try_join_all(diff.removed("route").iter().map(|destination| delete_route(cx, &cx.id, destination))).await?;
+        try_join_all(
+            diff.set("route")
+                .into_iter()
+                .map(|destination| set(destination)),
+        )
+        .await?;
+        try_join_all(
+            diff.removed("route")
+                .iter()
+                .map(|destination| delete_route(cx, &cx.id, destination)),
+        )
+        .await?;
         Ok(())
     }
 
     /// Our subnets have left it by now. Anyone else's association is theirs to undo, so it blocks.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteRouteTable", || cx.aws.ec2().delete_route_table().route_table_id(&cx.id).send()).await
+        cx.remove("ec2:DeleteRouteTable", || {
+            cx.aws
+                .ec2()
+                .delete_route_table()
+                .route_table_id(&cx.id)
+                .send()
+        })
+        .await
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use aws_sdk_ec2::types::{self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, TagSpecification, UserIdGroupPair};
+use aws_sdk_ec2::types::{
+    self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, TagSpecification,
+    UserIdGroupPair,
+};
 use ipnet::IpNet;
 
 use super::security_group::our_groups;
@@ -38,12 +41,20 @@ pub struct Rule {
 
 impl Rule {
     pub fn from(peer: Peer, traffic: Traffic) -> Self {
-        Self { egress: false, traffic, peer }
+        Self {
+            egress: false,
+            traffic,
+            peer,
+        }
     }
 
     /// The rule that AWS gives every new group.
     pub fn to_anywhere() -> Self {
-        Self { egress: true, traffic: Traffic::All, peer: Peer::Range(IpNet::default()) }
+        Self {
+            egress: true,
+            traffic: Traffic::All,
+            peer: Peer::Range(IpNet::default()),
+        }
     }
 
     fn from_aws(rule: &ec2::SecurityGroupRule, ours: &[Found]) -> Self {
@@ -56,17 +67,29 @@ impl Rule {
             "icmp" => Traffic::Other(format!("icmp {low}")),
             other => Traffic::Other(other.to_owned()),
         };
-        let range = rule.cidr_ipv4().or(rule.cidr_ipv6()).and_then(|range| range.parse().ok());
+        let range = rule
+            .cidr_ipv4()
+            .or(rule.cidr_ipv6())
+            .and_then(|range| range.parse().ok());
         let peer = match (range, rule.prefix_list_id()) {
             (Some(range), _) => Peer::Range(range),
             (None, Some(list)) => Peer::PrefixList(list.to_owned()),
-            (None, None) => Peer::Group(Ref::found(rule.referenced_group_info().and_then(|group| group.group_id()))),
+            (None, None) => Peer::Group(Ref::found(
+                rule.referenced_group_info()
+                    .and_then(|group| group.group_id()),
+            )),
         };
-        let peer = match ours.iter().find(|group| peer == Peer::Group(Ref::id(&group.id)) && group.ownership == Ownership::Ours) {
+        let peer = match ours.iter().find(|group| {
+            peer == Peer::Group(Ref::id(&group.id)) && group.ownership == Ownership::Ours
+        }) {
             Some(group) => Peer::Group(Ref::Ours(group.key.clone())),
             None => peer,
         };
-        Self { egress: rule.is_egress().unwrap_or_default(), traffic, peer }
+        Self {
+            egress: rule.is_egress().unwrap_or_default(),
+            traffic,
+            peer,
+        }
     }
 
     fn to_aws(&self, cx: &Cx<'_>) -> Result<IpPermission> {
@@ -77,12 +100,25 @@ impl Rule {
             Traffic::Icmp => ("icmp", -1, -1),
             Traffic::Other(protocol) => (protocol.as_str(), -1, -1),
         };
-        let permission = IpPermission::builder().ip_protocol(protocol).from_port(low).to_port(high);
+        let permission = IpPermission::builder()
+            .ip_protocol(protocol)
+            .from_port(low)
+            .to_port(high);
         Ok(match &self.peer {
-            Peer::Range(IpNet::V4(range)) => permission.ip_ranges(IpRange::builder().cidr_ip(range.to_string()).build()),
-            Peer::Range(IpNet::V6(range)) => permission.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(range.to_string()).build()),
-            Peer::PrefixList(id) => permission.prefix_list_ids(PrefixListId::builder().prefix_list_id(id).build()),
-            Peer::Group(group) => permission.user_id_group_pairs(UserIdGroupPair::builder().group_id(cx.id_of(group)?).build()),
+            Peer::Range(IpNet::V4(range)) => {
+                permission.ip_ranges(IpRange::builder().cidr_ip(range.to_string()).build())
+            }
+            Peer::Range(IpNet::V6(range)) => {
+                permission.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(range.to_string()).build())
+            }
+            Peer::PrefixList(id) => {
+                permission.prefix_list_ids(PrefixListId::builder().prefix_list_id(id).build())
+            }
+            Peer::Group(group) => permission.user_id_group_pairs(
+                UserIdGroupPair::builder()
+                    .group_id(cx.id_of(group)?)
+                    .build(),
+            ),
         }
         .build())
     }
@@ -90,7 +126,13 @@ impl Rule {
 
 impl Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ports = |low: &i32, high: &i32| if low == high { low.to_string() } else { format!("{low}-{high}") };
+        let ports = |low: &i32, high: &i32| {
+            if low == high {
+                low.to_string()
+            } else {
+                format!("{low}-{high}")
+            }
+        };
         match &self.traffic {
             Traffic::All => write!(f, "all"),
             Traffic::Tcp(low, high) => write!(f, "tcp {}", ports(low, high)),
@@ -101,7 +143,9 @@ impl Display for Rule {
         f.write_str(if self.egress { " to " } else { " from " })?;
         match &self.peer {
             Peer::Range(range) => write!(f, "{range}"),
-            Peer::PrefixList(name) | Peer::Group(Ref::Id(name) | Ref::Ours(Key { name, .. })) => f.write_str(name),
+            Peer::PrefixList(name) | Peer::Group(Ref::Id(name) | Ref::Ours(Key { name, .. })) => {
+                f.write_str(name)
+            }
         }
     }
 }
@@ -119,12 +163,32 @@ pub struct Rules(BTreeMap<String, Entry>);
 
 impl Rules {
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self(rules.into_iter().map(|rule| (rule.to_string(), Entry { rule, id: String::new(), is_ours: true })).collect())
+        Self(
+            rules
+                .into_iter()
+                .map(|rule| {
+                    (
+                        rule.to_string(),
+                        Entry {
+                            rule,
+                            id: String::new(),
+                            is_ours: true,
+                        },
+                    )
+                })
+                .collect(),
+        )
     }
 
     /// The groups that the rules name.
     pub fn peers(&self) -> Vec<Ref> {
-        let group = |entry: &Entry| if let Peer::Group(group) = &entry.rule.peer { Some(group.clone()) } else { None };
+        let group = |entry: &Entry| {
+            if let Peer::Group(group) = &entry.rule.peer {
+                Some(group.clone())
+            } else {
+                None
+            }
+        };
         self.0.values().filter_map(group).collect()
     }
 
@@ -134,31 +198,75 @@ impl Rules {
 }
 
 async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
-    let ids = |egress| Some(entries.iter().filter(|entry| entry.rule.egress == egress).map(|entry| entry.id.clone()).collect::<Vec<_>>()).filter(|ids| !ids.is_empty());
+    let ids = |egress| {
+        Some(
+            entries
+                .iter()
+                .filter(|entry| entry.rule.egress == egress)
+                .map(|entry| entry.id.clone())
+                .collect::<Vec<_>>(),
+        )
+        .filter(|ids| !ids.is_empty())
+    };
     let ec2 = cx.aws.ec2();
     if ids(false).is_some() {
-        cx.remove("ec2:RevokeSecurityGroupIngress", || ec2.revoke_security_group_ingress().group_id(group).set_security_group_rule_ids(ids(false)).send()).await?;
+        cx.remove("ec2:RevokeSecurityGroupIngress", || {
+            ec2.revoke_security_group_ingress()
+                .group_id(group)
+                .set_security_group_rule_ids(ids(false))
+                .send()
+        })
+        .await?;
     }
     if ids(true).is_some() {
-        cx.remove("ec2:RevokeSecurityGroupEgress", || ec2.revoke_security_group_egress().group_id(group).set_security_group_rule_ids(ids(true)).send()).await?;
+        cx.remove("ec2:RevokeSecurityGroupEgress", || {
+            ec2.revoke_security_group_egress()
+                .group_id(group)
+                .set_security_group_rule_ids(ids(true))
+                .send()
+        })
+        .await?;
     }
     Ok(())
 }
 
 async fn authorize(cx: &Cx<'_>, group: &str, rules: Vec<&Rule>) -> Result<()> {
-    let permissions = |egress| rules.iter().filter(|rule| rule.egress == egress).map(|rule| rule.to_aws(cx)).collect::<Result<Vec<_>>>();
+    let permissions = |egress| {
+        rules
+            .iter()
+            .filter(|rule| rule.egress == egress)
+            .map(|rule| rule.to_aws(cx))
+            .collect::<Result<Vec<_>>>()
+    };
     let (ingress, egress) = (permissions(false)?, permissions(true)?);
     let ours = Tags::from([(ID_TAG.to_owned(), cx.cluster_id.to_owned())]);
-    let tags = TagSpecification::builder().resource_type(ResourceType::SecurityGroupRule).set_tags(Some(aws::to_ec2_tags(&ours))).build();
+    let tags = TagSpecification::builder()
+        .resource_type(ResourceType::SecurityGroupRule)
+        .set_tags(Some(aws::to_ec2_tags(&ours)))
+        .build();
     // A call is all or nothing, so a duplicate is our own call repeated.
     let (ec2, done) = (cx.aws.ec2(), &["InvalidPermission.Duplicate"]);
     if !ingress.is_empty() {
-        let request = ec2.authorize_security_group_ingress().group_id(group).set_ip_permissions(Some(ingress)).tag_specifications(tags.clone());
-        cx.ensure("ec2:AuthorizeSecurityGroupIngress", done, || request.clone().send()).await?;
+        let request = ec2
+            .authorize_security_group_ingress()
+            .group_id(group)
+            .set_ip_permissions(Some(ingress))
+            .tag_specifications(tags.clone());
+        cx.ensure("ec2:AuthorizeSecurityGroupIngress", done, || {
+            request.clone().send()
+        })
+        .await?;
     }
     if !egress.is_empty() {
-        let request = ec2.authorize_security_group_egress().group_id(group).set_ip_permissions(Some(egress)).tag_specifications(tags);
-        cx.ensure("ec2:AuthorizeSecurityGroupEgress", done, || request.clone().send()).await?;
+        let request = ec2
+            .authorize_security_group_egress()
+            .group_id(group)
+            .set_ip_permissions(Some(egress))
+            .tag_specifications(tags);
+        cx.ensure("ec2:AuthorizeSecurityGroupEgress", done, || {
+            request.clone().send()
+        })
+        .await?;
     }
     Ok(())
 }
@@ -169,17 +277,44 @@ pub(super) async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Ve
         return Ok(Vec::new());
     }
     let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
-    let pages = reader.aws.ec2().describe_security_group_rules().filters(of_groups).into_paginator();
-    let rules = pages.items().send().try_collect().await.during("ec2:DescribeSecurityGroupRules")?;
+    let pages = reader
+        .aws
+        .ec2()
+        .describe_security_group_rules()
+        .filters(of_groups)
+        .into_paginator();
+    let rules = pages
+        .items()
+        .send()
+        .try_collect()
+        .await
+        .during("ec2:DescribeSecurityGroupRules")?;
     let found = |group: &Found| {
-        let own = || rules.iter().filter(|rule| rule.group_id() == Some(&group.id));
+        let own = || {
+            rules
+                .iter()
+                .filter(|rule| rule.group_id() == Some(&group.id))
+        };
         let entries = own().map(|found| {
             let rule = Rule::from_aws(found, groups);
             let is_ours = reader.ownership("", &aws::ec2_tags(found.tags())) == Ownership::Ours;
-            (rule.to_string(), Entry { rule, id: aws::string(found.security_group_rule_id()), is_ours })
+            (
+                rule.to_string(),
+                Entry {
+                    rule,
+                    id: aws::string(found.security_group_rule_id()),
+                    is_ours,
+                },
+            )
         });
         let peers = own().filter_map(|rule| rule.referenced_group_info()?.group_id());
-        group.part(&group.key.name, format!("rules of {}", group.id), Rules(entries.collect())).using(peers)
+        group
+            .part(
+                &group.key.name,
+                format!("rules of {}", group.id),
+                Rules(entries.collect()),
+            )
+            .using(peers)
     };
     Ok(groups.iter().map(found).collect())
 }
@@ -199,19 +334,41 @@ impl Resource for Rules {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(Some(&format!("rules of {}", Self::group_id(cx)?)), Self::new([Rule::to_anywhere()]))
+        Created::new(
+            Some(&format!("rules of {}", Self::group_id(cx)?)),
+            Self::new([Rule::to_anywhere()]),
+        )
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let group = Self::group_id(cx)?;
         // New rules first, so that moving access from one range to another never locks anyone out.
-        authorize(cx, &group, diff.set("allow").iter().map(|text| &self.0[text].rule).collect()).await?;
-        revoke(cx, &group, diff.removed("allow").iter().map(|text| &have.0[text]).collect()).await
+        authorize(
+            cx,
+            &group,
+            diff.set("allow")
+                .iter()
+                .map(|text| &self.0[text].rule)
+                .collect(),
+        )
+        .await?;
+        revoke(
+            cx,
+            &group,
+            diff.removed("allow")
+                .iter()
+                .map(|text| &have.0[text])
+                .collect(),
+        )
+        .await
     }
 
     /// The group is going too, and takes its rules with it. Only those that hold another group must go first.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let holding = self.0.values().filter(|entry| matches!(entry.rule.peer, Peer::Group(_)));
+        let holding = self
+            .0
+            .values()
+            .filter(|entry| matches!(entry.rule.peer, Peer::Group(_)));
         revoke(cx, cx.id.trim_start_matches("rules of "), holding.collect()).await
     }
 }

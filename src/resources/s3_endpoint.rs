@@ -17,47 +17,127 @@ pub struct S3Endpoint {
 
 impl Resource for S3Endpoint {
     fn fields(&self, fields: &mut Fields) {
-        let Self { vpc, service, route_tables } = self;
-        fields.refs("vpc", [vpc]).immutable().text("service", service).immutable().refs("routeTables", route_tables);
+        let Self {
+            vpc,
+            service,
+            route_tables,
+        } = self;
+        fields
+            .refs("vpc", [vpc])
+            .immutable()
+            .text("service", service)
+            .immutable()
+            .refs("routeTables", route_tables);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader.aws.ec2().describe_vpc_endpoints().filters(reader.our_tag()).into_paginator();
-        let endpoints = async { pages.items().send().try_collect().await.during("ec2:DescribeVpcEndpoints") };
+        let pages = reader
+            .aws
+            .ec2()
+            .describe_vpc_endpoints()
+            .filters(reader.our_tag())
+            .into_paginator();
+        let endpoints = async {
+            pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeVpcEndpoints")
+        };
         let (endpoints, tables) = try_join(endpoints, our_route_tables(reader)).await?;
         let found = |endpoint: &ec2::VpcEndpoint| {
-            let ours = endpoint.route_table_ids().iter().filter(|id| tables.iter().any(|table| table.route_table_id() == Some(id)));
-            let have = Self { vpc: Ref::found(endpoint.vpc_id()), service: aws::string(endpoint.service_name()), route_tables: ours.map(Ref::id).collect() };
+            let ours = endpoint.route_table_ids().iter().filter(|id| {
+                tables
+                    .iter()
+                    .any(|table| table.route_table_id() == Some(id))
+            });
+            let have = Self {
+                vpc: Ref::found(endpoint.vpc_id()),
+                service: aws::string(endpoint.service_name()),
+                route_tables: ours.map(Ref::id).collect(),
+            };
             reader.ec2_found(endpoint.vpc_endpoint_id(), endpoint.tags(), have)
         };
-        Ok(endpoints.iter().filter(|endpoint| is_alive(endpoint)).map(found).collect())
+        Ok(endpoints
+            .iter()
+            .filter(|endpoint| is_alive(endpoint))
+            .map(found)
+            .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_vpc_endpoint().vpc_endpoint_type(VpcEndpointType::Gateway).vpc_id(cx.id_of(&self.vpc)?).service_name(&self.service).set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
+        let request = cx
+            .aws
+            .ec2()
+            .create_vpc_endpoint()
+            .vpc_endpoint_type(VpcEndpointType::Gateway)
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .service_name(&self.service)
+            .set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
             // The SDK fills in no token for this call.
             .client_token(uuid::Uuid::new_v4().to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
-        let made = cx.call("ec2:CreateVpcEndpoint", || request.clone().send()).await?;
-        Created::new(made.vpc_endpoint().and_then(|endpoint| endpoint.vpc_endpoint_id()), self.clone())
+        let made = cx
+            .call("ec2:CreateVpcEndpoint", || request.clone().send())
+            .await?;
+        Created::new(
+            made.vpc_endpoint()
+                .and_then(|endpoint| endpoint.vpc_endpoint_id()),
+            self.clone(),
+        )
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let (wanted, had) = (cx.ids_of(&self.route_tables)?, cx.ids_of(&have.route_tables)?);
-        let only_in = |these: &[String], those: &[String]| Some(these.iter().filter(|id| !those.contains(id)).cloned().collect::<Vec<_>>()).filter(|ids| !ids.is_empty());
-        let request = cx.aws.ec2().modify_vpc_endpoint().vpc_endpoint_id(&cx.id).set_add_route_table_ids(only_in(&wanted, &had)).set_remove_route_table_ids(only_in(&had, &wanted));
-        cx.ensure("ec2:ModifyVpcEndpoint", &[], || request.clone().send()).await
+        let (wanted, had) = (
+            cx.ids_of(&self.route_tables)?,
+            cx.ids_of(&have.route_tables)?,
+        );
+        let only_in = |these: &[String], those: &[String]| {
+            Some(
+                these
+                    .iter()
+                    .filter(|id| !those.contains(id))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )
+            .filter(|ids| !ids.is_empty())
+        };
+        let request = cx
+            .aws
+            .ec2()
+            .modify_vpc_endpoint()
+            .vpc_endpoint_id(&cx.id)
+            .set_add_route_table_ids(only_in(&wanted, &had))
+            .set_remove_route_table_ids(only_in(&had, &wanted));
+        cx.ensure("ec2:ModifyVpcEndpoint", &[], || request.clone().send())
+            .await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let action = "ec2:DeleteVpcEndpoints";
         // This call reports failure inside a successful reply.
         let delete = async || {
-            let reply = cx.aws.ec2().delete_vpc_endpoints().vpc_endpoint_ids(&cx.id).send().await.during(action)?;
-            reply.unsuccessful().iter().find_map(|item| item.error()).map_or(Ok(()), |failure| {
-                let code = aws::string(failure.code());
-                Err(Error::new(format!("{action}: {code}: {}", aws::string(failure.message()))).with_code(code))
-            })
+            let reply = cx
+                .aws
+                .ec2()
+                .delete_vpc_endpoints()
+                .vpc_endpoint_ids(&cx.id)
+                .send()
+                .await
+                .during(action)?;
+            reply
+                .unsuccessful()
+                .iter()
+                .find_map(|item| item.error())
+                .map_or(Ok(()), |failure| {
+                    let code = aws::string(failure.code());
+                    Err(Error::new(format!(
+                        "{action}: {code}: {}",
+                        aws::string(failure.message())
+                    ))
+                    .with_code(code))
+                })
         };
         cx.remove(action, || delete()).await
     }
@@ -65,5 +145,7 @@ impl Resource for S3Endpoint {
 
 /// The API's model capitalises states, and its replies do not.
 pub(super) fn is_alive(endpoint: &ec2::VpcEndpoint) -> bool {
-    !endpoint.state().is_some_and(|state| ["deleting", "deleted", "failed"].contains(&state.as_str().to_lowercase().as_str()))
+    !endpoint.state().is_some_and(|state| {
+        ["deleting", "deleted", "failed"].contains(&state.as_str().to_lowercase().as_str())
+    })
 }

@@ -13,17 +13,41 @@ pub struct SecurityGroup {
 }
 
 pub(super) async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<Found>>> {
-    reader.shared("security groups", async {
-        let pages = reader.aws.ec2().describe_security_groups().filters(reader.our_tag()).into_paginator();
-        let groups = pages.items().send().try_collect().await.during("ec2:DescribeSecurityGroups")?;
-        let found = |group: &ec2::SecurityGroup| reader.ec2_found(group.group_id(), group.tags(), SecurityGroup { vpc: Ref::found(group.vpc_id()) }).named(aws::string(group.group_name()));
-        Ok(groups.iter().map(found).collect())
-    })
-    .await
+    reader
+        .shared("security groups", async {
+            let pages = reader
+                .aws
+                .ec2()
+                .describe_security_groups()
+                .filters(reader.our_tag())
+                .into_paginator();
+            let groups = pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeSecurityGroups")?;
+            let found = |group: &ec2::SecurityGroup| {
+                reader
+                    .ec2_found(
+                        group.group_id(),
+                        group.tags(),
+                        SecurityGroup {
+                            vpc: Ref::found(group.vpc_id()),
+                        },
+                    )
+                    .named(aws::string(group.group_name()))
+            };
+            Ok(groups.iter().map(found).collect())
+        })
+        .await
 }
 
 pub(super) async fn delete_group(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("ec2:DeleteSecurityGroup", || cx.aws.ec2().delete_security_group().group_id(&cx.id).send()).await
+    cx.remove("ec2:DeleteSecurityGroup", || {
+        cx.aws.ec2().delete_security_group().group_id(&cx.id).send()
+    })
+    .await
 }
 
 impl Resource for SecurityGroup {
@@ -36,8 +60,17 @@ impl Resource for SecurityGroup {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_security_group().vpc_id(cx.id_of(&self.vpc)?).group_name(cx.name()).description("Managed by kedger").tag_specifications(cx.ec2_tags(ResourceType::SecurityGroup));
-        let made = cx.call("ec2:CreateSecurityGroup", || request.clone().send()).await?;
+        let request = cx
+            .aws
+            .ec2()
+            .create_security_group()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .group_name(cx.name())
+            .description("Managed by kedger")
+            .tag_specifications(cx.ec2_tags(ResourceType::SecurityGroup));
+        let made = cx
+            .call("ec2:CreateSecurityGroup", || request.clone().send())
+            .await?;
         Created::new(made.group_id(), self.clone())
     }
 

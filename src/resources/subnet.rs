@@ -29,8 +29,13 @@ impl Subnet {
             zone: aws::string(subnet.availability_zone()),
             // An IPv6-only subnet has no IPv4 range; a host route overlaps nothing.
             cidr: subnet.cidr_block().unwrap_or("0.0.0.0/32").parse()?,
-            hostname_type: names.and_then(|names| names.hostname_type()).map_or(IP_NAME, |kind| kind.as_str()).to_owned(),
-            dns_a_record: names.and_then(|names| names.enable_resource_name_dns_a_record()).unwrap_or_default(),
+            hostname_type: names
+                .and_then(|names| names.hostname_type())
+                .map_or(IP_NAME, |kind| kind.as_str())
+                .to_owned(),
+            dns_a_record: names
+                .and_then(|names| names.enable_resource_name_dns_a_record())
+                .unwrap_or_default(),
             route_table: None,
         })
     }
@@ -38,18 +43,30 @@ impl Subnet {
     async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         // One attribute for each call.
         let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
-        let records = AttributeBooleanValue::builder().value(self.dns_a_record).build();
+        let records = AttributeBooleanValue::builder()
+            .value(self.dns_a_record)
+            .build();
         let hostnames = async {
             if !diff.has("hostnameType") {
                 return Ok(());
             }
-            cx.ensure("ec2:ModifySubnetAttribute", &[], || modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into()).send()).await
+            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
+                modify()
+                    .private_dns_hostname_type_on_launch(self.hostname_type.as_str().into())
+                    .send()
+            })
+            .await
         };
         let records = async {
             if !diff.has("resourceNameDnsARecord") {
                 return Ok(());
             }
-            cx.ensure("ec2:ModifySubnetAttribute", &[], || modify().enable_resource_name_dns_a_record_on_launch(records.clone()).send()).await
+            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
+                modify()
+                    .enable_resource_name_dns_a_record_on_launch(records.clone())
+                    .send()
+            })
+            .await
         };
         try_join(hostnames, records).await.map(drop)
     }
@@ -61,19 +78,51 @@ impl Subnet {
         let ec2 = cx.aws.ec2();
         let table = cx.ids_of(&self.route_table)?.pop();
         if let Some(table) = &table {
-            match cx.call("ec2:AssociateRouteTable", || ec2.associate_route_table().subnet_id(&cx.id).route_table_id(table).send()).await {
+            match cx
+                .call("ec2:AssociateRouteTable", || {
+                    ec2.associate_route_table()
+                        .subnet_id(&cx.id)
+                        .route_table_id(table)
+                        .send()
+                })
+                .await
+            {
                 Err(error) if error.has_code("Resource.AlreadyAssociated") => {}
                 other => return other.map(drop),
             }
         }
-        let current = cx.call("ec2:DescribeRouteTables", || ec2.describe_route_tables().filters(aws::filter("association.subnet-id", [&cx.id])).send()).await?;
-        let associations = current.route_tables().iter().flat_map(ec2::RouteTable::associations);
-        for association in associations.filter(|it| it.subnet_id() == Some(&cx.id) && it.route_table_id() != table.as_deref()) {
+        let current = cx
+            .call("ec2:DescribeRouteTables", || {
+                ec2.describe_route_tables()
+                    .filters(aws::filter("association.subnet-id", [&cx.id]))
+                    .send()
+            })
+            .await?;
+        let associations = current
+            .route_tables()
+            .iter()
+            .flat_map(ec2::RouteTable::associations);
+        for association in associations
+            .filter(|it| it.subnet_id() == Some(&cx.id) && it.route_table_id() != table.as_deref())
+        {
             let id = aws::string(association.route_table_association_id());
             match &table {
                 // A repeat finds the old association gone.
-                Some(table) => cx.remove("ec2:ReplaceRouteTableAssociation", || ec2.replace_route_table_association().association_id(&id).route_table_id(table).send()).await?,
-                None => cx.remove("ec2:DisassociateRouteTable", || ec2.disassociate_route_table().association_id(&id).send()).await?,
+                Some(table) => {
+                    cx.remove("ec2:ReplaceRouteTableAssociation", || {
+                        ec2.replace_route_table_association()
+                            .association_id(&id)
+                            .route_table_id(table)
+                            .send()
+                    })
+                    .await?
+                }
+                None => {
+                    cx.remove("ec2:DisassociateRouteTable", || {
+                        ec2.disassociate_route_table().association_id(&id).send()
+                    })
+                    .await?
+                }
             }
         }
         Ok(())
@@ -82,38 +131,103 @@ impl Subnet {
 
 impl Resource for Subnet {
     fn fields(&self, fields: &mut Fields) {
-        let Self { vpc, zone, cidr, hostname_type, dns_a_record, route_table } = self;
-        fields.refs("vpc", [vpc]).immutable().text("zone", zone).immutable().text("cidr", cidr).immutable();
-        fields.text("hostnameType", hostname_type).text("resourceNameDnsARecord", dns_a_record).refs("routeTable", route_table);
+        let Self {
+            vpc,
+            zone,
+            cidr,
+            hostname_type,
+            dns_a_record,
+            route_table,
+        } = self;
+        fields
+            .refs("vpc", [vpc])
+            .immutable()
+            .text("zone", zone)
+            .immutable()
+            .text("cidr", cidr)
+            .immutable();
+        fields
+            .text("hostnameType", hostname_type)
+            .text("resourceNameDnsARecord", dns_a_record)
+            .refs("routeTable", route_table);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader.aws.ec2().describe_subnets().filters(reader.our_tag()).into_paginator();
-        let subnets = async { pages.items().send().try_collect().await.during("ec2:DescribeSubnets") };
-        let (subnets, tables, vpcs) = try_join3(subnets, our_route_tables(reader), vpc::our_vpcs(reader)).await?;
+        let pages = reader
+            .aws
+            .ec2()
+            .describe_subnets()
+            .filters(reader.our_tag())
+            .into_paginator();
+        let subnets = async {
+            pages
+                .items()
+                .send()
+                .try_collect()
+                .await
+                .during("ec2:DescribeSubnets")
+        };
+        let (subnets, tables, vpcs) =
+            try_join3(subnets, our_route_tables(reader), vpc::our_vpcs(reader)).await?;
         let found = |subnet: &ec2::Subnet| {
-            let serves_it = |table: &&ec2::RouteTable| table.associations().iter().any(|it| it.subnet_id() == subnet.subnet_id());
-            let route_table = tables.iter().find(serves_it).map(|table| Ref::found(table.route_table_id()));
-            let have = Self { route_table, ..Self::from_aws(subnet)? };
+            let serves_it = |table: &&ec2::RouteTable| {
+                table
+                    .associations()
+                    .iter()
+                    .any(|it| it.subnet_id() == subnet.subnet_id())
+            };
+            let route_table = tables
+                .iter()
+                .find(serves_it)
+                .map(|table| Ref::found(table.route_table_id()));
+            let have = Self {
+                route_table,
+                ..Self::from_aws(subnet)?
+            };
             let cidr = have.cidr;
-            let range = vpcs.iter().flat_map(vpc::ranges).filter(|(_, range)| range.contains(&cidr)).map(|(id, _)| id);
-            Ok(reader.ec2_found(subnet.subnet_id(), subnet.tags(), have).using(range))
+            let range = vpcs
+                .iter()
+                .flat_map(vpc::ranges)
+                .filter(|(_, range)| range.contains(&cidr))
+                .map(|(id, _)| id);
+            Ok(reader
+                .ec2_found(subnet.subnet_id(), subnet.tags(), have)
+                .using(range))
         };
         subnets.iter().map(found).collect()
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_subnet().vpc_id(cx.id_of(&self.vpc)?).availability_zone(&self.zone).cidr_block(self.cidr.to_string()).tag_specifications(cx.ec2_tags(ResourceType::Subnet));
-        let made = cx.call("ec2:CreateSubnet", || request.clone().send()).await?;
-        let have = Self { hostname_type: IP_NAME.to_owned(), dns_a_record: false, route_table: None, ..self.clone() };
+        let request = cx
+            .aws
+            .ec2()
+            .create_subnet()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .availability_zone(&self.zone)
+            .cidr_block(self.cidr.to_string())
+            .tag_specifications(cx.ec2_tags(ResourceType::Subnet));
+        let made = cx
+            .call("ec2:CreateSubnet", || request.clone().send())
+            .await?;
+        let have = Self {
+            hostname_type: IP_NAME.to_owned(),
+            dns_a_record: false,
+            route_table: None,
+            ..self.clone()
+        };
         Created::new(made.subnet().and_then(ec2::Subnet::subnet_id), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        try_join(self.set_names(diff, cx), self.set_route_table(diff, cx)).await.map(drop)
+        try_join(self.set_names(diff, cx), self.set_route_table(diff, cx))
+            .await
+            .map(drop)
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteSubnet", || cx.aws.ec2().delete_subnet().subnet_id(&cx.id).send()).await
+        cx.remove("ec2:DeleteSubnet", || {
+            cx.aws.ec2().delete_subnet().subnet_id(&cx.id).send()
+        })
+        .await
     }
 }

@@ -25,27 +25,63 @@ pub struct SubnetTags {
 impl SubnetTags {
     /// What to add to a subnet that has the tags `present`, for it to have those `needed`. None if nothing.
     pub fn wanted(cluster: &str, cluster_id: &str, present: &Tags, needed: Tags) -> Option<Self> {
-        let word = |key: &str| key.strip_prefix(ROLE_PREFIX).unwrap_or(CLUSTER_WORD).to_owned();
+        let word = |key: &str| {
+            key.strip_prefix(ROLE_PREFIX)
+                .unwrap_or(CLUSTER_WORD)
+                .to_owned()
+        };
         // A role tag that another kedger cluster added becomes ours too, so that the last one to leave removes it.
         let on_a_receipt = |key: &str| {
-            let counts = |receipt: &str| receipt.strip_prefix(RECEIPT_PREFIX).is_some_and(|id| id == cluster_id || key != names::cluster_tag(cluster));
-            present.iter().any(|(receipt, words)| counts(receipt) && words.split(' ').any(|added| added == word(key)))
+            let counts = |receipt: &str| {
+                receipt
+                    .strip_prefix(RECEIPT_PREFIX)
+                    .is_some_and(|id| id == cluster_id || key != names::cluster_tag(cluster))
+            };
+            present.iter().any(|(receipt, words)| {
+                counts(receipt) && words.split(' ').any(|added| added == word(key))
+            })
         };
-        let mut added: Tags = needed.into_iter().filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key)).collect();
-        let receipt = added.keys().map(|key| word(key)).collect::<Vec<_>>().join(" ");
+        let mut added: Tags = needed
+            .into_iter()
+            .filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key))
+            .collect();
+        let receipt = added
+            .keys()
+            .map(|key| word(key))
+            .collect::<Vec<_>>()
+            .join(" ");
         (!added.is_empty()).then(|| {
             added.insert(format!("{RECEIPT_PREFIX}{cluster_id}"), receipt);
-            Self { removable: added, lent: Tags::new() }
+            Self {
+                removable: added,
+                lent: Tags::new(),
+            }
         })
     }
 
     fn found(reader: &Reader<'_>, receipt: &str, present: Tags) -> Self {
         let our_tag = names::cluster_tag(reader.cluster);
-        let key = |word: &str| if word == CLUSTER_WORD { our_tag.clone() } else { format!("{ROLE_PREFIX}{word}") };
-        let added: Vec<String> = present.get(receipt).into_iter().flat_map(|words| words.split(' ')).map(key).collect();
-        let has_neighbour = present.keys().any(|key| key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag);
-        let ours = present.into_iter().filter(|(key, _)| key == receipt || added.contains(key));
-        let (lent, removable) = ours.partition(|(key, _)| has_neighbour && key.starts_with(ROLE_PREFIX));
+        let key = |word: &str| {
+            if word == CLUSTER_WORD {
+                our_tag.clone()
+            } else {
+                format!("{ROLE_PREFIX}{word}")
+            }
+        };
+        let added: Vec<String> = present
+            .get(receipt)
+            .into_iter()
+            .flat_map(|words| words.split(' '))
+            .map(key)
+            .collect();
+        let has_neighbour = present
+            .keys()
+            .any(|key| key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag);
+        let ours = present
+            .into_iter()
+            .filter(|(key, _)| key == receipt || added.contains(key));
+        let (lent, removable) =
+            ours.partition(|(key, _)| has_neighbour && key.starts_with(ROLE_PREFIX));
         Self { removable, lent }
     }
 }
@@ -62,17 +98,37 @@ impl Resource for SubnetTags {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let receipt = format!("{RECEIPT_PREFIX}{}", reader.cluster_id);
-        let pages = reader.aws.ec2().describe_subnets().filters(aws::filter("tag-key", [&receipt])).into_paginator();
-        let subnets = pages.items().send().try_collect().await.during("ec2:DescribeSubnets")?;
+        let pages = reader
+            .aws
+            .ec2()
+            .describe_subnets()
+            .filters(aws::filter("tag-key", [&receipt]))
+            .into_paginator();
+        let subnets = pages
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeSubnets")?;
         let found = |subnet: &aws_sdk_ec2::types::Subnet| {
             let id = aws::string(subnet.subnet_id());
-            Found::ours(&id, format!("tags of {id}"), Self::found(reader, &receipt, aws::ec2_tags(subnet.tags())))
+            Found::ours(
+                &id,
+                format!("tags of {id}"),
+                Self::found(reader, &receipt, aws::ec2_tags(subnet.tags())),
+            )
         };
         Ok(subnets.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(Some(&format!("tags of {}", cx.name())), Self { removable: Tags::new(), lent: Tags::new() })
+        Created::new(
+            Some(&format!("tags of {}", cx.name())),
+            Self {
+                removable: Tags::new(),
+                lent: Tags::new(),
+            },
+        )
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -85,6 +141,10 @@ impl Resource for SubnetTags {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        remove_tags(&cx.on(cx.name()), &self.removable.keys().cloned().collect::<Vec<_>>()).await
+        remove_tags(
+            &cx.on(cx.name()),
+            &self.removable.keys().cloned().collect::<Vec<_>>(),
+        )
+        .await
     }
 }

@@ -24,7 +24,12 @@ pub enum Tagger {
 /// Makes the tag changes of `diff`. Other people's tags, which are in `had`, stay.
 pub async fn retag(cx: &Cx<'_>, had: &Tags, diff: &Diff) -> Result<()> {
     let (set, removed) = (diff.set("tag"), diff.removed("tag"));
-    let set: Tags = cx.tags.clone().into_iter().filter(|(key, _)| set.contains(key)).collect();
+    let set: Tags = cx
+        .tags
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| set.contains(key))
+        .collect();
     if cx.key.kind.tagger() == Tagger::Bucket && diff.has("tag") {
         // S3 replaces the whole set.
         let mut all = had.clone();
@@ -44,19 +49,101 @@ pub async fn retag(cx: &Cx<'_>, had: &Tags, diff: &Diff) -> Result<()> {
 pub(super) async fn set_tags(cx: &Cx<'_>, tags: &Tags) -> Result<()> {
     let (aws, id, name) = (cx.aws, &cx.id, cx.name());
     match cx.key.kind.tagger() {
-        Tagger::Ec2 => cx.ensure("ec2:CreateTags", &[], || aws.ec2().create_tags().resources(id).set_tags(Some(aws::to_ec2_tags(tags))).send()).await,
-        Tagger::AutoScaling => cx.ensure("autoscaling:CreateOrUpdateTags", &[], || aws.autoscaling().create_or_update_tags().set_tags(Some(group_tags(id, tags))).send()).await,
-        Tagger::Elb => cx.ensure("elasticloadbalancing:AddTags", &[], || aws.elb().add_tags().resource_arns(id).set_tags(Some(elb_tags(tags))).send()).await,
-        Tagger::Role => cx.ensure("iam:TagRole", &[], || aws.iam().tag_role().role_name(name).set_tags(iam_tags(tags)).send()).await,
-        Tagger::InstanceProfile => cx.ensure("iam:TagInstanceProfile", &[], || aws.iam().tag_instance_profile().instance_profile_name(name).set_tags(iam_tags(tags)).send()).await,
-        Tagger::OidcProvider => cx.ensure("iam:TagOpenIDConnectProvider", &[], || aws.iam().tag_open_id_connect_provider().open_id_connect_provider_arn(id).set_tags(iam_tags(tags)).send()).await,
-        Tagger::Queue => cx.ensure("sqs:TagQueue", &[], || aws.sqs().tag_queue().queue_url(id).set_tags(Some(tags.clone().into_iter().collect())).send()).await,
-        Tagger::Events => cx.ensure("events:TagResource", &[], || aws.events().tag_resource().resource_arn(id).set_tags(event_tags(tags)).send()).await,
+        Tagger::Ec2 => {
+            cx.ensure("ec2:CreateTags", &[], || {
+                aws.ec2()
+                    .create_tags()
+                    .resources(id)
+                    .set_tags(Some(aws::to_ec2_tags(tags)))
+                    .send()
+            })
+            .await
+        }
+        Tagger::AutoScaling => {
+            cx.ensure("autoscaling:CreateOrUpdateTags", &[], || {
+                aws.autoscaling()
+                    .create_or_update_tags()
+                    .set_tags(Some(group_tags(id, tags)))
+                    .send()
+            })
+            .await
+        }
+        Tagger::Elb => {
+            cx.ensure("elasticloadbalancing:AddTags", &[], || {
+                aws.elb()
+                    .add_tags()
+                    .resource_arns(id)
+                    .set_tags(Some(elb_tags(tags)))
+                    .send()
+            })
+            .await
+        }
+        Tagger::Role => {
+            cx.ensure("iam:TagRole", &[], || {
+                aws.iam()
+                    .tag_role()
+                    .role_name(name)
+                    .set_tags(iam_tags(tags))
+                    .send()
+            })
+            .await
+        }
+        Tagger::InstanceProfile => {
+            cx.ensure("iam:TagInstanceProfile", &[], || {
+                aws.iam()
+                    .tag_instance_profile()
+                    .instance_profile_name(name)
+                    .set_tags(iam_tags(tags))
+                    .send()
+            })
+            .await
+        }
+        Tagger::OidcProvider => {
+            cx.ensure("iam:TagOpenIDConnectProvider", &[], || {
+                aws.iam()
+                    .tag_open_id_connect_provider()
+                    .open_id_connect_provider_arn(id)
+                    .set_tags(iam_tags(tags))
+                    .send()
+            })
+            .await
+        }
+        Tagger::Queue => {
+            cx.ensure("sqs:TagQueue", &[], || {
+                aws.sqs()
+                    .tag_queue()
+                    .queue_url(id)
+                    .set_tags(Some(tags.clone().into_iter().collect()))
+                    .send()
+            })
+            .await
+        }
+        Tagger::Events => {
+            cx.ensure("events:TagResource", &[], || {
+                aws.events()
+                    .tag_resource()
+                    .resource_arn(id)
+                    .set_tags(event_tags(tags))
+                    .send()
+            })
+            .await
+        }
         Tagger::Bucket => {
             use aws_sdk_s3::types::{Tag, Tagging};
-            let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
-            let tagging = Tagging::builder().set_tag_set(Some(tags.collect::<Result<_, _>>()?)).build()?;
-            cx.ensure("s3:PutBucketTagging", &[], || aws.s3().put_bucket_tagging().bucket(name).tagging(tagging.clone()).send()).await
+            let tags = tags
+                .iter()
+                .map(|(key, value)| Tag::builder().key(key).value(value).build());
+            let tagging = Tagging::builder()
+                .set_tag_set(Some(tags.collect::<Result<_, _>>()?))
+                .build()?;
+            cx.ensure("s3:PutBucketTagging", &[], || {
+                aws.s3()
+                    .put_bucket_tagging()
+                    .bucket(name)
+                    .tagging(tagging.clone())
+                    .send()
+            })
+            .await
         }
     }
 }
@@ -66,43 +153,148 @@ pub(super) async fn remove_tags(cx: &Cx<'_>, keys: &[String]) -> Result<()> {
     let listed = || Some(keys.to_vec());
     match cx.key.kind.tagger() {
         Tagger::Ec2 => {
-            let tags: Vec<_> = keys.iter().map(|key| aws_sdk_ec2::types::Tag::builder().key(key).build()).collect();
-            cx.remove("ec2:DeleteTags", || aws.ec2().delete_tags().resources(id).set_tags(Some(tags.clone())).send()).await
+            let tags: Vec<_> = keys
+                .iter()
+                .map(|key| aws_sdk_ec2::types::Tag::builder().key(key).build())
+                .collect();
+            cx.remove("ec2:DeleteTags", || {
+                aws.ec2()
+                    .delete_tags()
+                    .resources(id)
+                    .set_tags(Some(tags.clone()))
+                    .send()
+            })
+            .await
         }
         Tagger::AutoScaling => {
             let tags: Vec<_> = keys.iter().map(|key| group_tag(id, key).build()).collect();
-            cx.remove("autoscaling:DeleteTags", || aws.autoscaling().delete_tags().set_tags(Some(tags.clone())).send()).await
+            cx.remove("autoscaling:DeleteTags", || {
+                aws.autoscaling()
+                    .delete_tags()
+                    .set_tags(Some(tags.clone()))
+                    .send()
+            })
+            .await
         }
-        Tagger::Elb => cx.remove("elasticloadbalancing:RemoveTags", || aws.elb().remove_tags().resource_arns(id).set_tag_keys(listed()).send()).await,
-        Tagger::Role => cx.remove("iam:UntagRole", || aws.iam().untag_role().role_name(name).set_tag_keys(listed()).send()).await,
-        Tagger::InstanceProfile => cx.remove("iam:UntagInstanceProfile", || aws.iam().untag_instance_profile().instance_profile_name(name).set_tag_keys(listed()).send()).await,
-        Tagger::OidcProvider => cx.remove("iam:UntagOpenIDConnectProvider", || aws.iam().untag_open_id_connect_provider().open_id_connect_provider_arn(id).set_tag_keys(listed()).send()).await,
-        Tagger::Queue => cx.remove("sqs:UntagQueue", || aws.sqs().untag_queue().queue_url(id).set_tag_keys(listed()).send()).await,
-        Tagger::Events => cx.remove("events:UntagResource", || aws.events().untag_resource().resource_arn(id).set_tag_keys(listed()).send()).await,
+        Tagger::Elb => {
+            cx.remove("elasticloadbalancing:RemoveTags", || {
+                aws.elb()
+                    .remove_tags()
+                    .resource_arns(id)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
+        Tagger::Role => {
+            cx.remove("iam:UntagRole", || {
+                aws.iam()
+                    .untag_role()
+                    .role_name(name)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
+        Tagger::InstanceProfile => {
+            cx.remove("iam:UntagInstanceProfile", || {
+                aws.iam()
+                    .untag_instance_profile()
+                    .instance_profile_name(name)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
+        Tagger::OidcProvider => {
+            cx.remove("iam:UntagOpenIDConnectProvider", || {
+                aws.iam()
+                    .untag_open_id_connect_provider()
+                    .open_id_connect_provider_arn(id)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
+        Tagger::Queue => {
+            cx.remove("sqs:UntagQueue", || {
+                aws.sqs()
+                    .untag_queue()
+                    .queue_url(id)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
+        Tagger::Events => {
+            cx.remove("events:UntagResource", || {
+                aws.events()
+                    .untag_resource()
+                    .resource_arn(id)
+                    .set_tag_keys(listed())
+                    .send()
+            })
+            .await
+        }
         Tagger::Bucket => unreachable!("a bucket's tags are replaced as a whole"),
     }
 }
 
 fn group_tag(group: &str, key: &str) -> aws_sdk_autoscaling::types::builders::TagBuilder {
-    aws_sdk_autoscaling::types::Tag::builder().resource_type("auto-scaling-group").resource_id(group).key(key)
+    aws_sdk_autoscaling::types::Tag::builder()
+        .resource_type("auto-scaling-group")
+        .resource_id(group)
+        .key(key)
 }
 
 pub(super) fn group_tags(group: &str, tags: &Tags) -> Vec<aws_sdk_autoscaling::types::Tag> {
-    tags.iter().map(|(key, value)| group_tag(group, key).value(value).propagate_at_launch(true).build()).collect()
+    tags.iter()
+        .map(|(key, value)| {
+            group_tag(group, key)
+                .value(value)
+                .propagate_at_launch(true)
+                .build()
+        })
+        .collect()
 }
 
 pub(super) fn elb_tags(tags: &Tags) -> Vec<aws_sdk_elasticloadbalancingv2::types::Tag> {
-    tags.iter().map(|(key, value)| aws_sdk_elasticloadbalancingv2::types::Tag::builder().key(key).value(value).build()).collect()
+    tags.iter()
+        .map(|(key, value)| {
+            aws_sdk_elasticloadbalancingv2::types::Tag::builder()
+                .key(key)
+                .value(value)
+                .build()
+        })
+        .collect()
 }
 
 pub(super) fn iam_tags(tags: &Tags) -> Option<Vec<aws_sdk_iam::types::Tag>> {
-    tags.iter().map(|(key, value)| aws_sdk_iam::types::Tag::builder().key(key).value(value).build().ok()).collect()
+    tags.iter()
+        .map(|(key, value)| {
+            aws_sdk_iam::types::Tag::builder()
+                .key(key)
+                .value(value)
+                .build()
+                .ok()
+        })
+        .collect()
 }
 
 pub(super) fn from_iam_tags(tags: &[aws_sdk_iam::types::Tag]) -> Tags {
-    tags.iter().map(|tag| (tag.key().to_owned(), tag.value().to_owned())).collect()
+    tags.iter()
+        .map(|tag| (tag.key().to_owned(), tag.value().to_owned()))
+        .collect()
 }
 
 pub(super) fn event_tags(tags: &Tags) -> Option<Vec<aws_sdk_eventbridge::types::Tag>> {
-    tags.iter().map(|(key, value)| aws_sdk_eventbridge::types::Tag::builder().key(key).value(value).build().ok()).collect()
+    tags.iter()
+        .map(|(key, value)| {
+            aws_sdk_eventbridge::types::Tag::builder()
+                .key(key)
+                .value(value)
+                .build()
+                .ok()
+        })
+        .collect()
 }

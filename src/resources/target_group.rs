@@ -25,12 +25,29 @@ pub struct TargetGroup {
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
-    let (elb, name) = (reader.aws.elb(), names::balancer_name(prefix, reader.cluster));
-    let listed = elb.describe_target_groups().names(&name).send().await.during("elasticloadbalancing:DescribeTargetGroups");
-    let Some(group) = aws::absent(listed)?.and_then(|reply| reply.target_groups?.pop()) else { return Ok(None) };
+    let (elb, name) = (
+        reader.aws.elb(),
+        names::balancer_name(prefix, reader.cluster),
+    );
+    let listed = elb
+        .describe_target_groups()
+        .names(&name)
+        .send()
+        .await
+        .during("elasticloadbalancing:DescribeTargetGroups");
+    let Some(group) = aws::absent(listed)?.and_then(|reply| reply.target_groups?.pop()) else {
+        return Ok(None);
+    };
     let arn = aws::string(group.target_group_arn());
-    let attributes = async { elb.describe_target_group_attributes().target_group_arn(&arn).send().await.during("elasticloadbalancing:DescribeTargetGroupAttributes") };
-    let (attributes, mut tags) = try_join(attributes, tags_of(reader, std::slice::from_ref(&arn))).await?;
+    let attributes = async {
+        elb.describe_target_group_attributes()
+            .target_group_arn(&arn)
+            .send()
+            .await
+            .during("elasticloadbalancing:DescribeTargetGroupAttributes")
+    };
+    let (attributes, mut tags) =
+        try_join(attributes, tags_of(reader, std::slice::from_ref(&arn))).await?;
     let have = TargetGroup {
         vpc: Ref::found(group.vpc_id()),
         port: group.port().unwrap_or_default(),
@@ -39,23 +56,61 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         check_interval: group.health_check_interval_seconds().unwrap_or_default(),
         healthy_threshold: group.healthy_threshold_count().unwrap_or_default(),
         unhealthy_threshold: group.unhealthy_threshold_count().unwrap_or_default(),
-        attributes: aws::tag_map(attributes.attributes().iter().map(|attribute| (attribute.key(), attribute.value()))),
+        attributes: aws::tag_map(
+            attributes
+                .attributes()
+                .iter()
+                .map(|attribute| (attribute.key(), attribute.value())),
+        ),
     };
-    Ok(Some(Found::tagged(reader, Some(&arn), tags.remove(&arn).unwrap_or_default(), have).named(name)))
+    Ok(Some(
+        Found::tagged(
+            reader,
+            Some(&arn),
+            tags.remove(&arn).unwrap_or_default(),
+            have,
+        )
+        .named(name),
+    ))
 }
 
 pub(super) async fn delete_target_group(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("elasticloadbalancing:DeleteTargetGroup", || cx.aws.elb().delete_target_group().target_group_arn(&cx.id).send()).await
+    cx.remove("elasticloadbalancing:DeleteTargetGroup", || {
+        cx.aws
+            .elb()
+            .delete_target_group()
+            .target_group_arn(&cx.id)
+            .send()
+    })
+    .await
 }
 
 impl Resource for TargetGroup {
     const TAGGER: Tagger = Tagger::Elb;
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { vpc, port, check_protocol, check_path, check_interval, healthy_threshold, unhealthy_threshold, attributes } = self;
-        fields.refs("vpc", [vpc]).immutable().text("port", port).immutable();
-        fields.text("healthCheck", check_protocol).if_set("healthCheckPath", check_path.as_ref()).text("healthCheckInterval", check_interval);
-        fields.text("healthyThreshold", healthy_threshold).text("unhealthyThreshold", unhealthy_threshold);
+        let Self {
+            vpc,
+            port,
+            check_protocol,
+            check_path,
+            check_interval,
+            healthy_threshold,
+            unhealthy_threshold,
+            attributes,
+        } = self;
+        fields
+            .refs("vpc", [vpc])
+            .immutable()
+            .text("port", port)
+            .immutable();
+        fields
+            .text("healthCheck", check_protocol)
+            .if_set("healthCheckPath", check_path.as_ref())
+            .text("healthCheckInterval", check_interval);
+        fields
+            .text("healthyThreshold", healthy_threshold)
+            .text("unhealthyThreshold", unhealthy_threshold);
         for (key, value) in attributes {
             fields.entry("attribute", key, value);
         }
@@ -67,24 +122,68 @@ impl Resource for TargetGroup {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.elb().create_target_group().name(cx.name()).vpc_id(cx.id_of(&self.vpc)?).protocol(ProtocolEnum::Tcp).port(self.port).target_type(TargetTypeEnum::Instance)
-            .health_check_protocol(self.check_protocol.as_str().into()).set_health_check_path(self.check_path.clone()).health_check_interval_seconds(self.check_interval)
-            .healthy_threshold_count(self.healthy_threshold).unhealthy_threshold_count(self.unhealthy_threshold).set_tags(Some(elb_tags(cx.tags)));
-        let made = cx.call("elasticloadbalancing:CreateTargetGroup", || request.clone().send()).await?;
-        Created::new(made.target_groups().first().and_then(|group| group.target_group_arn()), Self { attributes: Tags::new(), ..self.clone() })
+        let request = cx
+            .aws
+            .elb()
+            .create_target_group()
+            .name(cx.name())
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .protocol(ProtocolEnum::Tcp)
+            .port(self.port)
+            .target_type(TargetTypeEnum::Instance)
+            .health_check_protocol(self.check_protocol.as_str().into())
+            .set_health_check_path(self.check_path.clone())
+            .health_check_interval_seconds(self.check_interval)
+            .healthy_threshold_count(self.healthy_threshold)
+            .unhealthy_threshold_count(self.unhealthy_threshold)
+            .set_tags(Some(elb_tags(cx.tags)));
+        let made = cx
+            .call("elasticloadbalancing:CreateTargetGroup", || {
+                request.clone().send()
+            })
+            .await?;
+        Created::new(
+            made.target_groups()
+                .first()
+                .and_then(|group| group.target_group_arn()),
+            Self {
+                attributes: Tags::new(),
+                ..self.clone()
+            },
+        )
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let elb = cx.aws.elb();
         if diff.has_other_than(&["attribute", "tag"]) {
-            let request = elb.modify_target_group().target_group_arn(&cx.id).health_check_protocol(self.check_protocol.as_str().into()).set_health_check_path(self.check_path.clone())
-                .health_check_interval_seconds(self.check_interval).healthy_threshold_count(self.healthy_threshold).unhealthy_threshold_count(self.unhealthy_threshold);
-            cx.call("elasticloadbalancing:ModifyTargetGroup", || request.clone().send()).await?;
+            let request = elb
+                .modify_target_group()
+                .target_group_arn(&cx.id)
+                .health_check_protocol(self.check_protocol.as_str().into())
+                .set_health_check_path(self.check_path.clone())
+                .health_check_interval_seconds(self.check_interval)
+                .healthy_threshold_count(self.healthy_threshold)
+                .unhealthy_threshold_count(self.unhealthy_threshold);
+            cx.call("elasticloadbalancing:ModifyTargetGroup", || {
+                request.clone().send()
+            })
+            .await?;
         }
         if diff.has("attribute") {
-            let attributes = self.attributes.iter().map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build());
-            let request = elb.modify_target_group_attributes().target_group_arn(&cx.id).set_attributes(Some(attributes.collect()));
-            cx.call("elasticloadbalancing:ModifyTargetGroupAttributes", || request.clone().send()).await?;
+            let attributes = self.attributes.iter().map(|(key, value)| {
+                TargetGroupAttribute::builder()
+                    .key(key)
+                    .value(value)
+                    .build()
+            });
+            let request = elb
+                .modify_target_group_attributes()
+                .target_group_arn(&cx.id)
+                .set_attributes(Some(attributes.collect()));
+            cx.call("elasticloadbalancing:ModifyTargetGroupAttributes", || {
+                request.clone().send()
+            })
+            .await?;
         }
         Ok(())
     }

@@ -26,22 +26,43 @@ impl Volume {
     }
 
     pub fn member(name: &str) -> &str {
-        name.split_once(Self::INFIX).map_or(name, |(member, _)| member)
+        name.split_once(Self::INFIX)
+            .map_or(name, |(member, _)| member)
     }
 }
 
 pub(super) fn is_alive(volume: &ec2::Volume) -> bool {
-    !matches!(volume.state(), Some(VolumeState::Deleting | VolumeState::Deleted))
+    !matches!(
+        volume.state(),
+        Some(VolumeState::Deleting | VolumeState::Deleted)
+    )
 }
 
 pub(super) async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("ec2:DeleteVolume", || cx.aws.ec2().delete_volume().volume_id(&cx.id).send()).await
+    cx.remove("ec2:DeleteVolume", || {
+        cx.aws.ec2().delete_volume().volume_id(&cx.id).send()
+    })
+    .await
 }
 
 impl Resource for Volume {
     fn fields(&self, fields: &mut Fields) {
-        let Self { zone, size, kind, iops, throughput, encrypted, kms_key } = self;
-        fields.text("zone", zone).immutable().text("size", size).text("type", kind).if_set("iops", *iops).if_set("throughput", *throughput);
+        let Self {
+            zone,
+            size,
+            kind,
+            iops,
+            throughput,
+            encrypted,
+            kms_key,
+        } = self;
+        fields
+            .text("zone", zone)
+            .immutable()
+            .text("size", size)
+            .text("type", kind)
+            .if_set("iops", *iops)
+            .if_set("throughput", *throughput);
         // An account can encrypt every volume by default, so only the lack of encryption is a difference.
         if *encrypted {
             fields.text("encrypted", true).immutable();
@@ -52,9 +73,23 @@ impl Resource for Volume {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let of_etcd = aws::filter(format!("tag:{NAME_TAG}"), [format!("*{}{}", Self::INFIX, reader.cluster)]);
-        let pages = reader.aws.ec2().describe_volumes().filters(reader.our_tag()).filters(of_etcd).into_paginator();
-        let volumes = pages.items().send().try_collect().await.during("ec2:DescribeVolumes")?;
+        let of_etcd = aws::filter(
+            format!("tag:{NAME_TAG}"),
+            [format!("*{}{}", Self::INFIX, reader.cluster)],
+        );
+        let pages = reader
+            .aws
+            .ec2()
+            .describe_volumes()
+            .filters(reader.our_tag())
+            .filters(of_etcd)
+            .into_paginator();
+        let volumes = pages
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .during("ec2:DescribeVolumes")?;
         let found = |volume: &ec2::Volume| {
             let have = Self {
                 zone: aws::string(volume.availability_zone()),
@@ -67,18 +102,44 @@ impl Resource for Volume {
             };
             reader.ec2_found(volume.volume_id(), volume.tags(), have)
         };
-        Ok(volumes.iter().filter(|volume| is_alive(volume)).map(found).collect())
+        Ok(volumes
+            .iter()
+            .filter(|volume| is_alive(volume))
+            .map(found)
+            .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let request = cx.aws.ec2().create_volume().availability_zone(&self.zone).size(self.size).volume_type(self.kind.as_str().into()).set_iops(self.iops).set_throughput(self.throughput).encrypted(self.encrypted).set_kms_key_id(self.kms_key.clone()).tag_specifications(cx.ec2_tags(ResourceType::Volume));
-        let made = cx.call("ec2:CreateVolume", || request.clone().send()).await?;
+        let request = cx
+            .aws
+            .ec2()
+            .create_volume()
+            .availability_zone(&self.zone)
+            .size(self.size)
+            .volume_type(self.kind.as_str().into())
+            .set_iops(self.iops)
+            .set_throughput(self.throughput)
+            .encrypted(self.encrypted)
+            .set_kms_key_id(self.kms_key.clone())
+            .tag_specifications(cx.ec2_tags(ResourceType::Volume));
+        let made = cx
+            .call("ec2:CreateVolume", || request.clone().send())
+            .await?;
         Created::new(made.volume_id(), self.clone())
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().modify_volume().volume_id(&cx.id).size(self.size).volume_type(self.kind.as_str().into()).set_iops(self.iops).set_throughput(self.throughput);
-        cx.ensure("ec2:ModifyVolume", &[], || request.clone().send()).await
+        let request = cx
+            .aws
+            .ec2()
+            .modify_volume()
+            .volume_id(&cx.id)
+            .size(self.size)
+            .volume_type(self.kind.as_str().into())
+            .set_iops(self.iops)
+            .set_throughput(self.throughput);
+        cx.ensure("ec2:ModifyVolume", &[], || request.clone().send())
+            .await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {

@@ -89,8 +89,19 @@ impl Document {
 
     /// Whether it is a Secret, or has a field in which people put credentials.
     pub fn may_hold_secret(&self) -> bool {
-        const FREE_TEXT: [&str; 6] = ["additionalUserData", "addonValues", "charts", "containerd", "fileAssets", "hooks"];
-        let has_free_text = |value: Json| FREE_TEXT.iter().any(|field| !value["spec"][field].is_null());
+        const FREE_TEXT: [&str; 6] = [
+            "additionalUserData",
+            "addonValues",
+            "charts",
+            "containerd",
+            "fileAssets",
+            "hooks",
+        ];
+        let has_free_text = |value: Json| {
+            FREE_TEXT
+                .iter()
+                .any(|field| !value["spec"][field].is_null())
+        };
         self.kind.trim_end_matches('.') == "Secret" || self.to_value().map_or(true, has_free_text)
     }
 

@@ -83,7 +83,11 @@ pub enum HostnameType {
 impl HostnameType {
     /// From EC2's spelling.
     pub fn of(text: &str) -> Self {
-        if text == Self::ResourceName.as_str() { Self::ResourceName } else { Self::IpName }
+        if text == Self::ResourceName.as_str() {
+            Self::ResourceName
+        } else {
+            Self::IpName
+        }
     }
 
     /// The spelling of both the spec and EC2.

@@ -60,7 +60,10 @@ impl State {
         if !is_id(id) {
             return Err(Error::new(format!("{id:?} is not a cluster id")));
         }
-        Ok(Self { id: id.to_owned(), ..Self::new(name) })
+        Ok(Self {
+            id: id.to_owned(),
+            ..Self::new(name)
+        })
     }
 
     pub fn is_stored(&self) -> bool {
