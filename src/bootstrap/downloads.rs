@@ -6,7 +6,7 @@ use super::{Files, Node, containerd, etcd};
 use crate::error::{Context, Result};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest, Role};
 
-/// Digests of the default versions, from the tables of kops and, for etcd, Kubespray.
+/// Digests of the default versions, from the tables of kops and, for etcd, Kubespray, and Helm's release notes.
 const BUILT_IN: &str = include_str!("SHA256SUMS");
 const BIN: &str = "/usr/local/bin";
 pub const CREDENTIAL_PROVIDERS: &str = "/opt/kedger/credential-providers";
