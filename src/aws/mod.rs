@@ -24,7 +24,10 @@ pub async fn load_config() -> SdkConfig {
         .operation_attempt_timeout(Duration::from_secs(30))
         .operation_timeout(Duration::from_secs(120))
         .build();
-    let retries = RetryConfig::standard().with_max_attempts(12).with_initial_backoff(Duration::from_millis(200)).with_max_backoff(Duration::from_secs(5));
+    let retries = RetryConfig::standard()
+        .with_max_attempts(12)
+        .with_initial_backoff(Duration::from_millis(200))
+        .with_max_backoff(Duration::from_secs(5));
     aws_config::defaults(BehaviorVersion::latest())
         .timeout_config(timeouts)
         .retry_config(retries)

@@ -26,8 +26,8 @@ use crate::names::{Identity, NodeStore};
 use crate::spec::{InstanceGroup, Manifest, Role};
 use files::{Files, digest, script};
 
-pub use etcd::version as etcd_version;
 pub use downloads::{Download, default_patch, unpinned_downloads};
+pub use etcd::version as etcd_version;
 pub use kubelet::node_labels;
 pub use permissions::permissions;
 pub use user_data::bastion_user_data;

@@ -1,9 +1,9 @@
-//! `delete cluster` and `delete ig`.
+//! `delete cluster`, `delete ig`, and the way to `delete instance`.
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::Global;
+use super::{Global, delete_instance};
 use crate::error::{Error, Result};
 use crate::ops::{delete, delete_group};
 use crate::plan::Format;
@@ -22,6 +22,8 @@ enum Target {
     /// Drain and delete an instance group
     #[command(name = "instancegroup", visible_aliases = ["ig", "instancegroups"])]
     Group(Group),
+    /// Drain and replace one instance
+    Instance(delete_instance::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -61,6 +63,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     match args.target {
         Target::Cluster(args) => cluster(global, args).await,
         Target::Group(args) => group(global, args).await,
+        Target::Instance(args) => delete_instance::run(global, args).await,
     }
 }
 

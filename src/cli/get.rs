@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use super::output::Format;
-use super::{Global, get_history};
+use super::{Global, get_history, get_instances};
 use crate::error::{Error, Result};
+use crate::kube::Access;
 use crate::spec::{self, Document, Manifest};
 use crate::store::{State, UNREADABLE};
 use crate::ui;
@@ -55,6 +56,13 @@ enum Target {
         #[command(flatten)]
         detail: Detail,
     },
+    /// List a cluster's instances, and whether each is up to date
+    Instances {
+        /// The cluster's name
+        cluster: Option<String>,
+        #[command(flatten)]
+        access: Access,
+    },
     /// List the revisions of a cluster's spec, or compare them
     History(get_history::Args),
     /// List etcd's backups, oldest first
@@ -87,6 +95,9 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             view(detail).groups(&global.read(None).await?.1, &groups)?;
         }
         Some(Target::Backups(list)) => super::backups::get(global, list, args.output).await?,
+        Some(Target::Instances { cluster, access }) => {
+            get_instances::run(&global.open(cluster).await?, &access, args.output).await?;
+        }
         Some(Target::History(history)) => get_history::run(global, history, args.output).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,11 +1,85 @@
+//! `reconcile cluster`: the whole way from a changed spec to a cluster that runs it.
+
 use std::process::ExitCode;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::ops::{Session, update};
+use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
+use crate::spec::Role;
+use crate::store::Lease;
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Update, roll the control plane, update again, and roll the workers
+    Cluster(Cluster),
+}
+
+#[derive(Debug, clap::Args)]
+struct Cluster {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Do it; without this, only show the plan and what is out of date already
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Cluster(args) = args.target;
+    let mut session = global.open(args.cluster).await?;
+    let request = Request {
+        scope: Scope::default(),
+        options: args.options,
+        pace: args.pace,
+    };
+    if !args.yes {
+        let options = update::Options {
+            cloud_only: request.options.cloud_only,
+            ..update::Options::default()
+        };
+        update::run(&mut session, &options).await?;
+        if session.node_store().is_ok() {
+            ui::data("\nBefore this plan is applied:\n");
+            rolling::preview(&session, &request).await?.print()?;
+        }
+        ui::data("\nMust specify --yes to reconcile.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let lease = session.lock("reconcile cluster").await?;
+    let outcome = reconcile(&mut session, &lease, request).await;
+    lease.release().await;
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// Workers get a new version only from an update that finds it on the whole control plane.
+async fn reconcile(session: &mut Session, lease: &Lease, mut request: Request) -> Result<()> {
+    session.reload().await?;
+    for (what, roles) in [
+        ("the control plane", vec![Role::Bastion, Role::ControlPlane]),
+        ("the workers", Vec::new()),
+    ] {
+        ui::status(format_args!("\nUpdating, for {what}"));
+        let options = update::Options {
+            yes: true,
+            lease: Some(lease),
+            cloud_only: request.options.cloud_only,
+            ..update::Options::default()
+        };
+        update::run(session, &options).await?;
+        ui::status(format_args!("\nRolling {what}"));
+        request.scope.roles = roles;
+        rolling::guarded(lease, rolling::roll(session, &request, Preview::print)).await?;
+    }
+    Ok(())
 }

@@ -1,11 +1,107 @@
+//! `rolling-update cluster`.
+
 use std::process::ExitCode;
 
 use super::Global;
-use crate::error::{Error, Result};
+use super::output::Format;
+use crate::error::Result;
+use crate::ops::Session;
+use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
+use crate::spec::Role;
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Show which instances are out of date and why; with --yes, replace them
+    Cluster(Cluster),
+}
+
+#[derive(Debug, clap::Args)]
+struct Cluster {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Do it; without this, only show the preview
+    #[arg(short, long)]
+    yes: bool,
+    /// Also replace instances that are up to date
+    #[arg(long)]
+    force: bool,
+    /// Undo an unfinished roll: its taints, cordons and surge
+    #[arg(long, conflicts_with_all = ["force", "output"])]
+    abort: bool,
+    /// Only these groups
+    #[arg(
+        long = "instance-group",
+        visible_alias = "ig",
+        alias = "instance-groups",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    groups: Vec<String>,
+    /// Only groups with these roles: control-plane, node, bastion
+    #[arg(long = "instance-group-roles", visible_alias = "role", aliases = ["roles", "instance-group-role"], value_name = "ROLE", value_delimiter = ',', value_parser = rolling::parse_role)]
+    roles: Vec<Role>,
+    /// The preview's format
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    pace: Pace,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Cluster(args) = args.target;
+    let mut session = global.open(args.cluster).await?;
+    let request = Request {
+        scope: Scope {
+            groups: args.groups,
+            roles: args.roles,
+            force: args.force,
+            instance: None,
+        },
+        options: args.options,
+        pace: args.pace,
+    };
+    request.scope.check(&session.manifest)?;
+    let show = |preview: &Preview| match args.output {
+        Format::Table => preview.print(),
+        Format::Json => ui::json(preview),
+        Format::Yaml => serde_yaml::to_string(preview)
+            .map(ui::data)
+            .map_err(Into::into),
+    };
+    if args.abort {
+        abort(&mut session, &request, args.yes).await?;
+    } else if args.yes {
+        let roll = async |session: &Session| rolling::roll(session, &request, show).await;
+        rolling::locked(&mut session, "rolling-update cluster", roll).await?;
+    } else {
+        let preview = rolling::preview(&session, &request).await?;
+        show(&preview)?;
+        if !preview.is_empty() && matches!(args.output, Format::Table) {
+            ui::data("\nMust specify --yes to rolling-update.");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<()> {
+    let undo = async |session: &Session| rolling::abort(session, request, yes).await;
+    let found = match yes {
+        true => rolling::locked(session, "rolling-update cluster --abort", undo).await?,
+        false => undo(session).await?,
+    };
+    ui::data(match (found, yes) {
+        (false, _) => "There is no unfinished rolling update.",
+        (true, false) => "\nMust specify --yes to abort.",
+        (true, true) => "\nThe rolling update is undone.",
+    });
+    Ok(())
 }

@@ -1,11 +1,186 @@
+//! `upgrade cluster`: moves the stored spec one step on. It changes nothing in AWS.
+
 use std::process::ExitCode;
+
+use semver::Version;
 
 use super::Global;
 use crate::error::{Error, Result};
+use crate::ops::{self, Session};
+use crate::spec::Document;
+use crate::{bootstrap, ui};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Set the next Kubernetes version, and the newest build of Ubuntu, in the spec
+    Cluster {
+        /// The cluster's name
+        cluster: Option<String>,
+        /// Store the changes; without this, only show them
+        #[arg(short, long)]
+        yes: bool,
+        /// Such as 1.35 or 1.35.7 [default: this minor's newest patch, else the next minor's]
+        #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+        kubernetes_version: Option<Version>,
+    },
+}
+
+struct Change {
+    kind: &'static str,
+    name: String,
+    field: &'static str,
+    old: String,
+    new: String,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Cluster {
+        cluster,
+        yes,
+        kubernetes_version,
+    } = args.target;
+    let mut session = global.open(cluster).await?;
+    let current = &session.manifest.cluster.kubernetes_version;
+    let running = oldest_running(&session).await?;
+    // An upgrade that is stored but not yet rolled out is not taken a step further.
+    let wanted = kubernetes_version.unwrap_or_else(|| next_step(&running).max(current.clone()));
+    check_step(
+        &running,
+        session.state.pins.kubernetes_version.as_ref(),
+        &wanted,
+    )?;
+
+    let mut changes = Vec::from_iter((wanted != *current).then(|| Change {
+        kind: Document::CLUSTER,
+        name: session.manifest.name.clone(),
+        field: "kubernetesVersion",
+        old: current.to_string(),
+        new: wanted.to_string(),
+    }));
+    changes.extend(newer_images(&session).await?);
+    if changes.is_empty() {
+        ui::data("No upgrade required");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut documents = session.state.documents.clone();
+    for change in &changes {
+        let concerned = documents
+            .iter_mut()
+            .filter(|found| found.kind == change.kind && found.name == change.name);
+        for document in concerned {
+            document.set(&format!("spec.{}={}", change.field, change.new))?;
+        }
+    }
+    crate::spec::load_stored(&documents)?;
+    let rows = changes.into_iter().map(|change| {
+        vec![
+            format!("{}/{}", change.kind, change.name),
+            change.field.to_owned(),
+            change.old,
+            change.new,
+        ]
+    });
+    ui::data(ui::table(&["ITEM", "PROPERTY", "OLD", "NEW"], rows)?);
+    if yes {
+        session.save_documents(documents).await?;
+        ui::status("\nThe spec is upgraded. Roll it out with `kedger reconcile cluster --yes`.");
+    } else {
+        ui::data("\nMust specify --yes to perform upgrade");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse_version(text: &str) -> Result<Version, String> {
+    let text = text.strip_prefix('v').unwrap_or(text);
+    match text.strip_prefix("1.").map(str::parse) {
+        Some(Ok(minor)) => {
+            bootstrap::default_patch(minor).ok_or(format!("1.{minor} is not supported"))
+        }
+        _ => {
+            Version::parse(text).map_err(|_| "expected a version such as 1.35 or 1.35.7".to_owned())
+        }
+    }
+}
+
+/// The version that an upgrade starts from.
+async fn oldest_running(session: &Session) -> Result<Version> {
+    let Some(applied) = &session.state.pins.kubernetes_version else {
+        return Ok(session.manifest.cluster.kubernetes_version.clone());
+    };
+    let fleet = ops::fleet::read(session).await?;
+    let versions = fleet
+        .instances()
+        .filter_map(|(_, instance)| instance.kubernetes_version.as_ref());
+    Ok(versions.fold(applied, Ord::min).clone())
+}
+
+fn next_step(running: &Version) -> Version {
+    let newest = [running.minor, running.minor + 1]
+        .into_iter()
+        .filter_map(bootstrap::default_patch);
+    newest
+        .filter(|version| version > running)
+        .min()
+        .unwrap_or_else(|| running.clone())
+}
+
+fn check_step(running: &Version, applied: Option<&Version>, wanted: &Version) -> Result<()> {
+    let Some(applied) = applied else {
+        return Ok(());
+    };
+    if wanted < applied {
+        return Err(Error::new(format!(
+            "cannot go from {applied} back to {wanted}: Kubernetes has no downgrades"
+        )));
+    }
+    if wanted.minor > running.minor + 1 {
+        let next = running.minor + 1;
+        return Err(Error::new(format!(
+            "cannot go from {running} to {wanted}: that skips 1.{next}"
+        ))
+        .hint(format!(
+            "upgrade to 1.{next} first, and finish with `kedger reconcile cluster --yes`"
+        )));
+    }
+    Ok(())
+}
+
+/// Only for groups that name a dated build of the image that `create cluster` would choose.
+async fn newer_images(session: &Session) -> Result<Vec<Change>> {
+    let lookups = session
+        .manifest
+        .groups
+        .iter()
+        .map(async |group| -> Result<_> {
+            let Some(old) = group
+                .spec
+                .image
+                .as_ref()
+                .filter(|image| image.contains("/ubuntu-noble-24.04-"))
+            else {
+                return Ok(None);
+            };
+            let types: Vec<&str> = group.spec.instance_types().collect();
+            let new = ops::images::choose(&session.aws, session.manifest.region(), &types).await?;
+            let series = |image: &str| {
+                image
+                    .rsplit_once('-')
+                    .map(|(series, _date)| series.to_owned())
+            };
+            Ok((series(old) == series(&new) && new > *old).then(|| Change {
+                kind: Document::GROUP,
+                name: group.name.clone(),
+                field: "image",
+                old: old.clone(),
+                new,
+            }))
+        });
+    let changes = futures::future::try_join_all(lookups).await?;
+    Ok(changes.into_iter().flatten().collect())
 }

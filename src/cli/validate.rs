@@ -1,11 +1,164 @@
+//! `validate cluster`.
+
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use humantime::parse_duration;
 
 use super::Global;
-use crate::error::{Error, Result};
+use super::output::Format;
+use crate::error::Result;
+use crate::kube::validation::Validation;
+use crate::kube::{Access, diagnose};
+use crate::ui::{self, Progress};
+
+const UNHEALTHY: u8 = 2;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Check group sizes, nodes, critical pods, add-ons and certificates; exit 2 if any fails
+    Cluster(Cluster),
+}
+
+#[derive(Debug, clap::Args)]
+struct Cluster {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Keep trying for this long, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// How many times in a row it must pass
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    count: u32,
+    /// The time between tries
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    interval: Duration,
+    /// Only warn if no more than this many workers are not ready
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    max_unready_nodes: usize,
+    /// The output format
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let Target::Cluster(args) = args.target;
+    let session = global.open(args.cluster).await?;
+    let kube = args.access.connect(&session).await?;
+    let name = &session.manifest.name;
+    let progress = Progress::spinner(format!("Validating {name}"));
+    let started = Instant::now();
+    let (mut passes, mut said) = (0, String::new());
+    let mut validation = loop {
+        let validation = Validation::run(&session, &kube, args.max_unready_nodes).await?;
+        let time_left = args
+            .wait
+            .unwrap_or_default()
+            .saturating_sub(started.elapsed());
+        let pause = match validation.findings.failures.as_slice() {
+            [] if passes + 1 >= args.count => break validation,
+            [] => {
+                passes += 1;
+                args.interval
+            }
+            _ if time_left.is_zero() => break validation,
+            [first, others @ ..] => {
+                passes = 0;
+                let news = match others.len() {
+                    0 => first.message.clone(),
+                    more => format!("{}, and {more} more", first.message),
+                };
+                if news != said {
+                    ui::status(format_args!("Waiting: {news}"));
+                    said = news;
+                }
+                args.interval.min(time_left)
+            }
+        };
+        tokio::time::sleep(pause).await;
+    };
+    diagnose::explain(
+        &session.aws,
+        &validation.fleet,
+        &mut validation.findings.failures,
+    )
+    .await;
+    drop(progress);
+    match args.output {
+        Format::Table => print(name, &validation)?,
+        Format::Json => ui::json(&validation)?,
+        Format::Yaml => ui::data(serde_yaml::to_string(&validation)?),
+    }
+    Ok(match validation.findings.failures.is_empty() {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::from(UNHEALTHY),
+    })
+}
+
+fn print(name: &str, validation: &Validation) -> Result<()> {
+    let mut text = String::new();
+    let mut section = |title: &str, header: &[&str], rows: Vec<Vec<String>>| -> Result<()> {
+        if !rows.is_empty() {
+            text += &format!("{title}\n{}\n", ui::table(header, rows)?);
+        }
+        Ok(())
+    };
+    let groups = validation.fleet.groups.iter().map(|group| {
+        let sizes = [group.min_size, group.max_size, group.desired_capacity];
+        let words = [group.name.clone(), format!("{:?}", group.role)];
+        words
+            .into_iter()
+            .chain(sizes.map(|size| size.to_string()))
+            .collect()
+    });
+    section(
+        "INSTANCE GROUPS",
+        &["NAME", "ROLE", "MIN", "MAX", "TARGET"],
+        groups.collect(),
+    )?;
+    let nodes = validation.nodes.iter().map(|node| {
+        [&node.name, node.role, node.status, &node.version]
+            .map(str::to_owned)
+            .into()
+    });
+    section(
+        "NODE STATUS",
+        &["NAME", "ROLE", "READY", "VERSION"],
+        nodes.collect(),
+    )?;
+    let unmanaged = validation.unmanaged_nodes.iter();
+    let unmanaged = unmanaged.map(|node| vec![node.name.clone(), node.kind.describe().to_owned()]);
+    section("UNMANAGED NODES", &["NAME", "KIND"], unmanaged.collect())?;
+    let findings = &validation.findings;
+    for (title, list) in [
+        ("WARNINGS", &findings.warnings),
+        ("VALIDATION ERRORS", &findings.failures),
+    ] {
+        let rows = list.iter().map(|found| {
+            let message = found
+                .message
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
+            vec![format!("{:?}", found.subject), found.name.clone(), message]
+        });
+        section(title, &["KIND", "NAME", "MESSAGE"], rows.collect())?;
+    }
+    let details = diagnose::details(&findings.failures);
+    if !details.is_empty() {
+        text += &format!("FROM AWS{details}\n");
+    }
+    ui::data(match findings.failures.is_empty() {
+        true => format!("{text}Your cluster {name} is ready"),
+        false => format!("{text}Validation Failed"),
+    });
+    Ok(())
 }

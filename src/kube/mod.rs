@@ -3,12 +3,14 @@
 mod client;
 pub mod diagnose;
 pub mod drain;
+pub mod dump;
 pub mod health;
 pub mod kubeconfig;
 pub mod marks;
 mod objects;
 mod provider_id;
 mod survey;
+pub mod validation;
 
 pub use client::*;
 pub use objects::*;

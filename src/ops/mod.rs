@@ -1,8 +1,8 @@
 //! What commands do, apart from their arguments: load, lock, read, plan, apply.
 
-mod cluster_access;
 pub mod backups;
 mod cloud;
+mod cluster_access;
 pub mod delete;
 pub mod delete_group;
 mod execute;

@@ -1,14 +1,24 @@
 //! Replaces instances: observe, decide, act, and again. Progress lives in AWS and Kubernetes alone.
 
+mod abort;
 mod cloud;
 mod decide;
+mod driver;
 mod evacuate;
 mod guard;
+mod observe;
 mod options;
+mod preview;
 mod retire;
+#[cfg(test)]
+mod simulation;
 mod targets;
+mod view;
 
+pub use abort::abort;
+pub use driver::roll;
 pub use guard::{guarded, locked};
 pub use options::*;
+pub use preview::{Preview, preview};
 pub use retire::retire;
 pub use targets::{Scope, Single, reasons};

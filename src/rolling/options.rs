@@ -36,6 +36,9 @@ pub struct Options {
     /// Stop if a wait times out; if false, go on as long as etcd keeps its quorum
     #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     pub fail_on_validate_error: bool,
+    /// Do not back etcd up before replacing a control-plane instance
+    #[arg(long)]
+    pub skip_backup: bool,
     #[command(flatten)]
     pub access: Access,
 }

@@ -1,4 +1,9 @@
 //! Integration tests: the real binary and SDK against the sandbox. One binary, to link once.
 
+mod fake_kube;
+mod rolling;
+mod rolling_interrupted;
 pub mod sandbox;
 mod state;
+mod upgrading;
+mod validating;

@@ -1,0 +1,50 @@
+//! `delete instance`: a roll of one.
+
+use std::process::ExitCode;
+
+use clap::ArgAction;
+
+use super::Global;
+use crate::error::Result;
+use crate::ops::Session;
+use crate::rolling::{self, Options, Pace, Preview, Request, Scope, Single};
+use crate::ui;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "delete-instance")]
+pub struct Args {
+    /// The instance's id, or its node's name
+    instance: String,
+    /// Do it; without this, only show what would happen
+    #[arg(short, long)]
+    yes: bool,
+    /// Wait for a worker's replacement before draining it
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    surge: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let mut session = global.open_named(None).await?;
+    let single = Single {
+        name: args.instance,
+        surge: args.surge,
+    };
+    let request = Request {
+        scope: Scope {
+            instance: Some(single),
+            ..Scope::default()
+        },
+        options: args.options,
+        pace: Pace::default(),
+    };
+    if args.yes {
+        let roll = async |session: &Session| rolling::roll(session, &request, Preview::print).await;
+        rolling::locked(&mut session, "delete instance", roll).await?;
+    } else {
+        rolling::preview(&session, &request).await?.print()?;
+        ui::data("\nMust specify --yes to delete instance.");
+    }
+    Ok(ExitCode::SUCCESS)
+}

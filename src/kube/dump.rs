@@ -1,0 +1,212 @@
+//! What a bug report needs. It holds no key, Secret, pod spec or user data, and no free text of the spec.
+
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::validation::Validation;
+use super::{
+    Access, BUDGETS, Budget, Kube, NODES, Node, Pod, SYSTEM_NAMESPACE, diagnose, drain, pods_in,
+};
+use crate::error::Result;
+use crate::fleet::Fleet;
+use crate::ops::{self, Session};
+use crate::spec::{Document, Role};
+
+const REDACTED: &str = "<redacted>";
+/// Fields of the spec that hold the user's own files, scripts, flags and chart values.
+const FREE_TEXT: [&str; 10] = [
+    "content",
+    "manifest",
+    "values",
+    "env",
+    "environment",
+    "command",
+    "configadditions",
+    "configoverride",
+    "extraargs",
+    "annotations",
+];
+const SECRET_WORDS: [&str; 3] = ["secret", "password", "credential"];
+
+pub struct Dump {
+    pub report: Value,
+    /// By instance id.
+    pub consoles: Vec<(String, String)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Event {
+    involved_object: Involved,
+    reason: String,
+    message: String,
+    last_timestamp: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Involved {
+    kind: String,
+    name: String,
+}
+
+/// A part that cannot be read is reported in its place, since a broken cluster is the usual subject.
+pub async fn gather(session: &Session, access: &Access, most_consoles: usize) -> Result<Dump> {
+    let (fleet, kube) = tokio::join!(ops::fleet::read(session), access.connect(session));
+    let validation = async {
+        let mut validation = Validation::run(session, &kube.clone()?, 0).await?;
+        // Console output is left to the files that are asked for.
+        let failures = &mut validation.findings.failures;
+        let groups = failures
+            .iter_mut()
+            .filter(|found| found.subject == super::health::Subject::InstanceGroup);
+        diagnose::explain(&session.aws, &validation.fleet, groups).await;
+        Ok(validation)
+    };
+    let (validation, kubernetes): (Result<Validation>, _) =
+        tokio::join!(validation, async { from_api(&kube.clone()?).await });
+    let consoles = match &fleet {
+        Ok(fleet) => consoles(session, fleet, validation.as_ref().ok(), most_consoles).await,
+        Err(_) => Vec::new(),
+    };
+    let documents = session.state.documents.iter().map(redacted);
+    let mut report = json!({
+        "kedger": env!("CARGO_PKG_VERSION"),
+        "takenAt": jiff::Timestamp::now(),
+        "revision": session.state.revision,
+        "spec": documents.collect::<Result<Vec<_>>>()?,
+        "pins": session.state.pins,
+        "fleet": or_error(fleet),
+        "validation": or_error(validation),
+        "kubernetes": or_error(kubernetes),
+    });
+    scrub(&mut report);
+    Ok(Dump { report, consoles })
+}
+
+fn or_error(part: Result<impl Serialize>) -> Value {
+    part.map_or_else(
+        |error| json!({"error": error.to_string()}),
+        |part| json!(part),
+    )
+}
+
+async fn from_api(kube: &Kube) -> Result<Value> {
+    let pods = pods_in(SYSTEM_NAMESPACE);
+    let events =
+        format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/events?fieldSelector=type%3DWarning");
+    let (nodes, pods, budgets, events) = tokio::try_join!(
+        kube.list::<Node>(NODES),
+        kube.list::<Pod>(&pods),
+        kube.list::<Budget>(BUDGETS),
+        kube.list::<Event>(&events),
+    )?;
+    let nodes = nodes.iter().map(|node| {
+        json!({
+            "name": node.name(),
+            "providerID": node.spec.provider_id,
+            "created": node.metadata.creation_timestamp,
+            "unschedulable": node.spec.unschedulable,
+            "taints": node.spec.taints,
+            "labels": node.metadata.labels,
+            "problem": node.problem(),
+        })
+    });
+    let pods = pods.iter().map(|pod| {
+        json!({"name": pod.metadata.name, "node": pod.spec.node_name, "phase": pod.status.phase, "problem": pod.problem()})
+    });
+    Ok(json!({
+        "nodes": Vec::from_iter(nodes),
+        "systemPods": Vec::from_iter(pods),
+        "systemWarnings": events,
+        "budgets": Vec::from_iter(budgets.iter().map(drain::describe)),
+    }))
+}
+
+async fn consoles(
+    session: &Session,
+    fleet: &Fleet,
+    validation: Option<&Validation>,
+    most: usize,
+) -> Vec<(String, String)> {
+    let ready = validation
+        .iter()
+        .flat_map(|found| &found.nodes)
+        .filter(|node| node.status == "True");
+    let ready: Vec<&String> = ready.map(|node| &node.instance_id).collect();
+    let mut instances: Vec<_> = fleet.instances().collect();
+    instances.sort_by_cached_key(|(group, instance)| {
+        (
+            group.role != Role::ControlPlane,
+            ready.contains(&&instance.id),
+        )
+    });
+    let read =
+        futures::stream::iter(instances.into_iter().take(most)).map(async |(_, instance)| {
+            let text = diagnose::console_output(&session.aws, &instance.id).await;
+            (
+                instance.id.clone(),
+                without_logins(&text.unwrap_or_else(|error| error.to_string())),
+            )
+        });
+    read.buffered(5).collect().await
+}
+
+fn redacted(document: &Document) -> Result<Value> {
+    if ![Document::CLUSTER, Document::GROUP].contains(&document.kind.as_str()) {
+        return Ok(json!({"kind": document.kind, "name": document.name}));
+    }
+    let mut value = document.to_value()?;
+    redact(&mut value);
+    Ok(value)
+}
+
+fn redact(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(redact),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                let key = key.to_lowercase();
+                if FREE_TEXT.contains(&key.as_str())
+                    || SECRET_WORDS.iter().any(|word| key.contains(word))
+                {
+                    *value = REDACTED.into();
+                } else {
+                    redact(value);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Mirrors' URLs may carry a login, and they turn up in keys, values and messages alike.
+fn scrub(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = without_logins(text),
+        Value::Array(items) => items.iter_mut().for_each(scrub),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(scrub);
+            let entries = std::mem::take(fields).into_iter();
+            *fields = entries
+                .map(|(key, value)| (without_logins(&key), value))
+                .collect();
+        }
+        _ => {}
+    }
+}
+
+fn without_logins(text: &str) -> String {
+    let mut parts = text.split("://");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |done, rest| {
+        let host_end = rest
+            .find(|c: char| c == '/' || c.is_whitespace())
+            .unwrap_or(rest.len());
+        match rest[..host_end].rfind('@') {
+            Some(at) => format!("{done}://{REDACTED}{}", &rest[at..]),
+            None => format!("{done}://{rest}"),
+        }
+    })
+}

@@ -1,0 +1,380 @@
+//! The roll's loop. It decides nothing: it observes, carries out the decision, and keeps the time.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::decide::{Action, Pool, Stage, decide};
+use super::evacuate::Evacuation;
+use super::guard::RESUME;
+use super::observe::{Observation, Observer};
+use super::preview::Preview;
+use super::view::Memory;
+use super::{Request, abort, cloud};
+use crate::error::{Context, Error, Result};
+use crate::fleet::{Group, Instance};
+use crate::kube::health::Finding;
+use crate::kube::{Survey, Unmanaged, diagnose, is_transient, marks};
+use crate::ops::Session;
+use crate::ops::backups::{self, Reason};
+use crate::spec::Role;
+use crate::ui::{self, Progress};
+
+/// Without the API, etcd is probably down too, and the roll is what will mend it.
+const DOUBTFUL_BACKUP_PATIENCE: Duration = Duration::from_secs(30);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Shows the preview, then replaces what it listed. The caller holds the lock.
+pub async fn roll(
+    session: &Session,
+    request: &Request,
+    show: impl FnOnce(&Preview) -> Result<()>,
+) -> Result<()> {
+    let mut run = Run {
+        session,
+        request,
+        observer: Observer::new(session, request).await?,
+        memory: Memory::default(),
+        drains: JoinSet::new(),
+        waits: HashMap::new(),
+        resting_until: Instant::now(),
+        may_ask: false,
+        owes_backup: !request.options.skip_backup,
+        started: Instant::now(),
+    };
+    let survey = run.survey().await?;
+    abort::ensure_none_unfinished(&survey.fleet)?;
+    let targets = request.scope.targets(session, &survey)?;
+    let kube = run.observer.kube.as_ref();
+    let preview = Preview::new(session, request, kube, &survey, &targets).await?;
+    show(&preview)?;
+    preview.ensure_possible()?;
+    run.memory = Memory::new(&survey, targets, kube.is_some());
+    run.started = Instant::now();
+    run.finish(survey)
+        .await
+        .map_err(|error| error.hint(RESUME))?;
+    if !run.memory.terminated.is_empty() {
+        ui::status(format_args!(
+            "Replaced {} in {}.",
+            ui::count(run.memory.terminated.len(), "instance"),
+            rounded(run.started.elapsed())
+        ));
+    }
+    Ok(())
+}
+
+struct Run<'a> {
+    session: &'a Session,
+    request: &'a Request,
+    observer: Observer<'a>,
+    memory: Memory,
+    drains: JoinSet<Result<String>>,
+    /// By group.
+    waits: HashMap<String, Wait>,
+    resting_until: Instant,
+    /// An instance was terminated since the user was last asked.
+    may_ask: bool,
+    owes_backup: bool,
+    started: Instant,
+}
+
+struct Wait {
+    since: Instant,
+    said: String,
+}
+
+impl Run<'_> {
+    async fn finish(&mut self, mut survey: Survey) -> Result<()> {
+        let progress = Progress::bar(self.memory.targets.len());
+        let options = &self.request.options;
+        let mut pause = SHORTEST_PAUSE;
+        let mut done_at = None;
+        loop {
+            let nodes_linger = self.remove_dead_nodes(&survey).await?;
+            let view = self
+                .memory
+                .view(&self.session.manifest, self.request, &survey);
+            let decision = decide(&view);
+            // A lifecycle hook can keep an instance for long; the cloud controller then removes its Node.
+            if decision.active.is_empty()
+                && (!nodes_linger
+                    || done_at.get_or_insert_with(Instant::now).elapsed()
+                        >= options.validation_timeout)
+            {
+                return Ok(());
+            }
+            let active = || decision.active.iter().map(|&index| &view.pools[index]);
+            self.memory.engaged = active().map(|pool| pool.name.clone()).collect();
+            let left = view.pools.iter().flat_map(Pool::old).count();
+            progress.set_position(self.memory.targets.len() - left);
+            progress.set_message(self.estimate(left));
+
+            let instances: HashMap<&str, (&Group, &Instance)> = survey
+                .fleet
+                .instances()
+                .map(|found| (&*found.1.id, found))
+                .collect();
+            let mut moved = self.memory.is_confirming(options.validate_count);
+            for step in &decision.steps {
+                let (group, instance) = instances[&*step.machine.id];
+                let starts_another = matches!(step.action, Action::Detach | Action::Drain);
+                if starts_another && Instant::now() < self.resting_until {
+                    self.waits.remove(&group.name);
+                } else if starts_another && std::mem::take(&mut self.may_ask) {
+                    ask(format!("Go on with {} of {}?", instance.id, group.name)).await?;
+                    // The answer may have taken long, so look again before acting.
+                    self.waits.clear();
+                    moved = true;
+                    break;
+                } else if group.role == Role::ControlPlane
+                    && starts_another
+                    && std::mem::take(&mut self.owes_backup)
+                {
+                    self.back_up().await?;
+                    self.waits.clear();
+                    moved = true;
+                    break;
+                } else if self.act(&survey, group, instance, step.action).await? {
+                    self.waits.remove(&group.name);
+                    moved = true;
+                }
+            }
+            for pool in active() {
+                self.keep_time(&survey, pool).await?;
+            }
+
+            pause = if moved {
+                SHORTEST_PAUSE
+            } else {
+                (pause * 2).min(LONGEST_PAUSE)
+            };
+            tokio::select! {
+                Some(drained) = self.drains.join_next() => self.note_drained(drained??),
+                () = sleep(pause) => {}
+            }
+            survey = self.survey().await?;
+            while let Some(drained) = self.drains.try_join_next() {
+                self.note_drained(drained??);
+            }
+        }
+    }
+
+    async fn back_up(&self) -> Result<()> {
+        let cloud_only = self.request.options.cloud_only;
+        let patience = match cloud_only {
+            true => DOUBTFUL_BACKUP_PATIENCE,
+            false => backups::PATIENCE,
+        };
+        let patience = patience.min(self.request.options.validation_timeout);
+        match backups::take_within(self.session, Reason::BeforeRoll, patience).await {
+            Ok(backup) => ui::status(format_args!("Backed etcd up as {}.", backup.id)),
+            Err(error) if cloud_only => {
+                ui::warn(format_args!("going on without a backup: {error}"))
+            }
+            Err(error) => return Err(error.hint("--skip-backup goes on without one")),
+        }
+        Ok(())
+    }
+
+    fn note_drained(&mut self, id: String) {
+        self.memory.stages.insert(id, Stage::Drained);
+    }
+
+    /// Looks until the API answers.
+    async fn survey(&mut self) -> Result<Survey> {
+        let since = Instant::now();
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let (survey, error) = match self
+                .observer
+                .look(|fleet| self.memory.correct(fleet))
+                .await?
+            {
+                Observation::Whole(survey) => return Ok(survey),
+                Observation::ApiAway(survey, error) => (survey, error),
+            };
+            if since.elapsed() >= self.request.options.validation_timeout {
+                let mut suspects = diagnose::control_plane(&survey.fleet);
+                diagnose::explain(&self.session.aws, &survey.fleet, &mut suspects).await;
+                let error =
+                    Error::new(format!("{error}\n{}", diagnose::details(&suspects)).trim_end());
+                return Err(error.hint(
+                    "--cloudonly replaces instances without the API, and without draining them",
+                ));
+            }
+            if pause == SHORTEST_PAUSE {
+                ui::status(format_args!("Waiting: {error}"));
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(pause).await;
+        }
+    }
+
+    /// Returns whether the roll got further.
+    async fn act(
+        &mut self,
+        survey: &Survey,
+        group: &Group,
+        instance: &Instance,
+        action: Action,
+    ) -> Result<bool> {
+        let (session, id, name) = (self.session, &instance.id, &group.name);
+        let on_api = self.observer.kube.as_ref().zip(survey.node(instance));
+        let outcome = match (action, on_api) {
+            (Action::Taint, None) => Ok(()),
+            (Action::Taint, Some((kube, node))) => match marks::taint(kube, node).await {
+                Err(error) if is_transient(&error) => return Ok(false),
+                outcome => outcome,
+            },
+            (Action::Detach, _) => cloud::detach(session, group, instance).await.map(|()| {
+                self.memory.detached.insert(id.clone());
+                ui::status(format_args!(
+                    "{name}: detached {id}, so that its replacement starts"
+                ));
+            }),
+            (Action::Drain, None) => {
+                self.note_drained(id.clone());
+                Ok(())
+            }
+            (Action::Drain, Some((kube, node))) => {
+                ui::status(format_args!("{name}: draining {}", node.name()));
+                let evacuation = Evacuation::new(session, kube, group, instance, node);
+                let (id, options) = (id.clone(), self.request.options.clone());
+                self.memory.stages.insert(id.clone(), Stage::Draining);
+                self.drains.spawn(async move {
+                    match evacuation.run(options.drain_timeout).await? {
+                        Err(error) if !options.fail_on_drain_error => ui::warn(error),
+                        outcome => outcome?,
+                    }
+                    sleep(options.post_drain_delay).await;
+                    Ok(id)
+                });
+                Ok(())
+            }
+            (Action::Terminate, _) => cloud::terminate(session, instance, false).await.map(|()| {
+                self.memory.terminated.insert(id.clone());
+                let (done, all) = (self.memory.terminated.len(), self.memory.targets.len());
+                let estimate = self.estimate(all - done);
+                ui::status(
+                    format!("{name}: terminated {id} ({done} of {all}) {estimate}").trim_end(),
+                );
+                self.resting_until = Instant::now() + self.request.pace.interval(group.role);
+                self.may_ask = self.request.pace.interactive;
+            }),
+        };
+        match outcome {
+            Err(error) if cloud::is_outdated(&error) => {
+                self.say_waiting(name, format!("{id} to settle: {error}"));
+                Ok(false)
+            }
+            outcome => outcome.map(|()| true).context(id),
+        }
+    }
+
+    /// Says what a group is waiting for, and gives up when it has not moved for too long.
+    async fn keep_time(&mut self, survey: &Survey, pool: &Pool) -> Result<()> {
+        let stage = |id| self.memory.stages.get(id);
+        if pool
+            .old()
+            .any(|machine| stage(&machine.id) == Some(&Stage::Draining))
+        {
+            self.waits.remove(&pool.name);
+            return Ok(());
+        }
+        let (waivable, mut obstacles): (Vec<_>, Vec<Finding>) =
+            self.memory.obstacles(survey, pool).into_iter().unzip();
+        let first = obstacles.first().map(|first| first.message.clone());
+        let waited = self.say_waiting(&pool.name, first.unwrap_or_default());
+        let options = &self.request.options;
+        if waited < options.validation_timeout {
+            return Ok(());
+        }
+        let limit = humantime::format_duration(options.validation_timeout);
+        let mut report = format!("{} could not go on for {limit}", pool.name);
+        if pool.role == Role::ControlPlane {
+            report +=
+                "; a member is replaced only while the others are healthy and keep etcd's quorum";
+        }
+        report.extend(
+            obstacles
+                .iter()
+                .map(|obstacle| format!("\n  {}", obstacle.message)),
+        );
+        let waived = self.memory.waived.len();
+        if !options.fail_on_validate_error {
+            self.memory.waived.extend(waivable.into_iter().flatten());
+        }
+        if self.memory.waived.len() > waived {
+            ui::warn(report);
+            self.waits.remove(&pool.name);
+            return Ok(());
+        }
+        diagnose::explain(&self.session.aws, &survey.fleet, &mut obstacles).await;
+        Err(Error::new(
+            format!("{report}\n{}", diagnose::details(&obstacles)).trim_end(),
+        ))
+    }
+
+    /// Speaks only when the reason changes. Returns how long the group has been waiting.
+    fn say_waiting(&mut self, group: &str, reason: String) -> Duration {
+        let wait = self.waits.entry(group.to_owned()).or_insert_with(|| Wait {
+            since: Instant::now(),
+            said: String::new(),
+        });
+        if !reason.is_empty() && wait.said != reason {
+            ui::status(format_args!("{group}: waiting: {reason}"));
+            wait.said = reason;
+        }
+        wait.since.elapsed()
+    }
+
+    /// Also finishes the job of a run that was killed after terminating. Returns whether any of ours remain.
+    async fn remove_dead_nodes(&self, survey: &Survey) -> Result<bool> {
+        let Some(kube) = &self.observer.kube else {
+            return Ok(false);
+        };
+        let marked = survey.unmanaged.iter().filter(|(node, kind)| {
+            *kind == Unmanaged::OutsideGroups
+                && (marks::is_cordoned_by_us(node) || marks::is_tainted(node))
+        });
+        let marked = marked.map(|(node, _)| node).collect();
+        match cloud::remove_dead_nodes(self.session, kube, marked).await {
+            Ok(alive) => Ok(alive
+                .into_iter()
+                .filter_map(crate::kube::instance_id)
+                .any(|id| self.memory.terminated.contains(id))),
+            Err(error) if is_transient(&error) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn estimate(&self, left: usize) -> String {
+        match self.memory.targets.len() - left {
+            done if done == 0 || left == 0 => String::new(),
+            done => {
+                let time = self.started.elapsed().mul_f64(left as f64 / done as f64);
+                format!("about {} left", rounded(time))
+            }
+        }
+    }
+}
+
+fn rounded(time: Duration) -> humantime::FormattedDuration {
+    let seconds = time.as_secs();
+    let unit = if seconds < 600 { 1 } else { 60 };
+    humantime::format_duration(Duration::from_secs(seconds / unit * unit))
+}
+
+/// Reads on a thread of its own, so that the lease is renewed and Ctrl-C heard meanwhile.
+async fn ask(question: String) -> Result<()> {
+    let (send, answer) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || send.send(ui::confirm(question)));
+    match answer.await?? {
+        true => Ok(()),
+        false => Err(Error::new("stopped at your request")),
+    }
+}

@@ -1,0 +1,189 @@
+//! Rolls that are killed, undone, robbed of their lock, or overtaken by events.
+
+use serde_json::{Value, json};
+
+use crate::fake_kube::{Cluster, assert_says};
+use crate::rolling::{BIGGER, assert_rolled, ids};
+use crate::sandbox::Running;
+
+const ROLL: &str = "rolling-update cluster --yes";
+const ABORT: &str = "rolling-update cluster --abort --yes";
+
+/// Starts the command, and lets it hang just after this write to AWS (`service:Action`) or to the API.
+#[track_caller]
+fn stuck_after(cluster: &Cluster, command: &str, write: &'static str) -> Running {
+    let is_aws = write.contains(':');
+    match is_aws {
+        true => cluster
+            .sandbox
+            .faults(json!({"rules": [{"effect": "hang_after", "action": write}]})),
+        false => cluster.api().hang_after = Some(write),
+    }
+    let mut running = cluster.kedger(command).spawn();
+    let reached = match is_aws {
+        true => cluster.sandbox.hangs(&mut running),
+        false => running.wait_until(|| cluster.api().hang_after.is_none()),
+    };
+    assert!(reached, "it never got to {write}\n{}", running.kill());
+    running
+}
+
+#[track_caller]
+fn kill_after(cluster: &Cluster, command: &str, write: &'static str) {
+    stuck_after(cluster, command, write).kill();
+    cluster.sandbox.faults(json!({}));
+    cluster.kedger("unlock cluster --yes").ok();
+}
+
+#[test]
+fn a_rerun_after_a_kill_at_each_step_finishes_the_job() {
+    let cluster = Cluster::with_workers(3);
+    let old = cluster.workers();
+    cluster.change_workers(&[BIGGER]);
+    for write in [
+        "ec2:CreateTags",
+        "autoscaling:DetachInstances",
+        "PreferNoSchedule",
+        "unschedulable",
+        "/eviction",
+        "ec2:TerminateInstances",
+        "DELETE",
+    ] {
+        kill_after(&cluster, ROLL, write);
+        assert!(cluster.workers().len() <= 4, "too many after {write}");
+    }
+    cluster.kedger(ROLL).ok();
+    assert_rolled(&cluster, &old, 3);
+    assert_eq!(cluster.api().fewest_workers, Some(3));
+    assert_eq!(cluster.api().nodes.len(), 4);
+    assert_eq!(cluster.sizes(), [3; 4]);
+}
+
+#[test]
+fn a_forced_roll_is_finished_without_the_flag_and_one_kill_leaves_no_node_behind() {
+    let cluster = Cluster::with_workers(2);
+    let old = cluster.workers();
+    kill_after(
+        &cluster,
+        &format!("{ROLL} --force --role node"),
+        "ec2:TerminateInstances",
+    );
+    kill_after(&cluster, ROLL, "ec2:TerminateInstances");
+    assert_says(&cluster.kedger(ROLL).ok(), &["No rolling-update required."]);
+    assert_rolled(&cluster, &old, 2);
+    assert_eq!(cluster.api().nodes.len(), 3);
+}
+
+#[test]
+fn abort_undoes_our_marks_and_surge_and_nobody_elses_even_if_it_is_killed() {
+    let cluster = Cluster::with_workers(3);
+    let old = cluster.workers();
+    cluster.change_workers(&[
+        BIGGER,
+        "spec.rollingUpdate={maxSurge: 2, maxUnavailable: 1}",
+    ]);
+    let theirs = json!({"key": "dedicated", "value": "shop", "effect": "NoSchedule"});
+    for (index, worker) in old.iter().enumerate() {
+        let mut api = cluster.api();
+        api.pin_pod(&worker.node_name);
+        let node = api.node(&worker.node_name);
+        node["spec"]["taints"] = json!([theirs]);
+        if index > 0 {
+            node["spec"]["unschedulable"] = true.into();
+            node["metadata"]["labels"]["node.kubernetes.io/exclude-from-external-load-balancers"] =
+                "".into();
+        }
+    }
+    let marks = || {
+        let nodes = cluster.api().nodes.clone().into_values();
+        let marks = |node: Value| {
+            json!([
+                node["spec"],
+                node["metadata"]["labels"],
+                node["metadata"]["annotations"]
+            ])
+        };
+        Vec::from_iter(nodes.map(marks))
+    };
+    let before = marks();
+    cluster
+        .kedger(&format!("{ROLL} --drain-timeout 3s"))
+        .fails();
+    assert_eq!(cluster.workers().len(), 5);
+    assert_says(
+        &cluster.kedger("rolling-update cluster --abort").ok(),
+        &["uncordon", "return to its group", "--yes"],
+    );
+
+    kill_after(&cluster, ABORT, "autoscaling:UpdateAutoScalingGroup");
+    kill_after(&cluster, ABORT, "autoscaling:AttachInstances");
+    assert_says(
+        &cluster.kedger(ROLL).fails(),
+        &["undoing the surge", "--abort"],
+    );
+    kill_after(
+        &cluster,
+        ABORT,
+        "autoscaling:TerminateInstanceInAutoScalingGroup",
+    );
+    cluster.kedger(ABORT).ok();
+    assert_eq!(cluster.workers(), old);
+    assert_eq!(cluster.sizes(), [3; 4]);
+    assert_eq!(marks(), before);
+    assert_eq!(cluster.api().undrained, [""; 0]);
+    assert_says(
+        &cluster.kedger(ABORT).ok(),
+        &["There is no unfinished rolling update."],
+    );
+}
+
+#[test]
+fn an_instance_that_vanishes_and_a_group_that_grows_are_normal() {
+    let cluster = Cluster::with_workers(2);
+    let old = cluster.workers();
+    cluster.change_workers(&[BIGGER, "spec.maxSize=5", "spec.rollingUpdate.maxSurge=6"]);
+    // The reply to the tag is held back until the instance has gone, so the detach finds it missing.
+    let running = stuck_after(&cluster, ROLL, "ec2:CreateTags");
+    let tagged = cluster
+        .workers()
+        .into_iter()
+        .find(|worker| worker.tags.contains_key("kops.k8s.io/detached-from-asg"));
+    let tagged = tagged.unwrap();
+    cluster
+        .api()
+        .pods
+        .retain(|pod| pod["spec"]["nodeName"] != tagged.node_name);
+    cluster.sandbox.aws(
+        "ec2",
+        "TerminateInstances",
+        json!({"InstanceIds": [tagged.id]}),
+    );
+    cluster.scale_workers(4);
+    cluster.sandbox.faults(json!({}));
+    assert_says(
+        &running.wait(),
+        &["exit code: 0", &format!("{} to settle", tagged.id)],
+    );
+    assert_rolled(&cluster, &old, 4);
+    assert_eq!(cluster.sizes(), [2, 4, 5, 4]);
+}
+
+#[test]
+fn a_second_roll_is_refused_and_one_that_loses_its_lock_stops() {
+    let cluster = Cluster::with_workers(1);
+    let old = cluster.workers();
+    cluster.change_workers(&[BIGGER]);
+    cluster.api().joins_fail = true;
+    let mut running = cluster.kedger(ROLL).spawn();
+    assert!(running.wait_until(|| {
+        cluster
+            .sandbox
+            .writes()
+            .contains(&"autoscaling:DetachInstances".to_owned())
+    }));
+    assert_says(&cluster.kedger(ROLL).fails(), &["rolling-update cluster"]);
+    cluster.kedger("rolling-update cluster").ok();
+    cluster.kedger("unlock cluster --yes").ok();
+    assert_says(&running.wait(), &["exit code: 1", "lock"]);
+    assert!(ids(&cluster.workers()).contains(&&*old[0].id));
+}
