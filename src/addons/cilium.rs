@@ -30,7 +30,7 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     for more in [
         addresses(cx, &settings),
         services(cx, &settings),
-        hubble(&settings),
+        hubble(cx, &settings),
         ingress(&settings),
     ]
     .into_iter()
@@ -141,14 +141,18 @@ fn services(cx: &Context, settings: &Cilium) -> Option<Value> {
     })
 }
 
-fn hubble(settings: &Cilium) -> Option<Value> {
+fn hubble(cx: &Context, settings: &Cilium) -> Option<Value> {
     settings.hubble.enabled.then(|| {
-        json!({"hubble": {
-            "relay": {"enabled": true},
-            "metrics": {"enabled": settings.hubble.metrics},
-            // Certificates that Helm makes expire after a year without an upgrade.
-            "tls": {"auto": {"method": "cronJob"}},
-        }})
+        json!({
+            "hubble": {
+                "relay": {"enabled": true},
+                "metrics": {"enabled": settings.hubble.metrics},
+                // Certificates that Helm makes expire after a year without an upgrade.
+                "tls": {"auto": {"method": "cronJob"}},
+            },
+            // Helm waits for the first of these jobs, which must not wait for a worker.
+            "certgen": {"tolerations": cx.control_plane_tolerations()},
+        })
     })
 }
 
