@@ -45,7 +45,7 @@ pub fn addon(cx: &Context) -> Option<Addon> {
             })),
             "podDnsPolicy": (!settings.nameservers.is_empty()).then_some("None"),
             "podDnsConfig": {"nameservers": settings.nameservers},
-            "acmesolver": {"image": {"repository": Some(cx.image(SOLVER_IMAGE)).filter(|image| image != SOLVER_IMAGE)}},
+            "acmesolver": {"image": {"repository": cx.mirrored(SOLVER_IMAGE)}},
         }),
     );
     for part in ["controller", "webhook", "cainjector"] {

@@ -32,28 +32,14 @@ pub fn addon(cx: &Context) -> Option<Addon> {
         services(cx, &settings),
         hubble(cx, &settings),
         ingress(&settings),
+        Some(images(cx)),
     ]
     .into_iter()
     .flatten()
     {
         merge(&mut values, more);
     }
-    let mut release = cx.release(chart, values);
-    let operator = if settings.uses_eni() {
-        "operator-aws"
-    } else {
-        "operator-generic"
-    };
-    let hubble_images = ["hubble-relay", "certgen"]
-        .into_iter()
-        .filter(|_| settings.hubble.enabled);
-    for image in ["cilium", "cilium-envoy", operator]
-        .into_iter()
-        .chain(hubble_images)
-    {
-        cx.swap_image(&mut release, &format!("quay.io/cilium/{image}"), None);
-    }
-    let mut addon = Addon::of_release("cilium", release);
+    let mut addon = Addon::of_release("cilium", cx.release(chart, values));
     if settings.uses_eni() {
         let mut statements = vpc_cni::interface_permissions(cx);
         statements.push(allow("ec2", "DescribeManagedPrefixLists DescribeRouteTables DescribeVpcs GetManagedPrefixListEntries
@@ -104,6 +90,18 @@ fn common_values(cx: &Context, settings: &Cilium) -> Value {
         "prometheus": {"enabled": settings.enable_prometheus_metrics, "port": settings.agent_prometheus_port},
         "hubble": {"enabled": settings.hubble.enabled},
         "extraConfig": settings.extra_config,
+    })
+}
+
+/// By values, not by Kustomize: `extraConfig` repeats keys of the ConfigMap, which Kustomize refuses.
+fn images(cx: &Context) -> Value {
+    let image = |name: &str| json!({"repository": cx.mirrored(&format!("quay.io/cilium/{name}"))});
+    json!({
+        "image": image("cilium"),
+        "envoy": {"image": image("cilium-envoy")},
+        "operator": {"image": image("operator")},
+        "hubble": {"relay": {"image": image("hubble-relay")}},
+        "certgen": {"image": image("certgen")},
     })
 }
 

@@ -90,6 +90,11 @@ impl<'a> Context<'a> {
         self.cluster.components.image(reference)
     }
 
+    /// The image's place in the mirror, if there is one.
+    pub fn mirrored(&self, reference: &str) -> Option<String> {
+        Some(self.image(reference)).filter(|image| image != reference)
+    }
+
     /// Sends a chart's image through the mirror, after putting the user's choice in its place.
     pub fn swap_image(&self, release: &mut Release, repository: &str, chosen: Option<&str>) {
         let reference = self.image(chosen.unwrap_or(repository));

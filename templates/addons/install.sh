@@ -96,7 +96,7 @@ lock() {
   save
 }
 
-# Helm runs this on what it has rendered.
+# Helm runs this on what it has rendered, and would not pass on its errors.
 make_post_renderer() {
   mkdir -p "$HELM_PLUGINS/patch"
   cat >"$HELM_PLUGINS/patch/plugin.yaml" <<'YAML'
@@ -111,7 +111,7 @@ runtimeConfig:
       args: ["${HELM_PLUGIN_DIR}/patch.sh"]
 YAML
   cat >"$HELM_PLUGINS/patch/patch.sh" <<'SH'
-cat >"$1/rendered.yaml" && kubectl kustomize "$1"
+cat >"$1/rendered.yaml" && kubectl kustomize "$1" 2>"$1/patch-errors"
 SH
 }
 
@@ -169,7 +169,9 @@ install_release() {
   # Pods are not waited for: they may need nodes, or add-ons, that come later.
   run_helm upgrade --install "$name" "$archive" -n "$namespace" --create-namespace --values "$addon/values" \
     --reset-values --labels "$LABEL=$name" --history-max 5 --server-side=false \
-    --timeout "$((STEP_SECONDS - 30))s" --hide-notes "${options[@]}"
+    --timeout "$((STEP_SECONDS - 30))s" --hide-notes "${options[@]}" && return
+  field "$addon/patch-errors" >&2
+  return 1
 }
 
 remove_release() {

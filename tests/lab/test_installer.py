@@ -336,3 +336,7 @@ def test_patches_apply_and_definitions_are_upgraded(rig):
         assert rig.text("patched") == "patched"
         schema = rig.get("crd", "waves.example.com")["spec"]["versions"][0]["schema"]
         assert schema["openAPIV3Schema"]["description"] == version
+
+    kustomization["patches"] = [{"patch": yaml.safe_dump(thing("absent"))}]
+    assert rig.install(rig.chart("patched", block("kustomization", kustomization))) == 1
+    assert "absent" in rig.status()["patched"]

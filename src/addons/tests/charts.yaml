@@ -86,6 +86,7 @@
 - name: cilium_with_every_setting
   addons: [cilium]
   spec:
+    assets: { containerProxy: proxy.example.com }
     kubeProxy: { enabled: false }
     kubeAPIServer: { serviceNodePortRange: 28000-32767 }
     networking:
