@@ -85,17 +85,15 @@ fn driver_release(cx: &Context) -> Release {
         ]}}})));
     }
     cx.swap_image(&mut release, DRIVER_IMAGE, None);
-    let snapshotter = snapshots.enabled.then_some("csi-snapshotter");
     for sidecar in [
         "csi-provisioner",
         "csi-attacher",
         "csi-resizer",
         "csi-node-driver-registrar",
+        // The chart adds it to any cluster that has the definitions of snapshots.
+        "csi-snapshotter",
         "livenessprobe",
-    ]
-    .into_iter()
-    .chain(snapshotter)
-    {
+    ] {
         cx.swap_image(
             &mut release,
             &format!("public.ecr.aws/csi-components/{sidecar}"),

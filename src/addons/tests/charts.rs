@@ -60,6 +60,14 @@ fn mirrors_serve_charts_and_images() {
     );
 }
 
+#[test]
+fn the_snapshotter_is_mirrored_for_a_snapshot_controller_of_the_users_own() {
+    let cluster = json!({"assets": {"containerProxy": "proxy.internal"}});
+    let images = addon(cluster, "aws-ebs-csi-driver").release.unwrap().images;
+    let name = "proxy.internal/csi-components/csi-snapshotter";
+    assert!(images.iter().any(|image| image["newName"] == name));
+}
+
 fn worker_tags(cluster: Value, workers: Value) -> (BTreeMap<String, String>, String) {
     let loaded = load(cluster, workers, &[]).unwrap();
     let tags = group_tags(&loaded.manifest, loaded.manifest.group("workers").unwrap());
@@ -95,10 +103,10 @@ fn labels_that_overflow_a_groups_tags_are_named() {
     let workers =
         json!({"minSize": 0, "maxSize": 3, "nodeLabels": labels, "taints": ["batch:NoSchedule"]});
     let (tags, warnings) = worker_tags(controllers(), workers);
-    assert_eq!(tags.len(), 41);
+    assert_eq!(tags.len(), 39);
     assert!(tags.keys().any(|key| key.ends_with("/taint/batch")));
     assert!(
-        warnings.contains("cannot see label-48, label-49"),
+        warnings.contains("cannot see label-46, label-47, label-48, label-49"),
         "{warnings}"
     );
 }

@@ -7,7 +7,7 @@ use crate::spec::{ClusterSpec, InstanceGroupSpec};
 const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template";
 const LONGEST_KEY: usize = 128;
 /// Of a group's 50 tags, those that its name, owner, role and add-ons leave free.
-const ROOM: usize = 39;
+const ROOM: usize = 37;
 
 #[derive(Debug, Default)]
 pub struct NodeTemplate {
