@@ -1,11 +1,58 @@
+//! `restore cluster` and `restore volume`.
+
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::ops::restore::{self, Options};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_global: &Global, _args: Args) -> Result<ExitCode> {
-    Err(Error::new("this command is not built yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Put all of etcd back to a backup. The data that this replaces becomes a backup too
+    Cluster {
+        /// The backup's id, from `get backups`
+        #[arg(long, value_name = "ID")]
+        backup: String,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Replace a lost etcd volume, and let the other members fill it
+    #[command(visible_alias = "volumes")]
+    Volume(Common),
+}
+
+#[derive(Debug, clap::Args)]
+struct Common {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Restore; without it, only say what would happen
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to wait for the members; 0s does not wait
+    #[arg(long, default_value = "20m", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    wait: Duration,
+}
+
+pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+    let (backup, Common { cluster, yes, wait }) = match args.target {
+        Target::Cluster { backup, common } => (Some(backup), common),
+        Target::Volume(common) => (None, common),
+    };
+    let mut session = global.open_named(cluster).await?;
+    let needed = restore::run(&mut session, &Options { backup, yes, wait }).await?;
+    ui::status(match (needed, yes) {
+        (false, _) => "No etcd volume is lost.",
+        (true, false) => "Must specify --yes to restore.",
+        (true, true) if wait.is_zero() => "The members go on by themselves.",
+        (true, true) => "Restored.",
+    });
+    Ok(ExitCode::SUCCESS)
 }

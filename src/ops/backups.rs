@@ -108,9 +108,13 @@ pub async fn take_within(session: &Session, reason: Reason, patience: Duration) 
     let deadline = Instant::now() + patience;
     while Instant::now() < deadline {
         // There is one place for a request, so ours waits while another's is in it.
-        let _ = bucket
-            .put(&request, id.clone().into_bytes(), Condition::Absent)
-            .await?;
+        let vacancy = match bucket.get(&request).await? {
+            None => Some(Condition::Absent),
+            Some((asked, etag)) => asked.is_empty().then_some(Condition::Matches(etag)),
+        };
+        if let Some(condition) = vacancy {
+            let _ = bucket.put(&request, id.clone().into(), condition).await?;
+        }
         sleep(Duration::from_secs(1)).await;
         if let Some(backup) = find(session, &id).await? {
             return Ok(backup);

@@ -31,7 +31,7 @@ impl Volume {
     }
 }
 
-pub(super) fn is_alive(volume: &ec2::Volume) -> bool {
+pub fn is_alive(volume: &ec2::Volume) -> bool {
     !matches!(
         volume.state(),
         Some(VolumeState::Deleting | VolumeState::Deleted)
