@@ -12,6 +12,7 @@ use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path};
 const CONTAINERD: Version = Version::new(2, 3, 4);
 const RUNC: Version = Version::new(1, 4, 3);
 const PAUSE: &str = "registry.k8s.io/pause:3.10.1";
+const CONFIG: &str = "/etc/containerd/config.toml";
 const HOSTS: &str = "/etc/containerd/certs.d";
 const KUBENET: &str = "/etc/containerd/kubenet.conflist";
 
@@ -44,8 +45,12 @@ impl Settings {
 pub(super) fn add(node: &Node, files: &mut Files) {
     let settings = Settings::of(node.cluster(), node.group);
     let config = settings.0.config_override.clone();
+    let holds_credentials = |path: &String| path.contains("auth") || path.contains("header");
+    if config.is_some() || settings.0.config_additions.keys().any(holds_credentials) {
+        files.hide(CONFIG);
+    }
     files.write(
-        "/etc/containerd/config.toml",
+        CONFIG,
         config.unwrap_or_else(|| configuration(node, &settings)),
     );
     if node.cluster().networking.kubenet.is_some() {
@@ -66,7 +71,11 @@ pub(super) fn add(node: &Node, files: &mut Files) {
                 )
             })
             .collect();
-        files.write(&format!("{HOSTS}/{directory}/hosts.toml"), hosts);
+        let path = format!("{HOSTS}/{directory}/hosts.toml");
+        if hosts.contains('@') {
+            files.hide(&path);
+        }
+        files.write(&path, hosts);
     }
     files.unit("containerd.service", script!("containerd.service").1);
     files.part("containerd", &settings.0);

@@ -14,6 +14,7 @@ use crate::spec::{PodResources, quantity};
 const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// Where kops's manifests put files for the control plane.
 const SHARED_FILES: &str = "/srv/kubernetes";
+const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
 const REPEATED_FLAGS: [&str; 2] = ["oidc-required-claim", "service-account-issuer"];
 
 /// Each flag's values. Only a few flags may be given twice.
@@ -166,10 +167,10 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         serde_yaml::to_string(&config)?,
         serde_yaml::to_string(&proxy_config)?,
     ];
-    files.write(
-        "/etc/kubernetes/kubeadm-cluster.yaml",
-        documents.join("---\n"),
-    );
+    files.write(KUBEADM_CONFIG, documents.join("---\n"));
+    if !components.kube_api_server.env.is_empty() {
+        files.hide(KUBEADM_CONFIG);
+    }
 
     let coredns = components.image("registry.k8s.io/coredns/coredns");
     let objects = script!("core-objects.yaml").1;

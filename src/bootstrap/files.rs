@@ -1,6 +1,6 @@
 //! Collects a node's files and settings into one script, in which users' text stays text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::LazyLock;
 
@@ -20,6 +20,9 @@ macro_rules! script {
     };
 }
 pub(super) use script;
+
+/// Starts the last line of a here-document that plans do not show.
+pub const PRIVATE_END: &str = "END_OF_PRIVATE_FILE";
 
 static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     let mut templates = Handlebars::new();
@@ -103,6 +106,7 @@ pub fn pruned(value: Value) -> Value {
 pub struct Files {
     /// Mode and content, by path.
     files: BTreeMap<String, (String, Vec<u8>)>,
+    private: BTreeSet<String>,
     settings: String,
     parts: BTreeMap<String, String>,
 }
@@ -118,7 +122,12 @@ impl Files {
     }
 
     pub fn unit(&mut self, name: &str, content: impl Into<Vec<u8>>) {
-        self.write(&format!("/etc/systemd/system/{name}"), content);
+        self.write(&unit_path(name), content);
+    }
+
+    /// Keeps a file's content out of plans.
+    pub fn hide(&mut self, path: &str) {
+        self.private.insert(path.to_owned());
     }
 
     /// A variable for the scripts.
@@ -153,7 +162,9 @@ impl Files {
         let files: Vec<_> = self
             .files
             .iter()
-            .map(|(path, (mode, content))| here_document(path, mode, content))
+            .map(|(path, (mode, content))| {
+                here_document(path, mode, content, self.private.contains(path))
+            })
             .collect();
         let labels = serde_json::to_string(labels)?;
         let body = render(
@@ -164,14 +175,23 @@ impl Files {
     }
 }
 
+pub fn unit_path(name: &str) -> String {
+    format!("/etc/systemd/system/{name}")
+}
+
 /// A here-document holds whole lines of text; anything else goes in base64.
-fn here_document(path: &str, mode: &str, content: &[u8]) -> Value {
+fn here_document(path: &str, mode: &str, content: &[u8], is_private: bool) -> Value {
     let is_text = |text: &&str| {
         text.ends_with('\n') && !text.contains(|c: char| c.is_control() && !"\n\t".contains(c))
     };
     let text = str::from_utf8(content).ok().filter(is_text);
     let lines = text.map_or_else(|| STANDARD.encode(content) + "\n", str::to_owned);
-    let mut end = "END_OF_FILE".to_owned();
+    let mut end = if is_private {
+        PRIVATE_END
+    } else {
+        "END_OF_FILE"
+    }
+    .to_owned();
     while lines.contains(&end) {
         end.push('_');
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::files::{quote, render};
+use super::files::{quote, render, unit_path};
 use super::{Files, Node};
 use crate::error::Result;
 use crate::spec::{FileAsset, Hook, HookContainer, MachineFields, Role, split_registry};
@@ -75,6 +75,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     for file in file_assets(node) {
         let mode = file.mode.as_deref().unwrap_or("0440");
         files.write_as(&file.destination(), mode, file.bytes().unwrap_or_default());
+        files.hide(&file.destination());
     }
     files.part("fileAssets", file_assets(node).collect::<Vec<_>>());
     Ok(())
@@ -148,6 +149,7 @@ fn add_hooks(node: &Node, files: &mut Files) -> Result<()> {
     let (disabled, enabled): (Vec<_>, Vec<_>) = hooks.iter().partition(|(_, hook)| hook.disabled);
     for (name, hook) in &enabled {
         let manifest = hook.manifest.as_deref().unwrap_or_default();
+        files.hide(&unit_path(name));
         if hook.use_raw_manifest {
             files.unit(name, manifest);
             continue;
@@ -157,6 +159,7 @@ fn add_hooks(node: &Node, files: &mut Files) -> Result<()> {
         if let Some(container) = &hook.exec_container {
             let path = format!("/opt/kedger/hooks/{name}");
             files.write_as(&path, "0700", container_script(node, name, container)?);
+            files.hide(&path);
             script = Some(path);
         }
         let unit = json!({"name": name, "requires": hook.requires, "before": hook.before, "script": script, "manifest": manifest});

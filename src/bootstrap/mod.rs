@@ -11,6 +11,7 @@ mod files;
 mod kubelet;
 mod machine;
 mod permissions;
+mod redact;
 mod user_data;
 
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub use downloads::{Download, default_patch, unpinned_downloads};
 pub use etcd::version as etcd_version;
 pub use kubelet::node_labels;
 pub use permissions::permissions;
+pub use redact::redacted;
 pub use user_data::bastion_user_data;
 
 /// How long the certificates that a node gets at its first boot last.

@@ -121,24 +121,17 @@ impl Disk {
 }
 
 #[test]
-fn every_default_download_but_helm_has_a_built_in_digest() {
+fn every_default_download_has_a_built_in_digest() {
     let manifest = load(json!({}), json!({})).unwrap();
     for minor in SUPPORTED_MINORS {
         let version = default_patch(minor).unwrap();
         for architecture in ["amd64", "arm64"] {
-            assert_eq!(
-                unpinned_downloads(&manifest, architecture, &version, Role::Node),
-                []
-            );
-            let unpinned =
-                unpinned_downloads(&manifest, architecture, &version, Role::ControlPlane);
-            let urls: Vec<_> = unpinned.into_iter().map(|download| download.url).collect();
-            assert_eq!(
-                urls,
-                [format!(
-                    "https://get.helm.sh/helm-v4.2.0-linux-{architecture}.tar.gz"
-                )]
-            );
+            for role in [Role::Node, Role::ControlPlane] {
+                assert_eq!(
+                    unpinned_downloads(&manifest, architecture, &version, role),
+                    []
+                );
+            }
         }
     }
 }
@@ -233,6 +226,40 @@ fn users_text_stays_text() {
     assert!(arguments.ends_with(&format!(
         "|docker.io/library/busybox:latest|greet.service|echo|{AWKWARD}|"
     )));
+}
+
+#[test]
+fn a_plan_sees_our_text_and_not_what_may_hold_a_secret() {
+    let secret = format!("{AWKWARD}END_OF_PRIVATE_FILE\n\nhunter2\n");
+    let container = json!({"image": "busybox", "environment": {"TOKEN": secret}});
+    let containerd = json!({
+        "configAdditions": {"plugins.cri.registry.configs.a.auth.password": "hunter2"},
+        "registryMirrors": {"docker.io": ["https://me:hunter2@mirror.test"]},
+    });
+    let cluster = json!({
+        "fileAssets": [{"path": "/etc/<<'A'", "content": secret}, {"name": "b", "content": "hunter2"}],
+        "hooks": [{"manifest": "Environment=TOKEN=hunter2"}, {"execContainer": container}],
+        "containerd": containerd,
+        "kubeAPIServer": {"env": [{"name": "TOKEN", "value": "hunter2"}]},
+    });
+    let part = json!({"name": "own.sh", "type": "text/x-shellscript", "content": secret});
+    let manifest = load(cluster, json!({"additionalUserData": [part]})).unwrap();
+    let control_plane = try_render(&manifest, "masters").unwrap().body;
+    let user_data = try_render(&manifest, "workers").unwrap().user_data;
+    let user_data = String::from_utf8(user_data).unwrap();
+    for (text, ours) in [
+        (control_plane, "kind: KubeletConfiguration"),
+        (user_data, "CONFIG_KEY="),
+    ] {
+        let shown = redacted(&text);
+        assert!(text.contains("hunter2") && shown.contains(ours));
+        assert!(
+            !shown.contains("hunter2") && !shown.contains("aHVudGVyMg"),
+            "{shown}"
+        );
+    }
+    let plain = rendered("masters", json!({}), json!({})).body;
+    assert_eq!(redacted(&plain), plain);
 }
 
 #[test]

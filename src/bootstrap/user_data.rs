@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 use crate::spec::InstanceGroup;
 
 pub const AWS_LIBRARY: &str = script!("lib/aws.sh").1;
+pub const MULTIPART: &str = "Content-Type: multipart/mixed; boundary=\"";
+/// kops's name for it, so that users' scripts keep their place before or after it.
+pub const OUR_PART: &str = "nodeup.sh";
 /// EC2's limit.
 const MAX_BYTES: usize = 16 * 1024;
 
@@ -45,10 +48,9 @@ fn assemble(group: &InstanceGroup, script: Option<String>) -> Result<Vec<u8>> {
     let mut data = if settings.additional_user_data.is_empty() {
         script.unwrap_or_default()
     } else {
-        // kops's name for it, so that users' scripts keep their place before or after it.
         let ours = script
             .iter()
-            .map(|text| ("nodeup.sh", "text/x-shellscript", text.as_str()));
+            .map(|text| (OUR_PART, "text/x-shellscript", text.as_str()));
         let theirs = settings.additional_user_data.iter();
         let theirs = theirs.map(|part| (&*part.name, &*part.kind, &*part.content));
         multipart(&ours.chain(theirs).collect::<Vec<_>>())
@@ -73,8 +75,7 @@ fn assemble(group: &InstanceGroup, script: Option<String>) -> Result<Vec<u8>> {
 fn multipart(parts: &[(&str, &str, &str)]) -> String {
     // No part can hold a digest of itself.
     let boundary = &digest(json!(parts).to_string())[..24];
-    let mut message =
-        format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n");
+    let mut message = format!("{MULTIPART}{boundary}\"\nMIME-Version: 1.0\n");
     for (name, kind, content) in parts {
         // cloud-init garbles other characters in a part that is not encoded.
         let (encoding, content) = if content.is_ascii() {

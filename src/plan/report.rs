@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
-use crate::addons;
 use crate::names::NodeStore;
 use crate::resources::{FieldChange, Found, Key, Kind};
+use crate::{addons, bootstrap};
 
 /// Stands for both sides of a change that is all in the hidden parts.
 const SECRET: &str = "(a secret)";
@@ -56,6 +56,7 @@ pub struct ShownKept {
 fn redacted(key: &Key, text: &str) -> String {
     match key.kind {
         Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
+        Kind::Object | Kind::LaunchTemplate => bootstrap::redacted(text),
         _ => text.to_owned(),
     }
 }

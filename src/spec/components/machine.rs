@@ -78,7 +78,7 @@ pub struct FileAsset {
     pub path: Option<String>,
     /// The roles that get it. Default: the control plane and workers.
     pub roles: Vec<Role>,
-    /// What it holds. Plans show it.
+    /// What it holds.
     pub content: String,
     /// Says that `content` is in base64.
     pub is_base64: bool,
