@@ -19,6 +19,8 @@ RUNC_VERSION = "1.1.15"
 CNI_VERSION = "1.1.1"
 ETCD_VERSION = "3.5.16"
 ECR_PROVIDER_VERSION = "1.31.0"
+# conda-forge's build, which does not have the digest of the release.
+HELM_VERSION = f"{downloads.HELM_VERSION}+conda"
 
 ANY_TAG = "*"
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
@@ -73,7 +75,7 @@ def release_files() -> Path:
         f"etcd-io/etcd/releases/download/v{ETCD_VERSION}/{etcd}.tar.gz": {
             f"{etcd}/{name}": programs / "bin" / name for name in ("etcdctl", "etcdutl")
         },
-        f"helm-v{downloads.HELM_VERSION}-linux-amd64.tar.gz": {
+        f"helm-v{HELM_VERSION}-linux-amd64.tar.gz": {
             "linux-amd64/helm": downloads.helm()
         },
         f"{ecr}/ecr-credential-provider-linux-amd64": b"#!/bin/sh\nexit 1\n",
@@ -137,6 +139,7 @@ def images() -> dict[tuple[str, str], Path]:
     }
     iptables: Contents = {
         **_libraries(root, "/usr/sbin/xtables-nft-multi", "/usr/sbin/nft"),
+        **_libraries(root, "/usr/lib/x86_64-linux-gnu/xtables/libxt_statistic.so"),
         "usr/lib/x86_64-linux-gnu/xtables": root / "usr/lib/x86_64-linux-gnu/xtables",
         "usr/sbin/xtables-nft-multi": root / "usr/sbin/xtables-nft-multi",
         "usr/sbin/nft": root / "usr/sbin/nft",

@@ -31,7 +31,7 @@ BUSYBOX = f"{REGISTRY_HOST}/busybox:1.37"
 IMAGE = "099720109477/ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714"
 ZONES = "abc"
 # Deadlines only end a test that has failed, so they are generous.
-PATIENCE = 420
+PATIENCE = int(os.environ.get("KEDGER_LAB_PATIENCE", 420))
 
 
 class CommandFailed(Exception):
@@ -220,7 +220,7 @@ def _spec(mirror: str, version: str) -> Json:
             "containerProxy": REGISTRY_HOST,
             "versions": {
                 "cniPlugins": artifacts.CNI_VERSION,
-                "helm": downloads.HELM_VERSION,
+                "helm": artifacts.HELM_VERSION,
                 "ecrCredentialProvider": artifacts.ECR_PROVIDER_VERSION,
             },
         },

@@ -86,10 +86,18 @@ start_components() {
 
 registered() { [[ $(provider_of "$(node_name)") == "$PROVIDER_ID" ]]; }
 
-# The kubelet had to run before the API did, and may have taken a dead Node of this name for its own.
+mirrored() {
+  local name
+  for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    kube GET "/api/v1/namespaces/kube-system/pods/$name-$(node_name)" || return
+  done
+}
+
+# The kubelet had to run before the API did. It may have taken a dead Node of this name for its own, or
+# have been refused its pods by an API that was still starting, which it would retry only after a minute.
 register() {
   release_name "$(node_name)" "$INSTANCE_ID"
-  if ! within 12 registered; then
+  if ! within 12 registered || ! within 2 mirrored; then
     systemctl restart kubelet.service
     within 30 registered || fail "the kubelet has not registered the node"
   fi
