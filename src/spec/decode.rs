@@ -147,7 +147,7 @@ impl Walk {
     }
 
     fn record(&mut self, entries: &IndexMap<String, Entry>, all: &IndexMap<String, Field>) -> Json {
-        let mut record = Map::new();
+        let (mut record, earlier) = (Map::new(), self.problems.0.len());
         for (key, entry) in entries {
             let Some(field) = all.get(key) else {
                 self.foreign(key, entry);
@@ -160,7 +160,7 @@ impl Walk {
             if !record.contains_key(name) {
                 let others = entries.keys().filter(|key| !all.contains_key(*key));
                 let typo = suggest::nearest(name, others.map(String::as_str));
-                self.missing(name, field, typo);
+                self.missing(name, field, typo, earlier);
                 record.insert(name.clone(), stand_in(&field.shape));
             }
         }
@@ -182,13 +182,14 @@ impl Walk {
         self.value(node, &field.shape)
     }
 
-    fn missing(&mut self, name: &str, field: &Field, typo: Option<&str>) {
+    /// `earlier` counts the problems from before this record.
+    fn missing(&mut self, name: &str, field: &Field, typo: Option<&str>, earlier: usize) {
         // The typo is this error, and not one that `--lenient` can pass.
         let is_typo = |problem: &&mut Problem| {
             let key = problem.dropped.as_ref().map(|dropped| dropped.key.as_str());
             typo.is_some() && key == typo
         };
-        let typo = self.problems.0.iter_mut().rev().find(is_typo);
+        let typo = self.problems.0[earlier..].iter_mut().rev().find(is_typo);
         let has_typo = typo.is_some();
         if let Some(problem) = typo {
             problem.hint(format!("did you mean `{name}`?")).dropped = None;
@@ -253,7 +254,9 @@ fn scalar(text: &str, shape: &Shape) -> Option<Json> {
         }
         Shape::Flag => yaml::boolean(text.trim()).map(Json::from),
         Shape::Integer(range) if !has_leading_zero(text) => {
-            let number = text.trim().parse::<i64>().ok();
+            // Tools that go through JSON write 2 as 2.0.
+            let digits = text.trim().strip_suffix(".0").unwrap_or(text.trim());
+            let number = digits.parse::<i64>().ok();
             number.filter(|it| range.contains(it)).map(Json::from)
         }
         Shape::Number if !has_leading_zero(text) => yaml::number(text.trim()),

@@ -319,6 +319,12 @@ fn identify(root: &Node, problems: &mut Problems) -> Option<(String, String)> {
     const START: &str =
         "a document has `apiVersion: kops.k8s.io/v1alpha2`, `kind`, `metadata` and `spec`";
     let field = |key| root.get(key).and_then(Node::text);
+    if root.items().is_some() {
+        problems.error("", "this is a list, not a document").hint(
+            "put `---` between documents; a list of them must be strict JSON, with no comment or trailing comma",
+        );
+        return None;
+    }
     let Some(kind) = field("kind") else {
         problems
             .error("", "this document has no `kind`")

@@ -174,11 +174,11 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
         objects,
     };
     let mut broken = drafts[cluster_draft].broken.iter();
-    let has_subnets =
-        !broken.any(|path| path.starts_with("spec.subnets") && rules::decides_placement(path));
+    let has_subnets = manifest.cluster.subnets.len() <= rules::MOST_SUBNETS
+        && !broken.any(|path| path.starts_with("spec.subnets") && rules::decides_placement(path));
     let findings = &mut drafts[cluster_draft].findings;
     rules::cluster(&manifest, has_subnets, findings);
-    if is_sound {
+    if is_sound && has_subnets {
         rules::placement(&manifest, findings);
     }
     for group in &manifest.groups {

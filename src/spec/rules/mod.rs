@@ -21,6 +21,7 @@ use super::{
 
 pub(super) use access::ssh_key;
 pub use names::cluster_name;
+pub(super) use network::MOST_SUBNETS;
 
 /// The rules and defaults of a family of fields. Checks also run on manifests with other errors.
 pub trait Rules {

@@ -12,6 +12,8 @@ use crate::spec::{ClusterSpec, Problems, allocate_subnets, overlap, suggest};
 
 /// The most ranges that AWS lets a VPC have, after a quota increase.
 const MOST_NETWORKS: usize = 50;
+/// Five times AWS's default quota. Subnets are looked up by name in a list, which this keeps short.
+pub const MOST_SUBNETS: usize = 1000;
 
 /// The ranges of the VPC, the pods and the Services.
 pub(super) fn ranges(cluster: &ClusterSpec, problems: &mut Problems) {
@@ -109,6 +111,13 @@ pub(super) fn subnets(cluster: &ClusterSpec, problems: &mut Problems) {
         problems
             .error("spec.subnets", "the cluster has no subnets")
             .hint("add one with a `name`, a `zone` and a `type`");
+    } else if all.len() > MOST_SUBNETS {
+        problems
+            .error(
+                "spec.subnets",
+                format!("the cluster has {} subnets", all.len()),
+            )
+            .hint(format!("keep to {MOST_SUBNETS}"));
     }
     unique(
         "spec.subnets",

@@ -290,6 +290,10 @@ fn syntax_fault(text: &str, at: usize, info: &str) -> Fault {
         "an alias needs its anchor earlier in the same document; put other values that start with `*` in quotes"
     } else if info.contains("tab") || line.contains('\t') {
         "indent with spaces, not tabs"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the manifest"
+    } else if text.contains('\u{a0}') {
+        "the document has no-break spaces, as text copied from a web page often does; use ordinary ones"
     } else if line.contains("{{") {
         "if this is a template, render it first"
     } else {

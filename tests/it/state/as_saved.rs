@@ -66,6 +66,7 @@ fn old_and_loose_spellings_change_nothing() {
         ("1.36.3", "v1.36.3"),
         ("1.36.3", "'1.36.3'"),
         ("minSize: 2", "minSize: \"2\""),
+        ("minSize: 2", "minSize: 2.0"),
         ("name: demo.example.com", "name: Demo.Example.COM"),
         ("172.20.32.0/19", "172.20.32.1/19"),
         ("203.0.113.0/24", "203.0.113.9/24"),

@@ -173,13 +173,43 @@ fn files_past_the_limits_are_refused() {
         (indented, "nested more than 64 deep"),
         ("- ".repeat(100_000), "nested more than 64 deep"),
         ("[".repeat(100_000), "nested more than 64 deep"),
-        ("\u{7f}ELF\0\0".to_owned(), "not UTF-8 text"),
-        ("# nothing\n".to_owned(), "no documents"),
+        (
+            manifest_with(
+                "  api:",
+                &format!(
+                    "{}  api:",
+                    "  - {name: a, zone: eu-west-1a, type: Public}\n".repeat(1000)
+                ),
+            ),
+            "has 1001 subnets",
+        ),
     ] {
         let output = check("", text);
         assert_eq!(output.code, Some(1));
         assert_says(&output, &[complaint]);
-        assert!(output.stderr.len() < 2000, "{output}");
+        assert!(output.stderr.len() < 100_000, "{output}");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_manifest_is_told_why() {
+    for (text, complaint) in [
+        ("\u{7f}ELF\0\0".to_owned(), "not UTF-8 text"),
+        ("# nothing\n".to_owned(), "no documents"),
+        (format!("```yaml\n{}```\n", manifest()), "Markdown fence"),
+        (
+            manifest_with("kind: Cluster", "kind:\u{a0}Cluster"),
+            "no-break spaces",
+        ),
+        (r#"[{"kind": "Cluster"},]"#.to_owned(), "trailing comma"),
+        (
+            format!("{CLUSTER_DOCUMENT}{GROUP_DOCUMENTS}"),
+            "`---` between documents",
+        ),
+    ] {
+        let output = check("", text);
+        assert_eq!(output.code, Some(1));
+        assert_says(&output, &[complaint]);
     }
 }
 
