@@ -46,7 +46,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         store.break_lock(&name).await?;
         ui::status("Unlocked.");
     } else {
-        ui::status("Must specify --yes to unlock.");
+        ui::data("Must specify --yes to unlock.");
     }
     Ok(ExitCode::SUCCESS)
 }

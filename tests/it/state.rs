@@ -1,18 +1,20 @@
 //! Specs on their way into, through and out of the state store.
 
+mod applied;
 mod as_saved;
 mod check;
 mod create;
 mod edit;
 mod files;
 mod history;
+mod lock;
 mod schema;
 mod store;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Kedger, Output, Sandbox};
 
@@ -86,6 +88,20 @@ fn drafts(sandbox: &Sandbox) -> Vec<String> {
         String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()
     };
     entries.map(|entry| read(entry.unwrap().path())).collect()
+}
+
+fn vpc(sandbox: &Sandbox, range: &str) -> String {
+    let made = sandbox.aws("ec2", "CreateVpc", json!({"CidrBlock": range}));
+    made["Vpc"]["VpcId"].as_str().unwrap().to_owned()
+}
+
+fn subnet(sandbox: &Sandbox, vpc: &str, zone: char, range: &str) -> String {
+    let params =
+        json!({"VpcId": vpc, "CidrBlock": range, "AvailabilityZone": format!("eu-west-1{zone}")});
+    sandbox.aws("ec2", "CreateSubnet", params)["Subnet"]["SubnetId"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 #[track_caller]

@@ -1,6 +1,9 @@
 //! `create cluster`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
+
+use futures::future::try_join_all;
 
 use super::flags::Flags;
 use super::network::{self, SharedSubnets};
@@ -8,9 +11,10 @@ use super::{Preview, already_exists, skeleton, ssh_key};
 use crate::aws::Aws;
 use crate::cli::edit::Overrides;
 use crate::cli::{Global, files};
-use crate::error::{Error, Result};
-use crate::ops::cloud_config;
-use crate::spec::{self, Document, Loaded};
+use crate::error::Result;
+use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions};
+use crate::ops::{Session, cloud_config, images, update};
+use crate::spec::{self, Document, InstanceGroup, Loaded, Manifest};
 use crate::store::{State, Store};
 use crate::ui;
 
@@ -39,11 +43,39 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let store = global.store().await?;
     refuse_namesake(&store, &name).await?;
     let loaded = compose(global, &name, &args).await?;
-    files::save(&store, &State::new(&name), &loaded.documents).await?;
+    let state = State::new(&name);
     if args.yes {
-        return Err(Error::new("--yes is not built yet"));
+        // A draft is stored once its plan stands, so a mistyped flag leaves nothing to delete.
+        build(Session::draft(store, state, loaded, global.sdk_config().await).await?).await?;
+    } else {
+        files::save(&store, &state, &loaded.documents).await?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn build(mut session: Session) -> Result<()> {
+    let options = update::Options {
+        yes: true,
+        kubeconfig: Some(ExportOptions {
+            admin: Some(humantime::parse_duration(DEFAULT_ADMIN_LIFETIME)?),
+            ..ExportOptions::default()
+        }),
+        ..update::Options::default()
+    };
+    let outcome = update::run(&mut session, &options).await;
+    let name = &session.state.name;
+    match outcome {
+        Ok(_) => ui::status(format_args!(
+            "Wait for the nodes with: kedger validate cluster {name} --wait 10m"
+        )),
+        Err(error) if session.state.is_stored() => {
+            return Err(error.hint(format!(
+                "the spec is stored; `kedger update cluster {name} --yes` goes on from here"
+            )));
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 async fn refuse_namesake(store: &Store, name: &str) -> Result<()> {
@@ -82,7 +114,41 @@ async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
     overrides.apply(&mut documents[0])?;
     let manifest = load(&documents)?.manifest;
     network::divide(&aws, flags, &manifest.cluster, &mut documents[0]).await?;
+    match write_images(&aws, &manifest, &mut documents).await {
+        // A manifest to start from is useful before there is an account.
+        Err(error) if args.preview.dry_run && error.has_code("NoCredentials") => {
+            ui::note(
+                "there are no AWS credentials, so the groups name no image; the first apply chooses one",
+            );
+        }
+        outcome => outcome?,
+    }
     let loaded = load(&documents)?;
     loaded.report();
     Ok(loaded)
+}
+
+/// Names today's default image in each group that has none, so that a new build changes nothing.
+async fn write_images(aws: &Aws, manifest: &Manifest, documents: &mut [Document]) -> Result<()> {
+    let types_of =
+        |group: &InstanceGroup| Vec::from_iter(group.spec.instance_types().map(str::to_owned));
+    let open = || {
+        manifest
+            .groups
+            .iter()
+            .filter(|group| group.spec.image.is_none())
+    };
+    let lookups = BTreeSet::from_iter(open().map(types_of))
+        .into_iter()
+        .map(async |types| {
+            let image = images::choose(aws, manifest.region(), &types).await;
+            image.map(|image| (types, image))
+        });
+    let chosen = BTreeMap::from_iter(try_join_all(lookups).await?);
+    for document in documents.iter_mut().filter(|it| it.kind == Document::GROUP) {
+        if let Some(group) = open().find(|group| group.name == document.name) {
+            document.set(&format!("spec.image={}", chosen[&types_of(group)]))?;
+        }
+    }
+    Ok(())
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use aws_sdk_ec2::types::{Filter, VpcCidrBlockStateCode};
+use aws_sdk_ec2::types::VpcCidrBlockStateCode;
 use ipnet::Ipv4Net;
 
 use super::flags::Flags;
-use crate::aws::{Aws, During};
+use crate::aws::{self, Aws, During};
 use crate::error::{Error, Result};
 use crate::spec::{ClusterSpec, Document, allocate_subnets};
 
@@ -142,7 +142,7 @@ fn within(vpc: &str, ranges: Vec<Ipv4Net>, asked: &[Ipv4Net]) -> Result<Vec<Ipv4
 
 /// The primary range, then the others.
 async fn ranges_of(aws: &Aws, id: &str, region: &str) -> Result<Vec<Ipv4Net>> {
-    let filter = Filter::builder().name("vpc-id").values(id).build();
+    let filter = aws::filter("vpc-id", [id]);
     let reply = aws.ec2().describe_vpcs().filters(filter).send().await;
     let reply = reply.during("ec2:DescribeVpcs")?;
     let Some(vpc) = reply.vpcs().first() else {
@@ -163,10 +163,7 @@ async fn ranges_of(aws: &Aws, id: &str, region: &str) -> Result<Vec<Ipv4Net>> {
 
 /// Subnets that have only IPv6 addresses are left out.
 async fn subnets_with(aws: &Aws, name: &str, values: Vec<String>) -> Result<Vec<ExistingSubnet>> {
-    let filter = Filter::builder()
-        .name(name)
-        .set_values(Some(values))
-        .build();
+    let filter = aws::filter(name, values);
     let pages = aws
         .ec2()
         .describe_subnets()

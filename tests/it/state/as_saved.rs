@@ -1,7 +1,5 @@
 //! Files as people save them mean the same as clean ones.
 
-use serde_json::json;
-
 use super::*;
 
 /// The stored cluster with its defaults filled in.

@@ -1,7 +1,5 @@
 //! `create cluster`, `create ig` and `create sshpublickey`.
 
-use serde_json::json;
-
 use super::*;
 
 const KEY: &str =
@@ -30,20 +28,6 @@ fn columns(items: &[Value], fields: &[&str]) -> String {
 
 fn subnets(cluster: &Value, fields: &[&str]) -> String {
     columns(cluster["spec"]["subnets"].as_array().unwrap(), fields)
-}
-
-fn vpc(sandbox: &Sandbox, range: &str) -> String {
-    let made = sandbox.aws("ec2", "CreateVpc", json!({"CidrBlock": range}));
-    made["Vpc"]["VpcId"].as_str().unwrap().to_owned()
-}
-
-fn subnet(sandbox: &Sandbox, vpc: &str, zone: char, range: &str) -> String {
-    let params =
-        json!({"VpcId": vpc, "CidrBlock": range, "AvailabilityZone": format!("eu-west-1{zone}")});
-    sandbox.aws("ec2", "CreateSubnet", params)["Subnet"]["SubnetId"]
-        .as_str()
-        .unwrap()
-        .to_owned()
 }
 
 #[test]
@@ -334,4 +318,48 @@ fn an_ssh_key_can_be_added_later() {
         kedger(&sandbox, "get all -o json").ok().json()[3]["spec"]["publicKey"],
         KEY
     );
+}
+
+#[test]
+fn each_group_gets_the_image_for_its_architecture() {
+    let sandbox = Sandbox::new();
+    let groups = documents(
+        &sandbox,
+        "--zones eu-west-1a --node-size m6g.large,c6g.large",
+    );
+    let image = |index: usize| groups[index]["spec"]["image"].as_str().unwrap();
+    assert!(image(1).contains("noble-24.04-amd64"), "{}", image(1));
+    assert!(image(2).contains("noble-24.04-arm64"), "{}", image(2));
+
+    let create = |types| {
+        kedger(
+            &sandbox,
+            &format!("create cluster --zones eu-west-1a --node-size {types}"),
+        )
+        .fails()
+    };
+    assert_says(
+        &create("m6g.large,m5.large"),
+        &["m6g.large", "m5.large", "hint:"],
+    );
+    assert_says(&create("m5.lrage"), &["m5.lrage", "hint:"]);
+    assert_eq!(sandbox.writes(), [""; 0]);
+}
+
+#[test]
+fn only_a_dry_run_can_do_without_credentials() {
+    let sandbox = Sandbox::with_local_state();
+    let create = |flags| {
+        let command = kedger(
+            &sandbox,
+            &format!("create cluster --zones eu-west-1a {flags}"),
+        );
+        command
+            .env_remove("AWS_ACCESS_KEY_ID")
+            .env_remove("AWS_SECRET_ACCESS_KEY")
+    };
+    assert_says(&create("").fails(), &["credentials", "hint:"]);
+    let preview = create("--dry-run").ok();
+    assert_says(&preview, &["name no image"]);
+    kedger(&sandbox, "create -f -").stdin(preview.stdout).ok();
 }

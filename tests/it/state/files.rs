@@ -1,7 +1,5 @@
 //! `create -f`, `replace -f` and `get`.
 
-use serde_json::json;
-
 use super::*;
 
 #[test]

@@ -1,7 +1,5 @@
 //! Finding the store, and what happens when it fails.
 
-use serde_json::json;
-
 use super::*;
 use crate::sandbox::{CLUSTER, STATE_BUCKET};
 
@@ -96,7 +94,7 @@ fn a_missing_bucket_or_credentials_is_one_clear_error() {
         .env_remove("AWS_ACCESS_KEY_ID")
         .env_remove("AWS_SECRET_ACCESS_KEY")
         .fails();
-    assert_says(&no_keys, &["credentials"]);
+    assert_says(&no_keys, &["credentials", "hint:"]);
     assert_eq!(sandbox.writes(), [""; 0]);
 }
 
