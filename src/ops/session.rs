@@ -74,7 +74,7 @@ impl Session {
     /// Reads the state again, as one should after taking the lock. A draft stays a draft, and fails
     /// if the spec under it has changed.
     pub async fn reload(&mut self) -> Result<()> {
-        let mut state = self.store.read_again(&self.state).await?;
+        let mut state = self.store.read_again(&self.base()).await?;
         if self.drafted_over.is_some() {
             self.base().same_spec_as(&state)?;
             state.documents = self.state.documents.clone();
