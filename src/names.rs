@@ -94,7 +94,10 @@ pub fn role_tags(role: Role) -> &'static [&'static str] {
 
 /// The name of a load balancer or target group: 32 characters at most, and no dots.
 pub fn balancer_name(prefix: &str, cluster: &str) -> String {
-    with_hash(&format!("{prefix}-{}", cluster.replace('.', "-")), 32)
+    let name = with_hash(&format!("{prefix}-{}", cluster.replace('.', "-")), 32);
+    // AWS has been seen to refuse two hyphens in a row, though it documents no such rule.
+    let words = name.split('-').filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-")
 }
 
 /// The name itself if it fits, else its start and a hash of the whole.

@@ -74,7 +74,11 @@ impl Bucket {
         Self::with(builder, name, &server.region)
     }
 
-    fn with(builder: aws_sdk_s3::config::Builder, name: &str, region: &str) -> Self {
+    fn with(mut builder: aws_sdk_s3::config::Builder, name: &str, region: &str) -> Self {
+        // The SDK does this by itself only over TLS, but no server has a host name for such a bucket.
+        if name.contains('.') {
+            builder = builder.force_path_style(true);
+        }
         Self {
             name: name.to_owned(),
             client: Arc::new(Mutex::new(client_in(builder, region))),

@@ -99,8 +99,17 @@ impl Document {
 }
 
 fn has_free_text(value: &Json) -> bool {
-    const FREE_TEXT: [&str; 7] = ["additionalUserData", "addonValues", "charts", "containerd", "env", "fileAssets", "hooks"];
-    let is_free_text = |(key, value): (&String, _)| FREE_TEXT.contains(&key.as_str()) || has_free_text(value);
+    const FREE_TEXT: [&str; 7] = [
+        "additionalUserData",
+        "addonValues",
+        "charts",
+        "containerd",
+        "env",
+        "fileAssets",
+        "hooks",
+    ];
+    let is_free_text =
+        |(key, value): (&String, _)| FREE_TEXT.contains(&key.as_str()) || has_free_text(value);
     match value {
         Json::Object(fields) => fields.iter().any(is_free_text),
         Json::Array(items) => items.iter().any(has_free_text),

@@ -144,7 +144,7 @@ def _iam(region: Region) -> Iterator[Entry]:
         item |= {"Description": role.description, "MaxSessionDuration": role.max_session_duration}
         yield "role", role.name, item
     for item in details["Policies"]:
-        yield "policy", item["PolicyName"], item
+        yield "policy", item["Arn"].rpartition("/")[2], item
     for name, profile in region.iam.instance_profiles.items():
         roles = [role.name for role in profile.roles]
         yield "instance-profile", name, {"Arn": profile.arn, "Roles": roles, "Tags": profile.tags}

@@ -46,6 +46,8 @@ fn the_sample_is_valid() {
 fn an_environment_at_any_depth_may_hold_a_secret() {
     let mut cluster = documents().remove(0);
     assert!(!cluster.may_hold_secret());
-    cluster.set("spec.etcdClusters[0].manager.env[0].value=hunter2").unwrap();
+    cluster
+        .set("spec.etcdClusters[0].manager.env[0].value=hunter2")
+        .unwrap();
     assert!(cluster.may_hold_secret());
 }

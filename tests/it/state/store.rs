@@ -80,6 +80,19 @@ fn a_bucket_may_be_in_another_region_and_have_a_prefix() {
 }
 
 #[test]
+fn a_buckets_name_may_have_dots() {
+    let mut sandbox = Sandbox::with_local_state();
+    let place = json!({"LocationConstraint": sandbox.region});
+    sandbox.aws(
+        "s3",
+        "CreateBucket",
+        json!({"Bucket": "state.example.com", "CreateBucketConfiguration": place}),
+    );
+    sandbox.state_store = "s3://state.example.com".to_owned();
+    assert_eq!(stored_text(&stored(sandbox)), manifest());
+}
+
+#[test]
 fn a_missing_bucket_or_credentials_is_one_clear_error() {
     let sandbox = Sandbox::new();
     let create = || kedger(&sandbox, "create -f -").stdin(manifest());

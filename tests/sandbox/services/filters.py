@@ -36,6 +36,9 @@ _FIELDS = {
     ("Volume", "status"): "State",
     ("Vpc", "cidr"): "CidrBlock",
     ("VpcEndpoint", "vpc-endpoint-state"): "State",
+    ("VpcPeeringConnection", "status-code"): "Status.Code",
+    ("VpnGateway", "attachment.state"): "VpcAttachments.State",
+    ("VpnGateway", "attachment.vpc-id"): "VpcAttachments.VpcId",
 }
 
 
