@@ -103,11 +103,12 @@ read_generation() {
   [[ $(values "$RUN"/generation id) =~ ^[A-Za-z0-9-]+$ ]] || fail "etcd/generation has no id"
 }
 
-upload_backup() {
-  gzip -1 <"$1" >"$STATE"/upload.$BASHPID
-  s3_put "backups/$2.db.gz" "$STATE"/upload.$BASHPID || { rm "$STATE"/upload.$BASHPID && return 1; }
-  rm "$STATE"/upload.$BASHPID
-}
+upload_backup() (
+  source=$(realpath "$1")
+  enter_scratch "$STATE"
+  gzip -1 <"$source" >packed
+  s3_put "backups/$2.db.gz" packed
+)
 
 control_plane_stopped() {
   local port
