@@ -37,7 +37,7 @@ fn refused(action: &str, code: &str, message: Option<&str>) -> Error {
     ))
     .with_code(code);
     match code {
-        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => error.hint(format!("These credentials need {action}. docs/getting-started.md has the whole policy.")),
+        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => error.hint(format!("These credentials need {action}. docs/operator-policy.json has the whole policy.")),
         "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {
             error.hint("AWS does not accept these credentials. Renew them, for example with `aws sso login`.")
         }

@@ -114,7 +114,7 @@ impl Ids {
     /// The same text for every reference to one resource, so that texts can be compared.
     pub fn show(&self, to: &Ref) -> String {
         match (self.id(to), to) {
-            (None, Ref::Ours(key)) => format!("{} ({UNKNOWN})", key.name),
+            (None, Ref::Ours(key)) => format!("{key} ({UNKNOWN})"),
             (id, _) => {
                 let id = id.unwrap_or_default();
                 self.names

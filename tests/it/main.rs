@@ -1,5 +1,6 @@
 //! Integration tests: the real binary and SDK against the sandbox. One binary, to link once.
 
+mod engine;
 mod fake_kube;
 mod rolling;
 mod rolling_interrupted;

@@ -2,6 +2,7 @@
 //! `docs/sandbox.md` describes the log, the snapshot and the faults.
 
 mod command;
+mod operator_policy;
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
@@ -201,6 +202,7 @@ impl Sandbox {
     }
 
     pub fn clear_log(&self) {
+        operator_policy::assert_allows(&self.log());
         self.control(Method::DELETE, "log", &json!({}));
     }
 
@@ -307,8 +309,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        // This only frees memory, and a second panic would hide a failing test's own.
+        // A second panic would hide a failing test's own.
         if !thread::panicking() {
+            operator_policy::assert_allows(&self.log());
             let _ = SERVER.http.delete(self.control_url("")).send();
         }
     }

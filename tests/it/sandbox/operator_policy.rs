@@ -1,0 +1,29 @@
+//! Holds the documented IAM policy against every call that any test makes.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::Request;
+
+const POLICY: &str = include_str!("../../../docs/operator-policy.json");
+
+static ALLOWED: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    let policy: Value = serde_json::from_str(POLICY).unwrap();
+    let statements = policy["Statement"].as_array().unwrap().iter();
+    statements.flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap()).collect()
+});
+
+#[track_caller]
+pub fn assert_allows(log: &[Request]) {
+    // Assuming a role is granted by that role, and not by this policy.
+    let needed = log.iter().map(|request| &request.iam_action).filter(|action| *action != "sts:AssumeRole");
+    let missing: BTreeSet<_> = needed.filter(|action| !ALLOWED.contains(*action)).collect();
+    assert!(missing.is_empty(), "docs/operator-policy.json lacks {missing:?}");
+}
+
+#[test]
+fn the_policy_fits_in_a_managed_policy() {
+    assert!(POLICY.split_whitespace().map(str::len).sum::<usize>() <= 6144);
+}
