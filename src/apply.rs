@@ -70,11 +70,15 @@ impl<'a> Applier<'a> {
         Err(first.unwrap_or_else(|| Error::new("the changes wait for each other")))
     }
 
+    pub fn is_done(&self, key: &Key) -> bool {
+        self.done.borrow().contains(key)
+    }
+
     /// Those of the changes that have not been made.
     pub fn left<'c>(&self, changes: &'c [Change]) -> Vec<&'c Change> {
         changes
             .iter()
-            .filter(|change| !self.done.borrow().contains(change.key()))
+            .filter(|change| !self.is_done(change.key()))
             .collect()
     }
 

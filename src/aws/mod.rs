@@ -8,9 +8,11 @@ mod retry;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use aws_config::meta::region::RegionProviderChain;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_ec2::config::retry::{RetryPartition, TokenBucket};
 
 pub use bucket::*;
 pub use call::*;
@@ -29,6 +31,8 @@ pub async fn load_config() -> SdkConfig {
         .with_initial_backoff(Duration::from_millis(200))
         .with_max_backoff(Duration::from_secs(5));
     aws_config::defaults(BehaviorVersion::latest())
+        // Assuming a role needs some region, before any cluster has named its own.
+        .region(RegionProviderChain::default_provider().or_else("us-east-1"))
         .timeout_config(timeouts)
         .retry_config(retries)
         .load()
@@ -38,6 +42,12 @@ pub async fn load_config() -> SdkConfig {
 /// For the EC2 calls that make a second resource when they are repeated.
 pub fn without_retries() -> aws_sdk_ec2::config::Builder {
     aws_sdk_ec2::config::Builder::default().retry_config(RetryConfig::disabled())
+}
+
+/// The SDK's own quota of retries never refills, so long throttling would leave each call one attempt.
+fn refilling_retries() -> RetryPartition {
+    let quota = TokenBucket::builder().refill_rate(50.0).build();
+    RetryPartition::custom("kedger").token_bucket(quota).build()
 }
 
 macro_rules! clients {
@@ -55,7 +65,10 @@ macro_rules! clients {
             }
 
             $(pub fn $name(&self) -> &$sdk::Client {
-                self.$name.get_or_init(|| $sdk::Client::new(&self.config))
+                self.$name.get_or_init(|| {
+                    let config = $sdk::config::Builder::from(&self.config);
+                    $sdk::Client::from_conf(config.retry_partition(refilling_retries()).build())
+                })
             })*
         }
     };

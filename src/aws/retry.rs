@@ -30,12 +30,14 @@ const BUSY: &[&str] = &[
     "OperationAborted",
     "ResourceContention",
     "ScalingActivityInProgress",
+    "ServiceLinkedRoleFailure",
     "AWS.SimpleQueueService.QueueDeletedRecently",
 ];
 const STILL_IN_USE: &[&str] = &[
     "DependencyViolation",
     "InvalidIPAddress.InUse",
     "InvalidNetworkInterface.InUse",
+    "InvalidNetworkInterfaceID.NotFound",
     "VolumeInUse",
     "ResourceInUse",
     "DeleteConflict",
@@ -61,8 +63,7 @@ impl Retry {
         let says = |text: &str| error.message().to_lowercase().contains(text);
         // Auto Scaling and IAM have only one code for all that they refuse.
         let unknown_yet = is_not_found(error)
-            || code == "InvalidSubnet"
-            || code == "InvalidSecurityGroup"
+            || ["InvalidSubnet", "InvalidSecurityGroup", "InvalidVPCId"].contains(&code)
             || (code == "ValidationError"
                 && (says("does not exist") || says("not found") || says("may not be valid")))
             || (code == "MalformedPolicyDocument" && says("invalid principal"));
@@ -107,6 +108,7 @@ pub fn is_duplicate(error: &Error) -> bool {
         "AlreadyAssociated",
         "InvalidSubnet.Conflict",
         "CidrConflict",
+        "ConflictingDomainExists",
     ];
     error
         .code()
@@ -154,6 +156,18 @@ impl Backoff {
     }
 }
 
+/// Reads again if something was deleted between its listing and its details.
+pub async fn read_whole<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let mut waiting = Backoff::default();
+    for _ in 0..2 {
+        match Box::pin(read()).await {
+            Err(error) if is_not_found(&error) => waiting.pause_within(Duration::MAX).await,
+            outcome => return outcome,
+        };
+    }
+    Box::pin(read()).await
+}
+
 /// Keeps each action to 60% of EC2's token bucket, leaving the rest to the cluster's own controllers.
 #[derive(Default)]
 pub struct Pacer(RefCell<HashMap<&'static str, Rc<RateLimiter>>>);
@@ -161,6 +175,7 @@ pub struct Pacer(RefCell<HashMap<&'static str, Rc<RateLimiter>>>);
 impl Pacer {
     pub async fn admit(&self, action: &'static str) {
         let (burst, per_second) = match action {
+            _ if action.starts_with("s3:") => return,
             "ec2:CreateNatGateway" | "ec2:DeleteNatGateway" => (6, 0.6),
             "ec2:CreateVpcEndpoint" | "ec2:ModifyVpcEndpoint" | "ec2:DeleteVpcEndpoints" => {
                 (2, 0.18)

@@ -153,3 +153,25 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap_markdown::MarkdownOptions;
+
+    #[test]
+    fn the_command_reference_is_current() {
+        let options = MarkdownOptions::new()
+            .title("Commands".to_owned())
+            .show_footer(false);
+        let generated = clap_markdown::help_markdown_custom::<super::Cli>(&options);
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
+        if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+            std::fs::write(path, &generated).unwrap();
+        }
+        let is_current = std::fs::read_to_string(path).unwrap() == generated;
+        assert!(
+            is_current,
+            "run `INSTA_UPDATE=always scripts/test command_reference`"
+        );
+    }
+}

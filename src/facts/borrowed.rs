@@ -6,6 +6,7 @@ use ipnet::Ipv4Net;
 
 use crate::aws::{self, Aws, During};
 use crate::error::{Error, Result};
+use crate::resources::key_pair::KeyPair;
 use crate::resources::subnet::Subnet;
 use crate::resources::{Tags, vpc};
 use crate::spec::{Manifest, Source};
@@ -104,7 +105,10 @@ pub fn named_ids(manifest: &Manifest) -> BTreeSet<String> {
                 .filter_map(|balancer| balancer.target_group_arn.as_ref()),
         );
     }
-    ids.into_iter().cloned().collect()
+    ids.into_iter()
+        .cloned()
+        .chain(cluster.ssh_key_name.as_deref().map(KeyPair::borrowed_as))
+        .collect()
 }
 
 async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {

@@ -1,12 +1,14 @@
 //! Security groups and their rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::network::Network;
 use super::{Builder, ROLES};
+use crate::names;
+use crate::resources::instances::Instances;
 use crate::resources::rules::{Peer, Rule, Rules, Traffic};
 use crate::resources::security_group::SecurityGroup;
-use crate::resources::{Key, Ref};
+use crate::resources::{Key, Kind, Ref};
 use crate::spec::{InstanceGroup, Role, Source};
 
 pub(super) const API_PORT: i32 = 443;
@@ -61,9 +63,11 @@ impl Builder<'_> {
         let cluster = self.cluster;
         let mut firewall = Firewall::default();
         for (role, prefix) in ROLES.into_iter().zip(["masters", "nodes", "bastion"]) {
+            let ours = Ref::Ours(Key::new(Kind::SecurityGroup, self.named(prefix)));
             if self
                 .groups_of(role)
                 .any(|group| group.spec.security_group_override.is_none())
+                || self.still_admitted(role).contains(&ours)
             {
                 firewall
                     .by_role
@@ -71,8 +75,14 @@ impl Builder<'_> {
             }
         }
         let [control_plane, workers, bastions] = ROLES.map(|role| {
-            self.groups_of(role)
-                .map(|group| Peer::Group(firewall.main_group(group)))
+            let wanted = self
+                .groups_of(role)
+                .map(|group| self.as_peer(firewall.main_group(group)));
+            wanted
+                .chain(self.still_admitted(role))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .map(Peer::Group)
                 .collect::<Vec<_>>()
         });
         let api = &cluster.api.load_balancer;
@@ -111,7 +121,10 @@ impl Builder<'_> {
         let to_control_plane = [
             allow(&control_plane, &[Traffic::All]),
             allow(&[workers.as_slice(), &pods].concat(), &all_but_etcd),
-            allow(&[Peer::Group(api_group.clone())], &port(API_PORT)),
+            allow(
+                &[Peer::Group(self.as_peer(api_group.clone()))],
+                &port(API_PORT),
+            ),
             ssh.clone(),
         ];
         let to_workers = [
@@ -166,6 +179,33 @@ impl Builder<'_> {
             .collect();
         firewall.bastion_balancer = bastion_extras.map(Ref::id).chain(bastion_group).collect();
         firewall
+    }
+
+    /// Rules know the cluster's own groups by name, even where the spec gives their id.
+    fn as_peer(&self, group: Ref) -> Ref {
+        let own = self
+            .inputs
+            .live
+            .of::<SecurityGroup>()
+            .find(|(found, _)| group == Ref::id(&found.id));
+        own.map_or(group, |(found, _)| Ref::Ours(found.key.clone()))
+    }
+
+    /// The groups that our rules admit and that this role's instances are in, until they are rolled.
+    fn still_admitted(&self, role: Role) -> BTreeSet<Ref> {
+        let live = self.inputs.live;
+        let admitted: BTreeSet<Ref> = live
+            .of::<Rules>()
+            .flat_map(|(_, rules)| rules.peers())
+            .collect();
+        let running = self.groups_of(role).filter_map(|group| {
+            live.named::<Instances>(&names::group_name(&group.name, role, self.name))
+        });
+        let used: BTreeSet<&String> = running.flat_map(|(found, _)| &found.uses).collect();
+        used.into_iter()
+            .map(|id| self.as_peer(Ref::id(id)))
+            .filter(|group| admitted.contains(group))
+            .collect()
     }
 
     fn security_group(&mut self, prefix: &str, network: &Network) -> Ref {

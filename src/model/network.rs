@@ -267,17 +267,36 @@ impl<'a> Builder<'a> {
             .context(format_args!(
                 "{zone} has no public subnet for a NAT gateway"
             ))?;
-        let (name, shown) = (name_in(home), self.shown_as(&self.named(&home.zone)));
+        let (subnet, shown) = (
+            network.subnets[&home.name].subnet.clone(),
+            self.shown_as(&self.named(&home.zone)),
+        );
+        let live = self.inputs.live;
+        let holder = live
+            .of::<NatGateway>()
+            .find(|(_, gateway)| address.is_some_and(|id| gateway.address == Ref::id(id)));
+        let name = match holder {
+            None => name_in(home),
+            Some((found, gateway)) if live.ids().id(&subnet) == live.ids().id(&gateway.subnet) => {
+                found.key.name.clone()
+            }
+            Some((found, _)) => {
+                let error = Error::new(format!(
+                    "{} has the Elastic IP that subnet {}'s new gateway would need",
+                    found.described(),
+                    home.name
+                ));
+                return Err(error.hint(
+                    "remove `egress` and apply, which frees the address; then set it again",
+                ));
+            }
+        };
         let address = match address {
             Some(id) => Ref::id(id),
             None => self.add_tagged(&name, shown.clone(), Address).reference(),
         };
         Ok(self
-            .add_tagged(
-                &name,
-                shown,
-                NatGateway::new(network.subnets[&home.name].subnet.clone(), address),
-            )
+            .add_tagged(&name, shown, NatGateway::new(subnet, address))
             .reference())
     }
 

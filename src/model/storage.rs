@@ -81,6 +81,7 @@ impl Builder<'_> {
             throughput: disk.throughput,
             encrypted: disk.encrypted,
             kms_key: disk.key,
+            state: Volume::READY.to_owned(),
         };
         let mut members: Vec<&str> = self
             .cluster

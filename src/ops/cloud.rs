@@ -97,6 +97,7 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         node_store: store.clone(),
         pacer: Pacer::default(),
         patience: DEFAULT_PATIENCE,
+        is_teardown: false,
         halted: Cell::new(false),
     }
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::cloud::{self, Rivals, Settling};
 use super::{Session, execute};
 use crate::apply::Applier;
+use crate::aws;
 use crate::error::{Error, Result};
 use crate::kube::kubeconfig;
 use crate::plan::{Change, Format, Kept, Plan, Removal, Report, Why};
-use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup, Reader};
+use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup};
 use crate::store::Lease;
 use crate::ui;
 
@@ -74,9 +75,11 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
         .unwrap_or_else(|| cloud::own_store(session));
     let cloud = Cloud {
         patience: options.wait,
+        is_teardown: true,
         ..cloud::open(session, &store)
     };
-    let preview = Box::pin(preview(session, &cloud, options, lease.is_some()));
+    let preview =
+        aws::read_whole(async || preview(session, &cloud, options, lease.is_some()).await);
     let Some(lease) = lease else {
         return preview.await.map(drop);
     };
@@ -97,7 +100,7 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
         let mut second = Inventory::default();
         second.extend(
             live.into_all()
-                .filter(|found| !gone(found) && !is_kubernetes_made(found)),
+                .filter(|found| !gone(found) && !is_listed_twice(found.key.kind)),
         );
         rest = crate::rolling::guarded(
             lease,
@@ -109,9 +112,9 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
     refuse_if_blocked(&rest.kept)
 }
 
-fn is_kubernetes_made(found: &Found) -> bool {
-    // The rules of Kubernetes's security groups are listed with those groups, and have no tags to tell by.
-    found.key.kind.lookup() == Lookup::Swept || found.key.kind == Kind::Rules
+/// What Kubernetes makes, and rules, since it adds to those of our security groups.
+fn is_listed_twice(kind: Kind) -> bool {
+    kind.lookup() == Lookup::Swept || kind == Kind::Rules
 }
 
 async fn delete(cloud: &Cloud<'_>, lease: &Lease, plan: &Plan, changes: &[Change]) -> Result<()> {
@@ -168,13 +171,15 @@ async fn second_listing(
     mut live: Inventory,
     options: &Options,
 ) -> Result<Plan> {
-    let reader: Reader = cloud::reader(session, cloud);
-    let kinds = Kind::ALL
-        .iter()
-        .copied()
-        .filter(|kind| kind.lookup() == Lookup::Swept || *kind == Kind::Rules);
-    let (swept, holders) =
-        futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))?;
+    let (swept, holders) = aws::read_whole(async || {
+        let reader = cloud::reader(session, cloud);
+        let kinds = Kind::ALL
+            .iter()
+            .copied()
+            .filter(|kind| is_listed_twice(*kind));
+        futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))
+    })
+    .await?;
     live.extend(swept.into_all());
     Ok(removal(&live, &holders, options))
 }
@@ -202,7 +207,7 @@ fn removal(live: &Inventory, holders: &[resources::Holder], options: &Options) -
     plan
 }
 
-fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {
+pub(super) fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {
     let blocked = kept.iter().filter_map(|kept| match &kept.why {
         Why::Blocked(holders) => Some(format!(
             "\n  {}: in use by {}",

@@ -3,16 +3,26 @@
 use super::cloud::{self, Rivals};
 use super::{Session, execute};
 use crate::apply::Applier;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::group_of;
 use crate::plan::{self, Format, Plan, Removal, Report};
 use crate::resources::{Cloud, Inventory, Kind};
-use crate::spec::{self, Document};
+use crate::spec::{self, Document, Role};
 use crate::store::Lease;
 
 /// The documents without the group's, if they are valid so.
 fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
     let removed = session.state.group(group)?;
+    if session
+        .manifest
+        .group(group)
+        .is_some_and(|group| group.spec.role == Role::ControlPlane)
+    {
+        let error = Error::new(format!(
+            "the cluster cannot do without {group}, which runs a member of etcd"
+        ));
+        return Err(error.hint("a control plane can grow, but not shrink"));
+    }
     let rest: Vec<Document> = session
         .state
         .documents
@@ -83,6 +93,7 @@ async fn delete(session: &mut Session, lease: &Lease, group: &str, cloud_only: b
     if let Some(store) = &session.state.pins.node_store {
         let cloud = cloud::open(session, store);
         let (plan, _) = plan(session, &cloud, group, cloud_only).await?;
+        super::delete::refuse_if_blocked(&plan.kept)?;
         execute::check_can_drain(session, &plan).await?;
         execute::apply(
             session,

@@ -7,7 +7,8 @@ use crate::apply::Applier;
 use crate::aws::Retry;
 use crate::error::{Error, Result};
 use crate::plan::{Action, Change, Drain, Plan};
-use crate::resources::{Cloud, Key, Kind, Tags, auto_scaling_group};
+use crate::resources::auto_scaling_group::{LAUNCH, set_min, set_processes};
+use crate::resources::{Cloud, Cx, Key, Kind, Tags};
 use crate::store::Lease;
 use crate::{kube, rolling, ui};
 
@@ -99,30 +100,66 @@ pub async fn apply(
     let (shrinking, adding): (Vec<&Change>, Vec<&Change>) = others.into_iter().partition(shrinks);
     let phases = async {
         haltable(cloud, lease, applier.run(&adding)).await?;
-        if !drains.is_empty() {
-            rolling::guarded(lease, drain(session, applier, &drains)).await?;
-        }
-        haltable(cloud, lease, async {
-            applier.run(&shrinking).await?;
-            applier.run(&deletes).await
-        })
-        .await
+        let shrunk = async {
+            if !drains.is_empty() {
+                rolling::guarded(lease, drain(session, applier, &drains)).await?;
+            }
+            haltable(cloud, lease, applier.run(&shrinking)).await
+        };
+        let shrunk = shrunk.await;
+        // After a kill, the next plan shows the suspension as drift and lifts it.
+        let stays = |drain: &&&Drain| {
+            shrunk.is_err()
+                || shrinking
+                    .iter()
+                    .any(|change| change.key().name == drain.auto_scaling_group)
+        };
+        let resumed = async {
+            for drain in drains
+                .iter()
+                .filter(|drain| drain.pauses_launches)
+                .filter(stays)
+            {
+                lease.check()?;
+                on_group(applier, drain, async |cx| {
+                    set_processes(cx, Vec::new(), vec![LAUNCH.to_owned()]).await
+                })
+                .await?;
+            }
+            Ok(())
+        };
+        let resumed = resumed.await;
+        shrunk.and(resumed)?;
+        haltable(cloud, lease, applier.run(&deletes)).await
     };
     phases
         .await
         .map_err(|error| unfinished(error, &applier.left(&plan.changes)))
 }
 
+async fn on_group(
+    applier: &Applier<'_>,
+    drain: &Drain,
+    call: impl AsyncFnOnce(&Cx) -> Result<()>,
+) -> Result<()> {
+    let key = Key::new(Kind::AutoScalingGroup, &drain.auto_scaling_group);
+    call(&applier.cx(&key, &Tags::new(), &key.name, Retry::Settled)).await
+}
+
 async fn drain(session: &Session, applier: &Applier<'_>, drains: &[&Drain]) -> Result<()> {
     for drain in drains {
-        if let Some(min) = drain.lower_min_to {
-            let key = Key::new(Kind::AutoScalingGroup, &drain.auto_scaling_group);
-            auto_scaling_group::set_min(
-                &applier.cx(&key, &Tags::new(), &key.name, Retry::Settled),
-                min,
+        on_group(applier, drain, async |cx| {
+            if let Some(min) = drain.lower_min_to {
+                set_min(cx, min).await?;
+            }
+            set_processes(
+                cx,
+                Vec::from_iter(drain.pauses_launches.then(|| LAUNCH.to_owned())),
+                Vec::new(),
             )
-            .await?;
-        }
+            .await
+        })
+        .await?;
     }
     let instances: Vec<String> = drains
         .iter()

@@ -18,7 +18,7 @@ use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::objects::{NodeConfig, Object};
 use crate::resources::volume::Volume;
 use crate::resources::{
-    self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Variant,
+    self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Ref, Variant, Wanted,
 };
 use crate::spec::{Manifest, Role};
 use crate::store::Pins;
@@ -138,6 +138,7 @@ pub async fn plan(
         &versions,
         &manifest.name,
         choices.cloud_only,
+        jiff::Timestamp::now(),
     );
     plan.nodes.extend(plan::removal_effects(
         &plan,
@@ -188,6 +189,7 @@ pub async fn plan(
         subnet_cidrs: choices.subnet_cidrs.clone(),
         etcd_volumes: live
             .of::<Volume>()
+            .filter(|(_, volume)| volume.state == Volume::READY)
             .map(|(found, _)| (Volume::member(&found.key.name).to_owned(), found.id.clone()))
             .collect(),
         ..pins
@@ -305,13 +307,19 @@ async fn contents(
 
 /// What has left the spec. The VPC is searched for strangers only if they could be in the way.
 async fn prune(reader: &Reader<'_>, model: &Model, live: &Inventory) -> Result<Removal> {
+    // Such as our own internet gateway, once the spec borrows the VPC that it is in.
+    let named: BTreeSet<Ref> = model
+        .desired
+        .iter()
+        .flat_map(Wanted::prerequisites)
+        .collect();
     let is_unwanted = |found: &Found| match found.key.kind {
         Kind::Instances => {
             group_of(&found.key, reader.cluster).is_some()
                 && !model.placements.contains_key(&found.key.name)
         }
         Kind::Volume | Kind::ClusterKeys | Kind::NodeBucket => false,
-        _ => model.desired.get(&found.key).is_none(),
+        _ => model.desired.get(&found.key).is_none() && !named.contains(&Ref::id(&found.id)),
     };
     let removal = Removal::new(live, is_unwanted, &[]);
     let can_be_held = |found: &Found| {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::planning::{self, Planned};
 use super::{Session, cloud, execute};
 use crate::apply::Applier;
+use crate::aws;
 use crate::error::Result;
 use crate::kube::kubeconfig::{self, ExportOptions};
 use crate::plan::file::{Choices, PlanFile};
@@ -83,7 +84,10 @@ async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> 
         |reviewed| reviewed.choices.clone(),
     );
     let reading = ui::Progress::spinner("Reading AWS");
-    let planned = Box::pin(planning::plan(session, pins, choices, options.yes)).await?;
+    let planned = aws::read_whole(async || {
+        planning::plan(session, pins.clone(), choices.clone(), options.yes).await
+    })
+    .await?;
     drop(reading);
     if let Some(reviewed) = options.reviewed {
         reviewed.verify(&planned.plan, &planned.report)?;
@@ -154,14 +158,16 @@ async fn plan_and_apply(
         let applied = Box::pin(execute::apply(session, &cloud, lease, &applier, &plan)).await;
         let ids = applier.ids.borrow();
         for member in session.manifest.cluster.etcd_members() {
-            let volume = Ref::Ours(Key::new(
+            let key = Key::new(
                 Kind::Volume,
                 Volume::name(&member.name, &session.manifest.name),
-            ));
-            pins.etcd_volumes.extend(
-                ids.id(&volume)
-                    .map(|id| (member.name.clone(), id.to_owned())),
             );
+            // AWS can still drop a new volume that never became ready.
+            if applier.is_done(&key) {
+                let id = ids.id(&Ref::Ours(key)).map(str::to_owned);
+                pins.etcd_volumes
+                    .extend(id.map(|id| (member.name.clone(), id)));
+            }
         }
         // What was never made need not be waited for.
         pins.recent.resources.retain(|key| {

@@ -2,17 +2,53 @@
 
 use semver::Version;
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::names::NodeStore;
+use crate::resources::load_balancer::{LoadBalancer, Placement};
 use crate::resources::volume::Volume;
-use crate::resources::{Diff, Found, Inventory, Key, Kind, Variant, Wanted};
+use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Variant, Wanted};
 use crate::spec::Manifest;
 use crate::store::Pins;
 
 /// How many minor versions a kubelet may be behind the API server.
 const KUBELET_SKEW: u64 = 3;
 
-pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff) -> Result<()> {
+/// A load balancer can gain or lose a zone, but not change its place in one.
+fn check_placements(want: &LoadBalancer, have: &LoadBalancer, ids: &Ids) -> Result<()> {
+    let place = |it: &Placement| {
+        (
+            ids.show(&it.subnet),
+            it.allocation_id.clone(),
+            it.private_address.clone(),
+        )
+    };
+    let is_moved = |(zone, want): &(&String, &Placement)| {
+        // AWS reports the private address that it chose itself too.
+        have.placements
+            .get(*zone)
+            .map(place)
+            .is_some_and(|(subnet, allocation, address)| {
+                place(want)
+                    != (
+                        subnet,
+                        allocation,
+                        want.private_address.as_ref().and(address),
+                    )
+            })
+    };
+    match want.placements.iter().find(is_moved) {
+        None => Ok(()),
+        Some((zone, _)) => Err(Error::new(format!("AWS cannot change its subnet or address in {zone}"))
+            .hint("keep the old subnet in `api.loadBalancer.subnets`, or delete the load balancer yourself and apply: its DNS name will change")),
+    }
+}
+
+pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff, ids: &Ids) -> Result<()> {
+    if let (Some(want), Some(have)) = (LoadBalancer::of(&wanted.resource), found.get())
+        && !diff.has("scheme")
+    {
+        check_placements(want, have, ids).context(found.described())?;
+    }
     if let (Some(want), Some(have)) = (Volume::of(&wanted.resource), found.get::<Volume>())
         && want.size < have.size
     {

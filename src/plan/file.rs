@@ -87,6 +87,19 @@ fn plan_digest(plan: &Plan) -> String {
     sha256(json!([changes, losses.collect::<Vec<_>>()]).to_string())
 }
 
+/// Policies, scripts and chart values are users' own text, and the digest covers them.
+fn without_documents(mut report: Report) -> Report {
+    for field in report
+        .changes
+        .iter_mut()
+        .flat_map(|change| &mut change.fields)
+        .filter(|field| field.multiline)
+    {
+        (field.old, field.new) = (None, None);
+    }
+    report
+}
+
 impl PlanFile {
     pub fn new(
         plan: &Plan,
@@ -113,7 +126,7 @@ impl PlanFile {
             edits: edits.collect(),
             choices,
             digest: plan_digest(plan),
-            report,
+            report: without_documents(report),
         }
     }
 
@@ -197,6 +210,7 @@ impl PlanFile {
         if plan_digest(plan) == self.digest {
             return Ok(());
         }
+        let report = &without_documents(report.clone());
         let only_in = |this: &Report, that: &Report| {
             this.changes
                 .iter()
@@ -210,7 +224,7 @@ impl PlanFile {
                 .into_iter()
                 .collect();
         let what = if differing.is_empty() {
-            "a secret, or how many instances would be terminated".to_owned()
+            "a policy, script or add-on, or in how many instances would be terminated".to_owned()
         } else {
             Vec::from_iter(differing).join(", ")
         };

@@ -123,7 +123,7 @@ impl Plan {
             if found.ownership == Ownership::Released {
                 plan.note_released(found, &diff);
             } else if !diff.is_empty() {
-                checks::check_update(wanted, found, &diff)?;
+                checks::check_update(wanted, found, &diff, &plan.ids)?;
                 if wanted.key.kind == Kind::LoadBalancer && LoadBalancer::moves(&diff) {
                     plan.ids.set_output(&wanted.key, Output::Addresses, None);
                 }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::Instance;
 use indexmap::IndexSet;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::staleness::{Launch, Versions};
 use super::{Plan, Step};
 use crate::model::{GroupPlacement, Model, group_of};
-use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::resources::auto_scaling_group::{AutoScalingGroup, LAUNCH};
 use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::{Inventory, Key, Kind, Ownership};
+use crate::resources::{Inventory, Ownership};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +38,8 @@ pub struct Drain {
     pub auto_scaling_group: String,
     /// The group's minimum must first come down to this, if it is higher.
     pub lower_min_to: Option<u32>,
+    /// So that an autoscaler cannot refill the group with the pods that are evicted.
+    pub pauses_launches: bool,
     pub instances: Vec<String>,
 }
 
@@ -53,6 +56,7 @@ impl NodeEffect {
         leaving: &[&Instance],
         name: &str,
         lower_min_to: Option<u32>,
+        pauses_launches: bool,
         cloud_only: bool,
     ) {
         if cloud_only {
@@ -66,6 +70,7 @@ impl NodeEffect {
             self.drain = Some(Drain {
                 auto_scaling_group: name.to_owned(),
                 lower_min_to,
+                pauses_launches,
                 instances,
             });
         }
@@ -90,6 +95,7 @@ pub fn effects(
     versions: &Versions,
     cluster: &str,
     cloud_only: bool,
+    now: Timestamp,
 ) -> Vec<NodeEffect> {
     let of_group = |(name, placement): (&String, &GroupPlacement)| {
         let (found, have) = live
@@ -120,7 +126,7 @@ pub fn effects(
             ..NodeEffect::default()
         };
 
-        // Those that would have to be replaced anyway leave first, and then the oldest.
+        // Within a zone, those that would have to be replaced anyway leave first, and then the oldest.
         running.sort_by_key(|(_, reasons)| reasons.is_empty());
         let is_member = |instance: &Instance| {
             instance.instance_id().is_some_and(|id| {
@@ -139,11 +145,14 @@ pub fn effects(
         } else {
             0
         };
-        let (leaving, staying) = members.split_at(excess);
+        let (leaving, staying) = take_evenly(members, excess, placement);
+        let (leaving, staying) = (leaving.as_slice(), staying.as_slice());
+        let may_pause = !want.suspended.contains(LAUNCH) && !have.suspended.contains(LAUNCH);
         effect.retire(
             leaving,
             name,
             (want.min < have.min).then_some(want.min),
+            may_pause,
             cloud_only,
         );
         running.retain(|(instance, reasons)| !reasons.is_empty() && !leaving.contains(instance));
@@ -162,10 +171,11 @@ pub fn effects(
                 .map(|subnet| plan.ids.show(subnet))
                 .collect::<IndexSet<_>>()
         };
-        if subnets(want) != subnets(have) && !want.suspended.contains("AZRebalance") {
+        let rebalances = |group: &AutoScalingGroup| !group.suspended.contains("AZRebalance");
+        if rebalances(want) && (subnets(want) != subnets(have) || !rebalances(have)) {
             effect.terminate(
                 unbalanced(staying, placement),
-                "AWS evens the group out over its new zones",
+                "AWS evens the group out over its zones",
             );
         }
         let on_demand = |group: &AutoScalingGroup| {
@@ -189,10 +199,55 @@ pub fn effects(
                 "AWS replaces instances to reach the new share of on-demand and spot",
             );
         }
+        if let Some(lifetime) = want
+            .max_lifetime_seconds
+            .filter(|_| want.max_lifetime_seconds != have.max_lifetime_seconds)
+        {
+            let is_over = |instance: &&&Instance| {
+                instance
+                    .launch_time()
+                    .is_some_and(|time| now.as_second() - time.secs() > lifetime.into())
+            };
+            effect.terminate(
+                staying.iter().filter(is_over).count(),
+                "they are older than the new maxInstanceLifetime",
+            );
+        }
         effect.undrained = effect.undrained.min(effect.instances - effect.drained);
         (effect.stale + effect.drained + effect.undrained > 0).then_some(effect)
     };
     model.placements.iter().filter_map(of_group).collect()
+}
+
+/// Splits off `count` instances, each from the zone that then has most, so that AWS need not rebalance.
+fn take_evenly<'a>(
+    mut staying: Vec<&'a Instance>,
+    count: usize,
+    placement: &GroupPlacement,
+) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
+    let mut sizes: BTreeMap<&str, usize> = BTreeMap::new();
+    staying
+        .iter()
+        .for_each(|instance| *sizes.entry(instances::zone(instance)).or_default() += 1);
+    let mut leaving = Vec::new();
+    for _ in 0..count {
+        let rank = |index: &usize| {
+            let zone = instances::zone(staying[*index]);
+            (
+                placement.zones.contains(zone),
+                std::cmp::Reverse(sizes[zone]),
+            )
+        };
+        let Some(index) = (0..staying.len()).min_by_key(rank) else {
+            break;
+        };
+        let instance = staying.remove(index);
+        sizes
+            .entry(instances::zone(instance))
+            .and_modify(|size| *size -= 1);
+        leaving.push(instance);
+    }
+    (leaving, staying)
 }
 
 /// How many instances must move for the group's zones to be evenly filled.
@@ -244,10 +299,16 @@ pub fn removal_effects(
             ..NodeEffect::default()
         };
         match live
-            .get(&Key::new(Kind::AutoScalingGroup, name))
-            .filter(|group| !group.going)
+            .named::<AutoScalingGroup>(name)
+            .filter(|(group, _)| !group.going)
         {
-            Some(_) => effect.retire(&leaving, name, Some(0), cloud_only),
+            Some((_, group)) => effect.retire(
+                &leaving,
+                name,
+                Some(0),
+                !group.suspended.contains(LAUNCH),
+                cloud_only,
+            ),
             None => effect.terminate(leaving.len(), "their group is already gone"),
         }
         (!leaving.is_empty()).then_some(effect)
@@ -256,4 +317,40 @@ pub fn removal_effects(
         .iter()
         .filter_map(|change| of_change(&change.step))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_ec2::types::Placement;
+
+    use super::*;
+
+    #[test]
+    fn a_shrinking_group_stays_even_and_leaves_dropped_zones_first() {
+        let in_zone = |zone: char| {
+            Instance::builder()
+                .placement(Placement::builder().availability_zone(zone).build())
+                .build()
+        };
+        let placement = GroupPlacement {
+            zones: ["a", "b", "c"].map(str::to_owned).into(),
+            ..GroupPlacement::default()
+        };
+        for (zones, count, left) in [
+            ("aabbcc", 3, "abc"),
+            ("aaaabc", 3, "abc"),
+            ("aabcx", 1, "aabc"),
+        ] {
+            let all: Vec<Instance> = zones.chars().map(in_zone).collect();
+            let (_, staying) = take_evenly(all.iter().collect(), count, &placement);
+            assert_eq!(
+                staying
+                    .iter()
+                    .map(|it| instances::zone(it))
+                    .collect::<String>(),
+                left
+            );
+            assert_eq!(unbalanced(&staying, &placement), 0);
+        }
+    }
 }

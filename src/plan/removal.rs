@@ -2,8 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use crate::names::{self, GROUP_TAG};
+use crate::resources::auto_scaling_group::AutoScalingGroup;
 use crate::resources::instances::Instances;
+use crate::resources::launch_template::LaunchTemplate;
+use crate::resources::objects::split_key;
 use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership};
+use crate::spec::Role;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Why {
@@ -38,6 +43,7 @@ pub struct Removal {
 }
 
 struct Sorter<'a> {
+    live: &'a Inventory,
     /// By id. A group and its parts can share one.
     candidates: HashMap<&'a str, Vec<&'a Found>>,
     parts: HashMap<&'a str, Vec<&'a str>>,
@@ -66,7 +72,18 @@ impl<'a> Sorter<'a> {
 
     fn keep_needs(&mut self, of: &Found, why: &Why) {
         let parts = self.parts.get(of.id.as_str()).cloned().unwrap_or_default();
-        for id in of.needs().iter().map(String::as_str).chain(parts) {
+        let live = self.live;
+        let implied = live
+            .iter()
+            .filter(|other| is_implied(of, other))
+            .map(|other| other.id.as_str());
+        for id in of
+            .needs()
+            .iter()
+            .map(String::as_str)
+            .chain(parts)
+            .chain(implied)
+        {
             self.keep(id, why);
         }
     }
@@ -76,6 +93,7 @@ impl Removal {
     /// Sorts what `is_unwanted` picks. `holders` is what is in the cluster's VPC, ours or not.
     pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
         let mut sorter = Sorter {
+            live,
             candidates: HashMap::new(),
             parts: HashMap::new(),
             kept: BTreeMap::new(),
@@ -108,21 +126,13 @@ impl Removal {
         for found in released() {
             let why = Why::NeededBy(found.key.to_string());
             sorter.keep_needs(found, &why);
-            // Its data is unreadable without the keys, and its machines cannot boot without their configuration.
-            if matches!(
-                found.key.kind,
-                Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket
-            ) {
-                live.iter()
-                    .filter(|files| files.key.kind == Kind::NodeFiles)
-                    .for_each(|files| sorter.keep(&files.id, &why));
-            }
         }
         for (found, _) in live
             .of::<Instances>()
             .filter(|(found, _)| !is_unwanted(found))
         {
-            sorter.keep_needs(found, &Why::UntilRolled(found.key.name.clone()));
+            let why = Why::UntilRolled(found.key.name.clone());
+            found.needs().iter().for_each(|id| sorter.keep(id, &why));
         }
         let blocked = blockers(live, holders);
         let is_blocked = |found: &&Found| blocked.contains_key(found.id.as_str());
@@ -132,12 +142,7 @@ impl Removal {
             .filter(|found| sorter.candidates.remove(found.id.as_str()).is_some())
             .collect();
         for found in direct {
-            let why = Why::Blocked(
-                blocked[found.id.as_str()]
-                    .iter()
-                    .map(|&name| name.to_owned())
-                    .collect(),
-            );
+            let why = Why::Blocked(blocked[found.id.as_str()].iter().cloned().collect());
             sorter.kept.insert(
                 (&found.key, &found.id),
                 Kept {
@@ -156,18 +161,37 @@ impl Removal {
     }
 }
 
+/// Whether `user` needs `other`, although AWS has no reference between them.
+fn is_implied(user: &Found, other: &Found) -> bool {
+    match (user.key.kind, other.key.kind) {
+        // etcd's data is unreadable without the keys, and machines cannot boot without their configuration.
+        (Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket, Kind::NodeFiles) => true,
+        (Kind::AutoScalingGroup, Kind::NodeConfig) => user
+            .tags
+            .get(GROUP_TAG)
+            .is_some_and(|group| split_key(&other.key.name).1 == group),
+        (Kind::AutoScalingGroup, Kind::Volume) => user
+            .tags
+            .contains_key(names::role_tags(Role::ControlPlane)[0]),
+        (Kind::LaunchTemplate, Kind::KeyPair) => user
+            .get::<LaunchTemplate>()
+            .is_some_and(|template| template.ssh_key.as_ref() == Some(&other.key.name)),
+        _ => false,
+    }
+}
+
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
-fn blockers<'a>(live: &Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTreeSet<&'a str>> {
+fn blockers<'a>(live: &'a Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTreeSet<String>> {
     let instances = live
         .of::<Instances>()
         .flat_map(|(_, instances)| instances.ids());
     let known: HashSet<&str> = live
         .iter()
-        .filter(|found| found.ownership != Ownership::Foreign)
+        .filter(|found| found.ownership == Ownership::Ours)
         .map(|found| found.id.as_str())
         .chain(instances)
         .collect();
-    let mut blockers: HashMap<&str, BTreeSet<&str>> = HashMap::new();
+    let mut blockers: HashMap<&str, BTreeSet<String>> = HashMap::new();
     for holder in holders.iter().filter(|holder| {
         !holder
             .goes_with
@@ -175,7 +199,22 @@ fn blockers<'a>(live: &Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTr
             .any(|id| known.contains(id.as_str()))
     }) {
         for id in &holder.holds {
-            blockers.entry(id).or_default().insert(&holder.description);
+            blockers
+                .entry(id)
+                .or_default()
+                .insert(holder.description.clone());
+        }
+    }
+    // Deleting a group terminates all its members.
+    for (found, group) in live.of::<AutoScalingGroup>() {
+        let is_released = |id: &&String| {
+            live.named::<Instances>(id)
+                .is_some_and(|(member, _)| member.ownership == Ownership::Released)
+        };
+        for id in group.members.keys().filter(is_released) {
+            blockers.entry(&found.id).or_default().insert(format!(
+                "instance {id}, which is tagged shared and not detached"
+            ));
         }
     }
     blockers

@@ -56,7 +56,7 @@ pub struct ShownKept {
 fn redacted(key: &Key, text: &str) -> String {
     match key.kind {
         Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
-        Kind::Object | Kind::LaunchTemplate => bootstrap::redacted(text),
+        Kind::NodeConfig | Kind::LaunchTemplate => bootstrap::redacted(text),
         _ => text.to_owned(),
     }
 }

@@ -47,9 +47,12 @@ impl Resource for Address {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:ReleaseAddress", || {
-            cx.aws.ec2().release_address().allocation_id(&cx.id).send()
-        })
+        // Its gateway's interface can be "not found" too, and then the address is still there.
+        cx.ensure(
+            "ec2:ReleaseAddress",
+            &["InvalidAllocationID.NotFound"],
+            || cx.aws.ec2().release_address().allocation_id(&cx.id).send(),
+        )
         .await
     }
 }

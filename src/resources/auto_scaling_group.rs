@@ -12,6 +12,8 @@ use crate::aws::{self, During};
 use crate::error::Result;
 use crate::names::ID_TAG;
 
+/// The scaling process that starts instances.
+pub const LAUNCH: &str = "Launch";
 const LATEST: &str = "$Latest";
 /// The load balancer's checks would replace a control plane that is merely slow to start.
 const HEALTH_CHECK: &str = "EC2";
@@ -85,6 +87,28 @@ pub(super) async fn our_groups(
             Ok(groups.into_iter().map(found).collect())
         })
         .await
+}
+
+pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String>) -> Result<()> {
+    let client = cx.aws.autoscaling();
+    // An empty list would mean every process.
+    if !suspend.is_empty() {
+        let request = client
+            .suspend_processes()
+            .auto_scaling_group_name(&cx.id)
+            .set_scaling_processes(Some(suspend));
+        cx.call("autoscaling:SuspendProcesses", || request.clone().send())
+            .await?;
+    }
+    if !resume.is_empty() {
+        let request = client
+            .resume_processes()
+            .auto_scaling_group_name(&cx.id)
+            .set_scaling_processes(Some(resume));
+        cx.call("autoscaling:ResumeProcesses", || request.clone().send())
+            .await?;
+    }
+    Ok(())
 }
 
 pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
@@ -268,36 +292,6 @@ impl AutoScalingGroup {
         }
         Ok(())
     }
-
-    async fn set_processes(diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let client = cx.aws.autoscaling();
-        // An empty list would mean every process.
-        let (suspend, resume) = (
-            diff.set("suspendedProcess"),
-            diff.removed("suspendedProcess"),
-        );
-        if !suspend.is_empty() {
-            cx.call("autoscaling:SuspendProcesses", || {
-                client
-                    .suspend_processes()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_scaling_processes(Some(suspend.clone()))
-                    .send()
-            })
-            .await?;
-        }
-        if !resume.is_empty() {
-            cx.call("autoscaling:ResumeProcesses", || {
-                client
-                    .resume_processes()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_scaling_processes(Some(resume.clone()))
-                    .send()
-            })
-            .await?;
-        }
-        Ok(())
-    }
 }
 
 impl Resource for AutoScalingGroup {
@@ -389,7 +383,12 @@ impl Resource for AutoScalingGroup {
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        Self::set_processes(diff, cx).await?;
+        set_processes(
+            cx,
+            diff.set("suspendedProcess"),
+            diff.removed("suspendedProcess"),
+        )
+        .await?;
         if diff.has_other_than(&[
             "tag",
             "suspendedProcess",

@@ -33,6 +33,8 @@ pub struct Cloud<'a> {
     pub pacer: Pacer,
     /// How long to wait for AWS to finish with something.
     pub patience: Duration,
+    /// A teardown goes on without a node store whose bucket is gone.
+    pub is_teardown: bool,
     /// Once set, no further call is made.
     pub halted: Cell<bool>,
 }
@@ -183,6 +185,14 @@ impl Cx<'_> {
         Self {
             id: id.to_owned(),
             ..*self
+        }
+    }
+
+    /// The same step, for a call in which "not found" is an answer.
+    pub fn settled(&self) -> Self {
+        Self {
+            retry: Retry::Settled,
+            ..self.on(&self.id)
         }
     }
 

@@ -85,31 +85,42 @@ fn of_group(group: &ec2::SecurityGroup) -> Holder {
     holder("security group", group.group_id(), peers.chain(vpc))
 }
 
-fn of_route_table(table: &ec2::RouteTable) -> Vec<Holder> {
-    let is_main = table
-        .associations()
-        .iter()
-        .any(|association| association.main() == Some(true));
-    let subnets = table
-        .associations()
-        .iter()
-        .filter_map(|association| association.subnet_id());
-    let users = subnets.map(|subnet| Holder {
-        description: format!("the association of subnet {subnet}"),
-        ..holder("", Some(subnet), table.route_table_id())
-    });
-    // AWS would let a gateway go from under a route, and cut off whoever uses the table.
-    let gateways = table
+/// AWS would let a gateway go from under a route, and cut off whoever uses the table.
+fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
+    table
         .routes()
         .iter()
-        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id()));
-    users
-        .chain([holder(
-            "route table",
-            table.route_table_id(),
-            gateways.chain(table.vpc_id()).filter(|_| !is_main),
-        )])
-        .collect()
+        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id()))
+}
+
+fn is_main(table: &ec2::RouteTable) -> bool {
+    table
+        .associations()
+        .iter()
+        .any(|association| association.main() == Some(true))
+}
+
+fn of_subnet(subnet: &ec2::Subnet, tables: &[ec2::RouteTable]) -> Holder {
+    let serves_it = |table: &&ec2::RouteTable| {
+        table
+            .associations()
+            .iter()
+            .any(|it| it.subnet_id() == subnet.subnet_id())
+    };
+    let main = || {
+        tables
+            .iter()
+            .find(|table| is_main(table) && table.vpc_id() == subnet.vpc_id())
+    };
+    let table = tables.iter().find(serves_it).or_else(main);
+    let ways_out = table
+        .into_iter()
+        .flat_map(|table| gateways(table).chain(table.route_table_id()));
+    holder(
+        "subnet",
+        subnet.subnet_id(),
+        ways_out.chain(subnet.vpc_id()),
+    )
 }
 
 /// What joins our own VPC to other networks.
@@ -197,12 +208,15 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
             .filter_map(|interface| of_interface(interface, &balancers)),
     );
     all.extend(groups.iter().map(of_group));
-    all.extend(
-        subnets
-            .iter()
-            .map(|it| holder("subnet", it.subnet_id(), it.vpc_id())),
-    );
-    all.extend(tables.iter().flat_map(of_route_table));
+    all.extend(subnets.iter().map(|it| of_subnet(it, &tables)));
+    // The main table goes with its VPC.
+    all.extend(tables.iter().filter(|it| !is_main(it)).map(|it| {
+        holder(
+            "route table",
+            it.route_table_id(),
+            gateways(it).chain(it.vpc_id()),
+        )
+    }));
     all.extend(
         endpoints
             .iter()

@@ -176,10 +176,11 @@ impl IssuerDocument {
         let (bucket, key, _) = locate(cx, cx.name()).await?;
         let (s3, body) = (bucket.client(), cx.resolve(&self.content)?);
         let status = aws::absent(
-            cx.call("s3:GetBucketPolicyStatus", || {
-                s3.get_bucket_policy_status().bucket(bucket.name()).send()
-            })
-            .await,
+            cx.settled()
+                .call("s3:GetBucketPolicyStatus", || {
+                    s3.get_bucket_policy_status().bucket(bucket.name()).send()
+                })
+                .await,
         )?;
         // IAM must be able to read it: through the bucket's policy, else through an ACL.
         let acl = (status.and_then(|reply| reply.policy_status?.is_public) != Some(true))

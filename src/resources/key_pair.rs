@@ -1,7 +1,7 @@
 use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::ResourceType;
 
-use super::{Created, Cx, Fields, Found, Reader, Resource};
+use super::{Created, Cx, Fields, Found, Ownership, Reader, Resource};
 use crate::aws::{self, During};
 use crate::error::Result;
 
@@ -9,6 +9,13 @@ use crate::error::Result;
 #[derive(Debug, Clone)]
 pub struct KeyPair {
     pub public_key: String,
+}
+
+impl KeyPair {
+    /// Stands among the ids in the spec for a pair that it names.
+    pub fn borrowed_as(name: &str) -> String {
+        format!("key pair {name}")
+    }
 }
 
 impl Resource for KeyPair {
@@ -24,7 +31,7 @@ impl Resource for KeyPair {
             .await
             .during("ec2:DescribeKeyPairs")?;
         let found = listed.key_pairs().iter().map(|pair| {
-            reader
+            let found = reader
                 .ec2_found(
                     pair.key_pair_id(),
                     pair.tags(),
@@ -32,7 +39,18 @@ impl Resource for KeyPair {
                         public_key: aws::string(pair.public_key()),
                     },
                 )
-                .named(aws::string(pair.key_name()))
+                .named(aws::string(pair.key_name()));
+            let is_borrowed = reader
+                .borrowed
+                .contains(&Self::borrowed_as(&found.key.name));
+            if is_borrowed {
+                Found {
+                    ownership: Ownership::Released,
+                    ..found
+                }
+            } else {
+                found
+            }
         });
         Ok(found.collect())
     }

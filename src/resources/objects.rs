@@ -22,7 +22,10 @@ async fn listed(reader: &Reader<'_>, prefix: &'static str) -> Result<Rc<Vec<List
                 .list(&reader.node_store.key(prefix))
                 .await
             {
-                Err(error) if error.has_code("NoSuchBucket") && reader.has_own_bucket() => {
+                Err(error)
+                    if error.has_code("NoSuchBucket")
+                        && (reader.has_own_bucket() || reader.is_teardown) =>
+                {
                     Vec::new()
                 }
                 listed => listed?,
@@ -55,13 +58,17 @@ async fn text_of(
     }
 }
 
+/// Through `call`, since S3 can deny knowing a bucket that it has just made.
+async fn put(cx: &Cx<'_>, key: &str, bytes: &[u8], condition: Condition) -> Result<Put> {
+    let key = cx.node_store.key(key);
+    cx.call("s3:PutObject", || {
+        cx.node_bucket.put(&key, bytes.to_vec(), condition.clone())
+    })
+    .await
+}
+
 async fn write(cx: &Cx<'_>, key: &str, text: String) -> Result<()> {
-    cx.node_bucket
-        .put(
-            &cx.node_store.key(key),
-            text.into_bytes(),
-            Condition::Always,
-        )
+    put(cx, key, text.as_bytes(), Condition::Always)
         .await
         .map(drop)
 }
@@ -127,15 +134,7 @@ impl Resource for ClusterKeys {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let keys = tokio::task::spawn_blocking(Keys::generate).await??;
-        match cx
-            .node_bucket
-            .put(
-                &cx.node_store.key(NodeStore::KEYS),
-                keys.to_bytes(),
-                Condition::Absent,
-            )
-            .await?
-        {
+        match put(cx, NodeStore::KEYS, &keys.to_bytes(), Condition::Absent).await? {
             Put::Written { .. } => Ok(Created {
                 outputs: Self::outputs(&keys)?,
                 ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)?
@@ -364,10 +363,7 @@ impl Resource for NodeFiles {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let objects = match listed(reader, "").await {
-            Err(error) if error.has_code("NoSuchBucket") => return Ok(Vec::new()),
-            objects => objects?,
-        };
+        let objects = listed(reader, "").await?;
         let backups = objects
             .iter()
             .filter(|object| object.key.starts_with("backups/"))

@@ -34,7 +34,7 @@ pub(super) async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::
         .await
 }
 
-fn route(route: &ec2::Route) -> Option<(String, Ref)> {
+fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
     let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation)
         && route.gateway_id() != Some("local");
     let targets = [
@@ -42,6 +42,10 @@ fn route(route: &ec2::Route) -> Option<(String, Ref)> {
         route.transit_gateway_id(),
         route.vpc_peering_connection_id(),
         route.gateway_id(),
+        // An attached interface is reported with its instance, whichever was asked for.
+        route
+            .network_interface_id()
+            .filter(|id| reader.borrowed.contains(*id)),
         route.instance_id(),
         route.network_interface_id(),
     ];
@@ -94,7 +98,11 @@ impl Resource for RouteTable {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let found = |table: &ec2::RouteTable| {
-            let routes = table.routes().iter().filter_map(route).collect();
+            let routes = table
+                .routes()
+                .iter()
+                .filter_map(|it| route(reader, it))
+                .collect();
             reader.ec2_found(
                 table.route_table_id(),
                 table.tags(),

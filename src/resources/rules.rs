@@ -80,7 +80,7 @@ impl Rule {
             )),
         };
         let peer = match ours.iter().find(|group| {
-            peer == Peer::Group(Ref::id(&group.id)) && group.ownership == Ownership::Ours
+            peer == Peer::Group(Ref::id(&group.id)) && group.ownership != Ownership::Foreign
         }) {
             Some(group) => Peer::Group(Ref::Ours(group.key.clone())),
             None => peer,
@@ -180,7 +180,7 @@ impl Rules {
         )
     }
 
-    /// The groups that the rules name.
+    /// The groups that our rules name.
     pub fn peers(&self) -> Vec<Ref> {
         let group = |entry: &Entry| {
             if let Peer::Group(group) = &entry.rule.peer {
@@ -189,7 +189,11 @@ impl Rules {
                 None
             }
         };
-        self.0.values().filter_map(group).collect()
+        self.0
+            .values()
+            .filter(|entry| entry.is_ours)
+            .filter_map(group)
+            .collect()
     }
 
     fn group_id(cx: &Cx<'_>) -> Result<String> {
@@ -197,76 +201,112 @@ impl Rules {
     }
 }
 
-async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
-    let ids = |egress| {
-        Some(
-            entries
-                .iter()
-                .filter(|entry| entry.rule.egress == egress)
-                .map(|entry| entry.id.clone())
-                .collect::<Vec<_>>(),
-        )
-        .filter(|ids| !ids.is_empty())
-    };
-    let ec2 = cx.aws.ec2();
-    if ids(false).is_some() {
-        cx.remove("ec2:RevokeSecurityGroupIngress", || {
-            ec2.revoke_security_group_ingress()
-                .group_id(group)
-                .set_security_group_rule_ids(ids(false))
-                .send()
-        })
-        .await?;
+async fn revoke_together(cx: &Cx<'_>, group: &str, egress: bool, ids: &[String]) -> Result<()> {
+    let (ec2, ids, done) = (
+        cx.aws.ec2(),
+        || Some(ids.to_vec()),
+        &["InvalidGroup.NotFound"],
+    );
+    if egress {
+        let request = ec2
+            .revoke_security_group_egress()
+            .group_id(group)
+            .set_security_group_rule_ids(ids());
+        cx.settled()
+            .ensure("ec2:RevokeSecurityGroupEgress", done, || {
+                request.clone().send()
+            })
+            .await
+    } else {
+        let request = ec2
+            .revoke_security_group_ingress()
+            .group_id(group)
+            .set_security_group_rule_ids(ids());
+        cx.settled()
+            .ensure("ec2:RevokeSecurityGroupIngress", done, || {
+                request.clone().send()
+            })
+            .await
     }
-    if ids(true).is_some() {
-        cx.remove("ec2:RevokeSecurityGroupEgress", || {
-            ec2.revoke_security_group_egress()
-                .group_id(group)
-                .set_security_group_rule_ids(ids(true))
-                .send()
-        })
-        .await?;
+}
+
+async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
+    for egress in [false, true] {
+        let ids: Vec<String> = entries
+            .iter()
+            .filter(|entry| entry.rule.egress == egress)
+            .map(|entry| entry.id.clone())
+            .collect();
+        // One rule that is already gone fails the call for the others too.
+        if !ids.is_empty() && aws::absent(revoke_together(cx, group, egress, &ids).await)?.is_none()
+        {
+            for id in ids.chunks(1) {
+                aws::absent(revoke_together(cx, group, egress, id).await)?;
+            }
+        }
     }
     Ok(())
 }
 
-async fn authorize(cx: &Cx<'_>, group: &str, rules: Vec<&Rule>) -> Result<()> {
-    let permissions = |egress| {
-        rules
-            .iter()
-            .filter(|rule| rule.egress == egress)
-            .map(|rule| rule.to_aws(cx))
-            .collect::<Result<Vec<_>>>()
-    };
-    let (ingress, egress) = (permissions(false)?, permissions(true)?);
+async fn authorize_together(
+    cx: &Cx<'_>,
+    group: &str,
+    egress: bool,
+    permissions: &[IpPermission],
+) -> Result<()> {
     let ours = Tags::from([(ID_TAG.to_owned(), cx.cluster_id.to_owned())]);
     let tags = TagSpecification::builder()
         .resource_type(ResourceType::SecurityGroupRule)
         .set_tags(Some(aws::to_ec2_tags(&ours)))
         .build();
-    // A call is all or nothing, so a duplicate is our own call repeated.
-    let (ec2, done) = (cx.aws.ec2(), &["InvalidPermission.Duplicate"]);
-    if !ingress.is_empty() {
-        let request = ec2
-            .authorize_security_group_ingress()
-            .group_id(group)
-            .set_ip_permissions(Some(ingress))
-            .tag_specifications(tags.clone());
-        cx.ensure("ec2:AuthorizeSecurityGroupIngress", done, || {
-            request.clone().send()
-        })
-        .await?;
-    }
-    if !egress.is_empty() {
+    let (ec2, permissions) = (cx.aws.ec2(), Some(permissions.to_vec()));
+    if egress {
         let request = ec2
             .authorize_security_group_egress()
             .group_id(group)
-            .set_ip_permissions(Some(egress))
+            .set_ip_permissions(permissions)
             .tag_specifications(tags);
-        cx.ensure("ec2:AuthorizeSecurityGroupEgress", done, || {
+        cx.ensure("ec2:AuthorizeSecurityGroupEgress", &[], || {
             request.clone().send()
         })
-        .await?;
+        .await
+    } else {
+        let request = ec2
+            .authorize_security_group_ingress()
+            .group_id(group)
+            .set_ip_permissions(permissions)
+            .tag_specifications(tags);
+        cx.ensure("ec2:AuthorizeSecurityGroupIngress", &[], || {
+            request.clone().send()
+        })
+        .await
+    }
+}
+
+async fn authorize(cx: &Cx<'_>, group: &str, rules: Vec<&Rule>) -> Result<()> {
+    let is_added = async |egress, permissions: &[IpPermission]| match authorize_together(
+        cx,
+        group,
+        egress,
+        permissions,
+    )
+    .await
+    {
+        Err(error) if error.has_code("InvalidPermission.Duplicate") => Ok(false),
+        outcome => outcome.map(|()| true),
+    };
+    for egress in [false, true] {
+        let permissions = rules
+            .iter()
+            .filter(|rule| rule.egress == egress)
+            .map(|rule| rule.to_aws(cx))
+            .collect::<Result<Vec<_>>>()?;
+        // One rule that is already there fails the call for the others too.
+        if !permissions.is_empty() && !is_added(egress, &permissions).await? {
+            for permission in permissions.chunks(1) {
+                is_added(egress, permission).await?;
+            }
+        }
     }
     Ok(())
 }

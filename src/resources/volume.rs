@@ -2,7 +2,7 @@ use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Resource};
 use crate::aws::{self, During};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::names::NAME_TAG;
 
 /// An etcd member's volume, named `<member>.etcd-main.<cluster>`.
@@ -16,10 +16,14 @@ pub struct Volume {
     pub encrypted: bool,
     /// Only an ARN can be compared: AWS reports the ARN for an id or alias too.
     pub kms_key: Option<String>,
+    /// [`Self::READY`], attached or not, or else AWS's word.
+    pub state: String,
 }
 
 impl Volume {
     pub const INFIX: &str = ".etcd-main.";
+
+    pub const READY: &str = "ready";
 
     pub fn name(member: &str, cluster: &str) -> String {
         format!("{member}{}{cluster}", Self::INFIX)
@@ -36,6 +40,30 @@ pub fn is_alive(volume: &ec2::Volume) -> bool {
         volume.state(),
         Some(VolumeState::Deleting | VolumeState::Deleted)
     )
+}
+
+fn state(volume: &ec2::Volume) -> String {
+    match volume.state() {
+        Some(VolumeState::Available | VolumeState::InUse) => Volume::READY.to_owned(),
+        state => aws::string(state.map(VolumeState::as_str)),
+    }
+}
+
+/// AWS tries a volume's key only after it has answered the create call.
+async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
+    let ready = cx.wait_for("the volume to become available", async || {
+        let described = cx
+            .call("ec2:DescribeVolumes", || {
+                cx.aws.ec2().describe_volumes().volume_ids(&cx.id).send()
+            })
+            .await?;
+        match described.volumes().first().map(state).as_deref() {
+            Some(Volume::READY) => Ok(Some(())),
+            Some("creating") | None => Ok(None),
+            Some(state) => Err(Error::new(format!("{} is in the state {state}", cx.id))),
+        }
+    });
+    ready.await.map_err(|error| error.hint("a new volume fails if these credentials may not use its KMS key, or the account's default key for EBS"))
 }
 
 pub(super) async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
@@ -55,7 +83,9 @@ impl Resource for Volume {
             throughput,
             encrypted,
             kms_key,
+            state,
         } = self;
+        fields.text("state", state);
         fields
             .text("zone", zone)
             .immutable()
@@ -99,6 +129,7 @@ impl Resource for Volume {
                 throughput: volume.throughput(),
                 encrypted: volume.encrypted().unwrap_or_default(),
                 kms_key: aws::non_empty(volume.kms_key_id()),
+                state: state(volume),
             };
             reader.ec2_found(volume.volume_id(), volume.tags(), have)
         };
@@ -125,10 +156,22 @@ impl Resource for Volume {
         let made = cx
             .call("ec2:CreateVolume", || request.clone().send())
             .await?;
-        Created::new(made.volume_id(), self.clone())
+        Created::new(
+            made.volume_id(),
+            Self {
+                state: "creating".to_owned(),
+                ..self.clone()
+            },
+        )
     }
 
-    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        if diff.has("state") {
+            wait_until_ready(cx).await?;
+        }
+        if !diff.has_other_than(&["state", "tag"]) {
+            return Ok(());
+        }
         let request = cx
             .aws
             .ec2()

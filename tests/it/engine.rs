@@ -28,7 +28,9 @@ const DELETE: &str = "delete cluster --yes";
 /// A manifest from `state-examples`, under the tests' cluster name.
 fn example(name: &str) -> String {
     let path = format!("{}/state-examples/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read_to_string(path).unwrap().replace(&format!("{name}.example.com"), CLUSTER)
+    std::fs::read_to_string(path)
+        .unwrap()
+        .replace(&format!("{name}.example.com"), CLUSTER)
 }
 
 fn stored(name: &str) -> Sandbox {
@@ -45,17 +47,35 @@ fn applied(name: &str) -> Sandbox {
 
 #[track_caller]
 fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("{value} is not text"))
+        .to_owned()
 }
 
 fn tag_list(tags: &[(&str, &str)]) -> Value {
-    tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect()
+    tags.iter()
+        .map(|(key, value)| json!({"Key": key, "Value": value}))
+        .collect()
 }
 
 /// A plan's changes, as `create subnet a`, without the cluster's name.
 fn changes(plan: &Value) -> Vec<String> {
-    let line = |change: &Value| format!("{} {} {}", text(&change["action"]), text(&change["kind"]), text(&change["name"])).replace(&format!(".{CLUSTER}"), "");
-    plan["changes"].as_array().unwrap().iter().map(line).collect()
+    let line = |change: &Value| {
+        format!(
+            "{} {} {}",
+            text(&change["action"]),
+            text(&change["kind"]),
+            text(&change["name"])
+        )
+        .replace(&format!(".{CLUSTER}"), "")
+    };
+    plan["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }
 
 /// Fails with only the resources in which two snapshots differ.
@@ -67,7 +87,12 @@ fn assert_same(expected: &Value, actual: &Value) {
             snapshot.sort_all_objects();
             format!("{snapshot:#}")
         });
-        panic!("the account differs:\n{}", similar::TextDiff::from_lines(&expected, &actual).unified_diff().context_radius(6));
+        panic!(
+            "the account differs:\n{}",
+            similar::TextDiff::from_lines(&expected, &actual)
+                .unified_diff()
+                .context_radius(6)
+        );
     }
 }
 
@@ -90,30 +115,65 @@ impl TheirNetwork {
     fn new(sandbox: &Sandbox) -> Self {
         let ec2 = |action, params| sandbox.aws("ec2", action, params);
         let vpc = text(&ec2("CreateVpc", json!({"CidrBlock": "10.0.0.0/16"}))["Vpc"]["VpcId"]);
-        ec2("ModifyVpcAttribute", json!({"VpcId": vpc, "EnableDnsHostnames": {"Value": true}}));
-        let gateway = text(&ec2("CreateInternetGateway", json!({}))["InternetGateway"]["InternetGatewayId"]);
-        ec2("AttachInternetGateway", json!({"InternetGatewayId": gateway, "VpcId": vpc}));
+        ec2(
+            "ModifyVpcAttribute",
+            json!({"VpcId": vpc, "EnableDnsHostnames": {"Value": true}}),
+        );
+        let gateway =
+            text(&ec2("CreateInternetGateway", json!({}))["InternetGateway"]["InternetGatewayId"]);
+        ec2(
+            "AttachInternetGateway",
+            json!({"InternetGatewayId": gateway, "VpcId": vpc}),
+        );
         let subnet = |cidr: &str, target: &str, id: &str| {
-            let subnet = text(&ec2("CreateSubnet", json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}))["Subnet"]["SubnetId"]);
-            let table = text(&ec2("CreateRouteTable", json!({"VpcId": vpc}))["RouteTable"]["RouteTableId"]);
-            ec2("CreateRoute", json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", target: id}));
-            ec2("AssociateRouteTable", json!({"RouteTableId": table, "SubnetId": subnet}));
+            let subnet = text(
+                &ec2(
+                    "CreateSubnet",
+                    json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}),
+                )["Subnet"]["SubnetId"],
+            );
+            let table =
+                text(&ec2("CreateRouteTable", json!({"VpcId": vpc}))["RouteTable"]["RouteTableId"]);
+            ec2(
+                "CreateRoute",
+                json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", target: id}),
+            );
+            ec2(
+                "AssociateRouteTable",
+                json!({"RouteTableId": table, "SubnetId": subnet}),
+            );
             subnet
         };
         let public = subnet("10.0.0.0/20", "GatewayId", &gateway);
         let address = ec2("AllocateAddress", json!({"Domain": "vpc"}));
-        let nat = text(&ec2("CreateNatGateway", json!({"SubnetId": public, "AllocationId": address["AllocationId"]}))["NatGateway"]["NatGatewayId"]);
-        Self { private: subnet("10.0.32.0/20", "NatGatewayId", &nat), vpc, public, nat }
+        let nat = text(
+            &ec2(
+                "CreateNatGateway",
+                json!({"SubnetId": public, "AllocationId": address["AllocationId"]}),
+            )["NatGateway"]["NatGatewayId"],
+        );
+        Self {
+            private: subnet("10.0.32.0/20", "NatGatewayId", &nat),
+            vpc,
+            public,
+            nat,
+        }
     }
 
     /// The example with a subnet of its own in this network.
     fn manifest(&self) -> String {
-        example("shared-vpc").replace("vpc-0123456789abcdef0", &self.vpc).replace("subnet-0123456789abcdef0", &self.public).replace("nat-0123456789abcdef0", &self.nat)
+        example("shared-vpc")
+            .replace("vpc-0123456789abcdef0", &self.vpc)
+            .replace("subnet-0123456789abcdef0", &self.public)
+            .replace("nat-0123456789abcdef0", &self.nat)
     }
 
     /// The example with both subnets borrowed.
     fn all_borrowed(&self) -> String {
-        self.manifest().replace(&format!("egress: {}", self.nat), &format!("id: {}", self.private))
+        self.manifest().replace(
+            &format!("egress: {}", self.nat),
+            &format!("id: {}", self.private),
+        )
     }
 }
 
@@ -130,7 +190,16 @@ impl Sandbox {
     /// `target` is `cluster` or `ig <name>`. An edit is `path=value`, or a path to unset.
     #[track_caller]
     fn change(&self, target: &str, edits: &[&str]) {
-        let flags = edits.iter().flat_map(|edit| [if edit.contains('=') { "--set" } else { "--unset" }, edit]);
+        let flags = edits.iter().flat_map(|edit| {
+            [
+                if edit.contains('=') {
+                    "--set"
+                } else {
+                    "--unset"
+                },
+                edit,
+            ]
+        });
         self.line(&format!("edit {target}")).args(flags).ok();
     }
 
@@ -172,7 +241,17 @@ impl Sandbox {
     fn delete_all(&self) {
         self.line(DELETE).ok();
         let left = self.snapshot();
-        let left: BTreeSet<String> = left.as_object().unwrap().iter().flat_map(|(kind, all)| all.as_object().unwrap().keys().map(move |id| format!("{kind} {id}"))).collect();
+        let left: BTreeSet<String> = left
+            .as_object()
+            .unwrap()
+            .iter()
+            .flat_map(|(kind, all)| {
+                all.as_object()
+                    .unwrap()
+                    .keys()
+                    .map(move |id| format!("{kind} {id}"))
+            })
+            .collect();
         assert_eq!(left, ["bucket kedger-state".to_owned()].into());
     }
 
@@ -182,7 +261,10 @@ impl Sandbox {
         let name = format!("{prefix}.{CLUSTER}");
         let snapshot = self.snapshot();
         let mut all = snapshot[kind].as_object().into_iter().flatten();
-        let found = all.find(|(_, it)| [&it["Tags"]["kedger.io/name"], &it["Tags"]["Name"]].contains(&&json!(name.trim_start_matches('.'))));
+        let found = all.find(|(_, it)| {
+            [&it["Tags"]["kedger.io/name"], &it["Tags"]["Name"]]
+                .contains(&&json!(name.trim_start_matches('.')))
+        });
         let (id, settings) = found.unwrap_or_else(|| panic!("there is no {kind} {name}"));
         (id.clone(), settings.clone())
     }
@@ -193,7 +275,11 @@ impl Sandbox {
     }
 
     fn tag(&self, id: &str, tags: &[(&str, &str)]) {
-        self.aws("ec2", "CreateTags", json!({"Resources": [id], "Tags": tag_list(tags)}));
+        self.aws(
+            "ec2",
+            "CreateTags",
+            json!({"Resources": [id], "Tags": tag_list(tags)}),
+        );
     }
 
     fn instances_of(&self, group: &str) -> Vec<Value> {

@@ -11,20 +11,53 @@ fn a_borrowed_network_gets_only_subnet_tags_and_loses_them_again() {
     let sandbox = Sandbox::new();
     let theirs = TheirNetwork::new(&sandbox);
     // What kops once took for a claim of ownership.
-    sandbox.tag(&theirs.vpc, &[("KubernetesCluster", CLUSTER), (CLUSTER_TAG, "owned")]);
-    sandbox.tag(&theirs.public, &[("KubernetesCluster", CLUSTER), ("kubernetes.io/role/elb", "theirs")]);
+    sandbox.tag(
+        &theirs.vpc,
+        &[("KubernetesCluster", CLUSTER), (CLUSTER_TAG, "owned")],
+    );
+    sandbox.tag(
+        &theirs.public,
+        &[
+            ("KubernetesCluster", CLUSTER),
+            ("kubernetes.io/role/elb", "theirs"),
+        ],
+    );
     let before = sandbox.snapshot();
     sandbox.load(&theirs.all_borrowed());
     sandbox.apply();
 
     let mut during = sandbox.snapshot();
-    let (public, private) = (tags_of(&sandbox, &theirs.public), tags_of(&sandbox, &theirs.private));
-    assert_eq!([&public[CLUSTER_TAG], &private[CLUSTER_TAG], &public["kubernetes.io/role/elb"], &private["kubernetes.io/role/internal-elb"]], ["shared", "shared", "theirs", "1"]);
+    let (public, private) = (
+        tags_of(&sandbox, &theirs.public),
+        tags_of(&sandbox, &theirs.private),
+    );
+    assert_eq!(
+        [
+            &public[CLUSTER_TAG],
+            &private[CLUSTER_TAG],
+            &public["kubernetes.io/role/elb"],
+            &private["kubernetes.io/role/internal-elb"]
+        ],
+        ["shared", "shared", "theirs", "1"]
+    );
     for subnet in [&theirs.public, &theirs.private] {
         during["subnet"][subnet]["Tags"] = before["subnet"][subnet]["Tags"].clone();
     }
-    for kind in ["vpc", "subnet", "route-table", "natgateway", "elastic-ip", "internet-gateway", "vpc-endpoint"] {
-        let untagged = |snapshot: &Value| snapshot[kind].to_string().replace(r#","Tags":null"#, "").replace(r#""Tags":null,"#, "");
+    for kind in [
+        "vpc",
+        "subnet",
+        "route-table",
+        "natgateway",
+        "elastic-ip",
+        "internet-gateway",
+        "vpc-endpoint",
+    ] {
+        let untagged = |snapshot: &Value| {
+            snapshot[kind]
+                .to_string()
+                .replace(r#","Tags":null"#, "")
+                .replace(r#""Tags":null,"#, "")
+        };
         assert_eq!(untagged(&before), untagged(&during), "{kind}");
     }
     sandbox.line(DELETE).ok();
@@ -52,12 +85,20 @@ fn role_tags_stay_until_the_last_cluster_leaves() {
     let neighbour = format!("{CLUSTER}.au");
     sandbox.load(&theirs.all_borrowed());
     sandbox.apply();
-    sandbox.line(&format!("{APPLY} -f -")).stdin(theirs.all_borrowed().replace(CLUSTER, &neighbour)).ok();
+    sandbox
+        .line(&format!("{APPLY} -f -"))
+        .stdin(theirs.all_borrowed().replace(CLUSTER, &neighbour))
+        .ok();
 
     sandbox.line(DELETE).ok();
     let tags = tags_of(&sandbox, &theirs.public);
-    assert_eq!((&tags["kubernetes.io/role/elb"], &tags[CLUSTER_TAG]), (&json!("1"), &Value::Null));
-    sandbox.line(&format!("update cluster {neighbour} --detailed-exitcode")).ok();
+    assert_eq!(
+        (&tags["kubernetes.io/role/elb"], &tags[CLUSTER_TAG]),
+        (&json!("1"), &Value::Null)
+    );
+    sandbox
+        .line(&format!("update cluster {neighbour} --detailed-exitcode"))
+        .ok();
     sandbox.line(&format!("{DELETE} {neighbour}")).ok();
     assert_same(&before, &sandbox.snapshot());
 }
@@ -70,37 +111,81 @@ fn a_subnet_retagged_shared_is_never_changed_and_stays_with_what_it_needs() {
     sandbox.assert_settled();
     let released = sandbox.ours("subnet", "a").1;
     sandbox.change("cluster", &["spec.cloudLabels.team=web"]);
-    assert_says(&sandbox.apply().stdout, &["is released, so it stays as it is: tag team is missing"]);
+    assert_says(
+        &sandbox.apply().stdout,
+        &["is released, so it stays as it is: tag team is missing"],
+    );
     assert_eq!(sandbox.ours("subnet", "a").1, released);
 
-    let needed = [("subnet", "a"), ("route-table", "private-eu-west-1a"), ("natgateway", "utility-a"), ("elastic-ip", "utility-a"), ("subnet", "utility-a"), ("route-table", ""), ("internet-gateway", ""), ("vpc", "")];
-    let needed: BTreeSet<String> = needed.iter().map(|(kind, name)| sandbox.id_of(kind, name)).collect();
+    let needed = [
+        ("subnet", "a"),
+        ("route-table", "private-eu-west-1a"),
+        ("natgateway", "utility-a"),
+        ("elastic-ip", "utility-a"),
+        ("subnet", "utility-a"),
+        ("route-table", ""),
+        ("internet-gateway", ""),
+        ("vpc", ""),
+    ];
+    let needed: BTreeSet<String> = needed
+        .iter()
+        .map(|(kind, name)| sandbox.id_of(kind, name))
+        .collect();
     let preview = sandbox.line("delete cluster -o json").ok().json();
-    assert_eq!(preview["kept"].as_array().unwrap().iter().map(|kept| text(&kept["id"])).collect::<BTreeSet<_>>(), needed);
+    assert_eq!(
+        preview["kept"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|kept| text(&kept["id"]))
+            .collect::<BTreeSet<_>>(),
+        needed
+    );
     sandbox.line(DELETE).ok();
     let left = sandbox.snapshot();
-    let left = left.as_object().unwrap().values().flat_map(|all| all.as_object().unwrap());
-    assert_eq!(left.filter(|(_, it)| it["Tags"]["KubernetesCluster"] == CLUSTER).map(|(id, _)| id.clone()).collect::<BTreeSet<_>>(), needed);
+    let left = left
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|all| all.as_object().unwrap());
+    assert_eq!(
+        left.filter(|(_, it)| it["Tags"]["KubernetesCluster"] == CLUSTER)
+            .map(|(id, _)| id.clone())
+            .collect::<BTreeSet<_>>(),
+        needed
+    );
     assert_eq!(sandbox.ours("subnet", "a").1, released);
-    assert_says(&sandbox.ours("route-table", "private-eu-west-1a").1.to_string(), &[&subnet, &sandbox.id_of("natgateway", "utility-a")]);
+    assert_says(
+        &sandbox
+            .ours("route-table", "private-eu-west-1a")
+            .1
+            .to_string(),
+        &[&subnet, &sandbox.id_of("natgateway", "utility-a")],
+    );
 }
 
 #[test]
 fn a_released_subnet_that_leaves_the_spec_is_not_pruned() {
     let sandbox = stored("hostnames");
-    sandbox.change("ig nodes", &["spec.subnets=a"]);
+    sandbox.change("ig nodes", &["spec.subnets=[a]"]);
     sandbox.apply();
     let subnet = sandbox.id_of("subnet", "b");
     sandbox.tag(&subnet, &[(CLUSTER_TAG, "shared")]);
     sandbox.change("cluster", &["spec.subnets[1]"]);
-    assert_says(&sandbox.apply().stdout, &[&format!("({subnet}): it is tagged shared")]);
+    assert_says(
+        &sandbox.apply().stdout,
+        &[&format!("({subnet}): it is tagged shared")],
+    );
     assert_eq!(sandbox.id_of("subnet", "b"), subnet);
 }
 
 #[test]
 fn a_released_etcd_volume_keeps_the_keys_that_read_it() {
     let sandbox = applied("minimal");
-    sandbox.tag(&sandbox.id_of("volume", "a.etcd-main"), &[(CLUSTER_TAG, "shared")]);
+    sandbox.tag(
+        &sandbox.id_of("volume", "a.etcd-main"),
+        &[(CLUSTER_TAG, "shared")],
+    );
     sandbox.line(DELETE).ok();
     assert_eq!(sandbox.resources("volume").len(), 1);
     assert_says(&sandbox.snapshot()["object"].to_string(), &["config/keys"]);
@@ -111,7 +196,15 @@ fn a_released_etcd_volume_keeps_the_keys_that_read_it() {
 fn a_cluster_that_another_tool_made_is_refused() {
     let owned = |kind| json!([{"ResourceType": kind, "Tags": tag_list(&[(CLUSTER_TAG, "owned")])}]);
     let rivals: [&dyn Fn(&Sandbox) -> String; 4] = [
-        &|sandbox| text(&sandbox.aws("ec2", "CreateVpc", json!({"CidrBlock": "10.1.0.0/16", "TagSpecifications": owned("vpc")}))["Vpc"]["VpcId"]),
+        &|sandbox| {
+            text(
+                &sandbox.aws(
+                    "ec2",
+                    "CreateVpc",
+                    json!({"CidrBlock": "10.1.0.0/16", "TagSpecifications": owned("vpc")}),
+                )["Vpc"]["VpcId"],
+            )
+        },
         &|sandbox| {
             let subnet = TheirNetwork::new(sandbox).private;
             sandbox.tag(&subnet, &[(CLUSTER_TAG, "owned")]);
@@ -134,7 +227,10 @@ fn a_cluster_that_another_tool_made_is_refused() {
         let sandbox = stored("minimal");
         let named = rival(&sandbox);
         for command in ["update cluster", APPLY, "delete cluster", DELETE] {
-            sandbox.refuses(command, &[&named, "never touches a cluster that it did not make"]);
+            sandbox.refuses(
+                command,
+                &[&named, "never touches a cluster that it did not make"],
+            );
         }
     }
 }
@@ -142,11 +238,19 @@ fn a_cluster_that_another_tool_made_is_refused() {
 #[test]
 fn a_second_store_with_the_same_name_does_not_own_the_first_ones_cluster() {
     let sandbox = applied("minimal");
-    sandbox.line("create -f - --state other").stdin(example("minimal")).ok();
+    sandbox
+        .line("create -f - --state other")
+        .stdin(example("minimal"))
+        .ok();
     for command in [APPLY, DELETE] {
-        sandbox.refuses(&format!("{command} --state other"), &["another cluster named demo.example.com owns"]);
+        sandbox.refuses(
+            &format!("{command} --state other"),
+            &["another cluster named demo.example.com owns"],
+        );
     }
-    sandbox.line("delete cluster --unregister --yes --state other").ok();
+    sandbox
+        .line("delete cluster --unregister --yes --state other")
+        .ok();
     sandbox.assert_settled();
 }
 
@@ -156,7 +260,90 @@ fn another_accounts_credentials_are_refused() {
     sandbox.load(&example("minimal"));
     sandbox.apply();
     for command in ["update cluster", APPLY, DELETE, "delete ig nodes --yes"] {
-        other.refuses(&format!("{command} --state {}", sandbox.state_store), &[&format!("is in account {}", sandbox.account)]);
+        other.refuses(
+            &format!("{command} --state {}", sandbox.state_store),
+            &[&format!("is in account {}", sandbox.account)],
+        );
     }
     sandbox.assert_settled();
+}
+
+#[test]
+fn releasing_or_borrowing_what_is_ours_changes_nothing() {
+    let sandbox = applied("minimal");
+    sandbox.tag(
+        &sandbox.id_of("security-group", "nodes"),
+        &[(CLUSTER_TAG, "shared")],
+    );
+    sandbox.assert_settled();
+    sandbox.change(
+        "cluster",
+        &[&format!("spec.networkID={}", sandbox.id_of("vpc", ""))],
+    );
+    sandbox.change(
+        "ig control-plane",
+        &[&format!(
+            "spec.securityGroupOverride={}",
+            sandbox.id_of("security-group", "masters")
+        )],
+    );
+    sandbox.assert_settled();
+}
+
+#[test]
+fn our_own_address_and_key_can_be_named_in_the_spec() {
+    let sandbox = Sandbox::new();
+    let key = example("dns-bastion")
+        .rsplit("---\n")
+        .next()
+        .unwrap()
+        .to_owned();
+    sandbox.load(&format!("{}---\n{key}", faults::private_cluster()));
+    sandbox.apply();
+    let (address, key) = (
+        sandbox.id_of("elastic-ip", "utility-a"),
+        text(&sandbox.resources("key-pair")[0]["KeyName"]),
+    );
+    sandbox.change(
+        "cluster",
+        &[
+            &format!("spec.subnets[0].egress={address}"),
+            &format!("spec.sshKeyName={key}"),
+        ],
+    );
+    sandbox.assert_settled();
+    sandbox.line(DELETE).ok();
+    assert_eq!(
+        ["elastic-ip", "key-pair", "vpc"].map(|kind| sandbox.resources(kind).len()),
+        [1, 1, 0]
+    );
+}
+
+#[test]
+fn a_released_group_keeps_what_it_boots_from_and_a_released_instance_is_not_terminated() {
+    let sandbox = applied("minimal");
+    let worker = text(&sandbox.instances_of("nodes")[0]["InstanceId"]);
+    sandbox.tag(&worker, &[(CLUSTER_TAG, "shared")]);
+    sandbox.refuses(
+        "delete ig nodes --yes --cloudonly",
+        &[&worker, "tagged shared and not detached"],
+    );
+
+    let release = |group: &str| {
+        let tag = json!({"ResourceId": format!("{group}.{CLUSTER}"), "ResourceType": "auto-scaling-group", "Key": CLUSTER_TAG, "Value": "shared", "PropagateAtLaunch": true});
+        sandbox.aws("autoscaling", "CreateOrUpdateTags", json!({"Tags": [tag]}));
+    };
+    release("nodes");
+    sandbox.line("delete ig nodes --yes --cloudonly").ok();
+    release("control-plane.masters");
+    assert_says(
+        &sandbox.line("delete cluster").ok().stdout,
+        &["etcd-volume a.etcd-main"],
+    );
+    sandbox.line(DELETE).ok();
+    assert_says(
+        &sandbox.snapshot().to_string(),
+        &["config/nodes/nodes/", "config/keys", "a.etcd-main"],
+    );
+    assert_eq!(sandbox.resources("instance").len(), 3);
 }

@@ -5,7 +5,11 @@ use super::*;
 fn high_availability(more_groups: usize) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.line("create cluster --zones eu-west-1a,eu-west-1b,eu-west-1c --control-plane-count 3 --topology private").ok();
-    let group = |index| format!("---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {{name: more-{index}}}\nspec: {{role: Node, subnets: [eu-west-1a], minSize: 0, maxSize: 1}}\n");
+    let group = |index| {
+        format!(
+            "---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {{name: more-{index}}}\nspec: {{role: Node, subnets: [eu-west-1a], minSize: 0, maxSize: 1}}\n"
+        )
+    };
     if more_groups > 0 {
         sandbox.load(&(0..more_groups).map(group).collect::<String>());
     }
@@ -17,7 +21,11 @@ fn calls(sandbox: &Sandbox, command: &str) -> Vec<String> {
     sandbox.clear_log();
     sandbox.line(command).ok();
     let log = sandbox.log();
-    let mut names: Vec<String> = log.iter().filter(|request| !request.key.as_ref().is_some_and(|key| key.contains("lock"))).map(|request| request.name()).collect();
+    let mut names: Vec<String> = log
+        .iter()
+        .filter(|request| !request.key.as_ref().is_some_and(|key| key.contains("lock")))
+        .map(|request| request.name())
+        .collect();
     names.sort();
     names
 }
@@ -26,11 +34,20 @@ fn calls(sandbox: &Sandbox, command: &str) -> Vec<String> {
 fn a_plan_makes_the_same_few_calls_for_6_groups_as_for_56() {
     let [small, large] = [0, 50].map(high_availability);
     let first_apply = calls(&small, "update cluster --yes");
-    assert!(first_apply.len() <= 195, "{} calls: {first_apply:?}", first_apply.len());
+    assert!(
+        first_apply.len() <= 195,
+        "{} calls: {first_apply:?}",
+        first_apply.len()
+    );
 
     large.faults(json!({"token_buckets": true}));
     calls(&large, APPLY);
-    let throttled: Vec<String> = large.log().iter().filter(|request| request.error.as_deref() == Some("RequestLimitExceeded")).map(|request| request.name()).collect();
+    let throttled: Vec<String> = large
+        .log()
+        .iter()
+        .filter(|request| request.error.as_deref() == Some("RequestLimitExceeded"))
+        .map(|request| request.name())
+        .collect();
     assert_eq!(throttled, [""; 0]);
 
     let plan = calls(&large, "update cluster --detailed-exitcode");

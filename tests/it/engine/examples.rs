@@ -6,15 +6,25 @@ use super::*;
 fn prepared(sandbox: &Sandbox, name: &str) -> String {
     match name {
         "shared-vpc" => return TheirNetwork::new(sandbox).manifest(),
-        "dns-bastion" => drop(sandbox.aws("route53", "CreateHostedZone", json!({"Name": "example.com", "CallerReference": "test"}))),
+        "dns-bastion" => drop(sandbox.aws(
+            "route53",
+            "CreateHostedZone",
+            json!({"Name": "example.com", "CallerReference": "test"}),
+        )),
         "workload-identity" => {
             let s3 = |action, more: Value| {
                 let mut params = json!({"Bucket": "example-discovery"});
-                params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+                params
+                    .as_object_mut()
+                    .unwrap()
+                    .extend(more.as_object().unwrap().clone());
                 sandbox.aws("s3", action, params);
             };
             let anyone = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::example-discovery/*"}]});
-            s3("CreateBucket", json!({"CreateBucketConfiguration": {"LocationConstraint": "eu-west-1"}}));
+            s3(
+                "CreateBucket",
+                json!({"CreateBucketConfiguration": {"LocationConstraint": "eu-west-1"}}),
+            );
             s3("DeletePublicAccessBlock", json!({}));
             s3("PutBucketPolicy", json!({"Policy": anyone.to_string()}));
         }
@@ -28,7 +38,11 @@ fn lifecycle(name: &str) {
     let manifest = prepared(&sandbox, name);
     let before = sandbox.snapshot();
     sandbox.load(&manifest);
-    let plan = sandbox.line("update cluster").ok().stdout.replace(&sandbox.account, "<account>");
+    let plan = sandbox
+        .line("update cluster")
+        .ok()
+        .stdout
+        .replace(&sandbox.account, "<account>");
     let random = vec![
         (r"\b[0-9a-f]{64}\b", "<digest>"),
         (r"\b[0-9a-f]{16}\b", "<cluster id>"),
@@ -36,7 +50,14 @@ fn lifecycle(name: &str) {
         (r" in [A-Z0-9]{10,}\b", " in <zone>"),
         (r"\d+ lines", "<n> lines"),
         // Two examples show policies in full, and the others would repeat them.
-        (if ["minimal", "iam"].contains(&name) { r"\z" } else { r"(?m)(^\+ {7}.*\n)+" }, ""),
+        (
+            if ["minimal", "iam"].contains(&name) {
+                r"\z"
+            } else {
+                r"(?m)(^\+ {7}.*\n)+"
+            },
+            "",
+        ),
     ];
     insta::with_settings!({filters => random, omit_expression => true}, { insta::assert_snapshot!(name, plan) });
     sandbox.apply();
@@ -57,4 +78,4 @@ macro_rules! examples {
     };
 }
 
-examples!(addons charts dns_bastion ha_private hostnames iam minimal shared_vpc spot workload_identity);
+examples!(addons backups charts dns_bastion ha_private hostnames iam minimal shaping shared_vpc spot workload_identity);

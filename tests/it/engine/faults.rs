@@ -6,13 +6,24 @@ use super::*;
 
 /// Private subnets, so that NAT gateways take part, in one zone, so that runs are short.
 pub(super) fn private_cluster() -> String {
-    example("minimal").replace("type: Public }\n  api", "type: Private }\n    - { name: utility-a, zone: eu-west-1a, type: Utility }\n  api")
+    example("minimal").replace(
+        "type: Public }\n  api",
+        "type: Private }\n    - { name: utility-a, zone: eu-west-1a, type: Utility }\n  api",
+    )
 }
 
 /// The same after an edit that creates, updates and deletes.
 pub(super) fn edited_cluster() -> String {
-    let moved = private_cluster().replace("203.0.113.0/24", "198.51.100.0/24").replace("name: nodes", "name: workers");
-    moved.replace("type: Private }", "type: Private, hostnameType: ip-name }").replacen("spec:\n", "spec:\n  additionalNetworkCIDRs: [172.21.0.0/16]\n  cloudLabels: { team: web }\n", 1)
+    let moved = private_cluster()
+        .replace("203.0.113.0/24", "198.51.100.0/24")
+        .replace("name: nodes", "name: workers");
+    moved
+        .replace("type: Private }", "type: Private, hostnameType: ip-name }")
+        .replacen(
+            "spec:\n",
+            "spec:\n  additionalNetworkCIDRs: [172.21.0.0/16]\n  cloudLabels: { team: web }\n",
+            1,
+        )
 }
 
 pub(super) fn edit() -> String {
@@ -55,9 +66,23 @@ fn the_reply_to_each_kind_of_write_is_lost_once() {
         probe.line(command).ok();
     }
     let writes: BTreeSet<String> = probe.writes().into_iter().collect();
-    assert!(["ec2:CreateVpc", "ec2:CreateInternetGateway", "ec2:AllocateAddress"].iter().all(|write| writes.contains(*write)));
-    let mut rules: Vec<Value> = ["*/clusters/*", "*/config/keys", "*lock*"].map(|key| json!({"effect": "lose_reply", "action": "PutObject", "key": key})).into();
-    rules.extend(writes.iter().map(|action| json!({"effect": "lose_reply", "action": action})));
+    assert!(
+        [
+            "ec2:CreateVpc",
+            "ec2:CreateInternetGateway",
+            "ec2:AllocateAddress"
+        ]
+        .iter()
+        .all(|write| writes.contains(*write))
+    );
+    let mut rules: Vec<Value> = ["*/clusters/*", "*/config/keys", "*lock*"]
+        .map(|key| json!({"effect": "lose_reply", "action": "PutObject", "key": key}))
+        .into();
+    rules.extend(
+        writes
+            .iter()
+            .map(|action| json!({"effect": "lose_reply", "action": action})),
+    );
     survives(json!({"rules": rules}));
     survives(json!({"rules": rules, "invisible_ms": 1500}));
 }
@@ -87,7 +112,10 @@ fn pages_are_small_lists_shuffled_and_policies_reformatted() {
 fn a_crowd_and_a_neighbour_with_a_longer_name_are_left_alone() {
     let sandbox = Sandbox::new();
     sandbox.crowd(5000);
-    sandbox.line(&format!("{APPLY} -f -")).stdin(private_cluster().replace(CLUSTER, &format!("{CLUSTER}.au"))).ok();
+    sandbox
+        .line(&format!("{APPLY} -f -"))
+        .stdin(private_cluster().replace(CLUSTER, &format!("{CLUSTER}.au")))
+        .ok();
     let before = sandbox.snapshot();
     sandbox.load(&private_cluster());
     sandbox.apply();
@@ -99,7 +127,15 @@ fn a_crowd_and_a_neighbour_with_a_longer_name_are_left_alone() {
 fn a_failed_nat_gateway_is_reported_and_replaced_by_the_next_run() {
     let sandbox = ready();
     sandbox.faults(json!({"failed_nat_gateways": 1}));
-    assert_says(&sandbox.line(APPLY).fails().stderr, &["cannot create nat-gateway", "is failed", "Not done", "create auto-scaling-group nodes"]);
+    assert_says(
+        &sandbox.line(APPLY).fails().stderr,
+        &[
+            "cannot create nat-gateway",
+            "is failed",
+            "Not done",
+            "create auto-scaling-group nodes",
+        ],
+    );
     sandbox.apply();
     assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
 }
@@ -112,10 +148,17 @@ fn a_denied_read_is_never_taken_for_absence() {
     for (dry_run, command) in [("update cluster", APPLY), ("delete cluster", DELETE)] {
         sandbox.clear_log();
         sandbox.line(dry_run).ok();
-        let reads: BTreeSet<(String, String)> = sandbox.log().iter().map(|request| (request.name(), request.iam_action.clone())).collect();
+        let reads: BTreeSet<(String, String)> = sandbox
+            .log()
+            .iter()
+            .map(|request| (request.name(), request.iam_action.clone()))
+            .collect();
         for (call, action) in reads {
             sandbox.faults(json!({"rules": [{"effect": "error", "action": call, "code": "AccessDenied", "status": 403}]}));
-            assert_says(&sandbox.line(command).fails().stderr, &[&action, "AccessDenied"]);
+            assert_says(
+                &sandbox.line(command).fails().stderr,
+                &[&action, "AccessDenied"],
+            );
             assert_eq!(sandbox.writes(), [""; 0], "{call}");
         }
         sandbox.faults(json!({}));
@@ -127,17 +170,50 @@ fn a_quota_error_fails_at_once_and_names_the_quota() {
     let sandbox = ready();
     sandbox.faults(json!({"rules": [{"effect": "error", "action": "CreateVpc", "code": "VpcLimitExceeded", "message": "The maximum number of VPCs has been reached."}]}));
     let stderr = sandbox.line(APPLY).fails().stderr;
-    assert_says(&stderr, &["cannot create vpc demo.example.com: ec2:CreateVpc: VpcLimitExceeded: The maximum number of VPCs has been reached.", "quota of VPCs per region"]);
-    assert_eq!(sandbox.writes().iter().filter(|write| *write == "ec2:CreateVpc").count(), 1);
+    assert_says(
+        &stderr,
+        &[
+            "cannot create vpc demo.example.com: ec2:CreateVpc: VpcLimitExceeded: The maximum number of VPCs has been reached.",
+            "quota of VPCs per region",
+        ],
+    );
+    assert_eq!(
+        sandbox
+            .writes()
+            .iter()
+            .filter(|write| *write == "ec2:CreateVpc")
+            .count(),
+        1
+    );
     sandbox.delete_all();
 }
 
 #[test]
 fn something_misnamed_in_the_spec_is_not_waited_for() {
     let sandbox = ready();
-    sandbox.change("cluster", &[&format!("spec.externalPolicies.node=arn:aws:iam::{}:policy/misspelt", sandbox.account)]);
-    assert_says(&sandbox.line(APPLY).fails().stderr, &["cannot create iam-role nodes", "iam:AttachRolePolicy", "misspelt"]);
-    assert_eq!(sandbox.writes().iter().filter(|write| *write == "iam:AttachRolePolicy").count(), 1);
+    sandbox.change(
+        "cluster",
+        &[&format!(
+            "spec.externalPolicies.node=arn:aws:iam::{}:policy/misspelt",
+            sandbox.account
+        )],
+    );
+    assert_says(
+        &sandbox.line(APPLY).fails().stderr,
+        &[
+            "cannot create iam-role nodes",
+            "iam:AttachRolePolicy",
+            "misspelt",
+        ],
+    );
+    assert_eq!(
+        sandbox
+            .writes()
+            .iter()
+            .filter(|write| *write == "iam:AttachRolePolicy")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -146,7 +222,10 @@ fn a_role_of_our_name_that_is_not_ours_is_never_taken_over() {
     let trust = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "ec2.amazonaws.com"}}]});
     sandbox.aws("iam", "CreateRole", json!({"RoleName": format!("nodes.{CLUSTER}"), "AssumeRolePolicyDocument": trust.to_string()}));
     let theirs = sandbox.snapshot()["role"].take();
-    assert_says(&sandbox.line(APPLY).fails().stderr, &["iam-role nodes.demo.example.com", "never takes over"]);
+    assert_says(
+        &sandbox.line(APPLY).fails().stderr,
+        &["iam-role nodes.demo.example.com", "never takes over"],
+    );
     sandbox.line(DELETE).ok();
     assert_same(&theirs, &sandbox.snapshot()["role"]);
 }
@@ -155,7 +234,10 @@ fn a_role_of_our_name_that_is_not_ours_is_never_taken_over() {
 fn a_hung_connection_times_out_and_is_tried_again() {
     let sandbox = ready();
     sandbox.faults(json!({"rules": [{"effect": "hang", "action": "DescribeRouteTables"}]}));
-    assert_says(&sandbox.line("update cluster").ok().stdout, &["+ route-table"]);
+    assert_says(
+        &sandbox.line("update cluster").ok().stdout,
+        &["+ route-table"],
+    );
     assert!(sandbox.log().iter().any(|request| request.fault.is_some()));
 }
 
@@ -166,7 +248,10 @@ fn of_two_applies_one_is_refused_and_told_who_holds_the_lock() {
     let mut first = sandbox.line(APPLY).env("USER", "first-operator").spawn();
     assert!(sandbox.hangs(&mut first));
     for command in [APPLY, DELETE] {
-        assert_says(&sandbox.line(command).fails().stderr, &["first-operator", "update cluster"]);
+        assert_says(
+            &sandbox.line(command).fails().stderr,
+            &["first-operator", "update cluster"],
+        );
     }
     sandbox.line("update cluster").ok();
     sandbox.faults(json!({}));
@@ -179,11 +264,23 @@ fn an_interrupt_frees_the_lock_and_says_what_is_left() {
     let sandbox = ready();
     sandbox.faults(json!({"pending_ms": 4000}));
     let mut apply = sandbox.line(APPLY).spawn();
-    assert!(apply.wait_until(|| sandbox.writes().contains(&"ec2:CreateNatGateway".to_owned())));
+    assert!(apply.wait_until(|| {
+        sandbox
+            .writes()
+            .contains(&"ec2:CreateNatGateway".to_owned())
+    }));
     apply.interrupt();
     let output = apply.wait();
     assert_eq!(output.code, Some(1), "{output}");
-    assert_says(&output.stderr, &["interrupted", "Not done", "create nat-gateway", "create auto-scaling-group nodes"]);
+    assert_says(
+        &output.stderr,
+        &[
+            "interrupted",
+            "Not done",
+            "create nat-gateway",
+            "create auto-scaling-group nodes",
+        ],
+    );
     sandbox.apply();
     assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
 }
@@ -193,9 +290,25 @@ fn an_apply_that_loses_its_lock_stops() {
     let sandbox = ready();
     sandbox.faults(json!({"pending_ms": 600_000}));
     let mut apply = sandbox.line(APPLY).spawn();
-    assert!(apply.wait_until(|| sandbox.writes().contains(&"ec2:CreateNatGateway".to_owned())));
+    assert!(apply.wait_until(|| {
+        sandbox
+            .writes()
+            .contains(&"ec2:CreateNatGateway".to_owned())
+    }));
     sandbox.line("unlock cluster --yes").ok();
     let output = apply.wait();
     assert_eq!(output.code, Some(1), "{output}");
     assert_says(&output.stderr, &["lock", "Not done"]);
+}
+
+#[test]
+fn errors_that_aws_gives_in_passing_leak_nothing() {
+    let once =
+        |action, code| json!({"effect": "error", "action": action, "code": code, "times": 1});
+    survives(json!({"rules": [
+        once("ReleaseAddress", "InvalidNetworkInterfaceID.NotFound"),
+        once("RevokeSecurityGroupIngress", "InvalidSecurityGroupRuleId.NotFound"),
+        once("DescribeVpcAttribute", "InvalidVpcID.NotFound"),
+        once("CreateAutoScalingGroup", "ServiceLinkedRoleFailure"),
+    ]}));
 }

@@ -11,34 +11,110 @@ fn group(sandbox: &Sandbox) -> Value {
 }
 
 fn scale_to(sandbox: &Sandbox, size: u32) {
-    sandbox.aws("autoscaling", "SetDesiredCapacity", json!({"AutoScalingGroupName": format!("nodes.{CLUSTER}"), "DesiredCapacity": size}));
+    sandbox.aws(
+        "autoscaling",
+        "SetDesiredCapacity",
+        json!({"AutoScalingGroupName": format!("nodes.{CLUSTER}"), "DesiredCapacity": size}),
+    );
 }
 
 #[test]
 fn every_setting_reaches_aws_and_goes_again() {
     let sandbox = applied("minimal");
     let plain = (template(&sandbox), group(&sandbox));
-    let extra = text(&sandbox.aws("ec2", "CreateSecurityGroup", json!({"GroupName": "extra", "Description": "x", "VpcId": sandbox.id_of("vpc", "")}))["GroupId"]);
-    sandbox.change("ig nodes", &[
-        "spec.rootVolumeSize=50", "spec.rootVolumeType=io2", "spec.rootVolumeIops=500", "spec.volumes=[{device: /dev/xvdd, size: 10, deleteOnTermination: false}]",
-        "spec.nodeLabels.tier=web", "spec.taints=dedicated=web:NoSchedule", "spec.cloudLabels.team=café", &format!("spec.additionalSecurityGroups={extra}"),
-        "spec.associatePublicIp=false", "spec.instanceMetadata.httpPutResponseHopLimit=2", "spec.instanceMetadata.httpTokens=optional", "spec.suspendProcesses=AZRebalance",
-        "spec.maxPrice=0.050", "spec.cpuCredits=unlimited", "spec.detailedInstanceMonitoring=true", "spec.instanceProtection=true", "spec.maxInstanceLifetime=48h", "spec.maxSize=5",
-    ]);
+    let extra = text(
+        &sandbox.aws(
+            "ec2",
+            "CreateSecurityGroup",
+            json!({"GroupName": "extra", "Description": "x", "VpcId": sandbox.id_of("vpc", "")}),
+        )["GroupId"],
+    );
+    sandbox.change(
+        "ig nodes",
+        &[
+            "spec.rootVolumeSize=50",
+            "spec.rootVolumeType=io2",
+            "spec.rootVolumeIops=500",
+            "spec.volumes=[{device: /dev/xvdd, size: 10, deleteOnTermination: false}]",
+            "spec.nodeLabels.tier=web",
+            "spec.taints=dedicated=web:NoSchedule",
+            "spec.cloudLabels.team=café",
+            &format!("spec.additionalSecurityGroups={extra}"),
+            "spec.associatePublicIp=false",
+            "spec.instanceMetadata.httpPutResponseHopLimit=2",
+            "spec.instanceMetadata.httpTokens=optional",
+            "spec.suspendProcesses=AZRebalance",
+            "spec.maxPrice=0.050",
+            "spec.cpuCredits=unlimited",
+            "spec.detailedInstanceMonitoring=true",
+            "spec.instanceProtection=true",
+            "spec.maxInstanceLifetime=48h",
+            "spec.maxSize=5",
+        ],
+    );
     sandbox.apply();
     let (data, scaling) = (template(&sandbox), group(&sandbox));
-    assert_says(&data["BlockDeviceMappings"].to_string(), &[r#""Iops":500"#, r#""VolumeSize":50"#, r#""VolumeType":"io2""#, "/dev/xvdd", r#""DeleteOnTermination":false"#]);
-    assert_says(&data["NetworkInterfaces"].to_string(), &[&extra, r#""AssociatePublicIpAddress":false"#]);
-    assert_says(&data["MetadataOptions"].to_string(), &[r#""HttpPutResponseHopLimit":2"#, "optional"]);
-    assert_eq!(data["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"], "0.05");
-    assert_eq!((&data["CreditSpecification"]["CpuCredits"], &data["Monitoring"]["Enabled"]), (&json!("unlimited"), &json!(true)));
-    assert_eq!(json!([scaling["MaxSize"], scaling["MaxInstanceLifetime"], scaling["NewInstancesProtectedFromScaleIn"], scaling["SuspendedProcesses"][0]["ProcessName"]]), json!([5, 172_800, true, "AZRebalance"]));
-    assert_says(&scaling["Tags"].to_string(), &[r#""team":"café""#, r#"node-template/label/tier":"web""#, r#"node-template/taint/dedicated":"web:NoSchedule""#]);
+    assert_says(
+        &data["BlockDeviceMappings"].to_string(),
+        &[
+            r#""Iops":500"#,
+            r#""VolumeSize":50"#,
+            r#""VolumeType":"io2""#,
+            "/dev/xvdd",
+            r#""DeleteOnTermination":false"#,
+        ],
+    );
+    assert_says(
+        &data["NetworkInterfaces"].to_string(),
+        &[&extra, r#""AssociatePublicIpAddress":false"#],
+    );
+    assert_says(
+        &data["MetadataOptions"].to_string(),
+        &[r#""HttpPutResponseHopLimit":2"#, "optional"],
+    );
+    assert_eq!(
+        data["InstanceMarketOptions"]["SpotOptions"]["MaxPrice"],
+        "0.05"
+    );
+    assert_eq!(
+        (
+            &data["CreditSpecification"]["CpuCredits"],
+            &data["Monitoring"]["Enabled"]
+        ),
+        (&json!("unlimited"), &json!(true))
+    );
+    assert_eq!(
+        json!([
+            scaling["MaxSize"],
+            scaling["MaxInstanceLifetime"],
+            scaling["NewInstancesProtectedFromScaleIn"],
+            scaling["SuspendedProcesses"][0]["ProcessName"]
+        ]),
+        json!([5, 172_800, true, "AZRebalance"])
+    );
+    assert_says(
+        &scaling["Tags"].to_string(),
+        &[
+            r#""team":"café""#,
+            r#"node-template/label/tier":"web""#,
+            r#"node-template/taint/dedicated":"web:NoSchedule""#,
+        ],
+    );
 
     sandbox.load(&example("minimal"));
     sandbox.apply();
     assert_same(&plain.0, &template(&sandbox));
-    let without_lifetime = |mut group: Value| (group.as_object_mut().unwrap().remove("MaxInstanceLifetime").and_then(|it| it.as_i64()).unwrap_or(0), group);
+    let without_lifetime = |mut group: Value| {
+        (
+            group
+                .as_object_mut()
+                .unwrap()
+                .remove("MaxInstanceLifetime")
+                .and_then(|it| it.as_i64())
+                .unwrap_or(0),
+            group,
+        )
+    };
     let (before, after) = (without_lifetime(plain.1), without_lifetime(group(&sandbox)));
     assert_same(&json!(before), &json!(after));
     assert_eq!(sandbox.plan()["nodes"], json!([]));
@@ -49,18 +125,39 @@ fn a_group_becomes_mixed_and_plain_again() {
     let sandbox = applied("minimal");
     sandbox.change("ig nodes", &["spec.mixedInstancesPolicy={instances: [m6i.large, m5.large], onDemandBase: 1, onDemandAboveBase: 0, spotAllocationStrategy: capacity-optimized}", "spec.maxPrice=0.1"]);
     let effect = sandbox.plan()["nodes"][0].take();
-    assert_eq!((&effect["reasons"], &effect["undrained"]), (&json!(["machineType t3.medium -> m6i.large or m5.large"]), &json!(1)));
+    assert_eq!(
+        (&effect["reasons"], &effect["undrained"]),
+        (
+            &json!(["machineType t3.medium -> m6i.large or m5.large"]),
+            &json!(1)
+        )
+    );
     sandbox.apply();
     let policy = group(&sandbox)["MixedInstancesPolicy"].take();
-    assert_eq!(policy["LaunchTemplate"]["Overrides"], json!([{"InstanceType": "m6i.large"}, {"InstanceType": "m5.large"}]));
-    assert_says(&policy["InstancesDistribution"].to_string(), &[r#""OnDemandBaseCapacity":1"#, r#""OnDemandPercentageAboveBaseCapacity":0"#, "capacity-optimized", r#""SpotMaxPrice":"0.1""#]);
+    assert_eq!(
+        policy["LaunchTemplate"]["Overrides"],
+        json!([{"InstanceType": "m6i.large"}, {"InstanceType": "m5.large"}])
+    );
+    assert_says(
+        &policy["InstancesDistribution"].to_string(),
+        &[
+            r#""OnDemandBaseCapacity":1"#,
+            r#""OnDemandPercentageAboveBaseCapacity":0"#,
+            "capacity-optimized",
+            r#""SpotMaxPrice":"0.1""#,
+        ],
+    );
     assert_eq!(template(&sandbox)["InstanceMarketOptions"], Value::Null);
     sandbox.replace_instances("nodes");
     assert_eq!(sandbox.plan()["nodes"], json!([]));
 
     sandbox.change("ig nodes", &["spec.maxPrice", "spec.mixedInstancesPolicy={instanceRequirements: {cpu: {min: 2, max: 4}, memory: {min: 8Gi}}}"]);
     sandbox.apply();
-    assert_eq!(group(&sandbox)["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"][0]["InstanceRequirements"]["MemoryMiB"]["Min"], 8192);
+    assert_eq!(
+        group(&sandbox)["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"][0]["InstanceRequirements"]
+            ["MemoryMiB"]["Min"],
+        8192
+    );
 
     sandbox.load(&example("minimal"));
     sandbox.apply();
@@ -76,7 +173,12 @@ fn the_autoscalers_size_is_never_touched() {
     sandbox.change("ig nodes", &["spec.maxSize=9", "spec.minSize=1"]);
     assert_eq!(sandbox.plan()["nodes"], json!([]));
     sandbox.apply();
-    assert!(sandbox.log().iter().all(|request| request.params["DesiredCapacity"].is_null()));
+    assert!(
+        sandbox
+            .log()
+            .iter()
+            .all(|request| request.params["DesiredCapacity"].is_null())
+    );
     assert_eq!(group(&sandbox)["DesiredCapacity"], 4);
 }
 
@@ -85,18 +187,33 @@ fn the_plan_says_how_many_instances_a_smaller_group_loses() {
     let sandbox = applied("minimal");
     scale_to(&sandbox, 4);
     sandbox.change("ig nodes", &["spec.maxSize=1", "spec.minSize=1"]);
-    assert_says(&sandbox.line("update cluster").ok().stdout, &["nodes: 3 of 4 instances will be drained, then terminated"]);
+    assert_says(
+        &sandbox.line("update cluster").ok().stdout,
+        &["nodes: 3 of 4 instances will be drained, then terminated"],
+    );
     // This cluster has no API to drain through.
-    sandbox.refuses("update cluster --yes", &["cannot drain nodes", "--cloudonly"]);
-    assert_says(&sandbox.apply().stdout, &["nodes: 3 of 4 instances will be terminated undrained"]);
+    sandbox.refuses(
+        "update cluster --yes",
+        &["cannot drain nodes", "--cloudonly"],
+    );
+    assert_says(
+        &sandbox.apply().stdout,
+        &["nodes: 3 of 4 instances will be terminated undrained"],
+    );
     assert_eq!(sandbox.instances_of("nodes").len(), 1);
 }
 
 #[test]
 fn the_plan_says_when_aws_will_rebalance_zones() {
     let sandbox = applied("hostnames");
-    sandbox.change("ig nodes", &["spec.subnets=a"]);
-    assert_says(&sandbox.line("update cluster").ok().stdout, &["nodes: 1 of 2 instances will be terminated undrained", "evens the group out"]);
+    sandbox.change("ig nodes", &["spec.subnets=[a]"]);
+    assert_says(
+        &sandbox.line("update cluster").ok().stdout,
+        &[
+            "nodes: 1 of 2 instances will be terminated undrained",
+            "evens the group out",
+        ],
+    );
     sandbox.change("ig nodes", &["spec.suspendProcesses=AZRebalance"]);
     assert_eq!(sandbox.plan()["nodes"][0]["undrained"], 0);
 }
@@ -105,19 +222,57 @@ fn the_plan_says_when_aws_will_rebalance_zones() {
 fn a_change_rolls_only_the_groups_that_it_touches_and_says_why() {
     let sandbox = applied("minimal");
     for (target, edit, groups, reason) in [
-        ("ig nodes", "spec.machineType=m6i.xlarge", "nodes", "machineType t3.medium -> m6i.xlarge"),
-        ("ig nodes", "spec.taints=a=b:NoSchedule", "nodes", "node configuration: taints"),
-        ("ig nodes", "spec.maxPrice=0.1", "nodes", "on-demand -> spot"),
-        ("cluster", "spec.kubeAPIServer.auditLogMaxAge=3", "control-plane", "node configuration: kubeAPIServer"),
-        ("cluster", "spec.cloudLabels.team=web", "control-plane nodes", "cloud label team none -> web"),
+        (
+            "ig nodes",
+            "spec.machineType=m6i.xlarge",
+            "nodes",
+            "machineType t3.medium -> m6i.xlarge",
+        ),
+        (
+            "ig nodes",
+            "spec.taints=a=b:NoSchedule",
+            "nodes",
+            "node configuration: taints",
+        ),
+        (
+            "ig nodes",
+            "spec.maxPrice=0.1",
+            "nodes",
+            "on-demand -> spot",
+        ),
+        (
+            "cluster",
+            "spec.kubeAPIServer.auditLogMaxAge=3",
+            "control-plane",
+            "node configuration: kubeAPIServer",
+        ),
+        (
+            "cluster",
+            "spec.cloudLabels.team=web",
+            "control-plane nodes",
+            "cloud label team none -> web",
+        ),
         ("cluster", "spec.metricsServer.enabled=true", "", ""),
     ] {
         sandbox.change(target, &[edit]);
         let plan = sandbox.plan();
         let effects = plan["nodes"].as_array().unwrap();
         assert_ne!(changes(&plan).len(), 0, "{edit}");
-        assert_eq!(effects.iter().map(|effect| text(&effect["group"])).collect::<Vec<_>>().join(" "), groups, "{edit}");
-        assert!(effects.iter().all(|effect| effect["reasons"] == json!([reason])), "{edit}: {effects:?}");
+        assert_eq!(
+            effects
+                .iter()
+                .map(|effect| text(&effect["group"]))
+                .collect::<Vec<_>>()
+                .join(" "),
+            groups,
+            "{edit}"
+        );
+        assert!(
+            effects
+                .iter()
+                .all(|effect| effect["reasons"] == json!([reason])),
+            "{edit}: {effects:?}"
+        );
         sandbox.load(&example("minimal"));
     }
 }
@@ -125,7 +280,15 @@ fn a_change_rolls_only_the_groups_that_it_touches_and_says_why() {
 #[test]
 fn old_node_configurations_stay_while_an_instance_could_need_them() {
     let sandbox = applied("minimal");
-    let configs = || sandbox.snapshot()["object"].as_object().unwrap().keys().filter(|key| key.contains("config/nodes/nodes/")).cloned().collect::<BTreeSet<_>>();
+    let configs = || {
+        sandbox.snapshot()["object"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .filter(|key| key.contains("config/nodes/nodes/"))
+            .cloned()
+            .collect::<BTreeSet<_>>()
+    };
     let in_use = configs();
     for label in 1..=4 {
         sandbox.change("ig nodes", &[&format!("spec.nodeLabels.step=s{label}")]);
@@ -138,34 +301,73 @@ fn old_node_configurations_stay_while_an_instance_could_need_them() {
 #[test]
 fn an_update_can_be_limited_to_some_groups() {
     let sandbox = applied("minimal");
-    sandbox.change("cluster", &["spec.sysctlParameters=vm.max_map_count=262144"]);
-    sandbox.line(&format!("{APPLY} --instance-group-roles control-plane")).ok();
-    assert_eq!(changes(&sandbox.plan()), ["update node-config config/nodes/nodes", "update launch-template nodes"]);
-    sandbox.refuses("update cluster --instance-group node", &["no instance group \"node\""]);
+    sandbox.change(
+        "cluster",
+        &["spec.sysctlParameters=vm.max_map_count=262144"],
+    );
+    sandbox
+        .line(&format!("{APPLY} --instance-group-roles control-plane"))
+        .ok();
+    assert_eq!(
+        changes(&sandbox.plan()),
+        [
+            "update node-config config/nodes/nodes",
+            "update launch-template nodes"
+        ]
+    );
+    sandbox.refuses(
+        "update cluster --instance-group node",
+        &["no instance group \"node\""],
+    );
 }
 
 #[test]
 fn delete_ig_removes_one_group_and_leaves_other_edits_unapplied() {
     let sandbox = applied("spot");
     sandbox.change("ig batch-arm", &["spec.maxSize=3"]);
-    sandbox.refuses("delete ig control-plane --yes", &["cannot do without control-plane"]);
+    sandbox.refuses(
+        "delete ig control-plane --yes",
+        &["cannot do without control-plane"],
+    );
     sandbox.refuses("delete ig mixed --cloudonly", &["nothing was deleted"]);
-    let output = sandbox.line("delete ig mixed --cloudonly").stdin("y\n").ok();
-    assert_says(&output.stdout, &["mixed: 2 of 2 instances will be terminated undrained", "Deleted InstanceGroup: \"mixed\""]);
+    let output = sandbox
+        .line("delete ig mixed --cloudonly")
+        .stdin("y\n")
+        .ok();
+    assert_says(
+        &output.stdout,
+        &[
+            "mixed: 2 of 2 instances will be terminated undrained",
+            "Deleted InstanceGroup: \"mixed\"",
+        ],
+    );
     assert!(!sandbox.snapshot().to_string().contains("mixed"));
-    assert_eq!(changes(&sandbox.plan()), ["update auto-scaling-group batch-arm"]);
+    assert_eq!(
+        changes(&sandbox.plan()),
+        ["update auto-scaling-group batch-arm"]
+    );
 }
 
 #[test]
 fn a_new_ssh_key_replaces_the_old_one() {
-    let key = |key: &str| format!("apiVersion: kops.k8s.io/v1alpha2\nkind: SSHCredential\nmetadata: {{name: admin}}\nspec: {{publicKey: ssh-ed25519 {key}}}\n");
+    let key = |key: &str| {
+        format!(
+            "apiVersion: kops.k8s.io/v1alpha2\nkind: SSHCredential\nmetadata: {{name: admin}}\nspec: {{publicKey: ssh-ed25519 {key}}}\n"
+        )
+    };
     let sandbox = stored("minimal");
     let mut names = BTreeSet::new();
-    for public in ["AAAAC3NzaC1lZDI1NTE5AAAAIOOXKYzp7Ux+H0vo3vhfRKdEZQI8Oaq+u7fqkeH+I+7F", "AAAAC3NzaC1lZDI1NTE5AAAAIOOXKYzp7Ux+H0vo3vhfRKdEZQI8Oaq+u7fqkeH+I+7G"] {
+    for public in [
+        "AAAAC3NzaC1lZDI1NTE5AAAAIOOXKYzp7Ux+H0vo3vhfRKdEZQI8Oaq+u7fqkeH+I+7F",
+        "AAAAC3NzaC1lZDI1NTE5AAAAIOOXKYzp7Ux+H0vo3vhfRKdEZQI8Oaq+u7fqkeH+I+7G",
+    ] {
         sandbox.load(&key(public));
         sandbox.apply();
         let pairs = sandbox.resources("key-pair");
-        assert_eq!((pairs.len(), &pairs[0]["KeyName"]), (1, &template(&sandbox)["KeyName"]));
+        assert_eq!(
+            (pairs.len(), &pairs[0]["KeyName"]),
+            (1, &template(&sandbox)["KeyName"])
+        );
         names.insert(text(&pairs[0]["KeyName"]));
     }
     assert_eq!(names.len(), 2);

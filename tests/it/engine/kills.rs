@@ -13,7 +13,9 @@ const AT_ONCE: usize = 4;
 fn sweep(seed: u64, setup: &[&str], command: &str, recover: impl Fn(&Sandbox) + Sync) {
     let prepared = || {
         let sandbox = ready();
-        setup.iter().for_each(|command| drop(sandbox.line(command).ok()));
+        setup
+            .iter()
+            .for_each(|command| drop(sandbox.line(command).ok()));
         sandbox.clear_log();
         sandbox
     };
@@ -30,10 +32,16 @@ fn sweep(seed: u64, setup: &[&str], command: &str, recover: impl Fn(&Sandbox) + 
         let sandbox = prepared();
         sandbox.faults(json!({"rules": [{"effect": "hang_after", "write": write}]}));
         let mut running = sandbox.line(command).spawn();
-        assert!(sandbox.hangs(&mut running), "the command made fewer than {write} writes");
+        assert!(
+            sandbox.hangs(&mut running),
+            "the command made fewer than {write} writes"
+        );
         running.kill();
         sandbox.faults(json!({}));
-        eprintln!("killed after write {write}, {}", sandbox.writes()[write - 1]);
+        eprintln!(
+            "killed after write {write}, {}",
+            sandbox.writes()[write - 1]
+        );
         recover(&sandbox);
     };
     std::thread::scope(|scope| {
@@ -62,7 +70,9 @@ fn a_killed_create_can_be_deleted() {
 
 #[test]
 fn a_killed_update_is_finished_by_a_rerun() {
-    sweep(3, &[APPLY], &edit(), |sandbox| finishes(sandbox, &edit(), &CLEAN[1]));
+    sweep(3, &[APPLY], &edit(), |sandbox| {
+        finishes(sandbox, &edit(), &CLEAN[1])
+    });
 }
 
 #[test]
@@ -74,14 +84,19 @@ fn a_killed_delete_is_finished_by_a_rerun() {
             assert_says(&rerun.stderr, &["not found"]);
             sandbox.line("unlock cluster --yes").ok();
         }
-        assert_same(&Sandbox::new().anonymous_snapshot(), &sandbox.anonymous_snapshot());
+        assert_same(
+            &Sandbox::new().anonymous_snapshot(),
+            &sandbox.anonymous_snapshot(),
+        );
     });
 }
 
 #[test]
 fn a_rerun_waits_for_what_a_killed_run_made_to_be_listed() {
     let sandbox = ready();
-    sandbox.faults(json!({"invisible_ms": 5000, "rules": [{"effect": "hang_after", "action": "CreateVpc"}]}));
+    sandbox.faults(
+        json!({"invisible_ms": 5000, "rules": [{"effect": "hang_after", "action": "CreateVpc"}]}),
+    );
     let mut running = sandbox.line(APPLY).spawn();
     assert!(sandbox.hangs(&mut running));
     running.kill();

@@ -5,16 +5,43 @@ use super::*;
 fn routes(sandbox: &Sandbox, table: &str) -> BTreeSet<String> {
     let table = sandbox.ours("route-table", table).1;
     let route = |route: &Value| {
-        let target = ["NatGatewayId", "TransitGatewayId", "VpcPeeringConnectionId", "GatewayId"].iter().find_map(|field| route[field].as_str()).unwrap();
-        Some(format!("{} {target}", route["DestinationCidrBlock"].as_str().filter(|_| target != "local")?))
+        let target = [
+            "NatGatewayId",
+            "TransitGatewayId",
+            "VpcPeeringConnectionId",
+            "GatewayId",
+        ]
+        .iter()
+        .find_map(|field| route[field].as_str())
+        .unwrap();
+        Some(format!(
+            "{} {target}",
+            route["DestinationCidrBlock"]
+                .as_str()
+                .filter(|_| target != "local")?
+        ))
     };
-    table["Routes"].as_array().unwrap().iter().filter_map(route).collect()
+    table["Routes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(route)
+        .collect()
 }
 
 fn sources(sandbox: &Sandbox, group: &str, port: i32) -> BTreeSet<String> {
     let id = sandbox.id_of("security-group", group);
-    let rules = sandbox.resources("security-group-rule").into_iter().filter(|rule| rule["GroupId"] == id && rule["FromPort"] == port);
-    rules.filter_map(|rule| ["CidrIpv4", "CidrIpv6", "PrefixListId"].iter().find_map(|field| Some(rule[field].as_str()?.to_owned()))).collect()
+    let rules = sandbox
+        .resources("security-group-rule")
+        .into_iter()
+        .filter(|rule| rule["GroupId"] == id && rule["FromPort"] == port);
+    rules
+        .filter_map(|rule| {
+            ["CidrIpv4", "CidrIpv6", "PrefixListId"]
+                .iter()
+                .find_map(|field| Some(rule[field].as_str()?.to_owned()))
+        })
+        .collect()
 }
 
 #[test]
@@ -24,44 +51,92 @@ fn nat_gateways_go_from_one_per_zone_to_one_and_back() {
     sandbox.change("cluster", &["spec.topology.natGateways=Single"]);
     assert_eq!(sandbox.plan()["nodes"], json!([]));
     sandbox.apply();
-    assert_eq!((sandbox.resources("natgateway").len(), sandbox.resources("elastic-ip").len()), (1, 1));
-    assert_eq!(routes(&sandbox, "private-eu-west-1c"), [format!("0.0.0.0/0 {first}")].into());
+    assert_eq!(
+        (
+            sandbox.resources("natgateway").len(),
+            sandbox.resources("elastic-ip").len()
+        ),
+        (1, 1)
+    );
+    assert_eq!(
+        routes(&sandbox, "private-eu-west-1c"),
+        [format!("0.0.0.0/0 {first}")].into()
+    );
 
     sandbox.change("cluster", &["spec.topology.natGateways=PerZone"]);
     sandbox.apply();
-    assert_eq!(routes(&sandbox, "private-eu-west-1c"), [format!("0.0.0.0/0 {}", sandbox.id_of("natgateway", "utility-c"))].into());
+    assert_eq!(
+        routes(&sandbox, "private-eu-west-1c"),
+        [format!(
+            "0.0.0.0/0 {}",
+            sandbox.id_of("natgateway", "utility-c")
+        )]
+        .into()
+    );
     assert_eq!(sandbox.id_of("natgateway", "utility-a"), first);
 }
 
 #[test]
 fn egress_and_additional_routes_come_and_go_and_other_routes_stay() {
     let sandbox = applied("ha-private");
-    let transit = text(&sandbox.aws("ec2", "CreateTransitGateway", json!({}))["TransitGateway"]["TransitGatewayId"]);
+    let transit = text(
+        &sandbox.aws("ec2", "CreateTransitGateway", json!({}))["TransitGateway"]["TransitGatewayId"],
+    );
     let by_hand = json!({"RouteTableId": sandbox.id_of("route-table", "private-eu-west-1a"), "DestinationCidrBlock": "10.7.0.0/16", "TransitGatewayId": transit});
     sandbox.aws("ec2", "CreateRoute", by_hand);
-    let route = format!("spec.subnets[0].additionalRoutes=[{{cidr: 10.8.0.0/16, target: {transit}}}]");
-    sandbox.change("cluster", &[&route, &format!("spec.subnets[1].egress={transit}"), "spec.subnets[2].egress=External"]);
+    let route =
+        format!("spec.subnets[0].additionalRoutes=[{{cidr: 10.8.0.0/16, target: {transit}}}]");
+    sandbox.change(
+        "cluster",
+        &[
+            &route,
+            &format!("spec.subnets[1].egress={transit}"),
+            "spec.subnets[2].egress=External",
+        ],
+    );
     sandbox.apply();
     let own = format!("0.0.0.0/0 {}", sandbox.id_of("natgateway", "utility-a"));
-    assert_eq!(routes(&sandbox, "private-eu-west-1a"), [own.clone(), format!("10.7.0.0/16 {transit}"), format!("10.8.0.0/16 {transit}")].into());
-    assert_eq!(routes(&sandbox, "private-eu-west-1b"), [format!("0.0.0.0/0 {transit}")].into());
+    assert_eq!(
+        routes(&sandbox, "private-eu-west-1a"),
+        [
+            own.clone(),
+            format!("10.7.0.0/16 {transit}"),
+            format!("10.8.0.0/16 {transit}")
+        ]
+        .into()
+    );
+    assert_eq!(
+        routes(&sandbox, "private-eu-west-1b"),
+        [format!("0.0.0.0/0 {transit}")].into()
+    );
     assert_eq!(sandbox.resources("natgateway").len(), 1);
-    assert!(!sandbox.snapshot()["route-table"].to_string().contains(&sandbox.id_of("subnet", "c")));
+    assert!(
+        !sandbox.snapshot()["route-table"]
+            .to_string()
+            .contains(&sandbox.id_of("subnet", "c"))
+    );
 
     sandbox.change("cluster", &["spec.subnets[0].additionalRoutes"]);
     sandbox.apply();
-    assert_eq!(routes(&sandbox, "private-eu-west-1a"), [own, format!("10.7.0.0/16 {transit}")].into());
+    assert_eq!(
+        routes(&sandbox, "private-eu-west-1a"),
+        [own, format!("10.7.0.0/16 {transit}")].into()
+    );
 }
 
 #[test]
 fn a_nat_gateway_can_take_an_address_that_outlives_the_cluster() {
     let sandbox = Sandbox::new();
-    let address = text(&sandbox.aws("ec2", "AllocateAddress", json!({"Domain": "vpc"}))["AllocationId"]);
+    let address =
+        text(&sandbox.aws("ec2", "AllocateAddress", json!({"Domain": "vpc"}))["AllocationId"]);
     let before = sandbox.snapshot();
     sandbox.load(&example("ha-private"));
     sandbox.change("cluster", &[&format!("spec.subnets[0].egress={address}")]);
     sandbox.apply();
-    assert_eq!(sandbox.ours("natgateway", "eu-west-1a").1["NatGatewayAddresses"][0]["AllocationId"], address);
+    assert_eq!(
+        sandbox.ours("natgateway", "eu-west-1a").1["NatGatewayAddresses"][0]["AllocationId"],
+        address
+    );
     sandbox.line(DELETE).ok();
     assert_same(&before, &sandbox.snapshot());
 }
@@ -70,18 +145,45 @@ fn a_nat_gateway_can_take_an_address_that_outlives_the_cluster() {
 fn a_subnet_in_a_secondary_range_is_pruned_once_its_instances_are_gone() {
     let sandbox = applied("minimal");
     let vpc = sandbox.id_of("vpc", "");
-    sandbox.aws("ec2", "AssociateVpcCidrBlock", json!({"VpcId": vpc, "CidrBlock": "172.22.0.0/16"}));
-    let ranges = || sandbox.ours("vpc", "").1["CidrBlockAssociationSet"].as_array().unwrap().len();
-    sandbox.change("cluster", &["spec.additionalNetworkCIDRs=172.21.0.0/16", "spec.subnets[1]={name: far, zone: eu-west-1a, type: Public, cidr: 172.21.6.1/27}"]);
-    sandbox.change("ig nodes", &["spec.subnets=far"]);
+    sandbox.aws(
+        "ec2",
+        "AssociateVpcCidrBlock",
+        json!({"VpcId": vpc, "CidrBlock": "172.22.0.0/16"}),
+    );
+    let ranges = || {
+        sandbox.ours("vpc", "").1["CidrBlockAssociationSet"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    sandbox.change(
+        "cluster",
+        &[
+            "spec.additionalNetworkCIDRs=172.21.0.0/16",
+            "spec.subnets[1]={name: far, zone: eu-west-1a, type: Public, cidr: 172.21.6.1/27}",
+        ],
+    );
+    sandbox.change("ig nodes", &["spec.subnets=[far]"]);
     sandbox.apply();
     sandbox.replace_instances("nodes");
-    assert_eq!((ranges(), &sandbox.ours("subnet", "far").1["CidrBlock"]), (3, &json!("172.21.6.0/27")));
+    assert_eq!(
+        (ranges(), &sandbox.ours("subnet", "far").1["CidrBlock"]),
+        (3, &json!("172.21.6.0/27"))
+    );
 
     sandbox.load(&example("minimal"));
-    assert_says(&sandbox.apply().stdout, &["use it: roll them, then update again", "is no longer one of the group's subnets"]);
+    assert_says(
+        &sandbox.apply().stdout,
+        &[
+            "use it: roll them, then update again",
+            "is no longer one of the group's subnets",
+        ],
+    );
     sandbox.replace_instances("nodes");
-    assert_eq!(changes(&sandbox.plan()), ["delete vpc-cidr 172.21.0.0/16", "delete subnet far"]);
+    assert_eq!(
+        changes(&sandbox.plan()),
+        ["delete vpc-cidr 172.21.0.0/16", "delete subnet far"]
+    );
     sandbox.apply();
     assert_eq!((ranges(), sandbox.resources("subnet").len()), (2, 1));
 }
@@ -89,31 +191,74 @@ fn a_subnet_in_a_secondary_range_is_pruned_once_its_instances_are_gone() {
 #[test]
 fn a_subnet_that_a_stranger_uses_is_not_pruned() {
     let sandbox = stored("hostnames");
-    sandbox.change("ig nodes", &["spec.subnets=a"]);
+    sandbox.change("ig nodes", &["spec.subnets=[a]"]);
     sandbox.apply();
-    let interface = sandbox.aws("ec2", "CreateNetworkInterface", json!({"SubnetId": sandbox.id_of("subnet", "b")}))["NetworkInterface"]["NetworkInterfaceId"].take();
+    let interface = sandbox.aws(
+        "ec2",
+        "CreateNetworkInterface",
+        json!({"SubnetId": sandbox.id_of("subnet", "b")}),
+    )["NetworkInterface"]["NetworkInterfaceId"]
+        .take();
     sandbox.change("cluster", &["spec.subnets[1]"]);
-    assert_says(&sandbox.apply().stdout, &["Cannot delete:", &text(&interface)]);
-    sandbox.aws("ec2", "DeleteNetworkInterface", json!({"NetworkInterfaceId": interface}));
+    assert_says(
+        &sandbox.apply().stdout,
+        &["Cannot delete:", &text(&interface)],
+    );
+    sandbox.aws(
+        "ec2",
+        "DeleteNetworkInterface",
+        json!({"NetworkInterfaceId": interface}),
+    );
     assert_eq!(changes(&sandbox.plan()), ["delete subnet b"]);
 }
 
 #[test]
 fn access_rules_follow_the_spec_in_every_form() {
     let sandbox = applied("minimal");
-    let list = sandbox.aws("ec2", "CreateManagedPrefixList", json!({"PrefixListName": "offices", "MaxEntries": 5, "AddressFamily": "IPv4"}));
+    let list = sandbox.aws(
+        "ec2",
+        "CreateManagedPrefixList",
+        json!({"PrefixListName": "offices", "MaxEntries": 5, "AddressFamily": "IPv4"}),
+    );
     let list = text(&list["PrefixList"]["PrefixListId"]);
-    sandbox.change("cluster", &[&format!("spec.kubernetesApiAccess=[198.51.100.7/24, '2001:db8::/32', {list}]"), "spec.sshAccess=10.1.0.0/16", "spec.nodePortAccess=10.2.0.0/16"]);
+    sandbox.change(
+        "cluster",
+        &[
+            &format!("spec.kubernetesApiAccess=[198.51.100.7/24, '2001:db8::/32', {list}]"),
+            "spec.sshAccess=10.1.0.0/16",
+            "spec.nodePortAccess=10.2.0.0/16",
+        ],
+    );
     assert_eq!(sandbox.plan()["nodes"], json!([]));
     sandbox.apply();
-    assert_eq!(sources(&sandbox, "api-elb", 443), ["198.51.100.0/24".to_owned(), "2001:db8::/32".to_owned(), list].into());
-    assert_eq!(sources(&sandbox, "masters", 22), ["10.1.0.0/16".to_owned()].into());
-    assert_eq!(sources(&sandbox, "nodes", 30000), ["10.2.0.0/16".to_owned()].into());
+    assert_eq!(
+        sources(&sandbox, "api-elb", 443),
+        [
+            "198.51.100.0/24".to_owned(),
+            "2001:db8::/32".to_owned(),
+            list
+        ]
+        .into()
+    );
+    assert_eq!(
+        sources(&sandbox, "masters", 22),
+        ["10.1.0.0/16".to_owned()].into()
+    );
+    assert_eq!(
+        sources(&sandbox, "nodes", 30000),
+        ["10.2.0.0/16".to_owned()].into()
+    );
 
     sandbox.load(&example("minimal"));
     sandbox.apply();
-    assert_eq!(sources(&sandbox, "api-elb", 443), ["203.0.113.0/24".to_owned()].into());
-    assert_eq!(sources(&sandbox, "masters", 22).len() + sources(&sandbox, "nodes", 30000).len(), 0);
+    assert_eq!(
+        sources(&sandbox, "api-elb", 443),
+        ["203.0.113.0/24".to_owned()].into()
+    );
+    assert_eq!(
+        sources(&sandbox, "masters", 22).len() + sources(&sandbox, "nodes", 30000).len(),
+        0
+    );
 }
 
 #[test]
@@ -122,24 +267,112 @@ fn only_the_control_plane_reaches_etcd() {
     sandbox.change("cluster", &["spec.networking.calico={}"]);
     sandbox.apply();
     let masters = sandbox.id_of("security-group", "masters");
-    let covers_etcd = |rule: &Value| rule["IpProtocol"] == "-1" || (rule["IpProtocol"] == "tcp" && rule["FromPort"].as_i64() <= Some(2381) && rule["ToPort"].as_i64() >= Some(2379));
-    let rules = sandbox.resources("security-group-rule").into_iter().filter(|rule| rule["GroupId"] == masters && rule["IsEgress"] == false && covers_etcd(rule));
-    assert_eq!(rules.map(|rule| text(&rule["ReferencedGroupInfo"]["GroupId"])).collect::<Vec<_>>(), [masters.clone()]);
+    let covers_etcd = |rule: &Value| {
+        rule["IpProtocol"] == "-1"
+            || (rule["IpProtocol"] == "tcp"
+                && rule["FromPort"].as_i64() <= Some(2381)
+                && rule["ToPort"].as_i64() >= Some(2379))
+    };
+    let rules = sandbox
+        .resources("security-group-rule")
+        .into_iter()
+        .filter(|rule| {
+            rule["GroupId"] == masters && rule["IsEgress"] == false && covers_etcd(rule)
+        });
+    assert_eq!(
+        rules
+            .map(|rule| text(&rule["ReferencedGroupInfo"]["GroupId"]))
+            .collect::<Vec<_>>(),
+        [masters.clone()]
+    );
 }
 
 #[test]
 fn an_internal_load_balancer_stands_in_the_private_subnets_and_follows_new_zones() {
-    let sandbox = stored("ha-private");
-    sandbox.change("cluster", &["spec.api.loadBalancer.type=Internal", "spec.api.loadBalancer.subnets=[{name: a, privateIPv4Address: 172.20.32.9}]"]);
+    let sandbox = Sandbox::new();
+    sandbox.load(&faults::private_cluster());
+    sandbox.change(
+        "cluster",
+        &[
+            "spec.subnets[0].cidr=172.20.32.0/19",
+            "spec.subnets[2]={name: b, zone: eu-west-1b, type: Private, cidr: 172.20.64.0/19}",
+            "spec.api.loadBalancer.type=Internal",
+            "spec.api.loadBalancer.subnets=[{name: a, privateIPv4Address: 172.20.32.9}]",
+        ],
+    );
     sandbox.apply();
     let addresses = || {
-        let key = sandbox.snapshot()["object"].as_object().unwrap().keys().find(|key| key.ends_with("discovery")).unwrap().replace("kedger-state/", "");
-        let discovery = text(&sandbox.aws("s3", "GetObject", json!({"Bucket": "kedger-state", "Key": key}))["Body"]);
-        discovery.lines().find_map(|line| line.strip_prefix("api-addresses ")).unwrap().to_owned()
+        let key = sandbox.snapshot()["object"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .find(|key| key.ends_with("discovery"))
+            .unwrap()
+            .replace("kedger-state/", "");
+        let discovery = text(
+            &sandbox.aws(
+                "s3",
+                "GetObject",
+                json!({"Bucket": "kedger-state", "Key": key}),
+            )["Body"],
+        );
+        discovery
+            .lines()
+            .find_map(|line| line.strip_prefix("api-addresses "))
+            .unwrap()
+            .to_owned()
     };
-    assert_eq!((&sandbox.resources("load-balancer")[0]["Scheme"], addresses().as_str()), (&json!("internal"), "172.20.32.9"));
+    assert_eq!(
+        (
+            &sandbox.resources("load-balancer")[0]["Scheme"],
+            addresses().as_str()
+        ),
+        (&json!("internal"), "172.20.32.9")
+    );
 
     sandbox.change("cluster", &["spec.api.loadBalancer.subnets[1]={name: b}"]);
-    assert_says(&sandbox.apply().stdout, &["api-addresses (known after apply)", "No instance needs to be rolled"]);
+    assert_says(
+        &sandbox.apply().stdout,
+        &[
+            "api-addresses (known after apply)",
+            "No instance needs to be rolled",
+        ],
+    );
     assert_says(&addresses(), &["172.20.32.9 172.20.64."]);
+
+    sandbox.change(
+        "cluster",
+        &["spec.api.loadBalancer.subnets[0]={name: utility-a}"],
+    );
+    sandbox.refuses(
+        APPLY,
+        &["cannot change its subnet or address in eu-west-1a"],
+    );
+}
+
+#[test]
+fn old_nodes_keep_their_access_until_they_are_rolled_into_another_security_group() {
+    let sandbox = applied("minimal");
+    let old = sandbox.id_of("security-group", "nodes");
+    let new = text(
+        &sandbox.aws(
+            "ec2",
+            "CreateSecurityGroup",
+            json!({"GroupName": "mine", "Description": "x", "VpcId": sandbox.id_of("vpc", "")}),
+        )["GroupId"],
+    );
+    let admitted = |peer: &str| {
+        sandbox
+            .resources("security-group-rule")
+            .iter()
+            .filter(|rule| rule["ReferencedGroupInfo"]["GroupId"] == peer)
+            .count()
+    };
+    let rules = admitted(&old);
+    sandbox.change("ig nodes", &[&format!("spec.securityGroupOverride={new}")]);
+    sandbox.apply();
+    assert_eq!((admitted(&old), admitted(&new)), (rules, rules));
+    sandbox.replace_instances("nodes");
+    assert_says(&sandbox.apply().stdout, &["- security-group nodes"]);
+    assert_eq!((admitted(&old), admitted(&new)), (0, rules - 1));
 }

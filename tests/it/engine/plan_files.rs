@@ -12,15 +12,26 @@ fn stored_spec(sandbox: &Sandbox) -> String {
 fn a_new_cluster_is_planned_from_a_file_and_stored_only_by_the_apply() {
     let sandbox = Sandbox::new();
     sandbox.write("cluster.yaml", example("minimal"));
-    let saved = sandbox.line("update cluster -f cluster.yaml --save-plan plan.json").ok();
+    let saved = sandbox
+        .line("update cluster -f cluster.yaml --save-plan plan.json")
+        .ok();
     assert_eq!(sandbox.writes(), [""; 0]);
     sandbox.publish_images("20991231");
 
-    let applied = sandbox.line("update cluster --plan plan.json --yes").env_remove("KEDGER_CLUSTER_NAME").ok();
-    assert_eq!(saved.stdout, format!("{}Must specify --yes to apply changes\n", applied.stdout));
+    let applied = sandbox
+        .line("update cluster --plan plan.json --yes")
+        .env_remove("KEDGER_CLUSTER_NAME")
+        .ok();
+    assert_eq!(
+        saved.stdout,
+        format!("{}Must specify --yes to apply changes\n", applied.stdout)
+    );
     assert_eq!(stored_spec(&sandbox), example("minimal"));
     sandbox.assert_settled();
-    sandbox.refuses("update cluster --plan plan.json --yes", &["the plan is stale"]);
+    sandbox.refuses(
+        "update cluster --plan plan.json --yes",
+        &["the plan is stale"],
+    );
 }
 
 #[test]
@@ -28,56 +39,119 @@ fn a_group_missing_from_the_files_goes_only_with_prune() {
     let sandbox = applied("spot");
     let whole = example("spot");
     sandbox.write("less.yaml", &whole[..whole.rfind("---").unwrap()]);
-    let kept = sandbox.line("update cluster -f less.yaml --detailed-exitcode").ok();
-    assert_says(&kept.stderr, &["InstanceGroup/batch-arm is stored but not in the files"]);
+    let kept = sandbox
+        .line("update cluster -f less.yaml --detailed-exitcode")
+        .ok();
+    assert_says(
+        &kept.stderr,
+        &["InstanceGroup/batch-arm is stored but not in the files"],
+    );
 
-    let plan = sandbox.line("update cluster -f less.yaml --prune -o json").ok().json();
-    assert_eq!(changes(&plan), ["delete node-config config/nodes/batch-arm", "delete launch-template batch-arm", "delete auto-scaling-group batch-arm"]);
+    let plan = sandbox
+        .line("update cluster -f less.yaml --prune -o json")
+        .ok()
+        .json();
+    assert_eq!(
+        changes(&plan),
+        [
+            "delete node-config config/nodes/batch-arm",
+            "delete launch-template batch-arm",
+            "delete auto-scaling-group batch-arm"
+        ]
+    );
     assert_eq!(stored_spec(&sandbox), whole);
-    sandbox.line("update cluster -f less.yaml --prune --yes").ok();
-    assert!(!sandbox.snapshot().to_string().contains("batch-arm") && !stored_spec(&sandbox).contains("batch-arm"));
+    sandbox
+        .line("update cluster -f less.yaml --prune --yes")
+        .ok();
+    assert!(
+        !sandbox.snapshot().to_string().contains("batch-arm")
+            && !stored_spec(&sandbox).contains("batch-arm")
+    );
     sandbox.assert_settled();
 }
 
 #[test]
 fn a_saved_plan_is_refused_only_when_a_change_matters() {
     let sandbox = applied("minimal");
-    let (nodes, apply) = (format!("nodes.{CLUSTER}"), "update cluster --plan plan.json --yes");
-    sandbox.write("cluster.yaml", example("minimal").replace("maxSize: 4", "maxSize: 6"));
-    sandbox.line("update cluster -f cluster.yaml --save-plan plan.json").ok();
+    let (nodes, apply) = (
+        format!("nodes.{CLUSTER}"),
+        "update cluster --plan plan.json --yes",
+    );
+    sandbox.write(
+        "cluster.yaml",
+        example("minimal").replace("maxSize: 4", "maxSize: 6"),
+    );
+    sandbox
+        .line("update cluster -f cluster.yaml --save-plan plan.json")
+        .ok();
 
-    let resize = |max: u32| sandbox.aws("autoscaling", "UpdateAutoScalingGroup", json!({"AutoScalingGroupName": nodes, "MaxSize": max, "DesiredCapacity": 3}));
+    let resize = |max: u32| {
+        sandbox.aws(
+            "autoscaling",
+            "UpdateAutoScalingGroup",
+            json!({"AutoScalingGroupName": nodes, "MaxSize": max, "DesiredCapacity": 3}),
+        )
+    };
     resize(5);
-    sandbox.refuses(apply, &["the plan is stale", "auto-scaling-group nodes.demo.example.com"]);
+    sandbox.refuses(
+        apply,
+        &[
+            "the plan is stale",
+            "auto-scaling-group nodes.demo.example.com",
+        ],
+    );
     resize(4);
     sandbox.change("cluster", &["spec.sshAccess=10.0.0.0/8"]);
     sandbox.refuses(apply, &["the plan is stale", "security-group-rules"]);
-    sandbox.change("cluster", &["spec.sshAccess", "spec.deletionProtection=true"]);
+    sandbox.change(
+        "cluster",
+        &["spec.sshAccess", "spec.deletionProtection=true"],
+    );
     sandbox.change("ig nodes", &["spec.rollingUpdate.maxSurge=2"]);
-    sandbox.refuses(apply, &["InstanceGroup/nodes has been changed in the state store"]);
+    sandbox.refuses(
+        apply,
+        &["InstanceGroup/nodes has been changed in the state store"],
+    );
     sandbox.load(example("minimal").rsplit("---\n").next().unwrap());
 
     sandbox.tag(&sandbox.id_of("vpc", ""), &[("owner", "network")]);
     sandbox.line(apply).ok();
-    assert_says(&stored_spec(&sandbox), &["maxSize: 6", "deletionProtection: true"]);
+    assert_says(
+        &stored_spec(&sandbox),
+        &["maxSize: 6", "deletionProtection: true"],
+    );
     sandbox.assert_settled();
 }
 
 #[test]
 fn no_plan_shows_or_holds_a_secret() {
     let sandbox = applied("minimal");
-    let with_secrets = example("minimal").replacen("spec:\n", "spec:\n  fileAssets: [{name: token, path: /etc/token, mode: '0600', content: hunter2}]\n", 1) + SECRET;
+    let with_secrets = example("minimal").replacen(
+        "spec:\n",
+        "spec:\n  fileAssets: [{name: token, path: /etc/token, mode: '0600', content: hunter2}]\n",
+        1,
+    ) + SECRET;
     sandbox.write("cluster.yaml", &with_secrets);
     for format in ["text", "json", "markdown"] {
-        let output = sandbox.line(&format!("update cluster -f cluster.yaml --save-plan plan.json -o {format}")).ok().to_string();
+        let output = sandbox
+            .line(&format!(
+                "update cluster -f cluster.yaml --save-plan plan.json -o {format}"
+            ))
+            .ok()
+            .to_string();
         let shown = output + &std::fs::read_to_string(sandbox.home().join("plan.json")).unwrap();
         assert_says(&shown, &["config/addons", "/etc/token"]);
         for secret in ["hunter2", "aHVudGVyMg", "PRIVATE KEY"] {
             assert!(!shown.contains(secret), "{secret} is in:\n{shown}");
         }
     }
-    sandbox.refuses("update cluster --plan plan.json --yes", &["may have a secret in it"]);
-    sandbox.line("update cluster --plan plan.json -f cluster.yaml --yes").ok();
+    sandbox.refuses(
+        "update cluster --plan plan.json --yes",
+        &["may have a secret in it"],
+    );
+    sandbox
+        .line("update cluster --plan plan.json -f cluster.yaml --yes")
+        .ok();
 
     sandbox.load(&with_secrets.replace("token: hunter2", "token: hunter3"));
     let plan = sandbox.line("update cluster").ok().stdout;
@@ -88,16 +162,32 @@ fn no_plan_shows_or_holds_a_secret() {
 #[test]
 fn a_plan_reads_as_text_and_as_markdown() {
     let sandbox = applied("hostnames");
-    sandbox.change("cluster", &[r#"spec.additionalPolicies.node='[{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::```/*"}]'"#, "spec.kubernetesApiAccess=198.51.100.0/24"]);
-    sandbox.change("ig nodes", &["spec.machineType=m6i.large", "spec.minSize=1", "spec.maxSize=1"]);
-    let plans = ["text", "markdown"].map(|format| sandbox.line(&format!("update cluster -o {format}")).ok().stdout.replace(&sandbox.account, "<account>"));
+    sandbox.change("cluster", &[r#"spec.additionalPolicies.node=[{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::```/*"}]"#, "spec.kubernetesApiAccess=[198.51.100.0/24]"]);
+    sandbox.change(
+        "ig nodes",
+        &[
+            "spec.machineType=m6i.large",
+            "spec.minSize=1",
+            "spec.maxSize=1",
+        ],
+    );
+    let plans = ["text", "markdown"].map(|format| {
+        sandbox
+            .line(&format!("update cluster -o {format}"))
+            .ok()
+            .stdout
+            .replace(&sandbox.account, "<account>")
+    });
     insta::with_settings!({filters => vec![(r"lt-[0-9a-f]{17}", "<id>")], omit_expression => true}, { insta::assert_snapshot!(plans.join("\n")) });
 }
 
 #[test]
 fn a_file_that_is_no_plan_is_refused() {
     let sandbox = stored("minimal");
-    for (content, saying) in [("kind: Cluster", "not a plan file"), (r#"{"format": 99}"#, "a newer kedger wrote it")] {
+    for (content, saying) in [
+        ("kind: Cluster", "not a plan file"),
+        (r#"{"format": 99}"#, "a newer kedger wrote it"),
+    ] {
         sandbox.write("plan.json", content);
         sandbox.refuses("update cluster --plan plan.json --yes", &[saying]);
     }

@@ -12,15 +12,25 @@ const POLICY: &str = include_str!("../../../docs/operator-policy.json");
 static ALLOWED: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
     let policy: Value = serde_json::from_str(POLICY).unwrap();
     let statements = policy["Statement"].as_array().unwrap().iter();
-    statements.flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap()).collect()
+    statements
+        .flat_map(|statement| {
+            serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap()
+        })
+        .collect()
 });
 
 #[track_caller]
 pub fn assert_allows(log: &[Request]) {
     // Assuming a role is granted by that role, and not by this policy.
-    let needed = log.iter().map(|request| &request.iam_action).filter(|action| *action != "sts:AssumeRole");
+    let needed = log
+        .iter()
+        .map(|request| &request.iam_action)
+        .filter(|action| *action != "sts:AssumeRole");
     let missing: BTreeSet<_> = needed.filter(|action| !ALLOWED.contains(*action)).collect();
-    assert!(missing.is_empty(), "docs/operator-policy.json lacks {missing:?}");
+    assert!(
+        missing.is_empty(),
+        "docs/operator-policy.json lacks {missing:?}"
+    );
 }
 
 #[test]
