@@ -58,15 +58,13 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     let mut addon = Addon::empty(NAME);
     if !settings.hosted_zone_ids.is_empty() {
         release.patch(&CONTROLLER.patch(&json!({"template": {"spec": cx.own_role(&CONTROLLER)}})));
-        let arn =
-            |resource: &str| format!("arn:{}:route53:::{resource}", cx.identity.partition().name);
         let zones = settings
             .hosted_zone_ids
             .iter()
-            .map(|zone| arn(&format!("hostedzone/{zone}")));
+            .map(|zone| cx.route53_arn(&format!("hostedzone/{zone}")));
         let statements = vec![
             allow("route53", "ChangeResourceRecordSets ListResourceRecordSets").on(zones),
-            allow("route53", "GetChange").on([arn("change/*")]),
+            allow("route53", "GetChange").on([cx.route53_arn("change/*")]),
             allow("route53", "ListHostedZonesByName"),
         ];
         addon

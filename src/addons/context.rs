@@ -20,6 +20,7 @@ pub struct Context<'a> {
     pub cluster: &'a ClusterSpec,
     pub identity: &'a Identity,
     pub version: &'a Version,
+    pub zone: Option<&'a str>,
 }
 
 /// A chart's Deployment that calls AWS.
@@ -48,12 +49,18 @@ impl Controller {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(manifest: &'a Manifest, identity: &'a Identity, version: &'a Version) -> Self {
+    pub fn new(
+        manifest: &'a Manifest,
+        identity: &'a Identity,
+        version: &'a Version,
+        zone: Option<&'a str>,
+    ) -> Self {
         Self {
             manifest,
             cluster: &manifest.cluster,
             identity,
             version,
+            zone,
         }
     }
 
@@ -229,6 +236,13 @@ impl<'a> Context<'a> {
     pub fn if_tagging(&self, statement: Statement) -> Statement {
         let key = format!("aws:RequestTag/{}", self.identity.cluster_tag());
         statement.when("StringEquals", &key, "owned")
+    }
+
+    pub fn route53_arn(&self, resource: &str) -> String {
+        format!(
+            "arn:{}:route53:::{resource}",
+            self.identity.partition().name
+        )
     }
 
     pub fn ec2_arn(&self, resource: &str) -> String {

@@ -8,9 +8,12 @@ mod cert_manager;
 mod cilium;
 mod cloud_controller;
 mod context;
+mod external_dns;
+mod flannel;
 mod grants;
 mod load_balancer;
 mod metrics_server;
+mod problem_detector;
 mod status;
 mod storage;
 mod termination;
@@ -48,8 +51,14 @@ pub struct Catalogue {
     pub termination_queue: Option<TerminationQueue>,
 }
 
-pub fn catalogue(manifest: &Manifest, identity: &Identity, version: &Version) -> Result<Catalogue> {
-    let cx = Context::new(manifest, identity, version);
+/// `zone` is the id of the cluster's hosted zone.
+pub fn catalogue(
+    manifest: &Manifest,
+    identity: &Identity,
+    version: &Version,
+    zone: Option<&str>,
+) -> Result<Catalogue> {
+    let cx = Context::new(manifest, identity, version, zone);
     let addons = enabled(&cx)?;
     let grants = addons.iter().flat_map(|addon| addon.grants.clone());
     Ok(Catalogue {
@@ -65,6 +74,7 @@ fn enabled(cx: &Context) -> Result<Vec<Addon>> {
         Some(cloud_controller::addon(cx)?),
         cilium::addon(cx),
         calico::addon(cx),
+        flannel::addon(cx),
         vpc_cni::addon(cx),
         cert_manager::addon(cx),
         storage::snapshot_controller(cx),
@@ -72,7 +82,9 @@ fn enabled(cx: &Context) -> Result<Vec<Addon>> {
         autoscaler::addon(cx)?,
         termination::addon(cx),
         load_balancer::addon(cx),
+        external_dns::addon(cx)?,
         metrics_server::addon(cx),
+        problem_detector::addon(cx),
         workload_identity::webhook(cx)?,
     ];
     user::extend(cx, built_in.into_iter().flatten().collect())

@@ -34,6 +34,10 @@ pub struct AddonFields {
     pub metrics_server: MetricsServer,
     /// cert-manager.
     pub cert_manager: CertManager,
+    /// DNS records for Services and Ingresses.
+    pub external_dns: ExternalDns,
+    /// Reports kernel faults as conditions and events of nodes.
+    pub node_problem_detector: ProblemDetector,
     /// Volume snapshots.
     pub snapshot_controller: SnapshotController,
     /// Publishes the keys that verify service account tokens.
@@ -87,7 +91,7 @@ pub struct UserChart {
 }
 
 /// The add-ons that install a chart, and so take `addonValues`.
-pub const CHART_ADDONS: [&str; 10] = [
+pub const CHART_ADDONS: [&str; 12] = [
     "aws-ebs-csi-driver",
     "aws-load-balancer-controller",
     "aws-node-termination-handler",
@@ -96,6 +100,8 @@ pub const CHART_ADDONS: [&str; 10] = [
     "cert-manager",
     "cilium",
     "cluster-autoscaler",
+    "external-dns",
+    "flannel",
     "metrics-server",
     "snapshot-controller",
 ];

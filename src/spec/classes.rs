@@ -133,7 +133,7 @@ pub(super) fn holds_no_effect(path: &str) -> bool {
 pub(super) fn advice(path: &str) -> Option<&'static str> {
     if path.rsplit_once('.')?.0 == "Cluster.spec.networking" {
         return Some(
-            "use `cilium`, `calico`, `amazonvpc` or `kubenet`, or `cni: {}` and install your own",
+            "use `cilium`, `calico`, `flannel`, `amazonvpc` or `kubenet`, or `cni: {}` and install your own",
         );
     }
     let found = ADVICE.iter().find(|(other, _)| *other == path);

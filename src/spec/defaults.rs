@@ -38,6 +38,7 @@ impl ClusterSpec {
     pub fn dns_type(&self) -> DnsType {
         self.topology.dns.kind.unwrap_or(match self.dns_zone {
             Some(_) => DnsType::Public,
+            None if self.addons.external_dns.is_enabled() => DnsType::Public,
             None => DnsType::None,
         })
     }

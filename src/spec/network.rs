@@ -153,7 +153,7 @@ pub struct BastionLoadBalancer {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Dns {
-    /// `Public`, `Private` or `None`. Default: `Public` with a `dnsZone`, else `None`.
+    /// `Public`, `Private` or `None`. Default: `Public` with a `dnsZone` or `externalDns`, else `None`.
     #[serde(rename = "type")]
     pub kind: Option<DnsType>,
 }

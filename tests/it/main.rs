@@ -2,6 +2,7 @@
 
 mod engine;
 mod fake_kube;
+mod features;
 mod rolling;
 mod rolling_interrupted;
 pub mod sandbox;

@@ -23,7 +23,7 @@ fn values_are_those_checked_against_the_charts() {
 fn every_chart_takes_the_users_values() {
     for name in spec::CHART_ADDONS {
         let network = match name {
-            "calico" => "calico",
+            "calico" | "flannel" => name,
             "aws-vpc-cni" => "amazonvpc",
             _ => "cilium",
         };

@@ -151,3 +151,11 @@
         initImageName: registry.example.com/init:v1
         networkPolicyAgentImage: registry.example.com/agent:v1
         env: [{ name: ENABLE_PREFIX_DELEGATION, value: "true" }]
+
+- name: flannel_dns_and_problem_detector
+  addons: [flannel, external-dns, node-problem-detector]
+  spec:
+    assets: { containerProxy: proxy.example.com }
+    networking: { flannel: {} }
+    externalDns: { provider: external-dns, watchIngress: false, watchNamespace: shop, priorityClassName: high }
+    nodeProblemDetector: { enabled: true, cpuRequest: 10m, cpuLimit: 200m, memoryLimit: 80Mi }

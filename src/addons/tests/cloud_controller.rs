@@ -72,7 +72,7 @@ fn only_kubenet_gets_routes() {
             "--v=2",
         ])
     );
-    for network in ["cni", "cilium", "calico", "amazonvpc"] {
+    for network in ["cni", "cilium", "calico", "flannel", "amazonvpc"] {
         let arguments = arguments(network).to_string();
         assert!(
             arguments.contains("--configure-cloud-routes=false"),

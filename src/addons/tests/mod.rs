@@ -10,6 +10,8 @@ use super::addon::merge;
 use super::*;
 use crate::spec::{self, File, Loaded};
 
+const ZONE: Option<&str> = Some("Z0123456789");
+
 /// A cluster with these fields, a group of workers with those, and some plain objects.
 fn load(cluster: Value, workers: Value, objects: &[Value]) -> Result<Loaded> {
     let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
@@ -51,12 +53,22 @@ fn identity() -> Identity {
 }
 
 fn catalogue_of(manifest: &Manifest) -> Result<Catalogue> {
-    catalogue(manifest, &identity(), &manifest.cluster.kubernetes_version)
+    catalogue(
+        manifest,
+        &identity(),
+        &manifest.cluster.kubernetes_version,
+        ZONE,
+    )
 }
 
 fn addon(cluster: Value, name: &str) -> Addon {
     let (manifest, identity) = (manifest(cluster), identity());
-    let cx = Context::new(&manifest, &identity, &manifest.cluster.kubernetes_version);
+    let cx = Context::new(
+        &manifest,
+        &identity,
+        &manifest.cluster.kubernetes_version,
+        ZONE,
+    );
     let mut addons = enabled(&cx).unwrap().into_iter();
     addons.find(|addon| addon.name == name).unwrap()
 }
@@ -76,6 +88,7 @@ fn controllers() -> Value {
         "clusterAutoscaler": {"enabled": true},
         "nodeTerminationHandler": {},
         "awsLoadBalancerController": {"enabled": true},
+        "externalDns": {"provider": "external-dns"},
         "metricsServer": {"enabled": true},
         "certManager": {"enabled": true},
         "snapshotController": {"enabled": true},

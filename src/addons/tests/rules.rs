@@ -35,6 +35,10 @@ const REFUSED: &str = r#"
 - [{serviceAccountIssuerDiscovery: {additionalAudiences: [""]}}, additionalAudiences]
 - [{iam: {useServiceAccountExternalPermissions: true}}, useServiceAccountExternalPermissions]
 - [{iam: {permissionsBoundary: "arn:aws:iam::123456789012:role/a"}}, permissionsBoundary]
+- [{externalDns: {provider: dns-controller}}, externalDns.provider]
+- [{externalDns: {watchIngress: true}}, spec.externalDns]
+- [{externalDns: {provider: external-dns}, topology: {dns: {type: None}}}, externalDns.provider]
+- [{networking: {flannel: {backend: udp}}}, flannel.backend]
 - [{addonValues: {cillium: {}}}, addonValues.cillium]
 "#;
 

@@ -236,6 +236,7 @@ pub enum PodNetwork {
     Cilium,
     CiliumEni,
     Calico,
+    Flannel,
     #[value(alias = "amazon-vpc-routed-eni")]
     Amazonvpc,
     Kubenet,

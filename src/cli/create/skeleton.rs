@@ -181,6 +181,7 @@ fn networking(choice: PodNetwork) -> Value {
         PodNetwork::Cilium => json!({"cilium": {}}),
         PodNetwork::CiliumEni => json!({"cilium": {"ipam": "eni"}}),
         PodNetwork::Calico => json!({"calico": {}}),
+        PodNetwork::Flannel => json!({"flannel": {}}),
         PodNetwork::Amazonvpc => json!({"amazonvpc": {}}),
         PodNetwork::Kubenet => json!({"kubenet": {}}),
         PodNetwork::Cni => json!({"cni": {}}),

@@ -250,3 +250,49 @@ pub struct CertManager {
     /// The controller's feature gates.
     pub feature_gates: BTreeMap<String, bool>,
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ExternalDns {
+    /// `external-dns` runs it in the cluster's hosted zone. Default: `none`.
+    #[schemars(extend("enum" = ["external-dns", "none"]))]
+    pub provider: Option<String>,
+    /// The same as the provider `none`.
+    pub disable: bool,
+    /// Makes records for the hosts of Ingresses. Default: true.
+    pub watch_ingress: Option<bool>,
+    /// The one namespace to watch. Default: all.
+    #[schemars(with = "Option<format::DnsLabel>")]
+    pub watch_namespace: Option<String>,
+    /// Its pod's priority class. Default: `system-cluster-critical`.
+    #[schemars(with = "Option<format::DnsName>")]
+    pub priority_class_name: Option<String>,
+}
+
+impl ExternalDns {
+    pub fn is_enabled(&self) -> bool {
+        !self.disable && self.provider.as_deref() == Some("external-dns")
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProblemDetector {
+    /// Runs it on every node.
+    pub enabled: bool,
+    /// The image.
+    #[schemars(with = "Option<format::ContainerImage>")]
+    pub image: Option<String>,
+    /// The CPU request. Default: 20m.
+    #[schemars(with = "Option<format::Quantity>")]
+    pub cpu_request: Option<String>,
+    /// The CPU limit.
+    #[schemars(with = "Option<format::Quantity>")]
+    pub cpu_limit: Option<String>,
+    /// The memory request. Default: the limit, or 100Mi.
+    #[schemars(with = "Option<format::Quantity>")]
+    pub memory_request: Option<String>,
+    /// The memory limit.
+    #[schemars(with = "Option<format::Quantity>")]
+    pub memory_limit: Option<String>,
+}

@@ -20,6 +20,8 @@ pub struct Networking {
     pub cilium: Option<Cilium>,
     /// Calico.
     pub calico: Option<Calico>,
+    /// Flannel, with VXLAN.
+    pub flannel: Option<NoSettings>,
     /// The Amazon VPC CNI.
     pub amazonvpc: Option<AmazonVpc>,
 }
@@ -35,6 +37,7 @@ impl Networking {
             ("kubenet", self.kubenet.is_some()),
             ("cni", self.cni.is_some()),
             ("calico", self.calico.is_some()),
+            ("flannel", self.flannel.is_some()),
             ("amazonvpc", self.amazonvpc.is_some()),
             ("cilium", self.cilium.is_some()),
         ]

@@ -3,11 +3,13 @@
 mod identity;
 mod pod_network;
 
-use super::{AddonFields, CHART_ADDONS, ClusterAutoscaler, NodeTemplate, fits_tag_flag};
+use super::{
+    AddonFields, CHART_ADDONS, ClusterAutoscaler, ExternalDns, NodeTemplate, fits_tag_flag,
+};
 use crate::spec::problems::{listed, quoted};
 use crate::spec::rules::unique;
 use crate::spec::{
-    ClusterSpec, InstanceGroup, Manifest, NoEffect, Problems, Rules, format, suggest,
+    ClusterSpec, DnsType, InstanceGroup, Manifest, NoEffect, Problems, Rules, format, suggest,
 };
 
 const EXPANDERS: [&str; 5] = [
@@ -23,6 +25,7 @@ impl Rules for AddonFields {
     #[rustfmt::skip]
     const WITHOUT_EFFECT: &[NoEffect] = &[
         NoEffect::when("Cluster.spec.cloudControllerManager.leaderElection.leaderElect", &["true"], "its copies always elect a leader"),
+        NoEffect::when("Cluster.spec.networking.flannel.backend", &["vxlan"], "Flannel always uses VXLAN"),
     ];
 
     fn check_cluster(manifest: &Manifest, problems: &mut Problems) {
@@ -32,6 +35,7 @@ impl Rules for AddonFields {
         cloud_controller(cluster, problems);
         autoscaler(&cluster.addons.cluster_autoscaler, problems);
         termination_handler(&cluster.addons, problems);
+        external_dns(cluster, problems);
         storage(cluster, problems);
         tags(cluster, problems);
         charts(&cluster.addons, problems);
@@ -138,6 +142,26 @@ fn termination_handler(addons: &AddonFields, problems: &mut Problems) {
         problems
             .error(path("managedASGTag"), message)
             .hint("use up to 128 letters, digits, spaces and _ . : / = + - @");
+    }
+}
+
+fn external_dns(cluster: &ClusterSpec, problems: &mut Problems) {
+    let settings = &cluster.addons.external_dns;
+    if settings.provider.is_none() && !settings.disable && *settings != ExternalDns::default() {
+        problems
+            .error(
+                "spec.externalDns",
+                "without a `provider` this asks for kops's dns-controller, which is not supported",
+            )
+            .hint("set `provider: external-dns`, which reads the same annotations");
+    }
+    if settings.is_enabled() && cluster.dns_type() == DnsType::None {
+        problems
+            .error(
+                "spec.externalDns.provider",
+                "the cluster has no zone for its records",
+            )
+            .hint("set `topology.dns.type` to `Public` or `Private`");
     }
 }
 
