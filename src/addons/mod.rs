@@ -35,9 +35,9 @@ use context::Context;
 
 pub use bundle::redacted;
 pub use grants::{Grant, Grantee};
-pub use status::{Failure, STATUS_CONFIG_MAP, failures};
-pub use termination::{EventRule, TerminationQueue, drains_on_termination};
-pub use workload_identity::{AUDIENCE, Issuer, issuer, service_account_role};
+pub use status::{STATUS_CONFIG_MAP, failures};
+pub use termination::{TerminationQueue, drains_on_termination};
+pub use workload_identity::{issuer, service_account_role};
 
 /// The script that makes a cluster match a bundle.
 pub const INSTALLER: &str = include_str!("../../templates/addons/install.sh");

@@ -11,7 +11,7 @@ use super::{
     Text,
 };
 use crate::aws::{self, Bucket, During};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Named by its ARN, which holds the issuer's address.
 #[derive(Debug, Clone)]
@@ -137,8 +137,22 @@ async fn locate<'a>(cloud: &Cloud<'_>, name: &'a str) -> Result<(Bucket, &'a str
     Ok((bucket, key, exists))
 }
 
+/// The issuer's address names the cluster's region, where S3 would only answer with a redirect.
+fn elsewhere(bucket: &Bucket, region: &str) -> Error {
+    let (name, actual) = (bucket.name(), bucket.region());
+    Error::new(format!(
+        "the bucket {name} is in {actual}, and the cluster in {region}"
+    ))
+    .hint("set `discoveryStore` to a bucket in the cluster's region")
+}
+
 async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
     let (bucket, key) = match locate(reader, &name).await {
+        Ok((bucket, ..))
+            if reader.wants(Kind::IssuerDocument) && bucket.region() != reader.region =>
+        {
+            return Err(elsewhere(&bucket, reader.region));
+        }
         Ok((bucket, key, true)) => (bucket, key),
         Err(error) if reader.wants(Kind::IssuerDocument) || !error.has_code("NoSuchBucket") => {
             return Err(error);

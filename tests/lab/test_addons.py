@@ -74,7 +74,7 @@ def fetch_anonymously(url):
 
 
 def test_a_token_verifies_against_the_published_documents(cluster):
-    token = cluster.kubectl("create", "token", "default", "--audience=sts.amazonaws.com").strip()
+    token = cluster.kubectl("create", "token", "default", "--audience=amazonaws.com").strip()
     signed, _, signature = token.rpartition(".")
     header, claims = (json.loads(decode(part)) for part in signed.split("."))
     assert claims["sub"] == "system:serviceaccount:default:default"

@@ -165,10 +165,8 @@ fn a_bastion_takes_over_ssh_until_it_is_deleted() {
     let targets =
         &cluster.contents()["target-group"][bastions["TargetGroupARNs"][0].as_str().unwrap()];
     assert_eq!(targets["Port"], 22);
-    assert_has(
-        &targets["Targets"],
-        &[bastions["Instances"][0]["InstanceId"].as_str().unwrap()],
-    );
+    let instance = &cluster.contents()["instance"][targets["Targets"][0]["Id"].as_str().unwrap()];
+    assert_eq!(instance["Tags"]["kops.k8s.io/instancegroup"], "bastions");
 
     set(
         &mut cluster.spec,

@@ -134,7 +134,7 @@ fn a_plan_shows_charts_and_objects_but_no_secret() {
         ["-o", "text"],
         ["-o", "json"],
         ["-o", "markdown"],
-        ["--out", "plan"],
+        ["--save-plan", "plan"],
     ] {
         let plan = cluster
             .sandbox

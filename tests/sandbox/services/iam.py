@@ -137,6 +137,16 @@ def read(call: Call) -> Json:
     return result
 
 
+@handles("iam", "AddClientIDToOpenIDConnectProvider", "RemoveClientIDFromOpenIDConnectProvider")
+def change_audiences(call: Call) -> None:
+    provider = call.region.iam.open_id_providers.get(call["OpenIDConnectProviderArn"])
+    if provider is None:
+        raise AwsError("NoSuchEntity", "OpenIDConnect Provider not found")
+    provider.client_id_list = [each for each in provider.client_id_list if each != call["ClientID"]]
+    if call.action.startswith("Add"):
+        provider.client_id_list.append(call["ClientID"])
+
+
 def _rewrite_documents(value: Any, rewrite: Any, name: str = "") -> Any:
     """Also percent-encodes each document, which moto does for some calls only."""
     if isinstance(value, dict):
