@@ -130,6 +130,13 @@ impl<'a> Reader<'a> {
         self.wanted.borrow().iter().any(|key| key.kind == kind)
     }
 
+    pub fn wants_named(&self, kind: Kind, name: &str) -> bool {
+        let wanted = self.wanted.borrow();
+        wanted
+            .iter()
+            .any(|key| key.kind == kind && key.name == name)
+    }
+
     /// Runs a listing once, however many kinds ask for it.
     pub async fn shared<T: 'static>(
         &self,

@@ -147,14 +147,14 @@ fn elsewhere(bucket: &Bucket, region: &str) -> Error {
 }
 
 async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
+    // A document that the spec has left may be anywhere, or gone with its bucket.
+    let is_wanted = reader.wants_named(Kind::IssuerDocument, &name);
     let (bucket, key) = match locate(reader, &name).await {
-        Ok((bucket, ..))
-            if reader.wants(Kind::IssuerDocument) && bucket.region() != reader.region =>
-        {
+        Ok((bucket, ..)) if is_wanted && bucket.region() != reader.region => {
             return Err(elsewhere(&bucket, reader.region));
         }
         Ok((bucket, key, true)) => (bucket, key),
-        Err(error) if reader.wants(Kind::IssuerDocument) || !error.has_code("NoSuchBucket") => {
+        Err(error) if is_wanted || !error.has_code("NoSuchBucket") => {
             return Err(error);
         }
         _ => return Ok(None),

@@ -4,9 +4,9 @@ const BUCKET: &str = "discovery";
 const HOST: &str = "discovery.s3.eu-west-1.amazonaws.com";
 const READ_ONLY: &str = "arn:aws:iam::aws:policy/ReadOnlyAccess";
 
-fn with_bucket_in(region: &str, is_public: bool) -> Cluster {
-    let cluster = Cluster::new();
-    let s3 = |action, params| {
+fn make_bucket(cluster: &Cluster, name: &str, region: &str) {
+    let s3 = |action, mut params: Value| {
+        params["Bucket"] = name.into();
         cluster
             .sandbox
             .try_aws(region, "s3", action, params)
@@ -14,17 +14,19 @@ fn with_bucket_in(region: &str, is_public: bool) -> Cluster {
     };
     s3(
         "CreateBucket",
-        json!({"Bucket": BUCKET, "CreateBucketConfiguration": {"LocationConstraint": region}}),
+        json!({"CreateBucketConfiguration": {"LocationConstraint": region}}),
     );
-    if is_public {
-        let anyone = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::discovery/*"});
-        let policy = json!({"Version": "2012-10-17", "Statement": [anyone]});
-        s3("DeletePublicAccessBlock", json!({"Bucket": BUCKET}));
-        s3(
-            "PutBucketPolicy",
-            json!({"Bucket": BUCKET, "Policy": policy.to_string()}),
-        );
-    }
+    let objects = format!("arn:aws:s3:::{name}/*");
+    let anyone =
+        json!({"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": objects});
+    let policy = json!({"Version": "2012-10-17", "Statement": [anyone]});
+    s3("DeletePublicAccessBlock", json!({}));
+    s3("PutBucketPolicy", json!({"Policy": policy.to_string()}));
+}
+
+fn with_bucket_in(region: &str) -> Cluster {
+    let cluster = Cluster::new();
+    make_bucket(&cluster, BUCKET, region);
     cluster
 }
 
@@ -43,7 +45,7 @@ fn trust(cluster: &Cluster, role: &str) -> Value {
 
 #[test]
 fn service_accounts_get_roles_that_trust_the_published_issuer() {
-    let mut cluster = with_bucket_in(REGION, true);
+    let mut cluster = with_bucket_in(REGION);
     let (plain, before) = (cluster.spec.clone(), cluster.contents());
     let fields = json!({
         "serviceAccountIssuerDiscovery": discovery("one"),
@@ -125,7 +127,7 @@ fn service_accounts_get_roles_that_trust_the_published_issuer() {
 
 #[test]
 fn deleting_the_cluster_takes_its_documents_and_leaves_the_bucket() {
-    let mut cluster = with_bucket_in(REGION, true);
+    let mut cluster = with_bucket_in(REGION);
     cluster.sandbox.aws(
         "s3",
         "PutObject",
@@ -139,8 +141,27 @@ fn deleting_the_cluster_takes_its_documents_and_leaves_the_bucket() {
 }
 
 #[test]
+fn the_issuer_can_leave_a_bucket_that_is_gone() {
+    let mut cluster = with_bucket_in(REGION);
+    cluster.spec["serviceAccountIssuerDiscovery"] = discovery("one");
+    cluster.apply();
+    for key in ["one/.well-known/openid-configuration", "one/openid/v1/jwks"] {
+        cluster
+            .sandbox
+            .aws("s3", "DeleteObject", json!({"Bucket": BUCKET, "Key": key}));
+    }
+    cluster
+        .sandbox
+        .aws("s3", "DeleteBucket", json!({"Bucket": BUCKET}));
+    make_bucket(&cluster, "another", REGION);
+    cluster.spec["serviceAccountIssuerDiscovery"]["discoveryStore"] = "s3://another".into();
+    cluster.apply();
+    assert_has(cluster.read("another", "openid/v1/jwks"), &["RS256"]);
+}
+
+#[test]
 fn another_clusters_keys_are_never_overwritten() {
-    let mut cluster = with_bucket_in(REGION, true);
+    let mut cluster = with_bucket_in(REGION);
     cluster.sandbox.aws(
         "s3",
         "PutObject",
@@ -154,7 +175,7 @@ fn another_clusters_keys_are_never_overwritten() {
 fn a_bucket_that_iam_could_not_read_from_stops_the_plan() {
     for (mut cluster, reason) in [
         (Cluster::new(), "does not exist"),
-        (with_bucket_in("eu-west-2", true), "eu-west-2"),
+        (with_bucket_in("eu-west-2"), "eu-west-2"),
     ] {
         cluster.spec["serviceAccountIssuerDiscovery"] = discovery("one");
         assert_has(cluster.refusal(), &[BUCKET, reason]);
