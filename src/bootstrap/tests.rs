@@ -1,124 +1,16 @@
+mod rig;
+
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::process::{Command, Stdio};
+use std::io::Read;
 
 use serde_json::{Value, json};
 
-use super::files::{merge, script};
+use super::files::script;
 use super::*;
-use crate::spec::{self, File, SUPPORTED_MINORS};
+use crate::spec::SUPPORTED_MINORS;
+use rig::*;
 
 const AWKWARD: &str = "it's \"$(touch pwned)\" `id` \\ %h {{x}}\nEND_OF_FILE\nKEDGER_EOF\n";
-
-fn load(cluster: Value, workers: Value) -> Result<Manifest> {
-    let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
-        merge(&mut spec, more);
-        let metadata = json!({"name": name});
-        let document = json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": metadata, "spec": spec});
-        serde_yaml::to_string(&document).unwrap()
-    };
-    let base = json!({
-        "kubernetesVersion": "1.36.3",
-        "networkCIDR": "172.20.0.0/16",
-        "subnets": [{"name": "a", "zone": "eu-west-1a", "type": "Public"}],
-        "etcdClusters": [{"name": "main", "etcdMembers": [{"name": "a", "instanceGroup": "masters"}]}],
-    });
-    let group = |role| json!({"role": role, "subnets": ["a"]});
-    let documents = [
-        document("Cluster", "test.example.com", base, cluster),
-        document("InstanceGroup", "masters", group("ControlPlane"), json!({})),
-        document("InstanceGroup", "workers", group("Node"), workers),
-    ];
-    let file = File {
-        name: "cluster.yaml".to_owned(),
-        bytes: documents.join("---\n").into_bytes(),
-    };
-    Ok(spec::load(&[file], false)?.manifest)
-}
-
-fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) -> T {
-    let version = &manifest.cluster.kubernetes_version;
-    let checksums = unpinned_downloads(manifest, "arm64", version, Role::ControlPlane)
-        .into_iter()
-        .map(|download| (download.url, "0".repeat(64)))
-        .collect();
-    action(&Context {
-        manifest,
-        identity: &Identity {
-            name: manifest.name.clone(),
-            id: "0123456789abcdef".to_owned(),
-            region: "eu-west-1".to_owned(),
-            account: "123456789012".to_owned(),
-        },
-        store: &NodeStore {
-            bucket: "state".to_owned(),
-            region: "us-east-1".to_owned(),
-            root: "root/".to_owned(),
-        },
-        checksums: &checksums,
-    })
-}
-
-fn try_render(manifest: &Manifest, group: &str) -> Result<NodeConfig> {
-    let (group, version) = (
-        manifest.group(group).unwrap(),
-        &manifest.cluster.kubernetes_version,
-    );
-    with_context(manifest, |context| render(context, group, "arm64", version))
-}
-
-fn rendered(group: &str, cluster: Value, workers: Value) -> NodeConfig {
-    try_render(&load(cluster, workers).unwrap(), group).unwrap()
-}
-
-fn bash(script: &str) -> String {
-    let mut child = Command::new("bash")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(script.as_bytes())
-        .unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success());
-    String::from_utf8(output.stdout).unwrap()
-}
-
-/// The files that bash writes for a configuration, under a temporary root.
-struct Disk(tempfile::TempDir);
-
-impl Disk {
-    fn of(config: &NodeConfig) -> Self {
-        let root = tempfile::tempdir().unwrap();
-        let writes = config
-            .body
-            .strip_suffix("exec /opt/kedger/bin/boot\n")
-            .unwrap();
-        let rooted = format!("put() {{ set -- {}\"$1\" \"$2\"; ", root.path().display());
-        assert!(writes.contains("\nput() { "));
-        bash(&writes.replacen("put() { ", &rooted, 1));
-        Self(root)
-    }
-
-    fn read(&self, path: &str) -> String {
-        std::fs::read_to_string(self.0.path().join(&path[1..])).unwrap()
-    }
-
-    fn yaml(&self, path: &str) -> Value {
-        serde_yaml::from_str(self.read(path).split("\n---\n").next().unwrap()).unwrap()
-    }
-
-    fn expand(&self, words: &str) -> String {
-        bash(&format!(
-            "{}printf '%s|' {words}",
-            self.read("/opt/kedger/lib/settings.sh")
-        ))
-    }
-}
 
 #[test]
 fn every_default_download_has_a_built_in_digest() {
@@ -344,6 +236,30 @@ fn a_change_rolls_only_its_groups_and_is_named() {
                 "{group} {cluster} {workers}"
             );
         }
+    }
+}
+
+#[test]
+fn a_node_is_named_as_the_cloud_controller_expects_in_every_region() {
+    for (zone, domain) in [
+        ("eu-west-1a", "eu-west-1.compute.internal"),
+        ("us-east-1a", "ec2.internal"),
+    ] {
+        let subnets = json!({"subnets": [{"name": "a", "zone": zone, "type": "Public"}]});
+        let disk = Disk::of(&rendered("masters", subnets, json!({})));
+        let library =
+            ["settings", "identity"].map(|name| disk.read(&format!("/opt/kedger/lib/{name}.sh")));
+        let name = |dns_name: &str| {
+            // The node's own `xml` needs GNU grep.
+            let xml =
+                format!("xml() {{ [ $1 = privateDnsName ] && echo {dns_name} || echo 10.0.1.5; }}");
+            bash(&format!("{}{xml}\nname_of - i-0abc", library.concat()))
+        };
+        assert_eq!(
+            name("ip-10-0-1-5.corp.example"),
+            format!("ip-10-0-1-5.{domain}\n")
+        );
+        assert_eq!(name(&format!("i-0abc.{domain}")), "i-0abc\n");
     }
 }
 

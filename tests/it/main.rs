@@ -1,5 +1,6 @@
 //! Integration tests: the real binary and SDK against the sandbox. One binary, to link once.
 
+mod backups;
 mod engine;
 mod fake_kube;
 mod features;

@@ -49,6 +49,9 @@ def _answer(account: Account, route: str, request: Request) -> Any:
             account.log.clear()
         case ["POST", "call"]:
             params = body.get("params") or {}
+            # JSON has no bytes.
+            if "BodyHex" in params:
+                params["Body"] = bytes.fromhex(params.pop("BodyHex"))
             return client.call(account, body["service"], body["action"], params, region)
         case ["GET", "snapshot"]:
             taken = snapshot.take(account)

@@ -22,7 +22,7 @@ pub struct Cluster {
     api: Arc<Mutex<Api>>,
     proxy: String,
     /// Of the node store.
-    root: String,
+    pub root: String,
 }
 
 /// A running instance.
