@@ -3,6 +3,7 @@
 //! The members do the work (`templates/node/lib/etcd.sh`). We give them empty volumes where theirs
 //! are gone, name the backup in S3, and wait for their word.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use super::backups::{self, Backup, TIME_FORMAT};
 use super::{Session, fleet, update};
 use crate::aws::{self, Condition, During};
 use crate::error::{Error, Result};
+use crate::names::NodeStore;
 use crate::resources::volume::is_alive;
 use crate::rolling::guarded;
 use crate::store::Lease;
@@ -25,6 +27,9 @@ const STARTED: &str = "etcd/started/";
 const READY: &str = "etcd/ready/";
 /// A restored revision follows the clock, at a rate that etcd's writes cannot reach.
 const REVISIONS_A_SECOND: i64 = 100_000;
+
+/// Volume ids, by member.
+type Volumes = BTreeMap<String, String>;
 
 pub struct Options {
     /// Without one, the lost members are filled by the others.
@@ -50,23 +55,26 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
 
 /// Without a lease, only says what would happen.
 async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>) -> Result<bool> {
-    session.node_store()?;
-    let lost = lost_members(session).await?;
+    let volumes = volumes(session).await?;
+    let members: Vec<String> = volumes.keys().cloned().collect();
+    let lost = lost_members(session, &volumes).await?;
+    // A run that was killed may have left a new volume unpinned.
+    let must_apply = !lost.is_empty() || volumes != session.state.pins.etcd_volumes;
     let backup = match &options.backup {
         Some(id) => Some(chosen(session, id).await?),
-        None if lost.is_empty() => return Ok(false),
+        None if !must_apply => return Ok(false),
         None => {
-            check_quorum(session, &lost)?;
+            check_quorum(session, lost.len(), members.len())?;
             None
         }
     };
-    describe(session, backup.as_ref(), &lost);
+    describe(session, backup.as_ref(), &volumes, &lost);
     let update = update::Options {
         forget_volumes: lost.clone(),
         ..Default::default()
     };
     let Some(lease) = lease else {
-        if !lost.is_empty() {
+        if must_apply {
             Box::pin(update::run(session, &update)).await?;
         }
         return Ok(true);
@@ -76,12 +84,12 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
     let prepare = async {
         if let Some(backup) = &backup {
             backups::verify(session, backup).await?;
-            start_generation(session, backup).await?;
+            start_generation(session, backup, &members).await?;
         }
         retire(session, &lost).await
     };
     guarded(lease, prepare).await?;
-    if !lost.is_empty() {
+    if must_apply {
         let update = update::Options {
             yes: true,
             lease: Some(lease),
@@ -90,7 +98,7 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
         Box::pin(update::run(session, &update)).await?;
     }
     let awaited = match backup {
-        Some(_) => members(session),
+        Some(_) => members,
         None => lost,
     };
     if !options.wait.is_zero() {
@@ -99,27 +107,29 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
     Ok(true)
 }
 
-/// Those that have had a volume, which a spec that is not applied yet may add to.
-fn members(session: &Session) -> Vec<String> {
-    session.state.pins.etcd_volumes.keys().cloned().collect()
+/// As the members know them. Unlike a pin, a lost volume stays there until it has a successor.
+async fn volumes(session: &Session) -> Result<Volumes> {
+    let discovery = read(session, NodeStore::DISCOVERY).await?;
+    let lines = discovery.iter().flat_map(|text| text.lines());
+    let told = lines.filter_map(|line| line.strip_prefix("etcd-volume ")?.split_once(' '));
+    let mut volumes = session.state.pins.etcd_volumes.clone();
+    volumes.extend(told.map(|(member, id)| (member.to_owned(), id.to_owned())));
+    if volumes.is_empty() {
+        let name = &session.state.name;
+        let error = Error::new(format!("cluster {name} has never had an etcd volume"));
+        return Err(error.hint(format!("run `kedger update cluster {name} --yes`")));
+    }
+    Ok(volumes)
 }
 
-async fn lost_members(session: &Session) -> Result<Vec<String>> {
-    let pinned = &session.state.pins.etcd_volumes;
-    if pinned.is_empty() {
-        let name = &session.state.name;
-        return Err(
-            Error::new(format!("cluster {name} has never had an etcd volume"))
-                .hint(format!("run `kedger update cluster {name} --yes`")),
-        );
-    }
+async fn lost_members(session: &Session, volumes: &Volumes) -> Result<Vec<String>> {
     let request = session.aws.ec2().describe_volumes();
-    let request = request.filters(aws::filter("volume-id", pinned.values().cloned()));
+    let request = request.filters(aws::filter("volume-id", volumes.values().cloned()));
     let found = request.into_paginator().items().send().try_collect().await;
     let mut found = found.during("ec2:DescribeVolumes")?;
     found.retain(is_alive);
     let is_lost = |id: &str| found.iter().all(|volume| volume.volume_id() != Some(id));
-    let lost = pinned.iter().filter(|(_, id)| is_lost(id));
+    let lost = volumes.iter().filter(|(_, id)| is_lost(id));
     Ok(lost.map(|(member, _)| member.clone()).collect())
 }
 
@@ -131,14 +141,13 @@ async fn chosen(session: &Session, id: &str) -> Result<Backup> {
     })
 }
 
-fn check_quorum(session: &Session, lost: &[String]) -> Result<()> {
-    let (name, all) = (&session.state.name, members(session).len());
-    if 2 * lost.len() < all {
+fn check_quorum(session: &Session, lost: usize, all: usize) -> Result<()> {
+    let name = &session.state.name;
+    if 2 * lost < all {
         return Ok(());
     }
     Err(Error::new(format!(
-        "etcd has lost {} of {}, which leaves no quorum to copy from",
-        lost.len(),
+        "etcd has lost {lost} of {}, which leaves no quorum to copy from",
         ui::count(all, "volume")
     ))
     .hint(format!(
@@ -146,7 +155,7 @@ fn check_quorum(session: &Session, lost: &[String]) -> Result<()> {
     )))
 }
 
-fn describe(session: &Session, backup: Option<&Backup>, lost: &[String]) {
+fn describe(session: &Session, backup: Option<&Backup>, volumes: &Volumes, lost: &[String]) {
     if let Some(backup) = backup {
         ui::data(format_args!(
             "Restore cluster {} to the backup {}, which is {} old.",
@@ -156,7 +165,7 @@ fn describe(session: &Session, backup: Option<&Backup>, lost: &[String]) {
         ));
         ui::data("  The API stops until the members have started from it.");
     }
-    for (member, volume) in &session.state.pins.etcd_volumes {
+    for (member, volume) in volumes {
         if lost.contains(member) {
             ui::data(format_args!(
                 "  Member {member} has lost {volume}: it gets an empty volume and a new instance."
@@ -180,12 +189,8 @@ fn generation_id(generation: &str) -> Option<&str> {
 }
 
 /// Goes on with the same restore if an earlier run left it unfinished.
-async fn start_generation(session: &Session, backup: &Backup) -> Result<()> {
-    let source = format!(
-        "founders {}\nbackup {}\n",
-        members(session).join(" "),
-        backup.id
-    );
+async fn start_generation(session: &Session, backup: &Backup, members: &[String]) -> Result<()> {
+    let source = format!("founders {}\nbackup {}\n", members.join(" "), backup.id);
     if let Some(current) = read(session, GENERATION).await?
         && current.ends_with(&source)
         && let Some(id) = generation_id(&current)
