@@ -15,9 +15,10 @@ const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// Where kops's manifests put files for the control plane.
 const SHARED_FILES: &str = "/srv/kubernetes";
 const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
-const REPEATED_FLAGS: [&str; 2] = ["oidc-required-claim", "service-account-issuer"];
+const REPEATED_FLAG: &str = "oidc-required-claim";
+const ISSUER_FLAG: &str = "service-account-issuer";
 
-/// Each flag's values. Only a few flags may be given twice.
+/// Each flag's values.
 #[derive(Default)]
 struct Flags(BTreeMap<String, Vec<String>>);
 
@@ -65,7 +66,7 @@ impl Flags {
         let mut arguments = Vec::new();
         let mut mounts = vec![(SHARED_FILES, "DirectoryOrCreate", true)];
         for (name, values) in self.0.iter().filter(|(_, values)| !values.is_empty()) {
-            if REPEATED_FLAGS.contains(&name.as_str()) {
+            if name == REPEATED_FLAG {
                 arguments.extend(
                     values
                         .iter()
@@ -107,7 +108,17 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let components = &cluster.components;
     let identity = node.context.identity;
 
-    let api_server = api_server_flags(node);
+    let mut api_server = api_server_flags(node);
+    // The first issuer signs, and kubeadm sorts a repeated flag by value, so the others come by a patch.
+    let issuers = api_server.0.entry(ISSUER_FLAG.to_owned()).or_default();
+    let others: Value = issuers
+        .drain(1..)
+        .map(|url| json!({"op": "add", "path": "/spec/containers/0/command/-", "value": format!("--{ISSUER_FLAG}={url}")}))
+        .collect();
+    if others != json!([]) {
+        let path = "/etc/kubernetes/patches/kube-apiserver1+json.json";
+        files.write(path, format!("{others}\n"));
+    }
     let mut controllers = Flags::default();
     controllers.add([("cloud-provider", json!("external"))]);
     controllers.add(components.kube_controller_manager.settings());
@@ -253,7 +264,7 @@ fn api_server_flags(node: &Node) -> Flags {
     let mut flags = Flags::default();
     if let Some(issuer) = crate::addons::issuer(node.context.manifest) {
         flags.add([
-            ("service-account-issuer", json!([issuer.url])),
+            (ISSUER_FLAG, json!([issuer.url])),
             (
                 "service-account-jwks-uri",
                 json!(format!("{}/openid/v1/jwks", issuer.url)),
@@ -261,8 +272,8 @@ fn api_server_flags(node: &Node) -> Flags {
         ]);
     }
     flags.add([
-        // The first issuer signs. This one stays, so that tokens from before a public issuer still work.
-        ("service-account-issuer", json!([IN_CLUSTER_ISSUER])),
+        // This one stays, so that tokens from before a public issuer still work.
+        (ISSUER_FLAG, json!([IN_CLUSTER_ISSUER])),
         ("anonymous-auth", json!(false)),
         ("enable-admission-plugins", json!(["NodeRestriction"])),
         ("enable-bootstrap-token-auth", json!(false)),
