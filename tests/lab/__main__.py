@@ -6,8 +6,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 from lab import artifacts, downloads
 from lab.layout import CACHE, INSTANCES, OPERATOR_ENVIRONMENT, RUN, SOURCE
@@ -19,6 +22,11 @@ usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
        scripts/lab --on INSTANCE [COMMAND] the same on one of its instances
        scripts/lab --packages              print the Debian packages that this machine needs
 """
+# Longest first.
+OWN_CLUSTER = ("test_three_control_planes.py", "test_rolling.py", "test_installer.py")
+# Tests mostly wait, but two cores cannot boot more clusters than this together.
+AT_ONCE = 2
+NO_TESTS = 5
 LOCK = CACHE / "lock"
 NAMESPACES = CACHE / "namespaces"
 # What kubelet and the boot scripts set on a real node.
@@ -65,7 +73,7 @@ def running_lab() -> Iterator[None]:
             sys.exit(f"lab: this machine's sysctls changed from {before} to {host_sysctls()}")
 
 
-def run_inside(command: list[str]) -> int:
+def run_inside(command: list[str], output: IO[str] | None = None) -> int:
     if not NAMESPACES.exists():
         sys.exit("lab: none is running; start one with scripts/lab --keep")
     namespaces = NAMESPACES.resolve()
@@ -84,8 +92,29 @@ def run_inside(command: list[str]) -> int:
     tools = (downloads.kubernetes(downloads.KUBERNETES_VERSIONS[-1]), Path(sys.executable).parent)
     environment["PATH"] = os.pathsep.join([*map(str, tools), environment["PATH"]])
     return subprocess.call(
-        ["nsenter", *enter, "env", f"--chdir={Path.cwd()}", *command], env=environment
+        ["nsenter", *enter, "env", f"--chdir={Path.cwd()}", *command],
+        env=environment,
+        stdout=output,
     )
+
+
+def run_all(arguments: list[str]) -> int:
+    """The files that share a cluster in one process, and each of the others in its own."""
+    own = [SOURCE / name for name in OWN_CLUSTER]
+    shared = sorted(set(SOURCE.glob("test_*.py")) - set(own))
+
+    def run_files(files: list[Path]) -> int:
+        with tempfile.TemporaryFile("w+") as output:
+            status = run_inside(["pytest", *arguments, *map(str, files)], output)
+            output.seek(0)
+            sys.stdout.write(output.read())
+            sys.stdout.flush()
+        return status
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        statuses = set(pool.map(run_files, [shared, *([file] for file in own)]))
+    # A filter may leave some files without a test, but not all of them.
+    return max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS)
 
 
 def main() -> int:
@@ -111,7 +140,7 @@ def main() -> int:
                 Path(argument.partition("::")[0]).suffix == ".py" for argument in arguments
             )
             with running_lab():
-                return run_inside(["pytest", *arguments, *([] if names_tests else [str(SOURCE)])])
+                return run_inside(["pytest", *arguments]) if names_tests else run_all(arguments)
 
 
 sys.exit(main())

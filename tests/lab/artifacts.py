@@ -75,9 +75,7 @@ def release_files() -> Path:
         f"etcd-io/etcd/releases/download/v{ETCD_VERSION}/{etcd}.tar.gz": {
             f"{etcd}/{name}": programs / "bin" / name for name in ("etcdctl", "etcdutl")
         },
-        f"helm-v{HELM_VERSION}-linux-amd64.tar.gz": {
-            "linux-amd64/helm": downloads.helm()
-        },
+        f"helm-v{HELM_VERSION}-linux-amd64.tar.gz": {"linux-amd64/helm": downloads.helm()},
         f"{ecr}/ecr-credential-provider-linux-amd64": b"#!/bin/sh\nexit 1\n",
     }
     for version in downloads.KUBERNETES_VERSIONS:

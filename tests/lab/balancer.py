@@ -11,6 +11,7 @@ from lab.system import Network, in_background
 
 CHECK_INTERVAL = 1
 CHECK_TIMEOUT = 5
+UNHEALTHY_THRESHOLD = 2
 
 
 class Forwarder:
@@ -20,6 +21,7 @@ class Forwarder:
         self._servers: dict[tuple[str, int], socket.socket] = {}
         self._healthy: set[tuple[str, int]] = set()
         self._checked: set[tuple[str, int]] = set()
+        self._upstreams: dict[socket.socket, tuple[str, int]] = {}
         self._closed = threading.Event()
         self.update(balancer, vpc)
 
@@ -77,8 +79,10 @@ class Forwarder:
                 for end in (client, upstream):
                     end.settimeout(None)
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._upstreams[upstream] = instance.id, target_port
                 in_background(_copy, client, upstream)
                 _copy(upstream, client)
+                del self._upstreams[upstream]
 
     def _admits(self, source: str, port: int) -> bool:
         groups = next(
@@ -105,6 +109,7 @@ class Forwarder:
         return self._router.connect(source, (instance.address, port), CHECK_TIMEOUT)
 
     def _watch_health(self, target: tuple[str, int], https_path: str | None) -> None:
+        failures = 0
         while not self._closed.wait(CHECK_INTERVAL) and (
             instance := self._instances.get(target[0])
         ):
@@ -114,6 +119,17 @@ class Forwarder:
             except OSError:
                 healthy = False
             (self._healthy.add if healthy else self._healthy.discard)(target)
+            failures = 0 if healthy else failures + 1
+            if failures == UNHEALTHY_THRESHOLD:
+                self._disconnect(target)
+        self._disconnect(target)
+
+    def _disconnect(self, target: tuple[str, int]) -> None:
+        """By default AWS ends the connections of a target that turns unhealthy."""
+        for upstream, its_target in list(self._upstreams.items()):
+            if its_target == target:
+                with contextlib.suppress(OSError):
+                    upstream.shutdown(socket.SHUT_RDWR)
 
 
 def _answers(connection: socket.socket, path: str) -> bool:

@@ -14,6 +14,7 @@ import yaml
 from lab import artifacts, downloads
 from lab.account import Json, client
 from lab.layout import (
+    DENIED_CALLS,
     INSTANCES,
     MIRROR,
     MIRROR_HOST,
@@ -72,6 +73,7 @@ class Cluster:
             "KUBECONFIG": str(self.directory / "kubeconfig"),
             "HOME": str(self.directory),
         }
+        self._denials_seen = 0
         self.directory.mkdir()
         run("cp", "--recursive", "--symbolic-link", artifacts.release_files(), self.mirror)
         self.charts.mkdir()
@@ -183,6 +185,18 @@ class Cluster:
     def console(self, instance_id: str) -> str:
         return str(self.ec2.get_console_output(InstanceId=instance_id).get("Output", ""))
 
+    def new_denials(self) -> list[Json]:
+        """The calls that IAM has refused this cluster's instances since the last look."""
+        whole_lines = DENIED_CALLS.read_text().split("\n")[:-1]
+        calls = map(json.loads, whole_lines[self._denials_seen :])
+        self._denials_seen = len(whole_lines)
+        # S3 also denies reading a key that is missing, to a caller who may not list it.
+        return [
+            call
+            for call in calls
+            if self.name in call["principal"] and call["iam_action"] != "s3:GetObject"
+        ]
+
     def _run(
         self, command: list[str], stdin: str = "", status: int = 0
     ) -> subprocess.CompletedProcess[str]:
@@ -232,5 +246,7 @@ def _spec(mirror: str, version: str) -> Json:
         },
         # The size of the connection table belongs to the shared kernel.
         "kubeProxy": {"conntrackMaxPerCore": 0},
+        # Many tests wait for a dead Node to go.
+        "kubeControllerManager": {"nodeMonitorGracePeriod": "30s"},
         "cloudConfig": {"awsEBSCSIDriver": {"enabled": False}},
     }

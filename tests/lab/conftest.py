@@ -67,10 +67,8 @@ def launched(cluster):
 def no_missing_permission():
     """Scripts retry or go on after most errors, so a denied call could otherwise go unseen."""
     yield
-    denied = [json.loads(line) for line in DENIED_CALLS.read_text().splitlines()]
-    DENIED_CALLS.write_text("")
-    # S3 also denies reading a key that is missing, to a caller who may not list it.
-    assert [call for call in denied if call["iam_action"] != "s3:GetObject"] == []
+    denied = [call for cluster in running for call in cluster.new_denials()]
+    assert denied == []
 
 
 @pytest.hookimpl(wrapper=True)

@@ -24,13 +24,13 @@ def shape(cluster: Cluster, group: str) -> None:
     policy = "/etc/kubernetes/audit-policy.yaml"
     cluster.spec |= {
         "kubeAPIServer": {"auditLogPath": AUDIT_LOG, "auditPolicyFile": policy},
-        "kubeControllerManager": {"nodeCIDRMaskSize": 25},
         "kubeScheduler": {"extraArgs": {"leader-elect-resource-name": "our-scheduler"}},
         "kubelet": {"maxPods": 50, "kubeReserved": {"cpu": "100m"}},
         "sysctlParameters": ["net.core.somaxconn=1234"],
         "fileAssets": [{"path": policy, "roles": ["ControlPlane"], "content": AUDIT_POLICY}],
         "hooks": [{"name": "early", "before": ["kubelet.service"], "manifest": EARLY_HOOK}],
     }
+    cluster.spec["kubeControllerManager"]["nodeCIDRMaskSize"] = 25
     cluster.spec["kubeProxy"]["metricsBindAddress"] = "127.0.0.1:10111"
     _publish_package(cluster.mirror / "apt")
     source = f"deb [trusted=yes] {cluster.spec['assets']['fileRepository']}/apt ./\n"

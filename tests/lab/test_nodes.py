@@ -8,7 +8,7 @@ import pytest
 
 from lab import workloads
 from lab.cluster import NEW_VERSION, CommandFailed, eventually
-from lab.layout import DENIED_CALLS, INSTANCES, METADATA_ADDRESS, NEXT_ADDRESSES, REGION
+from lab.layout import INSTANCES, METADATA_ADDRESS, NEXT_ADDRESSES, REGION
 
 NODE_LIBRARY = ". /opt/kedger/lib/common.sh; . /opt/kedger/lib/role.sh; cd $(mktemp -d)"
 
@@ -111,8 +111,8 @@ def test_a_worker_that_asks_for_another_nodes_name_is_refused(cluster):
     """
     with pytest.raises(CommandFailed, match="AccessDenied"):
         cluster.on(worker, f'{prepare} s3_put "join/requests/${{me%:*}}:{victim}" request')
-    eventually("the denial to be logged", lambda: "s3:PutObject" in DENIED_CALLS.read_text())
-    DENIED_CALLS.write_text("")
+    (denial,) = eventually("the denial to be logged", cluster.new_denials)
+    assert denial["iam_action"] == "s3:PutObject"
 
     cluster.on(worker, f'{prepare} s3_put "join/requests/$me" request')
     read = f'{NODE_LIBRARY}; s3_get "join/answers/$(caller)"'
