@@ -2,7 +2,7 @@
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata:
-  name: backups.k8s.local
+  name: backups.example.com
 spec:
   kubernetesVersion: 1.36.3
   networkCIDR: 172.20.0.0/16
@@ -12,6 +12,9 @@ spec:
   - {name: eu-west-1c, zone: eu-west-1c, type: Public}
   api:
     loadBalancer: {type: Public}
+  kubernetesApiAccess: [203.0.113.0/24] # where you work from
+  topology:
+    dns: {type: None}
   etcdClusters:
   - name: main
     manager:
@@ -26,28 +29,28 @@ apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
 metadata:
   name: control-plane-a
-  labels: {kops.k8s.io/cluster: backups.k8s.local}
+  labels: {kops.k8s.io/cluster: backups.example.com}
 spec: {role: ControlPlane, machineType: m6i.large, subnets: [eu-west-1a]}
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
 metadata:
   name: control-plane-b
-  labels: {kops.k8s.io/cluster: backups.k8s.local}
+  labels: {kops.k8s.io/cluster: backups.example.com}
 spec: {role: ControlPlane, machineType: m6i.large, subnets: [eu-west-1b]}
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
 metadata:
   name: control-plane-c
-  labels: {kops.k8s.io/cluster: backups.k8s.local}
+  labels: {kops.k8s.io/cluster: backups.example.com}
 spec: {role: ControlPlane, machineType: m6i.large, subnets: [eu-west-1c]}
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
 metadata:
   name: nodes
-  labels: {kops.k8s.io/cluster: backups.k8s.local}
+  labels: {kops.k8s.io/cluster: backups.example.com}
 spec:
   role: Node
   machineType: m6i.large

@@ -2,7 +2,7 @@
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata:
-  name: shaping.k8s.local
+  name: shaping.example.com
 spec:
   kubernetesVersion: 1.36.3
   networkCIDR: 172.20.0.0/16
@@ -10,6 +10,9 @@ spec:
   - {name: eu-west-1a, zone: eu-west-1a, type: Public}
   api:
     loadBalancer: {type: Public}
+  kubernetesApiAccess: [203.0.113.0/24] # where you work from
+  topology:
+    dns: {type: None}
   etcdClusters:
   - name: main
     etcdMembers:
@@ -45,7 +48,7 @@ kind: InstanceGroup
 metadata:
   name: control-plane
   labels:
-    kops.k8s.io/cluster: shaping.k8s.local
+    kops.k8s.io/cluster: shaping.example.com
 spec:
   role: ControlPlane
   machineType: m6i.large
@@ -56,7 +59,7 @@ kind: InstanceGroup
 metadata:
   name: search
   labels:
-    kops.k8s.io/cluster: shaping.k8s.local
+    kops.k8s.io/cluster: shaping.example.com
 spec:
   role: Node
   machineType: r6i.large
