@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use semver::Version;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::fleet::Fleet;
 use crate::ops::{self, Session};
-use crate::spec::Document;
-use crate::{bootstrap, ui};
+use crate::spec::{self, Document, Role};
+use crate::{bootstrap, plan, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -47,14 +48,17 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     } = args.target;
     let mut session = global.open(cluster).await?;
     let current = &session.manifest.cluster.kubernetes_version;
-    let running = oldest_running(&session).await?;
+    let fleet = ops::fleet::read(&session).await?;
+    let [members, workers] = [Role::ControlPlane, Role::Node].map(|role| versions(&fleet, role));
+    let pins = &session.state.pins;
+    let running = members
+        .iter()
+        .chain(&workers)
+        .chain(&pins.kubernetes_version)
+        .min()
+        .unwrap_or(current);
     // An upgrade that is stored but not yet rolled out is not taken a step further.
-    let wanted = kubernetes_version.unwrap_or_else(|| next_step(&running).max(current.clone()));
-    check_step(
-        &running,
-        session.state.pins.kubernetes_version.as_ref(),
-        &wanted,
-    )?;
+    let wanted = kubernetes_version.unwrap_or_else(|| next_step(running).max(current.clone()));
 
     let mut changes = Vec::from_iter((wanted != *current).then(|| Change {
         kind: Document::CLUSTER,
@@ -77,7 +81,8 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             document.set(&format!("spec.{}={}", change.field, change.new))?;
         }
     }
-    crate::spec::load_stored(&documents)?;
+    let upgraded = spec::load_stored(&documents)?.manifest;
+    plan::check_versions(&upgraded, pins, &members, &workers)?;
     let rows = changes.into_iter().map(|change| {
         vec![
             format!("{}/{}", change.kind, change.name),
@@ -108,16 +113,11 @@ fn parse_version(text: &str) -> Result<Version, String> {
     }
 }
 
-/// The version that an upgrade starts from.
-async fn oldest_running(session: &Session) -> Result<Version> {
-    let Some(applied) = &session.state.pins.kubernetes_version else {
-        return Ok(session.manifest.cluster.kubernetes_version.clone());
-    };
-    let fleet = ops::fleet::read(session).await?;
-    let versions = fleet
-        .instances()
-        .filter_map(|(_, instance)| instance.kubernetes_version.as_ref());
-    Ok(versions.fold(applied, Ord::min).clone())
+fn versions(fleet: &Fleet, role: Role) -> Vec<Version> {
+    let instances = fleet.instances().filter(|(group, _)| group.role == role);
+    instances
+        .filter_map(|(_, instance)| instance.kubernetes_version.clone())
+        .collect()
 }
 
 fn next_step(running: &Version) -> Version {
@@ -128,27 +128,6 @@ fn next_step(running: &Version) -> Version {
         .filter(|version| version > running)
         .min()
         .unwrap_or_else(|| running.clone())
-}
-
-fn check_step(running: &Version, applied: Option<&Version>, wanted: &Version) -> Result<()> {
-    let Some(applied) = applied else {
-        return Ok(());
-    };
-    if wanted < applied {
-        return Err(Error::new(format!(
-            "cannot go from {applied} back to {wanted}: Kubernetes has no downgrades"
-        )));
-    }
-    if wanted.minor > running.minor + 1 {
-        let next = running.minor + 1;
-        return Err(Error::new(format!(
-            "cannot go from {running} to {wanted}: that skips 1.{next}"
-        ))
-        .hint(format!(
-            "upgrade to 1.{next} first, and finish with `kedger reconcile cluster --yes`"
-        )));
-    }
-    Ok(())
 }
 
 /// Only for groups that name a dated build of the image that `create cluster` would choose.

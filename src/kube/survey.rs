@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::provider_id::ProviderId;
-use super::{Node, Pod};
+use super::{Node, Pod, marks};
 use crate::fleet::{Fleet, Instance};
 use crate::region::region_of_zone;
 
@@ -96,6 +96,15 @@ impl Survey {
 
     pub fn node(&self, instance: &Instance) -> Option<&Node> {
         self.nodes.get(&instance.id)
+    }
+
+    /// Nodes that a roll marked, and whose instances have since left the fleet.
+    pub fn left_by_a_roll(&self) -> Vec<&Node> {
+        let left = self.unmanaged.iter().filter(|(node, kind)| {
+            *kind == Unmanaged::OutsideGroups
+                && (marks::is_cordoned_by_us(node) || marks::is_tainted(node))
+        });
+        left.map(|(node, _)| node).collect()
     }
 
     pub fn critical_pods_on(&self, node: &Node) -> &[Pod] {

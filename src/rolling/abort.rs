@@ -103,6 +103,9 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
             marks::clear(kube, node).await?;
         }
     }
+    if let Some(kube) = &undo.observer.kube {
+        cloud::remove_dead_nodes(session, kube, survey.left_by_a_roll()).await?;
+    }
     let mut surged: Vec<&Group> = ours()
         .filter(|(_, instance)| was_surged(instance))
         .map(|(group, _)| group)

@@ -16,7 +16,7 @@ use super::{Request, abort, cloud};
 use crate::error::{Context, Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::health::Finding;
-use crate::kube::{Survey, Unmanaged, diagnose, is_transient, marks};
+use crate::kube::{Survey, diagnose, is_transient, marks};
 use crate::ops::Session;
 use crate::ops::backups::{self, Reason};
 use crate::spec::Role;
@@ -337,12 +337,7 @@ impl Run<'_> {
         let Some(kube) = &self.observer.kube else {
             return Ok(false);
         };
-        let marked = survey.unmanaged.iter().filter(|(node, kind)| {
-            *kind == Unmanaged::OutsideGroups
-                && (marks::is_cordoned_by_us(node) || marks::is_tainted(node))
-        });
-        let marked = marked.map(|(node, _)| node).collect();
-        match cloud::remove_dead_nodes(self.session, kube, marked).await {
+        match cloud::remove_dead_nodes(self.session, kube, survey.left_by_a_roll()).await {
             Ok(alive) => Ok(alive
                 .into_iter()
                 .filter_map(crate::kube::instance_id)

@@ -151,7 +151,8 @@ fn mixed_groups_roll_there_and_back() {
     cluster.sandbox.publish_images("20270101");
     let mixed =
         "spec.mixedInstancesPolicy={instances: [m5.large, m6i.large], onDemandAboveBase: 0}";
-    cluster.change_workers(&[mixed]);
+    let image = "spec.image=099720109477/ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714";
+    cluster.change_workers(&[mixed, image]);
     cluster.kedger("rolling-update cluster --yes").ok();
 
     let old = cluster.workers();
@@ -159,8 +160,12 @@ fn mixed_groups_roll_there_and_back() {
         &cluster.kedger("upgrade cluster --yes").ok(),
         &["server-20270101"],
     );
-    cluster.kedger("update cluster --yes").ok();
-    assert_says(&format!("{:?}", reasons(&cluster)), &[&old[0].id, "image"]);
+    cluster.change("cluster", &["spec.subnets[0].hostnameType=ip-name"]);
+    let (_, why) = reasons(&cluster)
+        .into_iter()
+        .find(|(id, _)| *id == old[0].id)
+        .unwrap();
+    assert_says(&why, &["image", "resource-name -> ip-name"]);
     cluster
         .kedger("rolling-update cluster --yes --role node")
         .ok();

@@ -24,11 +24,11 @@ fn an_upgrade_goes_one_minor_at_a_time_and_the_control_plane_leads() {
     cluster.sandbox.clear_log();
     assert_says(
         &upgrade("--yes --kubernetes-version 1.35").fails(),
-        &["skips 1.34"],
+        &["cannot skip from 1.33.13"],
     );
     assert_says(
         &upgrade("--yes --kubernetes-version v1.32.13").fails(),
-        &["no downgrades"],
+        &["cannot go back from 1.33.13"],
     );
     assert_says(
         &upgrade("--kubernetes-version latest").fails(),
@@ -54,7 +54,7 @@ fn an_upgrade_goes_one_minor_at_a_time_and_the_control_plane_leads() {
     assert_eq!(versions(&cluster, "node"), ["1.33.13"; 2]);
     assert_says(
         &upgrade("--kubernetes-version 1.35").fails(),
-        &["skips 1.34"],
+        &["cannot skip from 1.33.13"],
     );
 
     let without_a_leader = cluster
@@ -80,4 +80,31 @@ fn an_upgrade_goes_one_minor_at_a_time_and_the_control_plane_leads() {
     assert_eq!(versions(&cluster, "node"), ["1.34.10"; 2]);
     assert_rolled(&cluster, &old, 2);
     cluster.kedger("update cluster --detailed-exitcode").ok();
+}
+
+#[test]
+fn an_edited_spec_cannot_skip_or_go_back_either() {
+    let cluster = Cluster::create(&["--zones", "eu-west-1a", "--kubernetes-version", "1.34.10"]);
+    for (assignment, refusal) in [
+        ("kubernetesVersion=1.36.3", "Kubernetes cannot skip"),
+        ("kubernetesVersion=1.33.13", "Kubernetes cannot go back"),
+        ("etcdClusters[0].version=3.5.21", "etcd cannot go back"),
+    ] {
+        cluster
+            .kedger(&format!("edit cluster --set spec.{assignment}"))
+            .ok();
+        cluster.sandbox.clear_log();
+        assert_says(
+            &cluster.kedger("reconcile cluster --yes").fails(),
+            &[refusal],
+        );
+        let writes = cluster.sandbox.writes();
+        assert!(
+            writes.iter().all(|write| write.starts_with("s3:")),
+            "{writes:?}"
+        );
+        cluster
+            .kedger("edit cluster --set spec.kubernetesVersion=1.34.10")
+            .ok();
+    }
 }

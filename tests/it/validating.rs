@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::Method;
+
 use serde_json::{Value, json};
 
 use crate::fake_kube::{Cluster, WORKERS, api, assert_says};
@@ -96,11 +96,7 @@ fn an_instance_that_never_launched_or_joined_is_explained() {
         "{}\u{1b}[31mchecksum mismatch\u{1b}[0m\r\n",
         "early boot\r\n".repeat(50)
     );
-    cluster.sandbox.control(
-        Method::PUT,
-        "console",
-        &json!({"instance": silent, "text": text}),
-    );
+    cluster.sandbox.set_console_output(&silent, &text);
     cluster
         .sandbox
         .faults(json!({"launch_error": "There is no Spot capacity"}));
@@ -341,11 +337,18 @@ fn export_merges_into_the_users_file() {
         export("--admin").fails();
         assert_eq!(fs::read_to_string(&real).unwrap(), damaged);
     }
-    cluster.kedger("export kubecfg --all").ok();
-    assert_says(
-        &fs::read_to_string(cluster.sandbox.home().join(".kube/config")).unwrap(),
-        &[CLUSTER],
-    );
+    let usual = cluster.sandbox.home().join(".kube/config");
+    for (command, has_key) in [
+        ("export kubecfg --all", false),
+        ("update cluster --yes", false),
+        ("update cluster --yes --admin", true),
+    ] {
+        cluster.kedger(command).ok();
+        let written = fs::read_to_string(&usual).unwrap();
+        assert_says(&written, &[CLUSTER]);
+        assert_eq!(written.contains("client-key-data"), has_key, "{command}");
+        fs::remove_file(&usual).unwrap();
+    }
 
     fs::write(&real, kept).unwrap();
     cluster
@@ -372,8 +375,8 @@ fn a_dump_has_the_facts_and_none_of_the_secrets() {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: shop}, stringData: {word: hunter2}}";
     cluster.kedger("replace --force -f -").stdin(secret).ok();
     let worker = &cluster.workers()[0];
-    let console = json!({"instance": worker.id, "text": "fetching https://me:hunter2@mirror.example/kubelet"});
-    cluster.sandbox.control(Method::PUT, "console", &console);
+    let console = "fetching https://me:hunter2@mirror.example/kubelet";
+    cluster.sandbox.set_console_output(&worker.id, console);
     cluster.api().set_ready(&worker.node_name, false);
 
     cluster.kedger("toolbox dump --dir out").ok();

@@ -53,15 +53,33 @@ def assert_at_rest(cluster):
         assert "node.kubernetes.io/exclude-from-external-load-balancers" not in labels
 
 
-def test_switching_to_ip_names(cluster):
+def kill_a_roll_at(cluster, moment, has_come):
+    with cluster.start_kedger(*ROLL, "--yes", "--role=node") as roll:
+        try:
+            eventually(moment, lambda: roll.poll() is not None or has_come())
+            assert roll.poll() is None
+        finally:
+            roll.kill()
+    cluster.kedger("unlock", "cluster", "--yes")
+
+
+def test_switching_to_ip_names_with_a_roll_that_is_killed_twice(cluster):
+    def is_draining():
+        return any("unschedulable" in node["spec"] for node in cluster.nodes().values())
+
     assert all(node["metadata"]["name"] == name for name, node in cluster.nodes().items())
+    old = cluster.instances("nodes")
     for subnet in cluster.spec["subnets"]:
         subnet["hostnameType"] = "ip-name"
     with undisturbed(cluster):
         cluster.apply()
         assert "resource-name -> ip-name" in cluster.kedger(*ROLL)
+        # Workers first, so that a control plane of the old kind admits a node of the new.
+        kill_a_roll_at(cluster, "the surge", lambda: cluster.instances("nodes").keys() - old)
+        kill_a_roll_at(cluster, "a drain", is_draining)
         cluster.kedger(*ROLL, "--yes")
 
+    assert "before-roll" in cluster.kedger("get", "backups")
     names = {name: node["metadata"]["name"] for name, node in cluster.nodes().items()}
     assert names == {name: each["PrivateDnsName"] for name, each in cluster.instances().items()}
     assert all(name.startswith("ip-") for name in names.values())
@@ -80,37 +98,9 @@ def test_upgrading_to_the_next_minor(cluster):
     assert versions() == {f"v{OLD_VERSION}"}
     cluster.spec["kubernetesVersion"] = NEW_VERSION
     with undisturbed(cluster):
-        cluster.store()
+        cluster.kedger("upgrade", "cluster", "--kubernetes-version", NEW_VERSION, "--yes")
         cluster.kedger("reconcile", "cluster", "--yes")
     eventually("every component to follow", lambda: versions() == {f"v{NEW_VERSION}"})
-
-
-def test_a_killed_roll_finishes_when_run_again(cluster):
-    old, control_plane = cluster.instances("nodes"), cluster.instances("control-plane-a")
-    cluster.groups["nodes"]["nodeLabels"] = {"generation": "second"}
-    cluster.apply()
-    moments = {
-        "the surge": lambda: cluster.instances("nodes").keys() - old,
-        "a drain": lambda: any(
-            "unschedulable" in node["spec"] for node in cluster.nodes().values()
-        ),
-    }
-    for moment, has_come in moments.items():
-        with cluster.start_kedger(*ROLL, "--yes") as roll:
-            try:
-                eventually(moment, lambda has_come=has_come: roll.poll() is not None or has_come())
-                assert roll.poll() is None
-            finally:
-                roll.kill()
-        cluster.kedger("unlock", "cluster", "--yes")
-
-    cluster.kedger(*ROLL, "--yes")
-
-    assert_at_rest(cluster)
-    nodes = cluster.nodes()
-    labels = [nodes[worker]["metadata"]["labels"] for worker in cluster.instances("nodes")]
-    assert [each.get("generation") for each in labels] == ["second", "second"]
-    assert cluster.instances("control-plane-a").keys() == control_plane.keys()
 
 
 def test_a_blocking_budget_stops_the_roll_with_the_instance_alive(cluster):
