@@ -151,8 +151,7 @@ fn mixed_groups_roll_there_and_back() {
     cluster.sandbox.publish_images("20270101");
     let mixed =
         "spec.mixedInstancesPolicy={instances: [m5.large, m6i.large], onDemandAboveBase: 0}";
-    let image = "spec.image=099720109477/ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714";
-    cluster.change_workers(&[mixed, image]);
+    cluster.change_workers(&[mixed]);
     cluster.kedger("rolling-update cluster --yes").ok();
 
     let old = cluster.workers();
