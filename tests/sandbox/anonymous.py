@@ -17,6 +17,7 @@ _RANDOM_FIELD = re.compile(
 _EC2_ID = re.compile(r"\b([a-z]+(?:-[a-z]+)*)-(?:[0-9a-f]{17}|[0-9a-f]{8})\b")
 _RANDOM_TEXT = re.compile(
     r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,64}|[0-9a-f]{16})\b"
+    r"|(?<=nodeStore=)[0-9a-f]{8}"
 )
 
 

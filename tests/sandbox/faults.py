@@ -151,10 +151,11 @@ def _bucket_for(call: Call) -> tuple[str, int, float] | None:
         return (f"{call.service} writes", 20, 3) if call.is_write else (call.service, 40, 10)
     if call.service != "ec2":
         return None
+    # EC2's guide to request throttling gives each action a bucket of its own.
     if call.action in _EC2_BUCKETS:
         return call.action, *_EC2_BUCKETS[call.action]
     if call.is_write:
-        return "ec2 writes", 50, 5
+        return call.action, 50, 5
     if call.action in _EC2_BIG_LISTS and not call.params:
-        return "ec2 unfiltered reads", 50, 10
-    return "ec2 reads", 100, 20
+        return f"unfiltered {call.action}", 50, 10
+    return call.action, 100, 20

@@ -26,6 +26,9 @@ pub(super) fn settings(sandbox: &Sandbox) -> Value {
     ] {
         all.remove(kind);
     }
+    for group in all["target-group"].as_object_mut().unwrap().values_mut() {
+        group["Targets"].take();
+    }
     all["volume"]
         .as_object_mut()
         .unwrap()

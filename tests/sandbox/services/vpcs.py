@@ -82,7 +82,15 @@ def disassociate_cidr(call: Call) -> Json:
         if block and subnet.cidr.overlaps(network(block["cidr_block"])):
             message = f"The CIDR block {block['cidr_block']} is in use by {subnet.id}"
             raise AwsError("InvalidCidrBlock.InUse", message)
-    return moto(call)
+    result = moto(call)
+    # moto leaves the range's local route in the VPC's tables.
+    cidr = result["CidrBlockAssociation"]["CidrBlock"]
+    for table in call.region.ec2.route_tables.values():
+        if table.vpc_id == result["VpcId"]:
+            table.routes = {
+                k: r for k, r in table.routes.items() if r.destination_cidr_block != cidr
+            }
+    return result
 
 
 @handles("ec2", "DeleteVpc")
