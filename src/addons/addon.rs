@@ -53,6 +53,8 @@ pub struct Release {
     pub sha256: Option<String>,
     pub namespace: String,
     pub values: Value,
+    /// The part of `values` that the user wrote. Any string in it may be a credential.
+    pub users_values: Value,
     /// Kustomize's `patches`, for what the chart has no values for.
     pub patches: Vec<Value>,
     /// Kustomize's `images`.
@@ -62,6 +64,11 @@ pub struct Release {
 }
 
 impl Release {
+    pub fn overlay(&mut self, users_values: Value) {
+        merge(&mut self.values, users_values.clone());
+        self.users_values = users_values;
+    }
+
     /// Adds a strategic merge patch, which names its target.
     pub fn patch(&mut self, patch: &Value) {
         self.patches.push(serde_json::json!({"patch": patch}));

@@ -22,16 +22,6 @@ use crate::error::Result;
 
 const PLAIN: &str = "  ";
 const SECRET: &str = "! ";
-const CREDENTIAL_WORDS: [&str; 8] = [
-    "password",
-    "secret",
-    "token",
-    "credential",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "licensekey",
-];
 /// `kubectl apply` keeps a copy of an object in it, a Secret's contents too.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -58,18 +48,18 @@ pub fn render(addons: &[Addon]) -> Result<String> {
     Ok(text + "\nend\n")
 }
 
-/// A bundle without the contents of Secrets, and without values that look like credentials.
+/// A bundle without the contents of Secrets, and without the strings in users' values.
 pub fn redacted(bundle: &str) -> String {
     let mut lines: Vec<&str> = bundle.split_inclusive('\n').collect();
     lines.dedup_by(|a, b| a.starts_with(SECRET) && b.starts_with(SECRET));
     lines
         .into_iter()
-        .map(|line| {
-            if line.starts_with(SECRET) {
-                "  (secret)\n"
-            } else {
-                line
+        .map(|line| match line.strip_prefix(SECRET) {
+            Some(rest) => {
+                let indent = &rest[..rest.len() - rest.trim_start_matches(' ').len()];
+                format!("{PLAIN}{indent}(secret)\n")
             }
+            None => line.to_owned(),
         })
         .collect()
 }
@@ -91,7 +81,7 @@ fn write_release(text: &mut String, release: &Release) -> Result<()> {
         }
     }
     text.push_str("values:\n");
-    write_values(text, &release.values)?;
+    write_values(text, "", &release.values, &release.users_values)?;
     if let Some(kustomization) = kustomization(release)? {
         text.push_str("kustomization:\n");
         write_yaml(text, PLAIN, &kustomization)?;
@@ -99,28 +89,53 @@ fn write_release(text: &mut String, release: &Release) -> Result<()> {
     Ok(())
 }
 
-/// A chart may put any value in a Secret, so names are all there is to go by. A line that speaks of
-/// a credential is secret, and so is what is indented under it.
-fn write_values(text: &mut String, values: &Value) -> Result<()> {
-    let mut secret_depth = None;
-    for line in to_yaml(values)?.split_terminator('\n') {
-        let content = line.trim_start_matches(' ');
-        let depth = line.len() - content.len();
-        // A list's items are no deeper than its key.
-        let depth = 2 * depth + usize::from(content.starts_with('-'));
-        secret_depth = secret_depth
-            .filter(|outer| depth > *outer || content.is_empty())
-            .or_else(|| names_credential(content).then_some(depth));
-        let prefix = secret_depth.map_or(PLAIN, |_| SECRET);
-        writeln!(text, "{prefix}{line}")?;
+/// A chart may put any value in a Secret, so each of the user's strings gets a secret line of its own.
+fn write_values(text: &mut String, indent: &str, value: &Value, users: &Value) -> Result<()> {
+    let deeper = format!("{indent}  ");
+    match value {
+        _ if !has_string(users) => write_yaml(text, &format!("{PLAIN}{indent}"), value)?,
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                if has_string(&users[key]) {
+                    writeln!(text, "{PLAIN}{indent}{}:", quoted(key))?;
+                    write_values(text, &deeper, value, &users[key])?;
+                } else {
+                    write_values(text, indent, &json!({key: value}), &Value::Null)?;
+                }
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                writeln!(text, "{PLAIN}{indent}-")?;
+                write_values(text, &deeper, item, item)?;
+            }
+        }
+        string => writeln!(
+            text,
+            "{SECRET}{indent}{}",
+            quoted(string.as_str().unwrap_or_default())
+        )?,
     }
     Ok(())
 }
 
-fn names_credential(line: &str) -> bool {
-    let is_switch = line.ends_with(": true") || line.ends_with(": false");
-    let letters = line.to_ascii_lowercase().replace(['-', '_'], "");
-    !is_switch && CREDENTIAL_WORDS.iter().any(|word| letters.contains(word))
+fn has_string(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_string),
+        Value::Object(fields) => fields.values().any(has_string),
+        other => other.is_string(),
+    }
+}
+
+/// On one line. JSON leaves bare some characters that YAML refuses, or takes for line breaks.
+fn quoted(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
+        _ => c.to_string(),
+    };
+    json!(text).to_string().chars().map(escaped).collect()
 }
 
 fn kustomization(release: &Release) -> Result<Option<Value>> {

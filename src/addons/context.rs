@@ -87,6 +87,7 @@ impl<'a> Context<'a> {
             sha256: chart.sha256.map(str::to_ascii_lowercase),
             namespace: namespace.to_owned(),
             values,
+            users_values: Value::Null,
             patches: Vec::new(),
             images: Vec::new(),
             upgrades_definitions: false,

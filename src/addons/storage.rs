@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::addon::{Addon, Chart, Release};
 use super::context::{Context, Controller};
 use super::grants::allow;
+use crate::names::ID_TAG;
 use crate::policy::Statement;
 
 const DRIVER_CHART: Chart = Chart {
@@ -41,6 +42,9 @@ pub fn ebs_driver(cx: &Context) -> Option<Addon> {
 fn driver_release(cx: &Context) -> Release {
     let settings = &cx.cluster.cloud_config.aws_ebs_csi_driver;
     let snapshots = &cx.cluster.addons.snapshot_controller;
+    let mut tags = cx.user_tags();
+    // So that `--delete-volumes` spares those kept from an earlier cluster of this name.
+    tags.insert(ID_TAG.to_owned(), cx.identity.id.clone());
     let mut release = cx.release(
         DRIVER_CHART,
         json!({
@@ -48,7 +52,7 @@ fn driver_release(cx: &Context) -> Release {
             "controller": {
                 "region": cx.identity.region,
                 "k8sTagClusterId": cx.identity.name,
-                "extraVolumeTags": cx.user_tags(),
+                "extraVolumeTags": tags,
                 "replicaCount": cx.control_plane_replicas(),
                 "podAnnotations": as_template_text(&json!(settings.pod_annotations)),
             },

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::addon::{Addon, Chart, merge};
+use super::addon::{Addon, Chart};
 use super::context::Context;
 use crate::error::{Error, Result};
 
@@ -18,7 +18,7 @@ pub fn extend(cx: &Context, mut addons: Vec<Addon>) -> Result<Vec<Addon>> {
             ))
             .hint("enable it, or remove its values"));
         };
-        merge(&mut release.values, values.clone().into());
+        release.overlay(values.clone().into());
     }
     for chart in &cx.cluster.addons.charts {
         let installs = |addon: &Addon| addon.release.is_some() || !addon.objects.is_empty();
@@ -40,7 +40,8 @@ pub fn extend(cx: &Context, mut addons: Vec<Addon>) -> Result<Vec<Addon>> {
             sha256: chart.sha256.as_deref(),
         };
         let namespace = chart.namespace.as_deref().unwrap_or("default");
-        let release = cx.release_in(namespace, source, chart.values.clone().into());
+        let mut release = cx.release_in(namespace, source, Value::Null);
+        release.overlay(chart.values.clone().into());
         addons.push(Addon::of_release(&chart.name, release));
     }
     let mut objects = cx.manifest.objects.clone();

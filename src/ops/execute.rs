@@ -63,7 +63,7 @@ fn drains(plan: &Plan) -> Vec<&Drain> {
 
 /// A plan that must drain nodes fails now, before any write, if it could not.
 pub async fn check_can_drain(session: &Session, plan: &Plan) -> Result<()> {
-    if drains(plan).is_empty() {
+    if !drains(plan).iter().any(|drain| drain.has_nodes) {
         return Ok(());
     }
     let reached = async {

@@ -41,6 +41,8 @@ pub struct Drain {
     /// So that an autoscaler cannot refill the group with the pods that are evicted.
     pub pauses_launches: bool,
     pub instances: Vec<String>,
+    /// False for bastions, which go without a call to the API.
+    pub has_nodes: bool,
 }
 
 impl NodeEffect {
@@ -72,9 +74,15 @@ impl NodeEffect {
                 lower_min_to,
                 pauses_launches,
                 instances,
+                has_nodes: !leaving.iter().all(|instance| is_bastion(instance)),
             });
         }
     }
+}
+
+fn is_bastion(instance: &Instance) -> bool {
+    let mut tags = instance.tags().iter();
+    tags.any(|tag| tag.key() == Some("k8s.io/role/bastion"))
 }
 
 fn alive<'a>(live: &'a Inventory, name: &str) -> Vec<&'a Instance> {

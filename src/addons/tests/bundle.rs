@@ -18,7 +18,7 @@ fn a_users_text_cannot_leave_its_block() {
     let values = json!({
         "text": "one\n\nend\naddon other\n---\n! two\n",
         "password": "a\nend\n\nb",
-        "end\naddon key": ["\r\n", "{{ x }}", " "],
+        "end\naddon key": ["\r\n", "{{ x }}", " ", "\u{85}\u{2028}", 1, null, {}, [["a"], []]],
     });
     let bundle = bundle_with(values.clone(), &[]);
     assert_eq!(
@@ -41,11 +41,11 @@ fn strings_that_yaml_1_1_would_misread_are_quoted() {
 }
 
 #[test]
-fn a_plan_sees_neither_secrets_nor_values_named_like_them() {
+fn a_plan_sees_neither_secrets_nor_the_strings_in_a_users_values() {
     let values = json!({
-        "auth": {"adminPassword": "hidden\n\nhidden", "user": "shown-1"},
-        "api_keys": ["hidden", {"a": "hidden"}],
-        "env": [{"name": "DB_TOKEN", "value": "hidden"}, {"name": "MODE", "value": "shown-2"}],
+        "auth": {"pw": "hidden\n\nhidden", "shown-1": 3},
+        "keys": ["hidden", {"a": "hidden"}, 7, []],
+        "env": [{"name": "hidden", "shown-2": null}],
         "createSecret": true,
     });
     let secret = |name: &str, annotations: Value| {
@@ -65,6 +65,24 @@ fn a_plan_sees_neither_secrets_nor_values_named_like_them() {
     for text in ["shown-1", "shown-2", "shown-3", "createSecret: true"] {
         assert!(shown.contains(text), "{text} is not in {shown}");
     }
+}
+
+#[test]
+fn beside_a_users_values_ours_are_still_shown() {
+    let values = json!({"cilium": {"ipam": {"mine": "hidden"}, "rollOutCiliumPods": "hidden"}});
+    let cluster =
+        json!({"addonValues": values, "cloudConfig": {"awsEBSCSIDriver": {"enabled": false}}});
+    let bundle = catalogue_of(&manifest(cluster)).unwrap().bundle;
+    let values: Value = serde_yaml::from_str(&values_in(&bundle)).unwrap();
+    assert_eq!(
+        values["ipam"],
+        json!({"mode": "kubernetes", "mine": "hidden"})
+    );
+    let shown = redacted(&bundle);
+    assert!(
+        shown.contains("mode: kubernetes") && !shown.contains("hidden"),
+        "{shown}"
+    );
 }
 
 #[test]

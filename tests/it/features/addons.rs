@@ -123,7 +123,7 @@ fn a_plan_shows_charts_and_objects_but_no_secret() {
     cluster.apply();
     let chart = json!({
         "name": "shop", "repository": "https://charts.example.com", "version": "1.0.0",
-        "values": {"colour": "blue", "password": "hunter2-in-values"},
+        "values": {"replicas": 3, "dsn": "hunter2-in-values"},
     });
     cluster.spec["charts"] = json!([chart]);
     cluster.others = vec![json!({
@@ -141,7 +141,10 @@ fn a_plan_shows_charts_and_objects_but_no_secret() {
             .kedger(&["update", "cluster"])
             .args(arguments)
             .ok();
-        assert_has(&plan, &["addon shop", "colour: blue", "name: database"]);
+        assert_has(
+            &plan,
+            &["addon shop", "replicas: 3", "dsn", "name: database"],
+        );
         assert_lacks(&plan, &["hunter2"]);
     }
     let saved = std::fs::read_to_string(cluster.sandbox.home().join("plan")).unwrap();
