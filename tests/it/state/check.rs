@@ -219,3 +219,21 @@ fn a_flood_of_problems_is_cut_short() {
     let output = check("", manifest() + &unknown);
     assert_says(&output, &["5000 problems", "Only the first 200 are shown."]);
 }
+
+#[test]
+fn the_common_fields_of_kops_are_honoured_or_noted() {
+    let common = include_str!("from_kops.yaml");
+    assert_snapshot!(check("", common));
+
+    let others = (common.replace("  kubeProxy: {enabled: false}\n", ""))
+        .replace("loadBalancer: {class: Network, type: Public}", "dns: {}")
+        .replace(", id: subnet-0a", "");
+    for network in ["calico: {majorVersion: v3}", "kubenet: {}"] {
+        let output = check(
+            "",
+            others.replace("cilium: {enableNodePort: true}", network),
+        );
+        assert_eq!(output.code, Some(0), "{output}");
+        assert_says(&output, &["the API gets a public network load balancer"]);
+    }
+}

@@ -1,4 +1,4 @@
-//! The generated schema and reference.
+//! What the binary says about itself: schema, reference, version and completion.
 
 use super::*;
 
@@ -23,5 +23,20 @@ fn every_field_has_a_description() {
     assert_eq!(
         Vec::from_iter(reference.lines().filter(|line| line.ends_with("|  |"))),
         [""; 0]
+    );
+}
+
+#[test]
+fn version_and_completion_need_no_cluster() {
+    let sandbox = Sandbox::with_local_state();
+    assert_eq!(
+        kedger(&sandbox, "version --short").ok().stdout.trim(),
+        env!("CARGO_PKG_VERSION")
+    );
+    assert!(
+        kedger(&sandbox, "completion bash")
+            .ok()
+            .stdout
+            .contains("--hostname-type")
     );
 }

@@ -234,3 +234,32 @@ fn a_compatible_server_has_its_own_address_and_key() {
     assert_eq!(stored_text(&server), manifest());
     assert_eq!(sandbox.log().len(), 0);
 }
+
+#[test]
+fn a_role_is_assumed_for_the_cluster_and_not_for_the_store() {
+    let sandbox = Sandbox::new();
+    let policy = |statement| json!({"Version": "2012-10-17", "Statement": [statement]}).to_string();
+    let trust = policy(
+        json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": sandbox.account}}),
+    );
+    let role = sandbox.aws(
+        "iam",
+        "CreateRole",
+        json!({"RoleName": "builder", "AssumeRolePolicyDocument": trust}),
+    );
+    let create = || {
+        kedger(&sandbox, "create cluster --zones eu-west-1a")
+            .env("KOPS_AWS_ROLE_ARN", role["Role"]["Arn"].as_str().unwrap())
+    };
+    assert_says(&create().fails(), &["ec2:Describe"]);
+
+    let allow = policy(
+        json!({"Effect": "Allow", "Action": ["ec2:Describe*", "ssm:GetParameter*"], "Resource": "*"}),
+    );
+    sandbox.aws(
+        "iam",
+        "PutRolePolicy",
+        json!({"RoleName": "builder", "PolicyName": "look", "PolicyDocument": allow}),
+    );
+    create().ok();
+}
