@@ -8,6 +8,7 @@ import pytest
 
 from lab import workloads
 from lab.cluster import Cluster, eventually
+from lab.machine import VOLUMES
 
 
 @pytest.fixture(scope="module")
@@ -77,13 +78,16 @@ def without(cluster, members):
         cluster.autoscaling.resume_processes(AutoScalingGroupName=name, ScalingProcesses=["Launch"])
 
 
+def volume_of(cluster, member):
+    name = {"Name": "tag:Name", "Values": [f"{member}.etcd-main.{cluster.name}"]}
+    (volume,) = cluster.ec2.describe_volumes(Filters=[name])["Volumes"]
+    return volume["VolumeId"]
+
+
 def destroy_volumes(cluster, members):
-    names = [f"{member}.etcd-main.{cluster.name}" for member in members]
     with without(cluster, members):
-        found = cluster.ec2.describe_volumes(Filters=[{"Name": "tag:Name", "Values": names}])
-        assert len(found["Volumes"]) == len(members)
-        for volume in found["Volumes"]:
-            cluster.ec2.delete_volume(VolumeId=volume["VolumeId"])
+        for member in members:
+            cluster.ec2.delete_volume(VolumeId=volume_of(cluster, member))
 
 
 def test_one_member_grows_to_three_without_being_replaced(cluster):
@@ -128,9 +132,14 @@ def test_nothing_is_lost_with_all_three(cluster):
     workloads.await_ready(cluster, "afterwards")
 
 
-def test_one_lost_volume_is_refilled_from_the_others(cluster):
+def test_a_damaged_volume_is_not_formatted_and_a_lost_one_is_refilled(cluster):
     members = etcd_members(cluster)
     write(cluster, "before-the-loss")
+    with without(cluster, "b"), (VOLUMES / volume_of(cluster, "b")).open("r+b") as disk:
+        disk.write(bytes(4096))
+    (replacement,) = eventually("a replacement", lambda: cluster.instances("control-plane-b"))
+    eventually("a refusal", lambda: "will not be formatted" in cluster.console(replacement))
+
     destroy_volumes(cluster, "b")
     assert "kedger restore volume" in cluster.kedger("update", "cluster", "--yes", status=1)
 
