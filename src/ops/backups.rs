@@ -92,10 +92,6 @@ fn parse_id(id: &str) -> Option<(Timestamp, &str)> {
 }
 
 /// Has etcd's leader take a backup, and waits for it.
-pub async fn take(session: &Session, reason: Reason) -> Result<Backup> {
-    take_within(session, reason, PATIENCE).await
-}
-
 pub async fn take_within(session: &Session, reason: Reason, patience: Duration) -> Result<Backup> {
     let (store, bucket) = session.node_store()?;
     let request = store.key(REQUEST);
