@@ -42,6 +42,12 @@ pub struct Group {
     pub instances: Vec<Instance>,
 }
 
+impl Group {
+    pub fn can_launch(&self) -> bool {
+        !self.suspended_processes.iter().any(|name| name == "Launch")
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {

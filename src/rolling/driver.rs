@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::decide::{Action, Pool, Stage, decide};
+use super::decide::{Action, Health, Pool, Stage, decide};
 use super::evacuate::Evacuation;
 use super::guard::RESUME;
 use super::observe::{Observation, Observer};
@@ -42,6 +42,7 @@ pub async fn roll(
         waits: HashMap::new(),
         resting_until: Instant::now(),
         may_ask: false,
+        ready_replacements: 0,
         owes_backup: !request.options.skip_backup,
         started: Instant::now(),
     };
@@ -79,6 +80,7 @@ struct Run<'a> {
     /// An instance was terminated since the user was last asked.
     may_ask: bool,
     owes_backup: bool,
+    ready_replacements: usize,
     started: Instant,
 }
 
@@ -110,6 +112,10 @@ impl Run<'_> {
             let active = || decision.active.iter().map(|&index| &view.pools[index]);
             self.memory.engaged = active().map(|pool| pool.name.clone()).collect();
             let left = view.pools.iter().flat_map(Pool::old).count();
+            let machines = view.pools.iter().flat_map(|pool| &pool.machines);
+            self.ready_replacements = machines
+                .filter(|machine| !machine.inherited && machine.health == Health::Ready)
+                .count();
             progress.set_position(self.memory.targets.len() - left);
             progress.set_message(self.estimate(left));
 
@@ -348,7 +354,8 @@ impl Run<'_> {
     }
 
     fn estimate(&self, left: usize) -> String {
-        match self.memory.targets.len() - left {
+        // An instance that is gone took its full time only once its replacement is ready.
+        match (self.memory.targets.len() - left).min(self.ready_replacements) {
             done if done == 0 || left == 0 => String::new(),
             done => {
                 let time = self.started.elapsed().mul_f64(left as f64 / done as f64);

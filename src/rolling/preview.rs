@@ -126,10 +126,7 @@ impl Preview {
                     .filter(|member| !targets.contains_key(&member.id))
                     .count(),
                 instances,
-                cannot_launch: group
-                    .suspended_processes
-                    .iter()
-                    .any(|process| process == "Launch"),
+                cannot_launch: !group.can_launch(),
             });
         }
         groups.sort_by_cached_key(|group| {

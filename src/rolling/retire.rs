@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::evacuate::Evacuation;
 use super::targets::ensure_ours;
 use super::{DEFAULT_TIMEOUT, cloud};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::fleet::{Fleet, Group, Instance};
-use crate::kube::{self, Kube, NODES, Node, Placement, Survey, marks};
-use crate::ops::Session;
+use crate::kube::{self, Kube, NODES, Node, Placement, Survey, health, marks};
+use crate::ops::{self, Session};
 use crate::spec::Role;
 use crate::ui;
 
 /// Longer than the usual lifecycle hook or deregistration delay.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(360);
+const BOOT_PATIENCE: Duration = Duration::from_secs(900);
+const PAUSE: Duration = Duration::from_secs(2);
 
 /// Drains, terminates and lowers the desired capacity. The caller holds the lock, and has lowered
 /// `minSize` before reading the fleet.
@@ -40,12 +43,67 @@ pub async fn retire(
         .await;
     }
     let kube = kube::connect(session).await?;
-    let nodes = kube.list(NODES).await;
-    let nodes = nodes.map_err(|error| {
+    let survey = await_new_groups(session, &kube, fleet, instance_ids, timeout).await;
+    let survey = survey.map_err(|error| {
         error.hint("--cloudonly terminates the instances without draining them")
     })?;
-    let survey = Survey::new(fleet, session.manifest.region(), nodes, Vec::new());
     shed(session, Some(&kube), &survey, instance_ids, timeout).await
+}
+
+/// When one group takes another's place, the evicted pods need its nodes.
+async fn await_new_groups(
+    session: &Session,
+    kube: &Kube,
+    mut fleet: Fleet,
+    leaving: &[String],
+    timeout: Duration,
+) -> Result<Survey> {
+    let started = Instant::now();
+    let mut said = String::new();
+    loop {
+        let survey = Survey::new(
+            fleet,
+            session.manifest.region(),
+            kube.list(NODES).await?,
+            Vec::new(),
+        );
+        let stays = |group: &&Group| {
+            session.manifest.group(&group.name).is_some()
+                && !group
+                    .instances
+                    .iter()
+                    .any(|instance| leaving.contains(&instance.id))
+        };
+        let mut staying = survey.fleet.groups.iter().filter(stays);
+        let Some(news) = staying.find_map(|group| coming_up(&survey, group)) else {
+            return Ok(survey);
+        };
+        if started.elapsed() >= timeout {
+            let error = Error::new(format!("{news}, so nothing was drained"));
+            return Err(error.hint("`kedger validate cluster` says why"));
+        }
+        if news != said {
+            ui::status(format_args!("Waiting before the drain: {news}"));
+            said = news;
+        }
+        sleep(PAUSE).await;
+        fleet = ops::fleet::read(session).await?;
+    }
+}
+
+/// How far a new worker group has got. One that has long been sick is not waited for.
+fn coming_up(survey: &Survey, group: &Group) -> Option<String> {
+    let is_ready = |member: &&Instance| {
+        survey
+            .node(member)
+            .is_some_and(|node| node.problem().is_none())
+    };
+    let ready = health::members(group).filter(is_ready).count();
+    let is_new =
+        health::members(group).all(|member| Timestamp::now() < member.launched_at + BOOT_PATIENCE);
+    let (name, wanted) = (&group.name, group.min_size as usize);
+    (group.role == Role::Node && group.can_launch() && is_new && ready < wanted)
+        .then(|| format!("{name} has {ready} of {wanted} nodes ready"))
 }
 
 pub(super) async fn shed(
@@ -105,7 +163,7 @@ pub(super) async fn shed(
         if nodes.is_empty() || started.elapsed() >= SHUTDOWN_PATIENCE {
             break;
         }
-        sleep(Duration::from_secs(2)).await;
+        sleep(PAUSE).await;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fake_kube::{Cluster, assert_says};
+use crate::fake_kube::{Cluster, WORKERS, assert_says};
 use crate::rolling::{BIGGER, assert_rolled, ids};
 use crate::sandbox::Running;
 
@@ -186,4 +186,31 @@ fn a_second_roll_is_refused_and_one_that_loses_its_lock_stops() {
     cluster.kedger("unlock cluster --yes").ok();
     assert_says(&running.wait(), &["exit code: 1", "lock"]);
     assert!(ids(&cluster.workers()).contains(&&*old[0].id));
+}
+
+#[test]
+fn a_group_is_not_drained_while_its_successor_is_coming_up() {
+    let cluster = Cluster::with_workers(1);
+    let old = cluster.workers();
+    cluster
+        .kedger("create ig successor --subnet eu-west-1a --edit=false")
+        .ok();
+    cluster.kedger("update cluster --yes").ok();
+    cluster.api().follow(&cluster.sandbox);
+    let mut new = cluster.workers();
+    new.retain(|worker| !old.contains(worker));
+    cluster.api().set_ready(&new[0].node_name, false);
+    let looks_before = cluster.api().node_listings;
+
+    let mut running = cluster
+        .kedger(&format!("delete ig {WORKERS} --yes"))
+        .spawn();
+    assert!(running.wait_until(|| cluster.api().node_listings >= looks_before + 3));
+    assert_eq!(cluster.api().writes, [""; 0]);
+    cluster.api().set_ready(&new[0].node_name, true);
+    assert_says(
+        &running.wait(),
+        &["exit code: 0", "before the drain: successor has"],
+    );
+    assert_eq!(cluster.workers(), new);
 }

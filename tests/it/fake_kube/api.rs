@@ -36,6 +36,7 @@ pub struct Api {
     pub fewest_workers: Option<usize>,
     /// Instances that were found terminated with a movable pod still on them.
     pub undrained: Vec<String>,
+    pub node_listings: usize,
     known: BTreeSet<String>,
     serial: u32,
 }
@@ -138,6 +139,7 @@ impl Api {
         match (request.method.as_str(), rest) {
             ("GET", ["nodes"]) => {
                 self.follow(sandbox);
+                self.node_listings += 1;
                 page(request, self.nodes.values())
             }
             (_, ["nodes", name]) if !self.nodes.contains_key(*name) => refusal(404, "no such node"),
