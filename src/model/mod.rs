@@ -64,7 +64,11 @@ pub fn build(inputs: &Inputs) -> Result<Model> {
         name: &manifest.name,
         model: Model::default(),
     };
-    let zone = inputs.facts.hosted_zone.as_ref().map(|zone| zone.id.as_str());
+    let zone = inputs
+        .facts
+        .hosted_zone
+        .as_ref()
+        .map(|zone| zone.id.as_str());
     let catalogue = addons::catalogue(manifest, identity, inputs.worker_version, zone)?;
     let network = builder.network()?;
     let firewall = builder.firewall(&network);

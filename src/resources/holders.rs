@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
 
-use super::leftovers::{self, Balancer};
+use super::in_vpc::{self, Balancer};
 use super::load_balancer::interface_description;
 use super::{Reader, s3_endpoint, vpc};
 use crate::aws::{self, During};
@@ -193,13 +193,13 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
 /// Ours are among them: the planner knows which of them are going.
 pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let (interfaces, balancers, groups, subnets, tables, endpoints, acls, mut all) = futures::try_join!(
-        leftovers::vpc_interfaces(reader),
-        leftovers::balancers(reader),
-        leftovers::vpc_groups(reader),
-        leftovers::vpc_subnets(reader),
-        leftovers::vpc_route_tables(reader),
-        leftovers::vpc_endpoints(reader),
-        leftovers::vpc_acls(reader),
+        in_vpc::vpc_interfaces(reader),
+        in_vpc::balancers(reader),
+        in_vpc::vpc_groups(reader),
+        in_vpc::vpc_subnets(reader),
+        in_vpc::vpc_route_tables(reader),
+        in_vpc::vpc_endpoints(reader),
+        in_vpc::vpc_acls(reader),
         connections(reader),
     )?;
     all.extend(

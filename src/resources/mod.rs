@@ -4,6 +4,7 @@ mod context;
 mod envelope;
 mod fields;
 mod holders;
+mod in_vpc;
 mod inventory;
 mod reference;
 mod tags;
