@@ -87,7 +87,7 @@ mod tests {
             &[vec![], vec![0], vec![], vec![2]],
             8,
             || false,
-            |index| step(index),
+            step,
         )
         .await;
         assert_eq!(ended.into_inner(), [2, 3, 0, 1]);
@@ -104,7 +104,7 @@ mod tests {
             &[vec![], vec![], vec![]],
             1,
             || *started.borrow() > 0,
-            |index| step(index),
+            step,
         )
         .await;
         assert_eq!(outcomes, [Done, Skipped, Skipped]);

@@ -90,7 +90,7 @@ fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
     table
         .routes()
         .iter()
-        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id()))
+        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id().filter(|id| id.starts_with("igw-"))))
 }
 
 fn is_main(table: &ec2::RouteTable) -> bool {

@@ -52,7 +52,7 @@ impl Resource for OidcProvider {
             reader
                 .names(Kind::OidcProvider)
                 .into_iter()
-                .map(|arn| get(arn)),
+                .map(get),
         )
         .await?
         .into_iter()

@@ -260,7 +260,7 @@ impl Resource for Role {
                     .await
             };
             let names =
-                aws::absent(cx.call("iam:ListRolePolicies", || names()).await)?.unwrap_or_default();
+                aws::absent(cx.call("iam:ListRolePolicies", names).await)?.unwrap_or_default();
             try_join_all(names.iter().map(|name| set_inline(cx, name, None))).await
         };
         try_join(

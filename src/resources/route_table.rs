@@ -164,7 +164,7 @@ impl Resource for RouteTable {
         try_join_all(
             diff.set("route")
                 .into_iter()
-                .map(|destination| set(destination)),
+                .map(set),
         )
         .await?;
         try_join_all(

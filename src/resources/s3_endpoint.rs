@@ -139,7 +139,7 @@ impl Resource for S3Endpoint {
                     .with_code(code))
                 })
         };
-        cx.remove(action, || delete()).await
+        cx.remove(action, delete).await
     }
 }
 

@@ -91,7 +91,7 @@ impl Resource for Vpc {
         let found = async |vpc: &ec2::Vpc| {
             Ok(reader.ec2_found(vpc.vpc_id(), vpc.tags(), describe(reader.aws, vpc).await?))
         };
-        try_join_all(our_vpcs(reader).await?.iter().map(|vpc| found(vpc))).await
+        try_join_all(our_vpcs(reader).await?.iter().map(found)).await
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {

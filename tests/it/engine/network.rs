@@ -283,7 +283,7 @@ fn only_the_control_plane_reaches_etcd() {
         rules
             .map(|rule| text(&rule["ReferencedGroupInfo"]["GroupId"]))
             .collect::<Vec<_>>(),
-        [masters.clone()]
+        [masters.as_str()]
     );
 }
 

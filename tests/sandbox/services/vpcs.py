@@ -87,9 +87,7 @@ def disassociate_cidr(call: Call) -> Json:
     cidr = result["CidrBlockAssociation"]["CidrBlock"]
     for table in call.region.ec2.route_tables.values():
         if table.vpc_id == result["VpcId"]:
-            table.routes = {
-                k: r for k, r in table.routes.items() if r.destination_cidr_block != cidr
-            }
+            table._routes = {r.id: r for r in table.routes if r.destination_cidr_block != cidr}
     return result
 
 
