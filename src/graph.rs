@@ -83,13 +83,7 @@ mod tests {
             ended.borrow_mut().push(index);
             true
         };
-        run(
-            &[vec![], vec![0], vec![], vec![2]],
-            8,
-            || false,
-            step,
-        )
-        .await;
+        run(&[vec![], vec![0], vec![], vec![2]], 8, || false, step).await;
         assert_eq!(ended.into_inner(), [2, 3, 0, 1]);
     }
 
@@ -100,13 +94,7 @@ mod tests {
             *started.borrow_mut() += 1;
             true
         };
-        let outcomes = run(
-            &[vec![], vec![], vec![]],
-            1,
-            || *started.borrow() > 0,
-            step,
-        )
-        .await;
+        let outcomes = run(&[vec![], vec![], vec![]], 1, || *started.borrow() > 0, step).await;
         assert_eq!(outcomes, [Done, Skipped, Skipped]);
     }
 }

@@ -10,7 +10,6 @@ use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use jiff::Timestamp;
 
 use super::During;
 use crate::error::{Context, Error, Result};
@@ -38,7 +37,6 @@ pub struct ListedObject {
     pub key: String,
     pub etag: String,
     pub size: u64,
-    pub modified: Timestamp,
 }
 
 /// A server that speaks S3's protocol but is not AWS.
@@ -191,12 +189,10 @@ impl Bucket {
         let objects = pages.into_iter().flat_map(|page| page.contents).flatten();
         objects
             .map(|object| {
-                let modified = object.last_modified.map_or(0, |time| time.secs());
                 Ok(ListedObject {
                     key: object.key.context("S3 listed an object with no key")?,
                     etag: object.e_tag.unwrap_or_default(),
                     size: object.size.unwrap_or_default().unsigned_abs(),
-                    modified: Timestamp::from_second(modified)?,
                 })
             })
             .collect()

@@ -183,7 +183,7 @@ pub async fn verify(session: &Session, backup: &Backup) -> Result<()> {
         written.map_err(|error| damaged(error.into()))?;
     }
     let snapshot = unpacked.finish().map_err(|error| damaged(error.into()))?;
-    if !backup.is_replaced_data() && !snapshot.is_whole() {
+    if !backup.is_replaced_data() && !snapshot.matches_its_digest() {
         return Err(damaged(Error::new("it does not match its own hash")));
     }
     Ok(())
@@ -197,7 +197,7 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn is_whole(self) -> bool {
+    fn matches_its_digest(self) -> bool {
         self.database.finalize()[..] == self.tail[..]
     }
 }

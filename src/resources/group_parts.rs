@@ -80,9 +80,7 @@ impl Resource for LifecycleHook {
         let hooked = groups.iter().map(|(group, _)| group).filter(|group| {
             !group.going && names.iter().any(|name| group_and_hook(name).0 == group.id)
         });
-        Ok(try_join_all(hooked.map(hooks_of))
-            .await?
-            .concat())
+        Ok(try_join_all(hooked.map(hooks_of)).await?.concat())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {

@@ -87,10 +87,11 @@ fn of_group(group: &ec2::SecurityGroup) -> Holder {
 
 /// AWS would let a gateway go from under a route, and cut off whoever uses the table.
 fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
-    table
-        .routes()
-        .iter()
-        .filter_map(|route| route.nat_gateway_id().or(route.gateway_id().filter(|id| id.starts_with("igw-"))))
+    table.routes().iter().filter_map(|route| {
+        route
+            .nat_gateway_id()
+            .or(route.gateway_id().filter(|id| id.starts_with("igw-")))
+    })
 }
 
 fn is_main(table: &ec2::RouteTable) -> bool {

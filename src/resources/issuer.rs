@@ -48,16 +48,13 @@ impl Resource for OidcProvider {
                 }),
             )
         };
-        Ok(try_join_all(
-            reader
-                .names(Kind::OidcProvider)
+        Ok(
+            try_join_all(reader.names(Kind::OidcProvider).into_iter().map(get))
+                .await?
                 .into_iter()
-                .map(get),
+                .flatten()
+                .collect(),
         )
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {

@@ -161,12 +161,7 @@ impl Resource for RouteTable {
                 .await
             }
         };
-        try_join_all(
-            diff.set("route")
-                .into_iter()
-                .map(set),
-        )
-        .await?;
+        try_join_all(diff.set("route").into_iter().map(set)).await?;
         try_join_all(
             diff.removed("route")
                 .iter()

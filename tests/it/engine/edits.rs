@@ -80,7 +80,10 @@ fn random_spec(rng: &mut Rng) -> String {
     manifest
 }
 
-#[expect(clippy::print_stderr, reason = "a failure shows the specs that led to it")]
+#[expect(
+    clippy::print_stderr,
+    reason = "a failure shows the specs that led to it"
+)]
 fn converges(seed: u64) {
     let (mut rng, edited, fresh) = (Rng::with_seed(seed), Sandbox::new(), Sandbox::new());
     let apply = |sandbox: &Sandbox, manifest: &str| {

@@ -10,7 +10,10 @@ const SAMPLE: usize = 4;
 const AT_ONCE: usize = 4;
 
 /// Runs `command` after `setup`, kills it after its Nth write, and then calls `recover`.
-#[expect(clippy::print_stderr, reason = "a failure shows the write that led to it")]
+#[expect(
+    clippy::print_stderr,
+    reason = "a failure shows the write that led to it"
+)]
 fn sweep(seed: u64, setup: &[&str], command: &str, recover: impl Fn(&Sandbox) + Sync) {
     let prepared = || {
         let sandbox = ready();
