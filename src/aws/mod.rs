@@ -39,7 +39,7 @@ pub async fn load_config() -> SdkConfig {
         .await
 }
 
-/// For the EC2 calls that make a second resource when they are repeated.
+/// For the EC2 calls that make a second resource, or fail, when they are repeated.
 pub fn without_retries() -> aws_sdk_ec2::config::Builder {
     aws_sdk_ec2::config::Builder::default().retry_config(RetryConfig::disabled())
 }

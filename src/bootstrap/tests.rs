@@ -176,7 +176,7 @@ fn a_change_rolls_only_its_groups_and_is_named() {
             only_masters("kubeAPIServer"),
         ),
         (
-            json!({"kubeProxy": {"enabled": false}}),
+            json!({"kubeProxy": {"proxyMode": "ipvs"}}),
             json!({}),
             only_masters("kubeProxy"),
         ),

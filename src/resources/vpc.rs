@@ -185,6 +185,8 @@ impl Resource for VpcCidr {
                     .associate_vpc_cidr_block()
                     .vpc_id(&vpc_id)
                     .cidr_block(cx.name())
+                    .customize()
+                    .config_override(aws::without_retries())
                     .send()
             })
             .await?;

@@ -281,6 +281,7 @@ fn an_interrupt_frees_the_lock_and_says_what_is_left() {
             "create auto-scaling-group nodes",
         ],
     );
+    sandbox.faults(json!({}));
     sandbox.apply();
     assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
 }

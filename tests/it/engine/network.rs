@@ -295,7 +295,7 @@ fn an_internal_load_balancer_stands_in_the_private_subnets_and_follows_new_zones
         "cluster",
         &[
             "spec.subnets[0].cidr=172.20.32.0/19",
-            "spec.subnets[2]={name: b, zone: eu-west-1b, type: Private, cidr: 172.20.64.0/19}",
+            "spec.subnets[2]={name: b, zone: eu-west-1b, type: Private, cidr: 172.20.64.0/19, egress: External}",
             "spec.api.loadBalancer.type=Internal",
             "spec.api.loadBalancer.subnets=[{name: a, privateIPv4Address: 172.20.32.9}]",
         ],

@@ -83,8 +83,9 @@ def disassociate_cidr(call: Call) -> Json:
             message = f"The CIDR block {block['cidr_block']} is in use by {subnet.id}"
             raise AwsError("InvalidCidrBlock.InUse", message)
     result = moto(call)
-    # moto leaves the range's local route in the VPC's tables.
+    # moto leaves the range's local route in the VPC's tables, and gives it to new ones.
     cidr = result["CidrBlockAssociation"]["CidrBlock"]
+    del VPC.get(call.region, result["VpcId"])._cidr_block_association_set[call["AssociationId"]]
     for table in call.region.ec2.route_tables.values():
         if table.vpc_id == result["VpcId"]:
             table._routes = {r.id: r for r in table.routes if r.destination_cidr_block != cidr}
