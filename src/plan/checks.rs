@@ -23,7 +23,7 @@ fn check_placements(want: &LoadBalancer, have: &LoadBalancer, ids: &Ids) -> Resu
         )
     };
     let is_moved = |(zone, want): &(&String, &Placement)| {
-        // AWS reports the private address that it chose itself too.
+        // A private address matters only where the spec asks for one.
         have.placements
             .get(*zone)
             .map(place)

@@ -71,7 +71,7 @@ def _mappings(call: Call) -> dict[str, Json]:
 
 def _place(region: Region, balancer: Any, mappings: dict[str, Json]) -> None:
     """Gives the balancer exactly one interface in each of its subnets."""
-    description = _description(balancer.arn)
+    description, balancer.mappings = _description(balancer.arn), mappings
     held = {eni.subnet_id: eni for eni in interfaces_of(region, description)}
     for subnet in balancer.subnets:
         if held.pop(subnet.id, None):
@@ -152,6 +152,11 @@ def describe_balancers(call: Call) -> Json:
     result = moto(call)
     for item in result["LoadBalancers"]:
         item.update(region.overlay.get(item["LoadBalancerArn"], {}))
+        mappings = getattr(_balancer(region, item["LoadBalancerArn"]), "mappings", {})
+        for zone in item["AvailabilityZones"]:
+            fixed = {k: v for k, v in mappings.get(zone["SubnetId"], {}).items() if k != "SubnetId"}
+            if fixed:
+                zone["LoadBalancerAddresses"] = [fixed]
     return result
 
 
