@@ -97,9 +97,13 @@ fn converges(seed: u64) {
     let specs: Vec<String> = (0..=EDITS).map(|_| random_spec(&mut rng)).collect();
     specs.iter().for_each(|manifest| apply(&edited, manifest));
     // What old instances use goes only after a roll.
-    ["control-plane", "blue", "green", "bastions"]
-        .into_iter()
-        .for_each(|group| edited.replace_instances(group));
+    // Through EC2, since no termination handler is there to release a lifecycle hook.
+    let old: Vec<Value> = edited
+        .resources("instance")
+        .iter()
+        .map(|instance| instance["InstanceId"].clone())
+        .collect();
+    edited.aws("ec2", "TerminateInstances", json!({"InstanceIds": old}));
     edited.apply();
     apply(&fresh, &specs[EDITS]);
     assert_same(&settings(&fresh), &settings(&edited));
