@@ -58,6 +58,8 @@ fn driver_release(cx: &Context) -> Release {
             },
             "node": {
                 "enableWindows": false,
+                // With the right to patch Nodes, any worker could label itself as the control plane.
+                "serviceAccount": {"disableMutation": !waits_for_driver(cx)},
                 "hostNetwork": settings.host_network.then_some(true),
                 "volumeAttachLimit": settings.volume_attach_limit,
                 "podAnnotations": settings.pod_annotations,
@@ -105,6 +107,16 @@ fn driver_release(cx: &Context) -> Release {
         );
     }
     release
+}
+
+/// Whether some group has the taint that the node plugin takes off once it runs.
+fn waits_for_driver(cx: &Context) -> bool {
+    let mut taints = cx
+        .manifest
+        .groups
+        .iter()
+        .flat_map(|group| &group.spec.taints);
+    taints.any(|taint| taint.starts_with("ebs.csi.aws.com/agent-not-ready"))
 }
 
 /// The chart runs the controller's annotations as a template.

@@ -13,6 +13,7 @@ pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
         Role::ControlPlane => statements.extend(control_plane(context)),
         Role::Node => statements.extend(worker(context)),
     }
+    statements.push(bucket_key(context));
     if cluster.networking.pods_use_vpc_addresses() {
         statements.push(Statement::allow(["ec2:DescribeInstanceTypes"]));
     }
@@ -36,6 +37,24 @@ fn session_manager() -> Statement {
         "ssmmessages:OpenControlChannel",
         "ssmmessages:OpenDataChannel",
     ])
+}
+
+/// The bucket may encrypt with a key of the user's own.
+fn bucket_key(context: &Context) -> Statement {
+    let s3 = format!(
+        "s3.{}.{}",
+        context.store.region,
+        context.identity.partition().dns_suffix
+    );
+    // With bucket keys, S3 names the bucket instead of the object.
+    let encrypted = [context.store.bucket_arn(), context.store.arn("*")];
+    Statement::allow(["kms:Decrypt", "kms:GenerateDataKey"])
+        .when("StringEquals", "kms:ViaService", s3)
+        .when(
+            "StringLike",
+            "kms:EncryptionContext:aws:s3:arn",
+            encrypted.as_slice(),
+        )
 }
 
 fn ours(context: &Context, statement: Statement) -> Statement {

@@ -36,7 +36,7 @@ device_of() {
 
 mount_volume() {
   ! mountpoint -q $VOLUME || return 0
-  local volume holder device status=0 used
+  local volume holder device status=0 used file_system
   read_discovery
   volume=$(volume_of "$MEMBER")
   [[ -n $volume ]] || fail "the member $MEMBER has no volume yet"
@@ -49,10 +49,11 @@ mount_volume() {
   within 30 device_of "$volume" || fail "$volume has no device yet"
   device=$(device_of "$volume")
 
-  # A damaged file system can look like none, and a new encrypted volume does not read as zeros.
+  # A damaged file system can look like none, and a new encrypted volume reads as noise,
+  # in which blkid can find a partition table.
   used=$(s3_list "etcd/volumes/$volume")
-  blkid -p "$device" || status=$?
-  if ((status == 2)); then
+  file_system=$(blkid -p -o value -s TYPE "$device") || status=$?
+  if [[ -z $file_system ]] && ((status == 0 || status == 2)); then
     [[ -z $used ]] || fail "$volume has been used but shows no file system; it will not be formatted"
     head -c 4096 "$device" >/dev/null
     mkfs.ext4 -q "$device"
