@@ -54,9 +54,9 @@ impl Overrides {
     }
 
     pub fn apply(&self, document: &mut Document) -> Result<()> {
-        for path in self.unset.iter().flat_map(|list| separate(list)) {
-            document.unset(path)?;
-        }
+        document.unset(&Vec::from_iter(
+            self.unset.iter().flat_map(|list| separate(list)),
+        ))?;
         for assignment in self.set.iter().flat_map(|list| separate(list)) {
             document.set(assignment)?;
         }

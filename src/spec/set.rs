@@ -1,5 +1,7 @@
 //! `--set` and `--unset`, with kops's paths.
 
+use std::collections::BTreeMap;
+
 use super::problems::Dropped;
 use super::shape::Shape;
 use super::yaml::{self, Node, Step};
@@ -19,10 +21,19 @@ impl Document {
         Ok(())
     }
 
-    pub fn unset(&mut self, path: &str) -> Result<()> {
-        self.text = self
-            .without(path)
-            .context(format_args!("cannot unset {path}"))?;
+    /// Every index counts from the document as it is now.
+    pub fn unset(&mut self, paths: &[&str]) -> Result<()> {
+        let mut places = BTreeMap::new();
+        for path in paths {
+            let found = self
+                .places(path)
+                .context(format_args!("cannot unset {path}"))?;
+            places.extend(found.into_iter().map(|steps| (steps, path)));
+        }
+        let mut last_first = places.iter().rev();
+        self.text = last_first.try_fold(self.text.clone(), |text, (steps, path)| {
+            yaml::remove(&text, steps).context(format_args!("cannot unset {path}"))
+        })?;
         Ok(())
     }
 
@@ -57,7 +68,7 @@ impl Document {
         Ok(text)
     }
 
-    fn without(&self, path: &str) -> Result<String> {
+    fn places(&self, path: &str) -> Result<Vec<Vec<Step>>> {
         let root = self.root()?;
         let target = Target::parse(self, path)?;
         let mut paths = target.paths(&root);
@@ -66,8 +77,7 @@ impl Document {
             let message = format!("`{}` is not a field", unknown.key);
             return Err(Error::new(message).hint(suggest::field(&unknown)));
         }
-        let mut last_first = paths.iter().rev();
-        last_first.try_fold(self.text.clone(), |text, steps| yaml::remove(&text, steps))
+        Ok(paths)
     }
 }
 

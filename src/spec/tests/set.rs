@@ -141,7 +141,7 @@ proptest! {
         let mut fields = fields(&expected["spec"], shape, "spec", "/spec");
         fields.retain(|(_, pointer, _)| expected.pointer(pointer).is_some());
         let (path, pointer, _) = index.get(&fields);
-        let outcome = changed.unset(path);
+        let outcome = changed.unset(&[path]);
         prop_assert!(outcome.is_ok(), "{path}: {outcome:?}");
 
         let (parent, last) = pointer.rsplit_once('/').unwrap();

@@ -6,7 +6,7 @@ use super::parse::{Tree, after_colon};
 use super::{ALIAS_BUDGET, Node, Span, Value, emit};
 use crate::error::{Context, Error, Result};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Key(String),
     Index(usize),

@@ -24,6 +24,23 @@ fn set_and_unset_change_only_their_own_lines() {
 }
 
 #[test]
+fn every_index_of_unset_counts_from_the_list_as_it_was() {
+    let sandbox = stored(Sandbox::with_local_state());
+    kedger(
+        &sandbox,
+        "edit cluster --set spec.sshAccess=10.0.0.0/24,10.0.1.0/24,10.0.2.0/24",
+    )
+    .ok();
+    kedger(
+        &sandbox,
+        "edit cluster --unset spec.sshAccess[0] --unset spec.sshAccess[1]",
+    )
+    .ok();
+    let cluster = kedger(&sandbox, "get all -o json").ok().json();
+    assert_eq!(cluster[0]["spec"]["sshAccess"], json!(["10.0.2.0/24"]));
+}
+
+#[test]
 fn a_set_that_changes_nothing_stores_nothing() {
     let sandbox = stored(Sandbox::new());
     let line = "edit cluster --set spec.kubernetesApiAccess=203.0.113.0/24 --unset spec.sshAccess";
