@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display};
 use std::fs::File;
+use std::future::poll_fn;
 use std::path::PathBuf;
+use std::task::Poll;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,6 +20,7 @@ use crate::error::{Error, Result};
 use crate::{env, ui};
 
 const TAKE_ATTEMPTS: usize = 5;
+const RUN_AGAIN: &str = "run the command again to finish";
 
 #[derive(Clone, Copy)]
 struct Terms {
@@ -95,6 +98,7 @@ pub struct FoundLock {
 #[must_use = "a lease that is not released keeps other hosts waiting until it expires"]
 pub struct Lease {
     loss: watch::Receiver<Option<Error>>,
+    trusted_until: watch::Receiver<Timestamp>,
     stop: oneshot::Sender<()>,
     keeper: JoinHandle<()>,
 }
@@ -103,14 +107,25 @@ impl Lease {
     /// Resolves, with the reason, if the lock is broken or cannot be renewed.
     pub async fn lost(&self) -> Error {
         let mut loss = self.loss.clone();
-        let reason = loss.wait_for(Option::is_some).await.ok();
-        let reason = reason.and_then(|reason| reason.clone());
-        reason.unwrap_or_else(|| Error::new("the lock is no longer being renewed"))
+        // It sets no timer: it is polled whenever the work beside it is, which is when it matters.
+        let lapsed = poll_fn(|_| self.check().err().map_or(Poll::Pending, Poll::Ready));
+        tokio::select! {
+            reason = lapsed => reason,
+            _ = loss.wait_for(Option::is_some) => {
+                self.check().err().unwrap_or_else(|| Error::new("the lock is no longer being renewed"))
+            }
+        }
     }
 
-    /// Fails if the lease is known to be lost.
+    /// Fails if the lease is lost, or may be: a process that was suspended renewed nothing meanwhile.
     pub fn check(&self) -> Result<()> {
-        self.loss.borrow().clone().map_or(Ok(()), Err)
+        self.loss.borrow().clone().map_or(Ok(()), Err)?;
+        if Timestamp::now() > *self.trusted_until.borrow() {
+            return Err(
+                Error::new("the lock ran out while this command was held up").hint(RUN_AGAIN),
+            );
+        }
+        Ok(())
     }
 
     /// A failure is only a warning: the lease expires by itself.
@@ -154,13 +169,20 @@ impl Store {
             pulse: holder.start_pulse().ok(),
             holder,
             etag: String::new(),
+            trusted_until: watch::Sender::new(now),
             terms,
         };
         keeper.take().await?;
         let (report_loss, loss) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
+        let trusted_until = keeper.trusted_until.subscribe();
         let keeper = tokio::spawn(keeper.keep(stopped, report_loss));
-        Ok(Lease { loss, stop, keeper })
+        Ok(Lease {
+            loss,
+            trusted_until,
+            stop,
+            keeper,
+        })
     }
 }
 
@@ -178,6 +200,7 @@ struct Keeper {
     holder: Holder,
     pulse: Option<NamedTempFile>,
     etag: String,
+    trusted_until: watch::Sender<Timestamp>,
     terms: Terms,
 }
 
@@ -234,6 +257,9 @@ impl Keeper {
         let Put::Written { etag } = self.objects.put(&self.key, bytes, condition).await? else {
             return Ok(false);
         };
+        // Later than the keeper gives up, since the keeper can say why.
+        let margin = (self.terms.expire_after - self.terms.give_up_after) / 2;
+        self.trusted_until.send_replace(holder.expires - margin);
         (self.holder, self.etag) = (holder, etag);
         Ok(true)
     }
@@ -243,7 +269,7 @@ impl Keeper {
             _ = stopped => {}
             reason = self.renew_until_lost() => {
                 let reason = reason.prefixed(format_args!("lost the lock of cluster {}", self.cluster));
-                loss.send_replace(Some(reason.hint("run the command again to finish")));
+                loss.send_replace(Some(reason.hint(RUN_AGAIN)));
                 return;
             }
         }
@@ -376,6 +402,19 @@ mod tests {
         std::fs::remove_dir_all(&folder).unwrap();
         std::fs::write(&folder, "in the way").unwrap();
         assert!(lease.lost().await.message().contains("cannot renew it"));
+    }
+
+    #[tokio::test]
+    async fn a_holder_that_was_suspended_stops_before_its_keeper_runs() {
+        let (_root, store) = store();
+        let terms = Terms {
+            renew_every: Duration::from_secs(3600),
+            give_up_after: Duration::from_millis(10),
+            expire_after: Duration::from_millis(20),
+        };
+        let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
+        std::thread::sleep(terms.expire_after);
+        assert!(lease.lost().await.message().contains("ran out"));
     }
 
     #[tokio::test]
