@@ -53,7 +53,7 @@ impl<'a> Applier<'a> {
 
     /// Runs the changes, each as soon as it can. A failure skips only what depends on it.
     pub async fn run(&self, changes: &[&Change]) -> Result<()> {
-        let is_halted = || self.cloud.halted.get();
+        let is_halted = || self.cloud.halted.initialized();
         let outcomes = graph::run(
             &plan::prerequisites(changes),
             STEPS_AT_ONCE,

@@ -3,6 +3,7 @@
 mod bucket;
 mod call;
 mod ec2;
+mod listing;
 mod retry;
 
 use std::sync::OnceLock;
@@ -17,6 +18,7 @@ use aws_sdk_ec2::config::retry::{RetryPartition, TokenBucket};
 pub use bucket::*;
 pub use call::*;
 pub use ec2::*;
+pub use listing::Listing;
 pub use retry::*;
 
 /// Reads the SDK's standard environment and files. Do it once: clients share its credentials and connections.

@@ -6,7 +6,7 @@ use clap::ArgAction;
 
 use super::Global;
 use crate::error::Result;
-use crate::ops::Session;
+use crate::ops::locked;
 use crate::rolling::{self, Options, Pace, Preview, Request, Scope, Single};
 use crate::ui;
 
@@ -40,8 +40,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         pace: Pace::default(),
     };
     if args.yes {
-        let roll = async |session: &Session| rolling::roll(session, &request, Preview::print).await;
-        rolling::locked(&mut session, "delete instance", roll).await?;
+        locked(&mut session, "delete instance", async |session, hold| {
+            rolling::roll(session, hold, &request, Preview::print).await
+        })
+        .await?;
     } else {
         rolling::preview(&session, &request).await?.print()?;
         ui::data("\nMust specify --yes to delete instance.");

@@ -4,10 +4,9 @@ use std::process::ExitCode;
 
 use super::Global;
 use crate::error::Result;
-use crate::ops::{Session, update};
+use crate::ops::{Hold, Session, locked, update};
 use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
 use crate::spec::Role;
-use crate::store::Lease;
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -56,15 +55,13 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         ui::data("\nMust specify --yes to reconcile.");
         return Ok(ExitCode::SUCCESS);
     }
-    let lease = session.lock("reconcile cluster").await?;
-    let outcome = reconcile(&mut session, &lease, request).await;
-    lease.release().await;
-    outcome.map(|()| ExitCode::SUCCESS)
+    let work = async |session: &mut Session, hold: &Hold| reconcile(session, hold, request).await;
+    locked(&mut session, "reconcile cluster", work).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Workers get a new version only from an update that finds it on the whole control plane.
-async fn reconcile(session: &mut Session, lease: &Lease, mut request: Request) -> Result<()> {
-    session.reload().await?;
+async fn reconcile(session: &mut Session, hold: &Hold, mut request: Request) -> Result<()> {
     for (what, roles) in [
         ("the control plane", vec![Role::Bastion, Role::ControlPlane]),
         ("the workers", Vec::new()),
@@ -72,14 +69,14 @@ async fn reconcile(session: &mut Session, lease: &Lease, mut request: Request) -
         ui::status(format_args!("\nUpdating, for {what}"));
         let options = update::Options {
             yes: true,
-            lease: Some(lease),
+            hold: Some(hold),
             cloud_only: request.options.cloud_only,
             ..update::Options::default()
         };
         update::run(session, &options).await?;
         ui::status(format_args!("\nRolling {what}"));
         request.scope.roles = roles;
-        rolling::guarded(lease, rolling::roll(session, &request, Preview::print)).await?;
+        rolling::roll(session, hold, &request, Preview::print).await?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::Global;
 use super::output::Format;
 use crate::error::Result;
-use crate::ops::Session;
+use crate::ops::{Hold, Session, locked};
 use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
 use crate::spec::Role;
 use crate::ui;
@@ -80,8 +80,12 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     if args.abort {
         abort(&mut session, &request, args.yes).await?;
     } else if args.yes {
-        let roll = async |session: &Session| rolling::roll(session, &request, show).await;
-        rolling::locked(&mut session, "rolling-update cluster", roll).await?;
+        locked(
+            &mut session,
+            "rolling-update cluster",
+            async |session, hold| rolling::roll(session, hold, &request, show).await,
+        )
+        .await?;
     } else {
         let preview = rolling::preview(&session, &request).await?;
         show(&preview)?;
@@ -93,10 +97,12 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 }
 
 async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<()> {
-    let undo = async |session: &Session| rolling::abort(session, request, yes).await;
+    let undo = async |session: &mut Session, hold: &Hold| {
+        hold.guarded(rolling::abort(session, request, true)).await
+    };
     let found = match yes {
-        true => rolling::locked(session, "rolling-update cluster --abort", undo).await?,
-        false => undo(session).await?,
+        true => locked(session, "rolling-update cluster --abort", undo).await?,
+        false => rolling::abort(session, request, false).await?,
     };
     ui::data(match (found, yes) {
         (false, _) => "There is no unfinished rolling update.",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
 
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Error, Result};
 use crate::resources::key_pair::KeyPair;
 use crate::resources::subnet::Subnet;
@@ -117,41 +117,18 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
     };
     let (ec2, by) = (aws.ec2(), |name: &str| aws::filter(name, [id]));
     let described = async {
-        let vpcs = ec2
-            .describe_vpcs()
-            .filters(by("vpc-id"))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeVpcs")?;
+        let vpcs = ec2.describe_vpcs().filters(by("vpc-id")).all().await?;
         let found = vpcs
             .into_iter()
             .next()
             .ok_or_else(|| missing(manifest, "VPC", id))?;
         Ok((vpc::describe(aws, &found).await?, found))
     };
-    let subnets = async {
-        ec2.describe_subnets()
-            .filters(by("vpc-id"))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeSubnets")
-    };
-    let gateways = async {
-        ec2.describe_internet_gateways()
-            .filters(by("attachment.vpc-id"))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeInternetGateways")
-    };
+    let subnets = ec2.describe_subnets().filters(by("vpc-id")).all();
+    let gateways = ec2
+        .describe_internet_gateways()
+        .filters(by("attachment.vpc-id"))
+        .all();
     let ((settings, found), subnets, gateways) = futures::try_join!(described, subnets, gateways)?;
     let mut ranges: Vec<Ipv4Net> = vpc::ranges(&found).map(|(_, range)| range).collect();
     ranges.sort_by_key(|range| (*range != settings.cidr, *range));
@@ -221,12 +198,8 @@ pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<Borro
         let found = ec2
             .describe_security_groups()
             .filters(aws::filter("group-id", ids))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeSecurityGroups")?;
+            .all()
+            .await?;
         Ok(found
             .into_iter()
             .map(|it| (it.group_id, it.vpc_id))
@@ -237,13 +210,7 @@ pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<Borro
             .describe_nat_gateways()
             .filter(aws::filter("nat-gateway-id", ids))
             .filter(aws::filter("state", ["pending", "available"]));
-        let found = request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeNatGateways")?;
+        let found = request.all().await?;
         Ok(found
             .into_iter()
             .map(|it| (it.nat_gateway_id, it.vpc_id))

@@ -1,6 +1,6 @@
 //! The Route 53 zone for the cluster's records.
 
-use crate::aws::{Aws, During};
+use crate::aws::{Aws, Listing};
 use crate::error::{Error, Result};
 use crate::spec::{DnsType, Manifest};
 
@@ -39,15 +39,7 @@ pub(super) async fn find(aws: &Aws, manifest: &Manifest) -> Result<Option<Hosted
     if !is_required && !has_names {
         return Ok(None);
     }
-    let listed = aws
-        .route53()
-        .list_hosted_zones()
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .during("route53:ListHostedZones")?;
+    let listed = aws.route53().list_hosted_zones().all().await?;
     let zones = listed.iter().map(|zone| HostedZone {
         id: zone.id().trim_start_matches("/hostedzone/").to_owned(),
         name: canonical(zone.name()),

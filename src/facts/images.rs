@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{ArchitectureValues, Image};
 use futures::future::try_join_all;
 
 use super::machines::{self, Architectures};
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Context, Error, Result};
 use crate::region::Partition;
 use crate::spec::Manifest;
@@ -76,12 +76,8 @@ async fn find(aws: &Aws, region: &str, request: &str) -> Result<Image> {
     };
     let images = query
         .filters(aws::filter("state", ["available"]))
-        .into_paginator()
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .during("ec2:DescribeImages")?;
+        .all()
+        .await?;
     let newest = images
         .into_iter()
         .max_by_key(|image| (image.creation_date.clone(), image.name.clone()));

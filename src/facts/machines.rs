@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::{ArchitectureType, LocationType};
 use futures::future::try_join_all;
 
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Error, Result};
 use crate::spec::{InstanceGroup, Manifest};
 
@@ -15,16 +15,14 @@ pub type Architectures = BTreeMap<String, &'static str>;
 pub async fn architectures(aws: &Aws, region: &str, types: &[&str]) -> Result<Architectures> {
     // A filter leaves an unknown type out, where naming it would fail the whole call.
     let describe = |types: &[&str]| {
-        let pages = aws
+        let request = aws
             .ec2()
             .describe_instance_types()
-            .filters(aws::filter("instance-type", types.iter().copied()))
-            .into_paginator();
-        pages.items().send().try_collect()
+            .filters(aws::filter("instance-type", types.iter().copied()));
+        request.all()
     };
     let described = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
-        .await
-        .during("ec2:DescribeInstanceTypes")?
+        .await?
         .concat();
     let found: Architectures = described
         .iter()
@@ -86,11 +84,10 @@ async fn offerings(aws: &Aws, types: &[&str]) -> Result<BTreeSet<(String, String
             .describe_instance_type_offerings()
             .location_type(LocationType::AvailabilityZone)
             .filters(aws::filter("instance-type", types.iter().copied()));
-        request.into_paginator().items().send().try_collect()
+        request.all()
     };
     let offered = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
-        .await
-        .during("ec2:DescribeInstanceTypeOfferings")?
+        .await?
         .concat();
     Ok(offered
         .iter()

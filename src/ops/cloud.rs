@@ -1,6 +1,5 @@
 //! Finds a cluster's part of the account, and makes sure that it is the right account and the right cluster.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use aws_sdk_autoscaling::types::Filter;
 use jiff::Timestamp;
 
 use super::Session;
-use crate::aws::{self, Backoff, During, Pacer, SETTLING_TIME};
+use crate::aws::{self, Backoff, Listing, Pacer, SETTLING_TIME};
 use crate::error::{Error, Result};
 use crate::facts;
 use crate::names::{self, ID_TAG, NodeStore};
@@ -98,7 +97,8 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         pacer: Pacer::default(),
         patience: DEFAULT_PATIENCE,
         is_teardown: false,
-        halted: Cell::new(false),
+        halted: Default::default(),
+        watches: Default::default(),
     }
 }
 
@@ -133,26 +133,8 @@ pub async fn account(session: &Session) -> Result<String> {
 async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
     let (ec2, tag) = (cloud.aws.ec2(), names::cluster_tag(cloud.cluster));
     let owned = || aws::filter(format!("tag:{tag}"), ["owned"]);
-    let vpcs = async {
-        ec2.describe_vpcs()
-            .filters(owned())
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeVpcs")
-    };
-    let subnets = async {
-        ec2.describe_subnets()
-            .filters(owned())
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeSubnets")
-    };
+    let vpcs = ec2.describe_vpcs().filters(owned()).all();
+    let subnets = ec2.describe_subnets().filters(owned()).all();
     // Tags alone, since the groups themselves are long to read.
     let group_tags = async {
         let request = cloud
@@ -161,13 +143,7 @@ async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
             .describe_tags()
             .filters(Filter::builder().name("key").values(&tag).build())
             .max_records(100);
-        request
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("autoscaling:DescribeTags")
+        request.all().await
     };
     let (vpcs, subnets, group_tags) = futures::try_join!(vpcs, subnets, group_tags)?;
     let vpcs = vpcs

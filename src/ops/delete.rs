@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use super::cloud::{self, Rivals, Settling};
-use super::{Session, execute};
+use super::{Hold, Session, execute, locked};
 use crate::apply::Applier;
 use crate::aws;
 use crate::error::{Error, Result};
 use crate::kube::kubeconfig;
 use crate::plan::{Change, Format, Kept, Plan, Removal, Report, Why};
 use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup};
-use crate::store::Lease;
 use crate::ui;
 
 pub struct Options {
@@ -36,17 +35,13 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     if !options.yes {
         return teardown(session, options, None).await;
     }
-    let lease = session.lock("delete cluster").await?;
-    let deleted = async {
-        session.reload().await?;
+    locked(session, "delete cluster", async |session, hold| {
         refuse_if_protected(session)?;
-        teardown(session, options, Some(&lease)).await?;
-        lease.check()?;
-        session.store.remove(&session.state.name).await
-    };
-    let deleted = deleted.await;
-    lease.release().await;
-    deleted?;
+        teardown(session, options, Some(hold)).await?;
+        hold.guarded(session.store.remove(&session.state.name))
+            .await
+    })
+    .await?;
     if !options.unregister
         && let Err(error) = kubeconfig::remove(&session.state.name)
     {
@@ -57,8 +52,8 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Shows what goes, and with a lease deletes it.
-async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -> Result<()> {
+/// Shows what goes, and with the lock deletes it.
+async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> Result<()> {
     if options.unregister {
         ui::status(format_args!(
             "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
@@ -78,12 +73,11 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
         is_teardown: true,
         ..cloud::open(session, &store)
     };
-    let preview =
-        aws::read_whole(async || preview(session, &cloud, options, lease.is_some()).await);
-    let Some(lease) = lease else {
+    let preview = aws::read_whole(async || preview(session, &cloud, options, hold.is_some()).await);
+    let Some(hold) = hold else {
         return preview.await.map(drop);
     };
-    let (plan, live) = crate::rolling::guarded(lease, preview).await?;
+    let (plan, live) = hold.guarded(preview).await?;
 
     let is_machine = |change: &&Change| {
         matches!(
@@ -94,7 +88,7 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
     let mut rest = plan;
     if !machines.is_empty() {
-        delete(&cloud, lease, &rest, &machines).await?;
+        delete(&cloud, hold, &rest, &machines).await?;
         // Only what Kubernetes makes is read again, so nothing else can join the plan.
         let gone = |found: &Found| machines.iter().any(|change| change.key() == &found.key);
         let mut second = Inventory::default();
@@ -102,13 +96,11 @@ async fn teardown(session: &Session, options: &Options, lease: Option<&Lease>) -
             live.into_all()
                 .filter(|found| !gone(found) && !is_listed_twice(found.key.kind)),
         );
-        rest = crate::rolling::guarded(
-            lease,
-            Box::pin(second_listing(session, &cloud, second, options)),
-        )
-        .await?;
+        rest = hold
+            .guarded(second_listing(session, &cloud, second, options))
+            .await?;
     }
-    delete(&cloud, lease, &rest, &rest.changes).await?;
+    delete(&cloud, hold, &rest, &rest.changes).await?;
     refuse_if_blocked(&rest.kept)
 }
 
@@ -117,9 +109,11 @@ fn is_listed_twice(kind: Kind) -> bool {
     kind.lookup() == Lookup::Swept || kind == Kind::Rules
 }
 
-async fn delete(cloud: &Cloud<'_>, lease: &Lease, plan: &Plan, changes: &[Change]) -> Result<()> {
+async fn delete(cloud: &Cloud<'_>, hold: &Hold, plan: &Plan, changes: &[Change]) -> Result<()> {
     let applier = Applier::new(cloud, plan.ids.clone(), changes, []);
-    let deleted = execute::haltable(cloud, lease, applier.run(&Vec::from_iter(changes))).await;
+    let deleted = hold
+        .haltable(cloud, applier.run(&Vec::from_iter(changes)))
+        .await;
     deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
 }
 

@@ -1,14 +1,13 @@
 //! Deletes one instance group: its machines first, and then its document, so that a rerun still finds it.
 
 use super::cloud::{self, Rivals};
-use super::{Session, execute};
+use super::{Hold, Session, execute, locked};
 use crate::apply::Applier;
 use crate::error::{Context, Error, Result};
 use crate::model::group_of;
 use crate::plan::{self, Format, Plan, Removal, Report};
 use crate::resources::{Cloud, Inventory, Kind};
 use crate::spec::{self, Document, Role};
-use crate::store::Lease;
 
 /// The documents without the group's, if they are valid so.
 fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
@@ -81,29 +80,31 @@ pub async fn preview(session: &Session, group: &str, cloud_only: bool) -> Result
 }
 
 pub async fn run(session: &mut Session, group: &str, cloud_only: bool) -> Result<()> {
-    let lease = session.lock("delete ig").await?;
-    let deleted = delete(session, &lease, group, cloud_only).await;
-    lease.release().await;
-    deleted
+    locked(session, "delete ig", async |session, hold| {
+        delete(session, hold, group, cloud_only).await
+    })
+    .await
 }
 
-async fn delete(session: &mut Session, lease: &Lease, group: &str, cloud_only: bool) -> Result<()> {
-    session.reload().await?;
+async fn delete(session: &mut Session, hold: &Hold, group: &str, cloud_only: bool) -> Result<()> {
     let rest = without(session, group)?;
     if let Some(store) = &session.state.pins.node_store {
         let cloud = cloud::open(session, store);
-        let (plan, _) = plan(session, &cloud, group, cloud_only).await?;
+        let (plan, _) = hold
+            .guarded(plan(session, &cloud, group, cloud_only))
+            .await?;
         super::delete::refuse_if_blocked(&plan.kept)?;
-        execute::check_can_drain(session, &plan).await?;
+        hold.guarded(execute::check_can_drain(session, &plan))
+            .await?;
         execute::apply(
             session,
             &cloud,
-            lease,
+            hold,
             &Applier::new(&cloud, plan.ids.clone(), &plan.changes, []),
             &plan,
         )
         .await?;
     }
-    lease.check()?;
+    hold.check()?;
     session.save_documents(rest).await
 }

@@ -1,42 +1,13 @@
 //! Applies a plan under the lock: first what adds, then the drains, then what takes away.
 
-use tokio::signal::unix::{SignalKind, signal};
-
-use super::{Session, fleet};
+use super::{Hold, Session, fleet};
 use crate::apply::Applier;
 use crate::aws::Retry;
 use crate::error::{Error, Result};
 use crate::plan::{Action, Change, Drain, Plan};
 use crate::resources::auto_scaling_group::{LAUNCH, set_min, set_processes};
 use crate::resources::{Cloud, Cx, Key, Kind, Tags};
-use crate::store::Lease;
 use crate::{kube, rolling, ui};
-
-/// Runs the work to its end. After an interrupt or the loss of the lease, its calls in flight end and no more are made.
-pub async fn haltable<T>(
-    cloud: &Cloud<'_>,
-    lease: &Lease,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let mut work = Box::pin(work);
-    let why = tokio::select! {
-        biased;
-        lost = lease.lost() => lost,
-        _ = interrupt.recv() => Error::new("interrupted"),
-        _ = terminate.recv() => Error::new("terminated"),
-        outcome = &mut work => return outcome,
-    };
-    cloud.halted.set(true);
-    ui::status("Stopping: waiting for the calls in flight.");
-    tokio::select! {
-        _ = interrupt.recv() => Err(why),
-        outcome = work => outcome.map_err(|_| why),
-    }
-}
 
 /// Says what is left to do, and how to go on.
 pub fn unfinished(error: Error, left: &[&Change]) -> Error {
@@ -82,7 +53,7 @@ pub async fn check_can_drain(session: &Session, plan: &Plan) -> Result<()> {
 pub async fn apply(
     session: &Session,
     cloud: &Cloud<'_>,
-    lease: &Lease,
+    hold: &Hold,
     applier: &Applier<'_>,
     plan: &Plan,
 ) -> Result<()> {
@@ -99,12 +70,12 @@ pub async fn apply(
         .partition(|change| change.action() == Action::Delete);
     let (shrinking, adding): (Vec<&Change>, Vec<&Change>) = others.into_iter().partition(shrinks);
     let phases = async {
-        haltable(cloud, lease, applier.run(&adding)).await?;
+        hold.haltable(cloud, applier.run(&adding)).await?;
         let shrunk = async {
             if !drains.is_empty() {
-                rolling::guarded(lease, drain(session, applier, &drains)).await?;
+                hold.guarded(drain(session, applier, &drains)).await?;
             }
-            haltable(cloud, lease, applier.run(&shrinking)).await
+            hold.haltable(cloud, applier.run(&shrinking)).await
         };
         let shrunk = shrunk.await;
         // After a kill, the next plan shows the suspension as drift and lifts it.
@@ -120,7 +91,7 @@ pub async fn apply(
                 .filter(|drain| drain.pauses_launches)
                 .filter(stays)
             {
-                lease.check()?;
+                hold.check()?;
                 on_group(applier, drain, async |cx| {
                     set_processes(cx, Vec::new(), vec![LAUNCH.to_owned()]).await
                 })
@@ -130,7 +101,7 @@ pub async fn apply(
         };
         let resumed = resumed.await;
         shrunk.and(resumed)?;
-        haltable(cloud, lease, applier.run(&deletes)).await
+        hold.haltable(cloud, applier.run(&deletes)).await
     };
     phases
         .await

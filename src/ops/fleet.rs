@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 
 use super::{Session, cloud};
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, Listing};
 use crate::error::Result;
 use crate::fleet::{Fleet, Group, Instance};
 use crate::names::{self, GROUP_TAG, VERSION_TAG};
@@ -65,14 +65,10 @@ async fn hostnames(aws: &Aws, live: &Inventory) -> Result<BTreeMap<String, Hostn
         aws.ec2()
             .describe_subnets()
             .filters(aws::filter("subnet-id", ids))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
+            .all()
     };
     let subnets = try_join_all(ids.chunks(aws::FILTER_VALUES).map(describe))
-        .await
-        .during("ec2:DescribeSubnets")?
+        .await?
         .concat();
     subnets
         .iter()

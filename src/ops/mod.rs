@@ -7,6 +7,7 @@ pub mod delete;
 pub mod delete_group;
 mod execute;
 pub mod fleet;
+mod hold;
 mod planning;
 pub mod restore;
 mod session;
@@ -14,4 +15,5 @@ pub mod update;
 
 pub use crate::facts::images;
 pub use cluster_access::{discovery, keys};
+pub use hold::{Hold, locked};
 pub use session::{Session, cloud_config};

@@ -10,13 +10,11 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::backups::{self, Backup, TIME_FORMAT};
-use super::{Session, fleet, update};
-use crate::aws::{self, Condition, During};
+use super::{Hold, Session, fleet, locked, update};
+use crate::aws::{self, Condition, During, Listing};
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
 use crate::resources::volume::is_alive;
-use crate::rolling::guarded;
-use crate::store::Lease;
 use crate::ui::{self, Progress};
 
 /// Names the life of the etcd cluster that members should run, and the backup that it starts from.
@@ -43,18 +41,14 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
     if !options.yes {
         return restore(session, options, None).await;
     }
-    let lease = session.lock("restore").await?;
-    let outcome = async {
-        session.reload().await?;
-        restore(session, options, Some(&lease)).await
-    };
-    let outcome = outcome.await;
-    lease.release().await;
-    outcome
+    locked(session, "restore", async |session, hold| {
+        restore(session, options, Some(hold)).await
+    })
+    .await
 }
 
-/// Without a lease, only says what would happen.
-async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>) -> Result<bool> {
+/// Without the lock, only says what would happen.
+async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) -> Result<bool> {
     let volumes = volumes(session).await?;
     let members: Vec<String> = volumes.keys().cloned().collect();
     let lost = lost_members(session, &volumes).await?;
@@ -73,7 +67,7 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
         forget_volumes: lost.clone(),
         ..Default::default()
     };
-    let Some(lease) = lease else {
+    let Some(hold) = hold else {
         if must_apply {
             Box::pin(update::run(session, &update)).await?;
         }
@@ -88,11 +82,11 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
         }
         retire(session, &lost).await
     };
-    guarded(lease, prepare).await?;
+    hold.guarded(prepare).await?;
     if must_apply {
         let update = update::Options {
             yes: true,
-            lease: Some(lease),
+            hold: Some(hold),
             ..update
         };
         Box::pin(update::run(session, &update)).await?;
@@ -102,7 +96,8 @@ async fn restore(session: &mut Session, options: &Options, lease: Option<&Lease>
         None => lost,
     };
     if !options.wait.is_zero() {
-        guarded(lease, await_members(session, awaited, options.wait)).await?;
+        hold.guarded(await_members(session, awaited, options.wait))
+            .await?;
     }
     Ok(true)
 }
@@ -125,8 +120,7 @@ async fn volumes(session: &Session) -> Result<Volumes> {
 async fn lost_members(session: &Session, volumes: &Volumes) -> Result<Vec<String>> {
     let request = session.aws.ec2().describe_volumes();
     let request = request.filters(aws::filter("volume-id", volumes.values().cloned()));
-    let found = request.into_paginator().items().send().try_collect().await;
-    let mut found = found.during("ec2:DescribeVolumes")?;
+    let mut found = request.all().await?;
     found.retain(is_alive);
     let is_lost = |id: &str| found.iter().all(|volume| volume.volume_id() != Some(id));
     let lost = volumes.iter().filter(|(_, id)| is_lost(id));

@@ -9,7 +9,7 @@ use crate::env;
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
 use crate::spec::{self, Document, Loaded, Manifest};
-use crate::store::{Lease, Pins, State, Store};
+use crate::store::{Pins, State, Store};
 
 pub struct Session {
     pub store: Store,
@@ -98,11 +98,6 @@ impl Session {
         self.adopt(state)
     }
 
-    /// `purpose` is the command, such as `update cluster`.
-    pub async fn lock(&self, purpose: &str) -> Result<Lease> {
-        self.store.lock(&self.state.name, purpose).await
-    }
-
     pub fn node_store(&self) -> Result<(&NodeStore, Bucket)> {
         let name = &self.state.name;
         let place = self.state.pins.node_store.as_ref().ok_or_else(|| {
@@ -138,10 +133,14 @@ impl Session {
 }
 
 fn load(state: &State) -> Result<Loaded> {
-    spec::load_stored(&state.documents).map_err(|error| {
+    let correct = |error: Error| {
         error
             .hint("the stored spec is not valid: correct it with `kedger edit` or `kedger replace`")
-    })
+    };
+    let loaded = spec::load_stored(&state.documents).map_err(correct)?;
+    // An edit that raced the first apply can name another region, where a delete would find nothing.
+    state.allows(&loaded.manifest).map_err(correct)?;
+    Ok(loaded)
 }
 
 /// The configuration for a cluster's resources. As in kops, `KOPS_AWS_ROLE_ARN` applies to them and

@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::planning::{self, Planned};
-use super::{Session, cloud, execute};
+use super::{Hold, Session, cloud, execute, locked};
 use crate::apply::Applier;
 use crate::aws;
 use crate::error::Result;
@@ -15,14 +15,14 @@ use crate::plan::file::{Choices, PlanFile};
 use crate::plan::{Action, Format};
 use crate::resources::volume::Volume;
 use crate::resources::{Key, Kind, Ref};
-use crate::store::{Lease, Recent};
+use crate::store::Recent;
 use crate::ui;
 
 #[derive(Default)]
 pub struct Options<'a> {
     pub yes: bool,
     /// The caller's, if it holds the lock.
-    pub lease: Option<&'a Lease>,
+    pub hold: Option<&'a Hold>,
     pub format: Format,
     pub cloud_only: bool,
     pub only_groups: Option<BTreeSet<String>>,
@@ -45,22 +45,18 @@ pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome
     if !options.yes {
         return Ok(outcome(&show_plan(session, options).await?));
     }
-    if let Some(lease) = options.lease {
-        return plan_and_apply(session, options, lease).await;
+    if let Some(hold) = options.hold {
+        return plan_and_apply(session, options, hold).await;
     }
-    let lease = session.lock("update cluster").await?;
-    let applied = async {
-        session.reload().await?;
-        plan_and_apply(session, options, &lease).await
-    };
-    let applied = applied.await;
-    lease.release().await;
-    applied
+    locked(session, "update cluster", async |session, hold| {
+        plan_and_apply(session, options, hold).await
+    })
+    .await
 }
 
 fn outcome(planned: &Planned) -> Outcome {
     Outcome {
-        has_changes: !planned.plan.changes.is_empty(),
+        has_changes: !planned.plan.changes.is_empty() || !planned.report.spec.is_empty(),
         needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0),
     }
 }
@@ -124,9 +120,9 @@ async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> 
 async fn plan_and_apply(
     session: &mut Session,
     options: &Options<'_>,
-    lease: &Lease,
+    hold: &Hold,
 ) -> Result<Outcome> {
-    let planned = crate::rolling::guarded(lease, show_plan(session, options)).await?;
+    let planned = hold.guarded(show_plan(session, options)).await?;
     let result = outcome(&planned);
     let Planned {
         plan,
@@ -134,28 +130,30 @@ async fn plan_and_apply(
         final_claims,
         ..
     } = planned;
-    execute::check_can_drain(session, &plan).await?;
+    hold.guarded(execute::check_can_drain(session, &plan))
+        .await?;
 
+    let changes_aws = !plan.changes.is_empty();
     let settling = cloud::still_fresh(&pins.recent);
     let creates = plan
         .changes
         .iter()
         .filter(|change| change.action() == Action::Create);
     let creates: BTreeSet<String> = creates.map(|change| change.key().to_string()).collect();
-    if result.has_changes || pins.recent.finished.is_none() {
+    if changes_aws || pins.recent.finished.is_none() {
         pins.recent = Recent {
             finished: creates.is_empty().then(Timestamp::now),
             resources: creates,
         };
     }
-    lease.check()?;
+    hold.check()?;
     session.save_pins(pins.clone()).await?;
 
     let applied = {
         let store = cloud::node_store(session).await?;
         let cloud = cloud::open(session, &store);
         let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, settling);
-        let applied = Box::pin(execute::apply(session, &cloud, lease, &applier, &plan)).await;
+        let applied = Box::pin(execute::apply(session, &cloud, hold, &applier, &plan)).await;
         let ids = applier.ids.borrow();
         for member in session.manifest.cluster.etcd_members() {
             let key = Key::new(
@@ -171,7 +169,7 @@ async fn plan_and_apply(
         }
         // What was never made need not be waited for.
         pins.recent.resources.retain(|key| {
-            Key::parse(key).is_some_and(|key| applier.has_touched(&key)) || !result.has_changes
+            Key::parse(key).is_some_and(|key| applier.has_touched(&key)) || !changes_aws
         });
         applied
     };
@@ -179,13 +177,13 @@ async fn plan_and_apply(
     if applied.is_ok() {
         pins.claims = final_claims;
     }
-    let saved = match lease.check() {
+    let saved = match hold.check() {
         Ok(()) => session.save_pins(pins).await,
         lost => lost,
     };
     applied.and(saved)?;
 
-    if result.has_changes {
+    if changes_aws {
         ui::status(format_args!(
             "\nApplied {}.",
             ui::count(plan.changes.len(), "change")

@@ -8,7 +8,7 @@ use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
 use super::mixed_instances::Mixed;
 use super::tags::group_tags;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::ID_TAG;
 
@@ -19,6 +19,8 @@ const LATEST: &str = "$Latest";
 const HEALTH_CHECK: &str = "EC2";
 /// How many load balancers or target groups one call takes.
 const ATTACH_LIMIT: usize = 10;
+/// How many groups one call may name.
+const DESCRIBE_LIMIT: usize = 50;
 
 #[derive(Debug, Clone)]
 pub struct AutoScalingGroup {
@@ -58,19 +60,13 @@ pub(super) async fn our_groups(
                 .name(format!("tag:{ID_TAG}"))
                 .values(reader.cluster_id)
                 .build();
-            let pages = reader
+            let request = reader
                 .aws
                 .autoscaling()
                 .describe_auto_scaling_groups()
                 .filters(ours)
-                .max_records(100)
-                .into_paginator();
-            let groups = pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("autoscaling:DescribeAutoScalingGroups")?;
+                .max_records(100);
+            let groups = request.all().await?;
             let found = |group: asg::AutoScalingGroup| {
                 let name = group.auto_scaling_group_name();
                 let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
@@ -87,6 +83,28 @@ pub(super) async fn our_groups(
             Ok(groups.into_iter().map(found).collect())
         })
         .await
+}
+
+/// Those of the groups that exist.
+async fn existing(cx: &Cx<'_>, names: &[String]) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for names in names.chunks(DESCRIBE_LIMIT) {
+        let request = cx
+            .aws
+            .autoscaling()
+            .describe_auto_scaling_groups()
+            .set_auto_scaling_group_names(Some(names.to_vec()));
+        found.extend(
+            cx.call("autoscaling:DescribeAutoScalingGroups", || {
+                request.clone().all()
+            })
+            .await?,
+        );
+    }
+    Ok(found
+        .into_iter()
+        .filter_map(|group| group.auto_scaling_group_name)
+        .collect())
 }
 
 pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String>) -> Result<()> {
@@ -411,15 +429,11 @@ impl Resource for AutoScalingGroup {
         })
         .await?;
         cx.wait_for("the group to be deleted", async || {
-            let described = cx
-                .call("autoscaling:DescribeAutoScalingGroups", || {
-                    client
-                        .describe_auto_scaling_groups()
-                        .auto_scaling_group_names(&cx.id)
-                        .send()
-                })
-                .await?;
-            Ok(described.auto_scaling_groups().is_empty().then_some(()))
+            let left = cx
+                .watches
+                .groups
+                .look(&cx.id, async |names| existing(cx, names).await);
+            Ok((!left.await?.contains(&cx.id)).then_some(()))
         })
         .await
     }

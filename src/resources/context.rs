@@ -1,7 +1,7 @@
 //! What a kind is given to read and to write with.
 
 use std::any::Any as AnyType;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use std::time::Duration;
 use aws_config::SdkConfig;
 use aws_sdk_ec2::types::{Filter, ResourceType, TagSpecification};
 use ipnet::Ipv4Net;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, SetOnce};
 
+use super::watch::Watches;
 use super::{Found, Ids, Key, Kind, Output, Ownership, Ref, Tags, Text};
 use crate::aws::{self, Aws, Bucket, During, Pacer, Retry};
 use crate::error::{Context, Error, Result};
@@ -36,7 +37,8 @@ pub struct Cloud<'a> {
     /// A teardown goes on without a node store whose bucket is gone.
     pub is_teardown: bool,
     /// Once set, no further call is made.
-    pub halted: Cell<bool>,
+    pub halted: SetOnce<()>,
+    pub watches: Watches,
 }
 
 impl Cloud<'_> {
@@ -74,7 +76,7 @@ impl Cloud<'_> {
     }
 
     pub fn check_not_halted(&self) -> Result<()> {
-        if self.halted.get() {
+        if self.halted.initialized() {
             Err(Error::new("stopped").with_code(Self::HALTED))
         } else {
             Ok(())
@@ -245,7 +247,10 @@ impl Cx<'_> {
     ) -> Result<T> {
         let mut waiting = aws::Backoff::default();
         loop {
-            self.pacer.admit(action).await;
+            tokio::select! {
+                () = self.pacer.admit(action) => {}
+                _ = self.halted.wait() => {}
+            }
             self.check_not_halted()?;
             let error = match Box::pin(send()).await.during(action) {
                 Ok(reply) => return Ok(reply),

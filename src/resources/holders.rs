@@ -5,7 +5,7 @@ use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
 use super::in_vpc::{self, Balancer};
 use super::load_balancer::interface_description;
 use super::{Reader, s3_endpoint, vpc};
-use crate::aws::{self, During};
+use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -136,28 +136,16 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     });
     let peerings = async |side: &str| {
         let open = aws::filter("status-code", ["active", "provisioning"]);
-        let pages = ec2
+        let request = ec2
             .describe_vpc_peering_connections()
             .filters(by(&format!("{side}-vpc-info.vpc-id")))
-            .filters(open)
-            .into_paginator();
-        pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeVpcPeeringConnections")
+            .filters(open);
+        request.all().await
     };
-    let gateways = async {
-        ec2.describe_internet_gateways()
-            .filters(by("attachment.vpc-id"))
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeInternetGateways")
-    };
+    let gateways = ec2
+        .describe_internet_gateways()
+        .filters(by("attachment.vpc-id"))
+        .all();
     let vpns = async {
         ec2.describe_vpn_gateways()
             .filters(by("attachment.vpc-id"))

@@ -7,7 +7,7 @@ use futures::future::{try_join, try_join_all};
 
 use super::load_balancer::tags_of;
 use super::{Reader, Tags, vpc};
-use crate::aws::{self, During};
+use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
 /// The cluster's VPC, ours or borrowed. None is left late in a delete, and a crash can leave two.
@@ -32,20 +32,8 @@ pub(super) struct Balancer {
 
 pub(super) async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
     let modern = async {
-        let pages = reader
-            .aws
-            .elb()
-            .describe_load_balancers()
-            .page_size(400)
-            .into_paginator();
-        let all = async {
-            pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("elasticloadbalancing:DescribeLoadBalancers")
-        };
+        let request = reader.aws.elb().describe_load_balancers().page_size(400);
+        let all = request.all();
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
         let mut tags = tags_of(
@@ -75,17 +63,7 @@ pub(super) async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> 
     };
     let classic = async {
         let client = reader.aws.classic_elb();
-        let all = async {
-            client
-                .describe_load_balancers()
-                .page_size(400)
-                .into_paginator()
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("elasticloadbalancing:DescribeLoadBalancers")
-        };
+        let all = client.describe_load_balancers().page_size(400).all();
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
         let names: Vec<String> = all
@@ -141,13 +119,12 @@ macro_rules! in_the_vpc {
                     if vpcs.is_empty() {
                         return Ok(Vec::new());
                     }
-                    let pages = reader
+                    let request = reader
                         .aws
                         .ec2()
                         .$call()
-                        .filters(aws::filter("vpc-id", vpcs))
-                        .into_paginator();
-                    pages.items().send().try_collect().await.during($action)
+                        .filters(aws::filter("vpc-id", vpcs));
+                    request.all().await
                 })
                 .await
         }

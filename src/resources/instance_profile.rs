@@ -2,7 +2,7 @@ use futures::future::try_join_all;
 
 use super::tags::{from_iam_tags, iam_tags};
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
-use crate::aws::{self, During};
+use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -43,17 +43,11 @@ impl Resource for InstanceProfile {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let iam = reader.aws.iam();
-        let pages = iam
+        let request = iam
             .list_instance_profiles()
             .path_prefix(reader.iam_path())
-            .max_items(1000)
-            .into_paginator();
-        let listed = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("iam:ListInstanceProfiles")?;
+            .max_items(1000);
+        let listed = request.all().await?;
         // The listing has no tags.
         let get = async |name: &str| {
             aws::absent(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName};
 
 use super::{Cx, Fields, Found, Ownership, Reader, Resource};
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, Listing};
 use crate::error::Result;
 use crate::names::NAME_TAG;
 
@@ -64,19 +64,13 @@ async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>>
         "instance-state-name",
         ["pending", "running", "shutting-down", "stopping", "stopped"],
     );
-    let pages = aws
+    let request = aws
         .ec2()
         .describe_instances()
         .set_filters(Some(filters))
         .filters(not_terminated)
-        .max_results(1000)
-        .into_paginator();
-    let reservations = pages
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .during("ec2:DescribeInstances")?;
+        .max_results(1000);
+    let reservations = request.all().await?;
     Ok(reservations
         .into_iter()
         .flat_map(|reservation| reservation.instances.unwrap_or_default())
@@ -86,6 +80,36 @@ async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>>
 impl Instances {
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(ec2::Instance::instance_id)
+    }
+
+    /// Those of the step's group that have not terminated, whoever owns them now.
+    async fn remaining(&self, cx: &Cx<'_>) -> Result<Vec<ec2::Instance>> {
+        let ours_by = async |by: &str, names: &[String]| {
+            let mut found = Vec::new();
+            // The other two filters have values too.
+            for names in names.chunks(aws::FILTER_VALUES / 2) {
+                let filters = vec![cx.our_tag(), aws::filter(by, names)];
+                found.extend(
+                    cx.call("ec2:DescribeInstances", || {
+                        describe(cx.aws, filters.clone())
+                    })
+                    .await?,
+                );
+            }
+            Ok(found)
+        };
+        if self.ids().eq([cx.name()]) {
+            return ours_by("instance-id", &[cx.name().to_owned()]).await;
+        }
+        let by_group = async |names: &[String]| ours_by(&format!("tag:{NAME_TAG}"), names).await;
+        let seen = cx.watches.instances.look(cx.name(), by_group).await?;
+        let is_member = |instance: &&ec2::Instance| {
+            instance
+                .tags()
+                .iter()
+                .any(|tag| tag.key() == Some(NAME_TAG) && tag.value() == Some(cx.name()))
+        };
+        Ok(seen.iter().filter(is_member).cloned().collect())
     }
 
     fn needs(&self) -> Vec<String> {
@@ -155,14 +179,7 @@ impl Resource for Instances {
     /// Lists again, since the group may have launched more before it was deleted.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         cx.wait_for("the instances to terminate", async || {
-            let is_alone = self.ids().eq([cx.name()]);
-            let by = if is_alone {
-                "instance-id".to_owned()
-            } else {
-                format!("tag:{NAME_TAG}")
-            };
-            let filters = vec![cx.our_tag(), aws::filter(by, [cx.name()])];
-            let mut left = describe(cx.aws, filters).await?;
+            let mut left = self.remaining(cx).await?;
             left.retain(|instance| {
                 cx.ownership(
                     instance.instance_id().unwrap_or_default(),

@@ -1,7 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -35,18 +35,12 @@ impl Resource for InternetGateway {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_internet_gateways()
-            .filters(reader.our_tag())
-            .into_paginator();
-        let gateways = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeInternetGateways")?;
+            .filters(reader.our_tag());
+        let gateways = request.all().await?;
         let found = |gateway: &ec2::InternetGateway| {
             let vpc = gateway
                 .attachments()

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join;
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tags};
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::Result;
 use crate::names::GROUP_TAG;
 
@@ -357,29 +357,17 @@ impl Resource for LaunchTemplate {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let ec2 = reader.aws.ec2();
-        let templates = async {
-            ec2.describe_launch_templates()
-                .filters(reader.our_tag())
-                .max_results(200)
-                .into_paginator()
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeLaunchTemplates")
-        };
+        let templates = ec2
+            .describe_launch_templates()
+            .filters(reader.our_tag())
+            .max_results(200)
+            .all();
         // With no template named, one call gives the latest version of every template.
-        let latest = async {
-            ec2.describe_launch_template_versions()
-                .versions("$Latest")
-                .max_results(200)
-                .into_paginator()
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeLaunchTemplateVersions")
-        };
+        let latest = ec2
+            .describe_launch_template_versions()
+            .versions("$Latest")
+            .max_results(200)
+            .all();
         let (templates, latest) = try_join(templates, latest).await?;
         let latest: BTreeMap<_, _> = latest
             .iter()

@@ -15,7 +15,7 @@ use super::{
     Any, Cx, Fields, Found, Lookup, Ownership, Reader, Ref, Resource, Tags, rules, security_group,
     target_group,
 };
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
 
@@ -85,20 +85,8 @@ impl Resource for ServiceBalancer {
 async fn target_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, Vec<String>)>>> {
     reader
         .shared("target groups", async {
-            let pages = reader
-                .aws
-                .elb()
-                .describe_target_groups()
-                .page_size(400)
-                .into_paginator();
-            let all = async {
-                pages
-                    .items()
-                    .send()
-                    .try_collect()
-                    .await
-                    .during("elasticloadbalancing:DescribeTargetGroups")
-            };
+            let request = reader.aws.elb().describe_target_groups().page_size(400);
+            let all = request.all();
             let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
             all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
             let tags = tags_of(
@@ -303,12 +291,8 @@ impl Resource for DataVolume {
             .ec2()
             .describe_volumes()
             .filters(owned)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeVolumes")?;
+            .all()
+            .await?;
         let found = |volume: &ec2::Volume| {
             let tags = aws::ec2_tags(volume.tags());
             let is_etcd = tags

@@ -12,7 +12,7 @@ use super::tags::elb_tags;
 use super::{
     Created, Cx, Diff, Fields, Found, Output, Outputs, Reader, Ref, Resource, Tagger, Tags,
 };
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Context, Error, Result};
 use crate::names;
 
@@ -87,17 +87,11 @@ pub(super) fn interface_description(arn_or_name: &str) -> String {
 
 /// Its private addresses, once there is one in each of these subnets.
 async fn addresses(aws: &Aws, arn: &str, subnets: &[String]) -> Result<Option<String>> {
-    let pages = aws
+    let request = aws
         .ec2()
         .describe_network_interfaces()
-        .filters(aws::filter("description", [interface_description(arn)]))
-        .into_paginator();
-    let interfaces = pages
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .during("ec2:DescribeNetworkInterfaces")?;
+        .filters(aws::filter("description", [interface_description(arn)]));
+    let interfaces = request.all().await?;
     let address_in = |subnet: &String| {
         interfaces
             .iter()
@@ -156,17 +150,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
             .await
             .during("elasticloadbalancing:DescribeLoadBalancerAttributes")
     };
-    let listeners = async {
-        client
-            .describe_listeners()
-            .load_balancer_arn(&arn)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("elasticloadbalancing:DescribeListeners")
-    };
+    let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
     let (attributes, listeners, mut tags, addresses) = try_join4(
         attributes,
         listeners,

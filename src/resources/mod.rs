@@ -8,6 +8,7 @@ mod in_vpc;
 mod inventory;
 mod reference;
 mod tags;
+mod watch;
 
 pub mod address;
 pub mod auto_scaling_group;

@@ -1,7 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, NatGatewayState, ResourceType};
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -52,19 +52,13 @@ impl Resource for NatGateway {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         // Failed and deleted gateways stay listed for an hour, and hold nothing.
         let alive = aws::filter("state", ["pending", "available", "deleting"]);
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_nat_gateways()
             .filter(reader.our_tag())
-            .filter(alive)
-            .into_paginator();
-        let gateways = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeNatGateways")?;
+            .filter(alive);
+        let gateways = request.all().await?;
         let found = |gateway: &ec2::NatGateway| {
             let primary = gateway
                 .nat_gateway_addresses()

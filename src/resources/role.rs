@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::tags::{from_iam_tags, iam_tags};
 use super::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tagger};
-use crate::aws::{self, During};
+use crate::aws::{self, During, Listing};
 use crate::error::{Context, Result};
 use crate::policy;
 
@@ -53,16 +53,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
             .await
             .during("iam:GetRole")
     };
-    let attached = async {
-        iam.list_attached_role_policies()
-            .role_name(name)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("iam:ListAttachedRolePolicies")
-    };
+    let attached = iam.list_attached_role_policies().role_name(name).all();
     // A role that was just deleted can still be listed.
     let Some((role, attached, policy, additional_policy)) = aws::absent(
         try_join4(
@@ -154,19 +145,13 @@ impl Resource for Role {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader
+        let request = reader
             .aws
             .iam()
             .list_roles()
             .path_prefix(reader.iam_path())
-            .max_items(1000)
-            .into_paginator();
-        let roles = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("iam:ListRoles")?;
+            .max_items(1000);
+        let roles = request.all().await?;
         let found =
             try_join_all(roles.iter().map(|role| describe(reader, role.role_name()))).await?;
         Ok(found.into_iter().flatten().collect())
@@ -250,15 +235,7 @@ impl Resource for Role {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let iam = cx.aws.iam();
         let inline = async {
-            let names = async || {
-                iam.list_role_policies()
-                    .role_name(cx.name())
-                    .into_paginator()
-                    .items()
-                    .send()
-                    .try_collect()
-                    .await
-            };
+            let names = || iam.list_role_policies().role_name(cx.name()).all();
             let names =
                 aws::absent(cx.call("iam:ListRolePolicies", names).await)?.unwrap_or_default();
             try_join_all(names.iter().map(|name| set_inline(cx, name, None))).await

@@ -5,7 +5,7 @@ use aws_sdk_ec2::types::{self as ec2, ResourceType, RouteOrigin};
 use futures::future::try_join_all;
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
-use crate::aws::During;
+use crate::aws::Listing;
 use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -16,22 +16,12 @@ pub struct RouteTable {
 }
 
 pub(super) async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTable>>> {
-    let pages = reader
+    let request = reader
         .aws
         .ec2()
         .describe_route_tables()
-        .filters(reader.our_tag())
-        .into_paginator();
-    reader
-        .shared("route tables", async {
-            pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeRouteTables")
-        })
-        .await
+        .filters(reader.our_tag());
+    reader.shared("route tables", request.all()).await
 }
 
 fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {

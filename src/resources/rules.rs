@@ -11,7 +11,7 @@ use ipnet::IpNet;
 
 use super::security_group::our_groups;
 use super::{Created, Cx, Diff, Fields, Found, Key, Kind, Ownership, Reader, Ref, Resource, Tags};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::ID_TAG;
 
@@ -317,18 +317,12 @@ pub(super) async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Ve
         return Ok(Vec::new());
     }
     let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
-    let pages = reader
+    let request = reader
         .aws
         .ec2()
         .describe_security_group_rules()
-        .filters(of_groups)
-        .into_paginator();
-    let rules = pages
-        .items()
-        .send()
-        .try_collect()
-        .await
-        .during("ec2:DescribeSecurityGroupRules")?;
+        .filters(of_groups);
+    let rules = request.all().await?;
     let found = |group: &Found| {
         let own = || {
             rules

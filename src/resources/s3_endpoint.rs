@@ -3,7 +3,7 @@ use futures::future::try_join;
 
 use super::route_table::our_route_tables;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
-use crate::aws::{self, During};
+use crate::aws::{self, During, Listing};
 use crate::error::{Error, Result};
 
 /// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
@@ -31,20 +31,12 @@ impl Resource for S3Endpoint {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_vpc_endpoints()
-            .filters(reader.our_tag())
-            .into_paginator();
-        let endpoints = async {
-            pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeVpcEndpoints")
-        };
+            .filters(reader.our_tag());
+        let endpoints = request.all();
         let (endpoints, tables) = try_join(endpoints, our_route_tables(reader)).await?;
         let found = |endpoint: &ec2::VpcEndpoint| {
             let ours = endpoint.route_table_ids().iter().filter(|id| {

@@ -3,7 +3,7 @@ use std::rc::Rc;
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
 use super::{Created, Cx, Fields, Found, Reader, Ref, Resource};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 
 /// Its rules are a resource of their own, since groups refer to each other.
@@ -15,18 +15,12 @@ pub struct SecurityGroup {
 pub(super) async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<Found>>> {
     reader
         .shared("security groups", async {
-            let pages = reader
+            let request = reader
                 .aws
                 .ec2()
                 .describe_security_groups()
-                .filters(reader.our_tag())
-                .into_paginator();
-            let groups = pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeSecurityGroups")?;
+                .filters(reader.our_tag());
+            let groups = request.all().await?;
             let found = |group: &ec2::SecurityGroup| {
                 reader
                     .ec2_found(

@@ -4,7 +4,7 @@ use ipnet::Ipv4Net;
 
 use super::route_table::our_route_tables;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, vpc};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 
 pub const IP_NAME: &str = "ip-name";
@@ -153,20 +153,12 @@ impl Resource for Subnet {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_subnets()
-            .filters(reader.our_tag())
-            .into_paginator();
-        let subnets = async {
-            pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeSubnets")
-        };
+            .filters(reader.our_tag());
+        let subnets = request.all();
         let (subnets, tables, vpcs) =
             try_join3(subnets, our_route_tables(reader), vpc::our_vpcs(reader)).await?;
         let found = |subnet: &ec2::Subnet| {

@@ -4,7 +4,7 @@
 
 use super::tags::{remove_tags, set_tags};
 use super::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tags};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::{self, CLUSTER_TAG_PREFIX};
 
@@ -98,18 +98,12 @@ impl Resource for SubnetTags {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let receipt = format!("{RECEIPT_PREFIX}{}", reader.cluster_id);
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_subnets()
-            .filters(aws::filter("tag-key", [&receipt]))
-            .into_paginator();
-        let subnets = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeSubnets")?;
+            .filters(aws::filter("tag-key", [&receipt]));
+        let subnets = request.all().await?;
         let found = |subnet: &aws_sdk_ec2::types::Subnet| {
             let id = aws::string(subnet.subnet_id());
             Found::ours(

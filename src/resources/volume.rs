@@ -1,7 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Resource};
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::{Error, Result};
 use crate::names::NAME_TAG;
 
@@ -107,19 +107,13 @@ impl Resource for Volume {
             format!("tag:{NAME_TAG}"),
             [format!("*{}{}", Self::INFIX, reader.cluster)],
         );
-        let pages = reader
+        let request = reader
             .aws
             .ec2()
             .describe_volumes()
             .filters(reader.our_tag())
-            .filters(of_etcd)
-            .into_paginator();
-        let volumes = pages
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .during("ec2:DescribeVolumes")?;
+            .filters(of_etcd);
+        let volumes = request.all().await?;
         let found = |volume: &ec2::Volume| {
             let have = Self {
                 zone: aws::string(volume.availability_zone()),

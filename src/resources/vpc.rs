@@ -9,7 +9,7 @@ use futures::future::{try_join, try_join_all};
 use ipnet::Ipv4Net;
 
 use super::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Ref, Resource};
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
@@ -20,22 +20,8 @@ pub struct Vpc {
 }
 
 pub(super) async fn our_vpcs(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Vpc>>> {
-    let pages = reader
-        .aws
-        .ec2()
-        .describe_vpcs()
-        .filters(reader.our_tag())
-        .into_paginator();
-    reader
-        .shared("vpcs", async {
-            pages
-                .items()
-                .send()
-                .try_collect()
-                .await
-                .during("ec2:DescribeVpcs")
-        })
-        .await
+    let request = reader.aws.ec2().describe_vpcs().filters(reader.our_tag());
+    reader.shared("vpcs", request.all()).await
 }
 
 /// The VPC's ranges with their association ids, the primary range among them.

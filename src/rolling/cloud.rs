@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag};
 
 use super::targets::ensure_ours;
-use crate::aws::During;
+use crate::aws::{During, Listing};
 use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::{self, Kube, Node, Placement, node_path};
@@ -109,8 +109,7 @@ pub async fn remove_dead_nodes<'a>(
             .set_values(Some(ids))
             .build();
         let request = session.aws.ec2().describe_instances().filters(filter);
-        let found = request.into_paginator().items().send().try_collect().await;
-        let found = found.during("ec2:DescribeInstances")?;
+        let found = request.all().await?;
         let alive: HashSet<&str> = found
             .iter()
             .flat_map(|reservation| reservation.instances())

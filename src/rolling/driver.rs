@@ -8,7 +8,6 @@ use tokio::time::{Instant, sleep};
 
 use super::decide::{Action, Health, Pool, Stage, decide};
 use super::evacuate::Evacuation;
-use super::guard::RESUME;
 use super::observe::{Observation, Observer};
 use super::preview::Preview;
 use super::view::Memory;
@@ -17,26 +16,28 @@ use crate::error::{Context, Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::health::Finding;
 use crate::kube::{Survey, diagnose, is_transient, marks};
-use crate::ops::Session;
 use crate::ops::backups::{self, Reason};
+use crate::ops::{Hold, Session};
 use crate::spec::Role;
 use crate::ui::{self, Progress};
 
+const RESUME: &str = "run this again to go on, or undo its taints, cordons and surge with `kedger rolling-update cluster --abort --yes`";
 /// Without the API, etcd is probably down too, and the roll is what will mend it.
 const DOUBTFUL_BACKUP_PATIENCE: Duration = Duration::from_secs(30);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Shows the preview, then replaces what it listed. The caller holds the lock.
+/// Shows the preview, then replaces what it listed. Any moment is safe to stop at.
 pub async fn roll(
     session: &Session,
+    hold: &Hold,
     request: &Request,
     show: impl FnOnce(&Preview) -> Result<()>,
 ) -> Result<()> {
     let mut run = Run {
         session,
         request,
-        observer: Observer::new(session, request).await?,
+        observer: hold.guarded(Observer::new(session, request)).await?,
         memory: Memory::default(),
         drains: JoinSet::new(),
         waits: HashMap::new(),
@@ -46,16 +47,18 @@ pub async fn roll(
         owes_backup: !request.options.skip_backup,
         started: Instant::now(),
     };
-    let survey = run.survey().await?;
+    let survey = hold.guarded(run.survey()).await?;
     abort::ensure_none_unfinished(&survey.fleet)?;
     let targets = request.scope.targets(session, &survey)?;
     let kube = run.observer.kube.as_ref();
-    let preview = Preview::new(session, request, kube, &survey, &targets).await?;
+    let preview = hold
+        .guarded(Preview::new(session, request, kube, &survey, &targets))
+        .await?;
     show(&preview)?;
     preview.ensure_possible()?;
     run.memory = Memory::new(&survey, targets, kube.is_some());
     run.started = Instant::now();
-    run.finish(survey)
+    hold.guarded(run.finish(survey))
         .await
         .map_err(|error| error.hint(RESUME))?;
     if !run.memory.terminated.is_empty() {

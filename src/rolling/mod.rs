@@ -5,7 +5,6 @@ mod cloud;
 mod decide;
 mod driver;
 mod evacuate;
-mod guard;
 mod observe;
 mod options;
 mod preview;
@@ -17,7 +16,6 @@ mod view;
 
 pub use abort::abort;
 pub use driver::roll;
-pub use guard::{guarded, locked};
 pub use options::*;
 pub use preview::{Preview, preview};
 pub use retire::retire;

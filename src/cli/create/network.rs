@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::VpcCidrBlockStateCode;
 use ipnet::Ipv4Net;
 
 use super::flags::Flags;
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Error, Result};
 use crate::spec::{ClusterSpec, Document, allocate_subnets};
 
@@ -164,13 +164,8 @@ async fn ranges_of(aws: &Aws, id: &str, region: &str) -> Result<Vec<Ipv4Net>> {
 /// Subnets that have only IPv6 addresses are left out.
 async fn subnets_with(aws: &Aws, name: &str, values: Vec<String>) -> Result<Vec<ExistingSubnet>> {
     let filter = aws::filter(name, values);
-    let pages = aws
-        .ec2()
-        .describe_subnets()
-        .filters(filter)
-        .into_paginator();
-    let subnets = pages.items().send().try_collect().await;
-    let subnets = subnets.during("ec2:DescribeSubnets")?.into_iter();
+    let request = aws.ec2().describe_subnets().filters(filter);
+    let subnets = request.all().await?.into_iter();
     let read = subnets.filter_map(|subnet| {
         Some(ExistingSubnet {
             id: subnet.subnet_id?,

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types as ec2;
 
-use crate::aws::{self, During};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::{self, ID_TAG, NAME_TAG};
 use crate::ops::Session;
@@ -49,24 +49,17 @@ impl Network {
             Some(id) => aws::filter("vpc-id", [id]),
             None => aws::filter(format!("tag:{ID_TAG}"), [&session.state.id]),
         };
-        let vpcs = ec2.describe_vpcs().filters(filter).into_paginator().items();
-        let vpcs = vpcs.send().try_collect().await.during("ec2:DescribeVpcs")?;
+        let vpcs = ec2.describe_vpcs().filters(filter).all().await?;
         let Some(vpc) = vpcs.first() else {
             return Ok(Self::default());
         };
         let in_vpc = || aws::filter("vpc-id", vpc.vpc_id());
-        let subnets = ec2.describe_subnets().filters(in_vpc()).into_paginator();
-        let tables = ec2
-            .describe_route_tables()
-            .filters(in_vpc())
-            .into_paginator();
-        let (subnets, tables) = tokio::join!(
-            subnets.items().send().try_collect(),
-            tables.items().send().try_collect()
-        );
-        let tables = tables.during("ec2:DescribeRouteTables")?;
+        let (subnets, tables) = tokio::try_join!(
+            ec2.describe_subnets().filters(in_vpc()).all(),
+            ec2.describe_route_tables().filters(in_vpc()).all()
+        )?;
 
-        let subnets = subnets.during("ec2:DescribeSubnets")?.into_iter();
+        let subnets = subnets.into_iter();
         let subnets = subnets.map(|subnet| live_subnet(session, &subnet, &tables));
         let is_relevant =
             |live: &LiveSubnet| live.name.is_some() || cluster.subnets.iter().any(|it| live.is(it));

@@ -1,0 +1,96 @@
+//! Holds the lock around a command, and stops the command on a signal or on the lock's loss.
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
+
+use super::Session;
+use crate::error::{Error, Result};
+use crate::resources::Cloud;
+use crate::store::Lease;
+use crate::ui;
+
+pub struct Hold {
+    lease: Lease,
+    /// It stays set, so a signal that comes between two stages stops the second.
+    signalled: SetOnce<Error>,
+}
+
+/// Takes the lock and reads the state again. `purpose` is the command, such as `update cluster`.
+pub async fn locked<T>(
+    session: &mut Session,
+    purpose: &str,
+    work: impl AsyncFnOnce(&mut Session, &Hold) -> Result<T>,
+) -> Result<T> {
+    let hold = Hold {
+        lease: session.store.lock(&session.state.name, purpose).await?,
+        signalled: SetOnce::new(),
+    };
+    let work = Box::pin(async {
+        hold.guarded(session.reload()).await?;
+        work(session, &hold).await
+    });
+    let outcome = tokio::select! {
+        biased;
+        insisted = hold.second_signal() => insisted.and_then(Err),
+        outcome = work => outcome,
+    };
+    hold.lease.release().await;
+    outcome
+}
+
+impl Hold {
+    /// Notes the first signal, and ends with the second.
+    async fn second_signal(&self) -> Result<Error> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        loop {
+            let why = Error::new(tokio::select! {
+                _ = interrupt.recv() => "interrupted",
+                _ = terminate.recv() => "terminated",
+            });
+            if self.signalled.set(why.clone()).is_err() {
+                return Ok(why.hint("run the same command again to finish"));
+            }
+        }
+    }
+
+    async fn stopped(&self) -> Error {
+        tokio::select! {
+            biased;
+            lost = self.lease.lost() => lost,
+            why = self.signalled.wait() => why.clone(),
+        }
+    }
+
+    /// Fails if the lock is known to be lost. A signal does not count: the state is still saved after one.
+    pub fn check(&self) -> Result<()> {
+        self.lease.check()
+    }
+
+    /// Runs work that is safe to drop at any moment.
+    pub async fn guarded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            why = self.stopped() => Err(why),
+            outcome = Box::pin(work) => outcome,
+        }
+    }
+
+    /// Runs the work to its end. Once stopped, its calls in flight end and no more are made.
+    pub async fn haltable<T>(
+        &self,
+        cloud: &Cloud<'_>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut work = Box::pin(work);
+        let why = tokio::select! {
+            biased;
+            why = self.stopped() => why,
+            outcome = &mut work => return outcome,
+        };
+        if cloud.halted.set(()).is_ok() {
+            ui::status("Stopping: waiting for the calls in flight. Ctrl-C again stops at once.");
+        }
+        work.await.map_err(|_| why)
+    }
+}
