@@ -37,6 +37,13 @@ pub struct Download {
     placement: String,
 }
 
+impl Download {
+    /// The URL as messages, the state and plan files hold it: without a mirror's login.
+    pub fn name(&self) -> String {
+        crate::spec::secrets::without_logins(&self.url)
+    }
+}
+
 /// What any group of this role downloads that has no built-in digest.
 pub fn unpinned_downloads(
     manifest: &Manifest,
@@ -58,12 +65,12 @@ pub fn unpinned_downloads(
 pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let mut lines = Vec::new();
     for download in downloads(node.cluster(), node.group, node.architecture, node.version) {
-        let Download { url, placement, .. } = &download;
-        let pinned = node.context.checksums.get(url).map(String::as_str);
+        let (Download { url, placement, .. }, name) = (&download, download.name());
+        let pinned = node.context.checksums.get(&name).map(String::as_str);
         let digest = download
             .built_in
             .or(pinned)
-            .context(format!("no digest is pinned for {url}"))?;
+            .context(format!("no digest is pinned for {name}"))?;
         lines.push(format!("{digest} {url} {placement}"));
     }
     files.set_list("DOWNLOADS", lines);

@@ -186,7 +186,7 @@ impl View {
             subnet.cidr = subnet.cidr.or(pinned.copied());
         }
         for group in &mut manifest.groups {
-            let pinned = state.pins.images.get(&group.name).map(|pin| pin.id.clone());
+            let pinned = state.pins.default_images.get(&group.name).cloned();
             group.spec.image = group.spec.image.take().or(pinned);
         }
         let mut documents = manifest.full()?;

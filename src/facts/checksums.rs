@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 
 use crate::bootstrap::Download;
 use crate::error::{Context, Result};
+use crate::spec::secrets::without_logins;
 
 /// A checksum file holds one digest alone, or a line for each file.
 fn digest_in(text: &str, url: &str) -> Option<String> {
@@ -34,21 +35,22 @@ async fn fetch(download: &Download) -> Result<String> {
         .await?;
     digest_in(&text, &download.url).context(format_args!(
         "{} holds no SHA-256 for it",
-        download.checksum_url
+        without_logins(&download.checksum_url)
     ))
 }
 
-/// The digest of each download, by URL. Only those that are not pinned are fetched.
+/// The digest of each download, by its name. Only those that are not pinned are fetched.
 pub async fn resolve(
     downloads: BTreeSet<Download>,
     pinned: &BTreeMap<String, String>,
 ) -> Result<BTreeMap<String, String>> {
     let lookups = downloads.iter().map(async |download| {
-        let digest = match pinned.get(&download.url) {
+        let name = download.name();
+        let digest = match pinned.get(&name) {
             Some(digest) => digest.clone(),
-            None => fetch(download).await.context(format_args!("cannot get the checksum of {}", download.url)).map_err(|error| error.hint("check that this version exists, and that its publisher or `assets.fileRepository` can be reached from here"))?,
+            None => fetch(download).await.context(format_args!("cannot get the checksum of {name}")).map_err(|error| error.hint("check that this version exists, and that its publisher or `assets.fileRepository` can be reached from here"))?,
         };
-        Result::<_>::Ok((download.url.clone(), digest))
+        Result::<_>::Ok((name, digest))
     });
     Ok(try_join_all(lookups).await?.into_iter().collect())
 }

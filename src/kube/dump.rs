@@ -11,23 +11,8 @@ use super::{
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::ops::{self, Session};
+use crate::spec::secrets::{redact, scrub, without_logins};
 use crate::spec::{Document, Role};
-
-const REDACTED: &str = "<redacted>";
-/// Fields of the spec that hold the user's own files, scripts, flags and chart values.
-const FREE_TEXT: [&str; 10] = [
-    "content",
-    "manifest",
-    "values",
-    "env",
-    "environment",
-    "command",
-    "configadditions",
-    "configoverride",
-    "extraargs",
-    "annotations",
-];
-const SECRET_WORDS: [&str; 3] = ["secret", "password", "credential"];
 
 pub struct Dump {
     pub report: Value,
@@ -160,53 +145,4 @@ fn redacted(document: &Document) -> Result<Value> {
     let mut value = document.to_value()?;
     redact(&mut value);
     Ok(value)
-}
-
-fn redact(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(redact),
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                let key = key.to_lowercase();
-                if FREE_TEXT.contains(&key.as_str())
-                    || SECRET_WORDS.iter().any(|word| key.contains(word))
-                {
-                    *value = REDACTED.into();
-                } else {
-                    redact(value);
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Mirrors' URLs may carry a login, and they turn up in keys, values and messages alike.
-fn scrub(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = without_logins(text),
-        Value::Array(items) => items.iter_mut().for_each(scrub),
-        Value::Object(fields) => {
-            fields.values_mut().for_each(scrub);
-            let entries = std::mem::take(fields).into_iter();
-            *fields = entries
-                .map(|(key, value)| (without_logins(&key), value))
-                .collect();
-        }
-        _ => {}
-    }
-}
-
-fn without_logins(text: &str) -> String {
-    let mut parts = text.split("://");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |done, rest| {
-        let host_end = rest
-            .find(|c: char| c == '/' || c.is_whitespace())
-            .unwrap_or(rest.len());
-        match rest[..host_end].rfind('@') {
-            Some(at) => format!("{done}://{REDACTED}{}", &rest[at..]),
-            None => format!("{done}://{rest}"),
-        }
-    })
 }

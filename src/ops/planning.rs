@@ -12,7 +12,7 @@ use crate::facts::{Facts, checksums};
 use crate::model::{self, Layout, Model, group_of};
 use crate::names::{self, CONFIG_TAG, Identity, VERSION_TAG};
 use crate::plan::file::Choices;
-use crate::plan::{self, Claims, Plan, Removal, Report};
+use crate::plan::{self, Action, Claims, Plan, Removal, Report, SpecChange};
 use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::objects::{NodeConfig, Object};
@@ -20,8 +20,8 @@ use crate::resources::volume::Volume;
 use crate::resources::{
     self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Ref, Variant, Wanted,
 };
-use crate::spec::{Manifest, Role};
-use crate::store::Pins;
+use crate::spec::{self, Manifest, Role};
+use crate::store::{self, Pins};
 use crate::{aws, bootstrap};
 
 pub struct Planned {
@@ -174,6 +174,18 @@ pub async fn plan(
             .into_iter()
             .filter(|(key, _)| unfinished.contains(key)),
     );
+    let unnamed = manifest
+        .groups
+        .iter()
+        .filter(|group| group.spec.image.is_none());
+    pins.default_images = unnamed
+        .map(|group| {
+            (
+                group.name.clone(),
+                facts.images.of_group(&group.name).id.clone(),
+            )
+        })
+        .collect();
     (choices.images, choices.subnet_cidrs) =
         (facts.images.by_request, layout.chosen(&manifest.cluster));
     let version = &manifest.cluster.kubernetes_version;
@@ -194,13 +206,39 @@ pub async fn plan(
             .collect(),
         ..pins
     };
+    let mut report = Report::new(&plan, &identity.name, &identity.account, &identity.region);
+    show_draft(session, &mut report);
     Ok(Planned {
-        report: Report::new(&plan, &identity.name, &identity.account, &identity.region),
+        report,
         plan,
         choices,
         pins,
         final_claims,
     })
+}
+
+/// Some fields, such as `deletionProtection`, change nothing in AWS, and the plan must still tell of them.
+fn show_draft(session: &Session, report: &mut Report) {
+    let stored = session.stored_documents();
+    let shown = |change: store::Change| SpecChange {
+        action: match (change.old, change.new) {
+            (None, _) => Action::Create,
+            (_, None) => Action::Delete,
+            _ => Action::Update,
+        },
+        document: change.label,
+    };
+    report.spec = store::changes(stored, &session.state.documents)
+        .into_iter()
+        .map(shown)
+        .collect();
+    let was_protected =
+        || spec::load_stored(stored).is_ok_and(|old| old.manifest.cluster.deletion_protection);
+    if !report.spec.is_empty() && !session.manifest.cluster.deletion_protection && was_protected() {
+        report
+            .notes
+            .push("This turns deletionProtection off.".to_owned());
+    }
 }
 
 /// The version for workers and add-ons, with a note if it is not the spec's.
@@ -347,7 +385,7 @@ async fn prune(reader: &Reader<'_>, model: &Model, live: &Inventory) -> Result<R
 fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan, cluster: &str) {
     let before = plan.changes.len();
     plan.changes.retain(|change| {
-        group_of(change.key(), cluster).map_or(change.action() != plan::Action::Delete, |group| {
+        group_of(change.key(), cluster).map_or(change.action() != Action::Delete, |group| {
             groups.contains(group)
         })
     });

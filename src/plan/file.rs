@@ -194,6 +194,13 @@ impl PlanFile {
                 planned.cloned(),
             );
         }
+        if let Some(other) = given.iter().find(|given| !documents.contains(given)) {
+            return Err(Error::new(format!(
+                "the plan is stale: {} in the files is not what it would apply",
+                store::label(other)
+            ))
+            .hint(PLAN_AGAIN));
+        }
         documents.sort_by_key(|document| document.kind != Document::CLUSTER);
         Ok(documents)
     }

@@ -25,7 +25,7 @@ pub use nodes::{Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;
 pub use removal::{Kept, Removal, Why};
 pub use render::Format;
-pub use report::Report;
+pub use report::{Report, SpecChange};
 
 /// The tags, routes and attachments that we asked for, by resource.
 pub type Claims = BTreeMap<String, BTreeSet<String>>;

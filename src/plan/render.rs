@@ -3,7 +3,7 @@
 use console::style;
 use similar::TextDiff;
 
-use super::report::{Report, ShownChange, ShownKept};
+use super::report::{Report, ShownChange, ShownKept, SpecChange};
 use super::{Action, NodeEffect};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
@@ -25,6 +25,14 @@ type Line = (char, String);
 struct Section {
     title: String,
     lines: Vec<Line>,
+}
+
+fn sign(action: Action) -> char {
+    match action {
+        Action::Create => '+',
+        Action::Update => '~',
+        Action::Delete => '-',
+    }
 }
 
 fn named(kind: &str, name: &str, id: Option<&String>) -> String {
@@ -106,19 +114,17 @@ fn change_lines(change: &ShownChange) -> Vec<Line> {
                 || change.kind == Kind::SubnetTags.label()
         }
     };
-    let sign = match change.action {
-        Action::Create => '+',
-        Action::Update => '~',
-        Action::Delete => '-',
-    };
     let fields = change
         .fields
         .iter()
         .filter(is_shown)
         .flat_map(|field| field_lines(change, field));
-    std::iter::once((sign, named(&change.kind, &change.name, change.id.as_ref())))
-        .chain(fields)
-        .collect()
+    std::iter::once((
+        sign(change.action),
+        named(&change.kind, &change.name, change.id.as_ref()),
+    ))
+    .chain(fields)
+    .collect()
 }
 
 fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
@@ -129,9 +135,13 @@ fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
             count(effect.instances, "instance")
         )
     };
+    let retired = match &effect.drain {
+        Some(drain) if !drain.has_nodes => "will be terminated, with no pods to drain",
+        _ => "will be drained, then terminated",
+    };
     let parts: [(usize, &str, &[String]); 3] = [
         (effect.stale, "must be rolled", &effect.reasons),
-        (effect.drained, "will be drained, then terminated", &[]),
+        (effect.drained, retired, &[]),
         (
             effect.undrained,
             "will be terminated undrained",
@@ -179,7 +189,12 @@ impl Report {
                     .collect(),
             }
         };
+        let spec_line = |change: &SpecChange| (sign(change.action), change.document.clone());
         let mut sections = vec![
+            Section {
+                title: "Store in the spec".to_owned(),
+                lines: self.spec.iter().map(spec_line).collect(),
+            },
             changes("Create", &|change| change.action == Action::Create),
             changes("Update", &|change| change.action == Action::Update),
             changes("Delete", &|change| {
@@ -201,13 +216,14 @@ impl Report {
 
     fn headline(&self) -> String {
         let summary = &self.summary;
-        if self.changes.is_empty() {
-            return NO_CHANGES.to_owned();
+        match (self.changes.is_empty(), self.spec.is_empty()) {
+            (true, true) => NO_CHANGES.to_owned(),
+            (true, false) => "Only the stored spec changes".to_owned(),
+            (false, _) => format!(
+                "{} to create, {} to update, {} to delete",
+                summary.create, summary.update, summary.delete
+            ),
         }
-        format!(
-            "{} to create, {} to update, {} to delete",
-            summary.create, summary.update, summary.delete
-        )
     }
 
     /// None where it would only say that nothing happens because nothing changes.

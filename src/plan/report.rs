@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
 use crate::names::NodeStore;
 use crate::resources::{FieldChange, Found, Key, Kind};
+use crate::spec::secrets::without_logins;
 use crate::{addons, bootstrap};
 
 /// Stands for both sides of a change that is all in the hidden parts.
@@ -17,10 +18,19 @@ pub struct Report {
     pub account: String,
     pub region: String,
     pub summary: Summary,
+    /// The documents that the apply stores or removes.
+    pub spec: Vec<SpecChange>,
     pub changes: Vec<ShownChange>,
     pub kept: Vec<ShownKept>,
     pub notes: Vec<String>,
     pub nodes: Vec<NodeEffect>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SpecChange {
+    pub action: Action,
+    /// `Kind/name`.
+    pub document: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,11 +64,11 @@ pub struct ShownKept {
 }
 
 fn redacted(key: &Key, text: &str) -> String {
-    match key.kind {
+    without_logins(&match key.kind {
         Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
         Kind::NodeConfig | Kind::LaunchTemplate => bootstrap::redacted(text),
         _ => text.to_owned(),
-    }
+    })
 }
 
 fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {
@@ -147,6 +157,7 @@ impl Report {
                 update: count(Action::Update),
                 delete: count(Action::Delete),
             },
+            spec: Vec::new(),
             changes: changes
                 .iter()
                 .map(|change| ShownChange::of(change))

@@ -89,31 +89,15 @@ impl Document {
 
     /// Whether it is a Secret, or has a field in which people put credentials.
     pub fn may_hold_secret(&self) -> bool {
-        self.kind == "Secret" || self.to_value().map_or(true, |value| has_free_text(&value))
+        self.kind == "Secret"
+            || self
+                .to_value()
+                .map_or(true, |value| super::secrets::may_hold_secret(&value))
     }
 
     pub(super) fn root(&self) -> Result<Node> {
         let tree = yaml::parse(&self.text, &mut { yaml::ALIAS_BUDGET });
         Ok(tree.map_err(|fault| Error::new(fault.message))?.root)
-    }
-}
-
-fn has_free_text(value: &Json) -> bool {
-    const FREE_TEXT: [&str; 7] = [
-        "additionalUserData",
-        "addonValues",
-        "charts",
-        "containerd",
-        "env",
-        "fileAssets",
-        "hooks",
-    ];
-    let is_free_text =
-        |(key, value): (&String, _)| FREE_TEXT.contains(&key.as_str()) || has_free_text(value);
-    match value {
-        Json::Object(fields) => fields.iter().any(is_free_text),
-        Json::Array(items) => items.iter().any(has_free_text),
-        _ => false,
     }
 }
 

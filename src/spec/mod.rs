@@ -18,6 +18,7 @@ mod reference;
 mod report;
 mod rules;
 mod schema;
+pub mod secrets;
 mod set;
 mod shape;
 mod suggest;

@@ -13,8 +13,8 @@ pub const CONFLICT: &str = "Conflict";
 pub struct Change<'a> {
     /// `Kind/name`.
     pub label: String,
-    old: Option<&'a Document>,
-    new: Option<&'a Document>,
+    pub old: Option<&'a Document>,
+    pub new: Option<&'a Document>,
 }
 
 impl Change<'_> {

@@ -1,4 +1,4 @@
-//! Fields that AWS cannot change once they are applied, so that an edit to one fails at once.
+//! Fields that AWS or Kubernetes cannot change once they are applied, so that an edit to one fails at once.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,16 @@ pub struct FixedFields(BTreeMap<String, String>);
 impl FixedFields {
     pub fn of(manifest: &Manifest, pins: &Pins) -> Self {
         let cluster = &manifest.cluster;
-        let mut fields = BTreeMap::from([("region".to_owned(), manifest.region().to_owned())]);
+        let mut fields = BTreeMap::from([
+            ("region".to_owned(), manifest.region().to_owned()),
+            (
+                "serviceClusterIPRange".to_owned(),
+                cluster.service_range().to_string(),
+            ),
+        ]);
+        if !cluster.networking.pods_use_vpc_addresses() {
+            fields.insert("podCIDR".to_owned(), cluster.pod_range().to_string());
+        }
         match (&cluster.network_id, cluster.network_cidr) {
             (Some(id), _) => fields.insert(BORROWED_VPC.to_owned(), id.clone()),
             (None, Some(range)) => fields.insert(OWN_VPC.to_owned(), range.to_string()),
@@ -52,7 +61,7 @@ impl FixedFields {
         let hint = if changes.iter().all(|change| change.contains(" of subnet ")) {
             "add a subnet with a new name, move the groups to it, then remove the old one"
         } else {
-            "a cluster cannot move to another region or network: create a new one"
+            "a cluster cannot move to another region, network or address range: create a new one"
         };
         Err(Error::new(format!(
             "these fields cannot change once the cluster is applied:{}",

@@ -21,7 +21,7 @@ use crate::spec;
 use directory::Directory;
 use objects::Objects;
 
-pub use changes::{changes, label};
+pub use changes::{Change, changes, label};
 pub use location::Location;
 pub use lock::Lease;
 pub use pins::*;

@@ -23,6 +23,8 @@ pub struct Pins {
     pub networking: Option<String>,
     /// By what the spec asked for. A different request is resolved anew.
     pub images: BTreeMap<String, PinnedImage>,
+    /// The image of each group that names none, by group.
+    pub default_images: BTreeMap<String, String>,
     /// SHA-256 digests that were fetched from their publisher, by file URL.
     pub checksums: BTreeMap<String, String>,
     /// Ranges chosen for subnets that name none, by subnet.

@@ -39,7 +39,7 @@ pub fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) 
     let version = &manifest.cluster.kubernetes_version;
     let checksums = unpinned_downloads(manifest, "arm64", version, Role::ControlPlane)
         .into_iter()
-        .map(|download| (download.url, "0".repeat(64)))
+        .map(|download| (download.name(), "0".repeat(64)))
         .collect();
     action(&Context {
         manifest,

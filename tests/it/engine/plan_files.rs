@@ -124,6 +124,80 @@ fn a_saved_plan_is_refused_only_when_a_change_matters() {
 }
 
 #[test]
+fn a_saved_plan_is_refused_beside_files_that_it_was_not_made_from() {
+    let sandbox = stored("minimal");
+    sandbox.write("cluster.yaml", example("minimal"));
+    sandbox
+        .line("update cluster -f cluster.yaml --save-plan plan.json")
+        .ok();
+    sandbox.write(
+        "cluster.yaml",
+        example("minimal").replace("maxSize: 4", "maxSize: 6"),
+    );
+    sandbox.refuses(
+        "update cluster --plan plan.json -f cluster.yaml --yes",
+        &["InstanceGroup/nodes in the files is not what it would apply"],
+    );
+}
+
+#[test]
+fn a_plan_shows_a_change_that_is_only_to_the_stored_spec() {
+    let sandbox = applied("minimal");
+    sandbox.change("cluster", &["spec.deletionProtection=true"]);
+    sandbox.write("cluster.yaml", example("minimal"));
+    let plan = "update cluster -f cluster.yaml --detailed-exitcode";
+    let shown = sandbox.line(plan).run();
+    assert_eq!(shown.code, Some(2), "{shown}");
+    assert_says(
+        &shown.stdout,
+        &[
+            "~ Cluster/demo.example.com",
+            "This turns deletionProtection off.",
+            "Only the stored spec changes",
+        ],
+    );
+    assert_eq!(
+        sandbox
+            .line("update cluster -f cluster.yaml -o json")
+            .ok()
+            .json()["spec"],
+        json!([{"action": "update", "document": "Cluster/demo.example.com"}])
+    );
+    sandbox.line("update cluster -f cluster.yaml --yes").ok();
+    sandbox.line(plan).ok();
+}
+
+#[test]
+fn a_plan_file_holds_no_login_or_flag() {
+    let sandbox = applied("minimal");
+    for (field, is_printed) in [
+        (
+            "assets: {fileRepository: 'https://mirror:hunter2@files.test'}",
+            false,
+        ),
+        (
+            "kubeAPIServer: {extraArgs: {oidc-client-id: hunter2}}",
+            true,
+        ),
+    ] {
+        sandbox.write(
+            "cluster.yaml",
+            example("minimal").replacen("spec:\n", &format!("spec:\n  {field}\n"), 1),
+        );
+        let output = sandbox
+            .line("update cluster -f cluster.yaml --save-plan plan.json -o json")
+            .ok();
+        assert_eq!(
+            output.to_string().contains("hunter2"),
+            is_printed,
+            "{field}"
+        );
+        let saved = std::fs::read_to_string(sandbox.home().join("plan.json")).unwrap();
+        assert!(!saved.contains("hunter2"), "{field} is in:\n{saved}");
+    }
+}
+
+#[test]
 fn no_plan_shows_or_holds_a_secret() {
     let sandbox = applied("minimal");
     let with_secrets = example("minimal").replacen(

@@ -85,6 +85,14 @@ fn what_aws_cannot_change_is_refused_when_it_is_edited() {
             "edit cluster --set spec.networkCIDR=172.20.0.0/17",
             "networkCIDR: 172.20.0.0/16 -> 172.20.0.0/17",
         ),
+        (
+            "edit cluster --set spec.podCIDR=100.112.0.0/12",
+            "podCIDR: 100.96.0.0/11 -> 100.112.0.0/12",
+        ),
+        (
+            "edit cluster --set spec.nonMasqueradeCIDR=10.64.0.0/10",
+            "serviceClusterIPRange: 100.64.0.0/13 -> 10.64.0.0/13",
+        ),
         ("rollback cluster --to-revision 1", "cidr of subnet main"),
         ("replace -f -", "cidr of subnet main"),
         ("update cluster -f - --yes", "cidr of subnet main"),
@@ -95,6 +103,41 @@ fn what_aws_cannot_change_is_refused_when_it_is_edited() {
         );
     }
     assert_eq!(sandbox.writes(), [""; 0]);
+}
+
+#[test]
+fn a_move_that_raced_the_first_apply_stops_a_delete_until_it_is_taken_back() {
+    let sandbox = stored(Sandbox::new());
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "DescribeRouteTables"}]}));
+    let mut apply = kedger(&sandbox, "update cluster --yes").spawn();
+    assert!(sandbox.hangs(&mut apply));
+    kedger(
+        &sandbox,
+        "edit cluster --set spec.subnets[0].zone=us-east-1a",
+    )
+    .ok();
+    sandbox.faults(json!({}));
+    assert_eq!(apply.wait().code, Some(0));
+
+    assert_says(
+        &kedger(&sandbox, "delete cluster --yes").fails(),
+        &["region: eu-west-1 -> us-east-1"],
+    );
+    kedger(&sandbox, "rollback cluster --to-revision 1").ok();
+    kedger(&sandbox, "delete cluster --yes").ok();
+    assert_eq!(sandbox.resources("vpc").len(), 0);
+}
+
+#[test]
+fn full_shows_the_image_that_the_apply_chose() {
+    let sandbox = stored(Sandbox::with_local_state());
+    kedger(&sandbox, "update cluster --yes").ok();
+    sandbox.publish_images("20991231");
+    let full = kedger(&sandbox, "get ig nodes --full -o json").ok().json();
+    assert_eq!(
+        full["spec"]["image"],
+        sandbox.resources("instance")[0]["ImageId"]
+    );
 }
 
 #[test]

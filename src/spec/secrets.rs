@@ -1,0 +1,78 @@
+//! The places in a spec where people put credentials.
+
+use serde_json::Value;
+
+const REDACTED: &str = "<redacted>";
+/// Fields of the spec that hold the user's own files, scripts, flags and chart values.
+const FREE_TEXT: &[&str] = &[
+    "content",
+    "manifest",
+    "values",
+    "env",
+    "environment",
+    "command",
+    "configadditions",
+    "configoverride",
+    "extraargs",
+    "annotations",
+    "additionaluserdata",
+    "addonvalues",
+    "egressproxy",
+];
+const SECRET_WORDS: [&str; 3] = ["secret", "password", "credential"];
+
+pub(super) fn may_hold_secret(value: &Value) -> bool {
+    let mut shown = value.clone();
+    redact(&mut shown);
+    scrub(&mut shown);
+    shown != *value
+}
+
+pub fn redact(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(redact),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                let key = key.to_lowercase();
+                if FREE_TEXT.contains(&key.as_str())
+                    || SECRET_WORDS.iter().any(|word| key.contains(word))
+                {
+                    *value = REDACTED.into();
+                } else {
+                    redact(value);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Mirrors' URLs may carry a login, and they turn up in keys, values and messages alike.
+pub fn scrub(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = without_logins(text),
+        Value::Array(items) => items.iter_mut().for_each(scrub),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(scrub);
+            let entries = std::mem::take(fields).into_iter();
+            *fields = entries
+                .map(|(key, value)| (without_logins(&key), value))
+                .collect();
+        }
+        _ => {}
+    }
+}
+
+pub fn without_logins(text: &str) -> String {
+    let mut parts = text.split("://");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |done, rest| {
+        let host_end = rest
+            .find(|c: char| c == '/' || c.is_whitespace())
+            .unwrap_or(rest.len());
+        match rest[..host_end].rfind('@') {
+            Some(at) => format!("{done}://{REDACTED}{}", &rest[at..]),
+            None => format!("{done}://{rest}"),
+        }
+    })
+}
