@@ -6,6 +6,7 @@ mod check;
 mod create;
 mod edit;
 mod files;
+mod formats;
 mod history;
 mod lock;
 mod schema;

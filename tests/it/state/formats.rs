@@ -1,0 +1,52 @@
+//! What an earlier kedger stored still opens. The files in `format-1` are its output, and never change.
+
+use super::*;
+
+const STATE: &str = include_str!("format-1/state.json");
+const STATE_PATH: &str = "state/_kedger/clusters/demo.example.com.json";
+
+fn with_first_format() -> (Sandbox, Value) {
+    let (sandbox, state) = (
+        Sandbox::with_local_state(),
+        serde_json::from_str::<Value>(STATE).unwrap(),
+    );
+    sandbox.write(STATE_PATH, STATE);
+    let id = state["id"].as_str().unwrap();
+    let earlier = format!("state/_kedger/history/demo.example.com/{id}/1.json");
+    sandbox.write(&earlier, include_str!("format-1/history.json"));
+    (sandbox, state)
+}
+
+#[test]
+fn a_state_of_the_first_format_loses_nothing_in_an_edit() {
+    let (sandbox, before) = with_first_format();
+    assert_eq!(group_spec(&sandbox, "nodes")["maxSize"], 5);
+    kedger(&sandbox, "rollback cluster --to-revision 1").ok();
+    assert_eq!(
+        (
+            revisions(&sandbox),
+            &group_spec(&sandbox, "nodes")["maxSize"]
+        ),
+        (3, &json!(4))
+    );
+
+    let after: Value =
+        serde_json::from_slice(&fs::read(sandbox.home().join(STATE_PATH)).unwrap()).unwrap();
+    assert_eq!(after["id"], before["id"]);
+    for part in ["pins", "applied"] {
+        for (field, value) in before[part].as_object().unwrap() {
+            assert_eq!(&after[part][field], value, "{part}.{field}");
+        }
+    }
+}
+
+/// It gets no further here, since the cluster is in an account that is gone.
+#[test]
+fn a_plan_of_the_first_format_is_laid_over_its_state() {
+    let (sandbox, _) = with_first_format();
+    sandbox.write("plan.json", include_str!("format-1/plan.json"));
+    let apply = || kedger(&sandbox, "update cluster --plan plan.json --yes").fails();
+    assert_says(&apply(), &["is in account 123456789012"]);
+    kedger(&sandbox, "edit ig nodes --set spec.maxSize=9").ok();
+    assert_says(&apply(), &["InstanceGroup/nodes has been changed"]);
+}
