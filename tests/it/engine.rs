@@ -3,6 +3,7 @@
 mod bad_input;
 mod borrowing;
 mod calls;
+mod credentials;
 mod drift;
 mod edits;
 mod examples;
@@ -12,6 +13,7 @@ mod hostnames;
 mod kills;
 mod network;
 mod plan_files;
+mod stopping;
 mod story;
 mod teardown;
 

@@ -438,7 +438,7 @@ fn a_worker_leaves_its_target_group_before_its_pods_are_evicted() {
         &["exclude-from-external-load-balancers"],
     );
 
-    running.interrupt();
+    running.signal("INT");
     assert_says(&running.wait(), &["exit code: 1", "interrupted"]);
     cluster.kedger("rolling-update cluster --abort --yes").ok();
     assert_eq!(targets(), 1);

@@ -53,6 +53,7 @@ class Rule:
     effect: str
     action: str = "*"
     key: str = "*"
+    after: str | None = None
     write: int | None = None
     times: int | None = None
     code: str = "InternalError"
@@ -67,6 +68,9 @@ class Rule:
         self._matching_writes = 0
 
     def fires_on(self, call: Call) -> bool:
+        if self.after:
+            self.after = None if call.action == self.after else self.after
+            return False
         name = f"{call.service}:{call.action}" if ":" in self.action else call.action
         if not (fnmatchcase(name, self.action) and fnmatchcase(call.get("Key", ""), self.key)):
             return False

@@ -54,3 +54,16 @@ fn a_plan_makes_the_same_few_calls_for_6_groups_as_for_56() {
     assert!(plan.len() <= 60, "{} calls: {plan:?}", plan.len());
     assert_eq!(plan, calls(&small, "update cluster --detailed-exitcode"));
 }
+
+#[test]
+fn groups_that_are_being_deleted_are_watched_together() {
+    let sandbox = high_availability(0);
+    sandbox.line(APPLY).ok();
+    sandbox.faults(json!({"linger_ms": 5000}));
+    sandbox.delete_all();
+    let log = sandbox.log();
+    let named = log
+        .iter()
+        .filter_map(|request| Some(request.params["AutoScalingGroupNames"].as_array()?.len()));
+    assert!(named.max() > Some(1));
+}

@@ -104,6 +104,20 @@ fn three_calls_in_ten_are_throttled() {
 }
 
 #[test]
+fn long_throttling_does_not_use_up_the_retries() {
+    let sandbox = ready();
+    sandbox.line(APPLY).ok();
+    sandbox.plan();
+    let mut reads: BTreeSet<String> = sandbox.log().iter().map(|request| request.name()).collect();
+    reads.retain(|read| read.starts_with("ec2:"));
+    // The SDK's own quota is a hundred retries.
+    assert!(reads.len() * 8 > 100);
+    let throttle = |read| json!({"effect": "error", "action": read, "code": "RequestLimitExceeded", "times": 8});
+    sandbox.faults(json!({"rules": Vec::from_iter(reads.iter().map(throttle))}));
+    sandbox.assert_settled();
+}
+
+#[test]
 fn pages_are_small_lists_shuffled_and_policies_reformatted() {
     survives(json!({"seed": 2, "page_size": 1, "shuffle": true, "reformat_policies": true}));
 }
@@ -135,6 +149,27 @@ fn a_failed_nat_gateway_is_reported_and_replaced_by_the_next_run() {
             "Not done",
             "create auto-scaling-group nodes",
         ],
+    );
+    sandbox.apply();
+    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+}
+
+/// As AWS does when it may not use the volume's key.
+#[test]
+fn a_new_volume_that_aws_drops_is_not_taken_for_lost_data() {
+    let sandbox = ready();
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "DescribeVolumes", "after": "CreateVolume"}]}));
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(sandbox.hangs(&mut apply));
+    sandbox.aws(
+        "ec2",
+        "DeleteVolume",
+        json!({"VolumeId": sandbox.id_of("volume", "a.etcd-main")}),
+    );
+    sandbox.faults(json!({}));
+    assert_says(
+        &apply.wait().stderr,
+        &["cannot create etcd-volume", "KMS key"],
     );
     sandbox.apply();
     assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
@@ -239,67 +274,6 @@ fn a_hung_connection_times_out_and_is_tried_again() {
         &["+ route-table"],
     );
     assert!(sandbox.log().iter().any(|request| request.fault.is_some()));
-}
-
-#[test]
-fn of_two_applies_one_is_refused_and_told_who_holds_the_lock() {
-    let sandbox = ready();
-    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "CreateSubnet"}]}));
-    let mut first = sandbox.line(APPLY).env("USER", "first-operator").spawn();
-    assert!(sandbox.hangs(&mut first));
-    for command in [APPLY, DELETE] {
-        assert_says(
-            &sandbox.line(command).fails().stderr,
-            &["first-operator", "update cluster"],
-        );
-    }
-    sandbox.line("update cluster").ok();
-    sandbox.faults(json!({}));
-    assert_eq!(first.wait().code, Some(0));
-    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
-}
-
-#[test]
-fn an_interrupt_frees_the_lock_and_says_what_is_left() {
-    let sandbox = ready();
-    sandbox.faults(json!({"pending_ms": 4000}));
-    let mut apply = sandbox.line(APPLY).spawn();
-    assert!(apply.wait_until(|| {
-        sandbox
-            .writes()
-            .contains(&"ec2:CreateNatGateway".to_owned())
-    }));
-    apply.interrupt();
-    let output = apply.wait();
-    assert_eq!(output.code, Some(1), "{output}");
-    assert_says(
-        &output.stderr,
-        &[
-            "interrupted",
-            "Not done",
-            "create nat-gateway",
-            "create auto-scaling-group nodes",
-        ],
-    );
-    sandbox.faults(json!({}));
-    sandbox.apply();
-    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
-}
-
-#[test]
-fn an_apply_that_loses_its_lock_stops() {
-    let sandbox = ready();
-    sandbox.faults(json!({"pending_ms": 600_000}));
-    let mut apply = sandbox.line(APPLY).spawn();
-    assert!(apply.wait_until(|| {
-        sandbox
-            .writes()
-            .contains(&"ec2:CreateNatGateway".to_owned())
-    }));
-    sandbox.line("unlock cluster --yes").ok();
-    let output = apply.wait();
-    assert_eq!(output.code, Some(1), "{output}");
-    assert_says(&output.stderr, &["lock", "Not done"]);
 }
 
 #[test]

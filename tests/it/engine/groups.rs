@@ -204,6 +204,19 @@ fn the_plan_says_how_many_instances_a_smaller_group_loses() {
 }
 
 #[test]
+fn the_plan_promises_no_drain_of_a_bastion() {
+    let sandbox = applied("minimal");
+    sandbox
+        .line("create ig bastions --role Bastion --subnet a")
+        .ok();
+    sandbox.apply();
+    assert_says(
+        &sandbox.line("delete ig bastions --yes").ok().stdout,
+        &["bastions: 1 of 1 instance will be terminated, with no pods to drain"],
+    );
+}
+
+#[test]
 fn the_plan_says_when_aws_will_rebalance_zones() {
     let sandbox = applied("hostnames");
     sandbox.change("ig nodes", &["spec.subnets=[a]"]);

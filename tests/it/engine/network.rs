@@ -125,6 +125,27 @@ fn egress_and_additional_routes_come_and_go_and_other_routes_stay() {
 }
 
 #[test]
+fn a_route_to_an_attached_interface_is_no_drift() {
+    let sandbox = applied("minimal");
+    let interface =
+        sandbox.instances_of("nodes")[0]["NetworkInterfaces"][0]["NetworkInterfaceId"].take();
+    let route =
+        format!("spec.subnets[0].additionalRoutes=[{{cidr: 10.8.0.0/16, target: {interface}}}]");
+    sandbox.change("cluster", &[&route]);
+    sandbox.apply();
+    let table = sandbox.ours("route-table", "").1;
+    let route = table["Routes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|route| route["NetworkInterfaceId"] == interface);
+    assert!(
+        route.unwrap()["InstanceId"].is_string(),
+        "AWS names the instance too"
+    );
+}
+
+#[test]
 fn a_nat_gateway_can_take_an_address_that_outlives_the_cluster() {
     let sandbox = Sandbox::new();
     let address =

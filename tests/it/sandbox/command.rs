@@ -115,9 +115,9 @@ impl Running {
         self.stop()
     }
 
-    /// Sends SIGINT, as Ctrl-C does.
-    pub fn interrupt(&self) {
-        let kill = format!("kill -INT {}", self.child.id());
+    /// `INT` is what Ctrl-C sends.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
         assert!(
             Command::new("sh")
                 .args(["-c", &kill])

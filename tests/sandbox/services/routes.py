@@ -40,6 +40,9 @@ def _finish_table(region: Region, table: Any, item: Json) -> None:
     for route in item["Routes"]:
         if not all(_is_alive(region, route[name]) for name in _TARGETS if name in route):
             route["State"] = "blackhole"
+        elif "NetworkInterfaceId" in route:
+            holder = resources.INTERFACE.get(region, route["NetworkInterfaceId"]).instance
+            route.update({"InstanceId": holder.id} if holder else {})
     # An endpoint's routes are derived, so that they cannot disagree with its list of tables.
     item["Routes"] += [
         {

@@ -1,0 +1,105 @@
+//! The lock, and an apply that is told to stop.
+
+use super::faults::{CLEAN, ready};
+use super::*;
+
+#[test]
+fn of_two_applies_one_is_refused_and_told_who_holds_the_lock() {
+    let sandbox = ready();
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "CreateSubnet"}]}));
+    let mut first = sandbox.line(APPLY).env("USER", "first-operator").spawn();
+    assert!(sandbox.hangs(&mut first));
+    for command in [APPLY, DELETE] {
+        assert_says(
+            &sandbox.line(command).fails().stderr,
+            &["first-operator", "update cluster"],
+        );
+    }
+    sandbox.line("update cluster").ok();
+    sandbox.faults(json!({}));
+    assert_eq!(first.wait().code, Some(0));
+    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+}
+
+#[test]
+fn an_interrupt_frees_the_lock_and_says_what_is_left() {
+    let sandbox = ready();
+    sandbox.faults(json!({"pending_ms": 4000}));
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(apply.wait_until(|| {
+        sandbox
+            .writes()
+            .contains(&"ec2:CreateNatGateway".to_owned())
+    }));
+    apply.signal("INT");
+    let output = apply.wait();
+    assert_eq!(output.code, Some(1), "{output}");
+    assert_says(
+        &output.stderr,
+        &[
+            "interrupted",
+            "Not done",
+            "create nat-gateway",
+            "create auto-scaling-group nodes",
+        ],
+    );
+    sandbox.faults(json!({}));
+    sandbox.apply();
+    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+}
+
+#[test]
+fn an_apply_that_loses_its_lock_stops() {
+    let sandbox = ready();
+    sandbox.faults(json!({"pending_ms": 600_000}));
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(apply.wait_until(|| {
+        sandbox
+            .writes()
+            .contains(&"ec2:CreateNatGateway".to_owned())
+    }));
+    sandbox.line("unlock cluster --yes").ok();
+    let output = apply.wait();
+    assert_eq!(output.code, Some(1), "{output}");
+    assert_says(&output.stderr, &["lock", "Not done"]);
+}
+
+#[test]
+fn a_signal_between_the_plan_and_the_apply_stops_the_apply() {
+    let sandbox = ready();
+    sandbox.faults(
+        json!({"rules": [{"effect": "hang", "action": "PutObject", "key": "*/clusters/*"}]}),
+    );
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(sandbox.hangs(&mut apply));
+    apply.signal("TERM");
+    sandbox.faults(json!({}));
+    let output = apply.wait();
+    assert_eq!(output.code, Some(1), "{output}");
+    assert_says(&output.stderr, &["error: terminated", "create vpc"]);
+    assert_eq!(
+        BTreeSet::from_iter(sandbox.writes()),
+        ["s3:PutObject", "s3:DeleteObject"]
+            .map(str::to_owned)
+            .into()
+    );
+    assert!(!sandbox.snapshot()["object"].to_string().contains("locks/"));
+}
+
+#[test]
+fn a_second_signal_does_not_wait_for_a_call_that_hangs() {
+    let sandbox = ready();
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "CreateSubnet"}]}));
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(sandbox.hangs(&mut apply));
+    apply.signal("INT");
+    apply.signal("TERM");
+    assert_says(
+        &apply.wait().stderr,
+        &["hint: run the same command again to finish"],
+    );
+    assert!(!sandbox.snapshot()["object"].to_string().contains("locks/"));
+    sandbox.faults(json!({}));
+    sandbox.apply();
+    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+}
