@@ -17,14 +17,15 @@ use crate::ui;
 const EVICTIONS_AT_ONCE: usize = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// Returns once the node is empty. It should be cordoned first.
+/// Returns once the pods that were on the node have left. It should be cordoned first.
 pub async fn evict_all(kube: &Kube, node: &Node, timeout: Duration) -> Result<()> {
     let name = node.name();
     let started = Instant::now();
     let mut announced = BTreeSet::new();
+    let mut first_seen = None;
     let mut pause = Duration::from_millis(100);
     loop {
-        let obstacles = match evict_once(kube, node).await {
+        let obstacles = match evict_once(kube, node, &mut first_seen).await {
             Ok(obstacles) if obstacles.is_empty() => return Ok(()),
             Ok(obstacles) => obstacles,
             Err(error) if is_transient(&error) => {
@@ -57,7 +58,11 @@ pub async fn evict_all(kube: &Kube, node: &Node, timeout: Duration) -> Result<()
 }
 
 /// The pods that are still there, each with the reason if its eviction was refused.
-async fn evict_once(kube: &Kube, node: &Node) -> Result<BTreeMap<String, Option<String>>> {
+async fn evict_once(
+    kube: &Kube,
+    node: &Node,
+    first_seen: &mut Option<BTreeSet<String>>,
+) -> Result<BTreeMap<String, Option<String>>> {
     let on_node = format!("{PODS}?fieldSelector=spec.nodeName%3D{}", node.name());
     let mut pods: Vec<Pod> = kube.list(&on_node).await?;
     let alive = match kube.get::<Node>(&node_path(node.name())).await? {
@@ -65,6 +70,10 @@ async fn evict_once(kube: &Kube, node: &Node) -> Result<BTreeMap<String, Option<
         // The machine is gone. Pods under its name are orphans, or belong to its successor.
         _ => return Ok(BTreeMap::new()),
     };
+    // A pod that tolerates the cordon can come back to the node for ever.
+    let uids =
+        first_seen.get_or_insert_with(|| pods.iter().map(|pod| pod.metadata.uid.clone()).collect());
+    pods.retain(|pod| uids.contains(&pod.metadata.uid));
     // A dead kubelet never confirms that a pod has ended.
     pods.retain(|pod| {
         !pod.belongs_to_its_node() && !pod.is_finished() && (alive || !pod.is_terminating())

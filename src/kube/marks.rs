@@ -12,6 +12,8 @@ const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers
 const DRAINING: &str = "kedger.io/draining";
 const CORDONED: &str = "cordoned";
 const EXCLUDED: &str = "excluded";
+/// The node was to go without a replacement, and so with no regard for a roll's limits.
+const RETIRING: &str = "retiring";
 
 pub fn is_tainted(node: &Node) -> bool {
     node.has_taint(TAINT)
@@ -19,6 +21,10 @@ pub fn is_tainted(node: &Node) -> bool {
 
 pub fn is_cordoned_by_us(node: &Node) -> bool {
     node.metadata.annotations.contains_key(DRAINING)
+}
+
+pub fn is_retiring(node: &Node) -> bool {
+    we_made(node, RETIRING)
 }
 
 /// Asks the scheduler to prefer other nodes, so that a pod moves only once.
@@ -33,20 +39,26 @@ pub async fn taint(kube: &Kube, node: &Node) -> Result<()> {
 
 /// Keeps new pods away, and takes the node out of the load balancers of Services.
 pub async fn cordon(kube: &Kube, node: &Node) -> Result<()> {
-    change(kube, node, |node| {
-        let mut patch = json!({"spec": {"unschedulable": true}});
-        let excluded = node.metadata.labels.contains_key(EXCLUSION);
-        if !excluded {
-            patch["metadata"]["labels"][EXCLUSION] = "".into();
-        }
-        let ours = [(CORDONED, node.spec.unschedulable), (EXCLUDED, excluded)]
-            .into_iter()
-            .filter(|(mark, was_so)| !was_so || we_made(node, mark))
-            .map(|(mark, _)| mark);
-        patch["metadata"]["annotations"][DRAINING] = Vec::from_iter(ours).join(",").into();
-        Some(patch)
-    })
-    .await
+    change(kube, node, |node| Some(cordoning(node, is_retiring(node)))).await
+}
+
+pub async fn cordon_for_good(kube: &Kube, node: &Node) -> Result<()> {
+    change(kube, node, |node| Some(cordoning(node, true))).await
+}
+
+fn cordoning(node: &Node, is_retiring: bool) -> Value {
+    let mut patch = json!({"spec": {"unschedulable": true}});
+    let excluded = node.metadata.labels.contains_key(EXCLUSION);
+    if !excluded {
+        patch["metadata"]["labels"][EXCLUSION] = "".into();
+    }
+    let ours = [(CORDONED, node.spec.unschedulable), (EXCLUDED, excluded)]
+        .into_iter()
+        .filter(|(mark, was_so)| !was_so || we_made(node, mark))
+        .map(|(mark, _)| mark)
+        .chain(is_retiring.then_some(RETIRING));
+    patch["metadata"]["annotations"][DRAINING] = Vec::from_iter(ours).join(",").into();
+    patch
 }
 
 /// Removes our marks, and nobody else's.

@@ -15,6 +15,7 @@ use crate::aws::{self, Condition, During, Listing};
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
 use crate::resources::volume::is_alive;
+use crate::rolling::ensure_ours;
 use crate::ui::{self, Progress};
 
 /// Names the life of the etcd cluster that members should run, and the backup that it starts from.
@@ -23,6 +24,10 @@ const GENERATION: &str = "etcd/generation";
 const STARTED: &str = "etcd/started/";
 /// Followed by a member. It holds the generation in which that member last finished booting.
 const READY: &str = "etcd/ready/";
+/// Starts a restored generation's id, and is followed by the time.
+const RESTORED: &str = "restored-";
+/// After this, a member that is not ready is no sign that a restore is unfinished.
+const RESUMABLE_FOR: Duration = Duration::from_secs(3600);
 /// A restored revision follows the clock, at a rate that etcd's writes cannot reach.
 const REVISIONS_A_SECOND: i64 = 100_000;
 
@@ -62,11 +67,15 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
             None
         }
     };
-    describe(session, backup.as_ref(), &volumes, &lost);
     let update = update::Options {
         forget_volumes: lost.clone(),
         ..Default::default()
     };
+    if must_apply {
+        check_update(session, &update).await?;
+    }
+    let instances = instances_of(session, &lost).await?;
+    describe(session, backup.as_ref(), &volumes, &lost, &instances);
     let Some(hold) = hold else {
         if must_apply {
             Box::pin(update::run(session, &update)).await?;
@@ -78,9 +87,9 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
     let prepare = async {
         if let Some(backup) = &backup {
             backups::verify(session, backup).await?;
-            start_generation(session, backup, &members).await?;
+            start_generation(session, backup, &members, &lost).await?;
         }
-        retire(session, &lost).await
+        retire(session, &lost, &instances).await
     };
     hold.guarded(prepare).await?;
     if must_apply {
@@ -149,7 +158,43 @@ fn check_quorum(session: &Session, lost: usize, all: usize) -> Result<()> {
     )))
 }
 
-fn describe(session: &Session, backup: Option<&Backup>, volumes: &Volumes, lost: &[String]) {
+/// Whatever would stop the update must show before etcd is stopped.
+async fn check_update(session: &Session, options: &update::Options<'_>) -> Result<()> {
+    let planned = Box::pin(update::plan(session, options)).await?;
+    match planned.plan.nodes.iter().find(|effect| effect.drained > 0) {
+        None => Ok(()),
+        Some(effect) => Err(Error::new(format!("the spec has a pending change that drains instances of {}, which a restore cannot do", effect.group))
+            .hint("take it back for now: `kedger get history` shows the revisions, and `kedger rollback cluster` returns to one")),
+    }
+}
+
+/// The instances in these members' groups. One whose volume was torn from it would go on holding the dead mount.
+async fn instances_of(session: &Session, lost: &[String]) -> Result<Vec<String>> {
+    let members = session.manifest.cluster.etcd_members().iter();
+    let groups: Vec<&String> = members
+        .filter(|member| lost.contains(&member.name))
+        .map(|member| &member.instance_group)
+        .collect();
+    let fleet = fleet::read(session).await?;
+    let doomed = fleet.instances().filter(|(group, instance)| {
+        groups.contains(&&group.name) && instance.lifecycle_state.is_some()
+    });
+    doomed
+        .map(|(_, instance)| {
+            let hint = "the member needs a new instance: terminate this one yourself";
+            ensure_ours(session, instance).map_err(|error| error.hint(hint))?;
+            Ok(instance.id.clone())
+        })
+        .collect()
+}
+
+fn describe(
+    session: &Session,
+    backup: Option<&Backup>,
+    volumes: &Volumes,
+    lost: &[String],
+    instances: &[String],
+) {
     if let Some(backup) = backup {
         ui::data(format_args!(
             "Restore cluster {} to the backup {}, which is {} old.",
@@ -170,6 +215,9 @@ fn describe(session: &Session, backup: Option<&Backup>, volumes: &Volumes, lost:
             ));
         }
     }
+    for id in instances {
+        ui::data(format_args!("  Instance {id} is terminated."));
+    }
 }
 
 async fn read(session: &Session, key: &str) -> Result<Option<String>> {
@@ -182,19 +230,54 @@ fn generation_id(generation: &str) -> Option<&str> {
     generation.lines().find_map(|line| line.strip_prefix("id "))
 }
 
-/// Goes on with the same restore if an earlier run left it unfinished.
-async fn start_generation(session: &Session, backup: &Backup, members: &[String]) -> Result<()> {
+/// Those of the members that have yet to finish booting in this generation.
+async fn unready(session: &Session, generation: &str, members: &[String]) -> Result<Vec<String>> {
+    let mut waiting = Vec::new();
+    for member in members {
+        let ready = read(session, &format!("{READY}{member}")).await?;
+        if ready.is_none_or(|id| generation_id(generation) != Some(id.trim())) {
+            waiting.push(member.clone());
+        }
+    }
+    Ok(waiting)
+}
+
+/// Whether this restore has had no quorum yet, or has just had one and waits for other members.
+async fn is_under_way(
+    session: &Session,
+    generation: &str,
+    members: &[String],
+    lost: &[String],
+) -> Result<bool> {
+    let id = generation_id(generation).unwrap_or_default();
+    if read(session, &format!("{STARTED}{id}")).await?.is_none() {
+        return Ok(true);
+    }
+    let is_recent = *id
+        > *format!(
+            "{RESTORED}{}",
+            (Timestamp::now() - RESUMABLE_FOR).strftime(TIME_FORMAT)
+        );
+    Ok(is_recent && lost.is_empty() && !unready(session, generation, members).await?.is_empty())
+}
+
+async fn start_generation(
+    session: &Session,
+    backup: &Backup,
+    members: &[String],
+    lost: &[String],
+) -> Result<()> {
     let source = format!("founders {}\nbackup {}\n", members.join(" "), backup.id);
     if let Some(current) = read(session, GENERATION).await?
         && current.ends_with(&source)
-        && let Some(id) = generation_id(&current)
-        && read(session, &format!("{STARTED}{id}")).await?.is_none()
+        && is_under_way(session, &current, members, lost).await?
     {
+        ui::status("Going on with the restore that an earlier run began.");
         return Ok(());
     }
     let now = Timestamp::now();
     let generation = format!(
-        "id restored-{}-{:04x}\nrevision {}\n{source}",
+        "id {RESTORED}{}-{:04x}\nrevision {}\n{source}",
         now.strftime(TIME_FORMAT),
         fastrand::u16(..),
         now.as_second() * REVISIONS_A_SECOND
@@ -207,33 +290,12 @@ async fn start_generation(session: &Session, backup: &Backup, members: &[String]
         .map(drop)
 }
 
-/// An instance whose volume was torn from it would go on holding the dead mount.
-async fn retire(session: &Session, lost: &[String]) -> Result<()> {
-    if lost.is_empty() {
-        return Ok(());
+async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Result<()> {
+    for id in instances {
+        let request = session.aws.ec2().terminate_instances().instance_ids(id);
+        aws::absent(request.send().await.during("ec2:TerminateInstances"))?;
     }
-    let members = session.manifest.cluster.etcd_members().iter();
-    let members: Vec<_> = members
-        .filter(|member| lost.contains(&member.name))
-        .collect();
     let (store, bucket) = session.node_store()?;
-    for (group, instance) in fleet::read(session).await?.instances() {
-        if members
-            .iter()
-            .any(|member| member.instance_group == group.name)
-        {
-            ui::status(format_args!(
-                "Terminating {} of {}",
-                instance.id, group.name
-            ));
-            let request = session
-                .aws
-                .ec2()
-                .terminate_instances()
-                .instance_ids(&instance.id);
-            request.send().await.during("ec2:TerminateInstances")?;
-        }
-    }
     for member in lost {
         bucket
             .delete(&store.key(&format!("{READY}{member}")))
@@ -246,14 +308,11 @@ async fn await_members(session: &Session, mut waiting: Vec<String>, wait: Durati
     let (progress, start) = (Progress::spinner(""), Instant::now());
     loop {
         let generation = read(session, GENERATION).await?.unwrap_or_default();
-        for member in std::mem::take(&mut waiting) {
-            match read(session, &format!("{READY}{member}")).await? {
-                Some(id) if generation_id(&generation) == Some(id.trim()) => {
-                    ui::status(format_args!("Member {member} is ready."));
-                }
-                _ => waiting.push(member),
-            }
+        let left = unready(session, &generation, &waiting).await?;
+        for member in waiting.iter().filter(|member| !left.contains(member)) {
+            ui::status(format_args!("Member {member} is ready."));
         }
+        waiting = left;
         if waiting.is_empty() {
             return Ok(());
         }

@@ -61,7 +61,7 @@ fn outcome(planned: &Planned) -> Outcome {
     }
 }
 
-async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
+pub(super) async fn plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
     let mut pins = session.state.pins.clone();
     pins.etcd_volumes
         .retain(|member, _| !options.forget_volumes.contains(member));
@@ -79,12 +79,15 @@ async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> 
         },
         |reviewed| reviewed.choices.clone(),
     );
-    let reading = ui::Progress::spinner("Reading AWS");
-    let planned = aws::read_whole(async || {
+    let _reading = ui::Progress::spinner("Reading AWS");
+    aws::read_whole(async || {
         planning::plan(session, pins.clone(), choices.clone(), options.yes).await
     })
-    .await?;
-    drop(reading);
+    .await
+}
+
+async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
+    let planned = plan(session, options).await?;
     if let Some(reviewed) = options.reviewed {
         reviewed.verify(&planned.plan, &planned.report)?;
     }

@@ -1,6 +1,7 @@
 //! Undoes an unfinished roll: our taints and cordons come off, and detached instances go back.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use tokio::time::{Instant, sleep};
 
@@ -55,6 +56,7 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
         session,
         request,
         observer: Observer::new(session, request).await?,
+        refused: BTreeMap::new(),
     };
     let survey = undo.survey().await?;
     let in_scope = |group: &Group| request.scope.includes(&group.name, group.role);
@@ -114,13 +116,26 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
     for group in surged {
         undo.surge(&group.name).await.context(&group.name)?;
     }
-    Ok(found)
+    if undo.refused.is_empty() {
+        return Ok(found);
+    }
+    let lines = undo
+        .refused
+        .iter()
+        .map(|(id, why)| format!("\n  {id}: {why}"));
+    Err(Error::new(format!(
+        "all is undone but that these stay detached, and running:{}",
+        String::from_iter(lines)
+    ))
+    .hint("`kedger rolling-update cluster --yes` drains and terminates them"))
 }
 
 struct Undo<'a> {
     session: &'a Session,
     request: &'a Request,
     observer: Observer<'a>,
+    /// By id, those that AWS will not attach: their zone has left the group, or their image is gone.
+    refused: BTreeMap<String, Error>,
 }
 
 impl Undo<'_> {
@@ -161,7 +176,9 @@ impl Undo<'_> {
 
     fn surged<'a>(&self, group: &'a Group) -> std::vec::IntoIter<&'a Instance> {
         let is_ours = |instance: &&Instance| {
-            was_surged(instance) && ensure_ours(self.session, instance).is_ok()
+            was_surged(instance)
+                && ensure_ours(self.session, instance).is_ok()
+                && !self.refused.contains_key(&instance.id)
         };
         Vec::from_iter(group.instances.iter().filter(is_ours)).into_iter()
     }
@@ -192,7 +209,15 @@ impl Undo<'_> {
                 .attach_instances()
                 .instance_ids(&instance.id);
             let request = request.auto_scaling_group_name(&group.auto_scaling_group);
-            request.send().await.during("autoscaling:AttachInstances")?;
+            match request.send().await.during("autoscaling:AttachInstances") {
+                // The repeat of a call whose reply was lost is refused too.
+                Err(error) if error.has_code("ValidationError") => {
+                    if cloud::is_leaving(session, instance).await? {
+                        self.refused.insert(instance.id.clone(), error);
+                    }
+                }
+                outcome => drop(outcome?),
+            }
         }
 
         let (survey, group) = self
@@ -205,7 +230,9 @@ impl Undo<'_> {
         others.sort_by_key(|instance| (is_ready(instance), Reverse(instance.launched_at)));
         let surplus = health::members(&group)
             .count()
-            .saturating_sub(desired as usize);
+            .saturating_sub(desired as usize)
+            // An autoscaler may have added more since.
+            .min(self.surged(&group).count());
         let ids: Vec<String> = others
             .iter()
             .take(surplus)
@@ -214,10 +241,18 @@ impl Undo<'_> {
         let timeout = self.request.options.drain_timeout;
         retire::shed(session, self.observer.kube.as_ref(), &survey, &ids, timeout).await?;
         // Lowering it below the members that remain would have AWS terminate some undrained.
-        let remaining = (desired as usize + surplus - ids.len()) as u32;
+        let (_, group) = self.settled(name, |_| false).await?;
+        let staying = health::members(&group).filter(|member| !ids.contains(&member.id));
+        let remaining = desired.max(staying.count() as u32);
         resize(session, &group, Some(remaining), max.max(remaining)).await?;
         for instance in self.surged(&group) {
             cloud::untag(session, instance, &[DETACHED_TAG, SIZES_TAG]).await?;
+        }
+        for instance in outside
+            .iter()
+            .filter(|it| self.refused.contains_key(&it.id))
+        {
+            cloud::untag(session, instance, &[SIZES_TAG]).await?;
         }
         Ok(())
     }

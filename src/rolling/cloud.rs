@@ -1,11 +1,13 @@
 //! What a roll asks of EC2 and Auto Scaling. Nothing here acts on an instance that is not ours.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
+use aws_config::retry::RetryConfig;
 use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag};
 
 use super::targets::ensure_ours;
-use crate::aws::{During, Listing};
+use crate::aws::{self, Backoff, During, Listing, Retry};
 use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::{self, Kube, Node, Placement, node_path};
@@ -59,17 +61,7 @@ pub async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> 
     ensure_ours(session, instance)?;
     if Placement::of(instance) == Placement::Member {
         // The group launches the replacement at once, without waiting for a failed health check.
-        let request = session
-            .aws
-            .autoscaling()
-            .terminate_instance_in_auto_scaling_group();
-        let request = request
-            .instance_id(&instance.id)
-            .should_decrement_desired_capacity(shrink);
-        request
-            .send()
-            .await
-            .during("autoscaling:TerminateInstanceInAutoScalingGroup")?;
+        terminate_member(session, instance, shrink).await?;
     } else {
         let request = session
             .aws
@@ -79,6 +71,47 @@ pub async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> 
         request.send().await.during("ec2:TerminateInstances")?;
     }
     Ok(())
+}
+
+/// A repeat could lower the group's size twice, so after a lost reply we look before we try again.
+async fn terminate_member(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
+    let request = session
+        .aws
+        .autoscaling()
+        .terminate_instance_in_auto_scaling_group()
+        .instance_id(&instance.id)
+        .should_decrement_desired_capacity(shrink);
+    let action = "autoscaling:TerminateInstanceInAutoScalingGroup";
+    if !shrink {
+        return request.send().await.during(action).map(drop);
+    }
+    let mut waiting = Backoff::default();
+    loop {
+        let once =
+            aws_sdk_autoscaling::config::Builder::default().retry_config(RetryConfig::disabled());
+        let Err(error) = request
+            .clone()
+            .customize()
+            .config_override(once)
+            .send()
+            .await
+            .during(action)
+        else {
+            return Ok(());
+        };
+        let allowance = if aws::is_unanswered(&error) {
+            tokio::time::sleep(aws::SETTLING_TIME).await;
+            if is_leaving(session, instance).await? {
+                return Ok(());
+            }
+            aws::PROPAGATION_TIME
+        } else {
+            Retry::Settled.allowance(&error, Duration::ZERO)
+        };
+        if !waiting.pause_within(allowance).await {
+            return Err(error);
+        }
+    }
 }
 
 /// Whether a member has left its group, or is about to, without our doing.

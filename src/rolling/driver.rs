@@ -10,7 +10,7 @@ use super::decide::{Action, Health, Pool, Stage, decide};
 use super::evacuate::Evacuation;
 use super::observe::{Observation, Observer};
 use super::preview::Preview;
-use super::view::Memory;
+use super::view::{CONFIRMING_PAUSE, Memory};
 use super::{Request, abort, cloud};
 use crate::error::{Context, Error, Result};
 use crate::fleet::{Group, Instance};
@@ -127,7 +127,7 @@ impl Run<'_> {
                 .instances()
                 .map(|found| (&*found.1.id, found))
                 .collect();
-            let mut moved = self.memory.is_confirming(options.validate_count);
+            let mut moved = false;
             for step in &decision.steps {
                 let (group, instance) = instances[&*step.machine.id];
                 let starts_another = matches!(step.action, Action::Detach | Action::Drain);
@@ -158,6 +158,8 @@ impl Run<'_> {
 
             pause = if moved {
                 SHORTEST_PAUSE
+            } else if self.memory.is_confirming(options.validate_count) {
+                CONFIRMING_PAUSE
             } else {
                 (pause * 2).min(LONGEST_PAUSE)
             };

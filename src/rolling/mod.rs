@@ -19,4 +19,4 @@ pub use driver::roll;
 pub use options::*;
 pub use preview::{Preview, preview};
 pub use retire::retire;
-pub use targets::{Scope, Single, reasons};
+pub use targets::{Scope, Single, ensure_ours, reasons};

@@ -130,7 +130,7 @@ pub(super) async fn shed(
     if let Some(kube) = kube {
         // All first, so that no pod moves to a node that is about to go too.
         for node in &nodes {
-            marks::cordon(kube, node).await?;
+            marks::cordon_for_good(kube, node).await?;
         }
     }
     for group in &survey.fleet.groups {

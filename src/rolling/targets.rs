@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::{Node, Placement, Survey, health, marks};
-use crate::names::{self, ID_TAG};
+use crate::names::{self, DETACHED_TAG, ID_TAG};
 use crate::ops::Session;
 use crate::spec::{Manifest, Role};
 use crate::ui;
@@ -73,8 +73,14 @@ impl Scope {
             if !self.includes(&group.name, group.role)
                 || session.manifest.group(&group.name).is_none()
                 || Placement::of(instance) == Placement::Aside
+                || is_stray(instance)
             {
                 continue;
+            }
+            if survey.node(instance).is_some_and(marks::is_retiring) {
+                // A roll takes every cordoned node further at once.
+                return Err(Error::new(format!("removing instances of {} was interrupted, and they are still cordoned", group.name))
+                    .hint("run that `delete ig` or `update cluster` again, or uncordon them with `kedger rolling-update cluster --abort --yes`"));
             }
             let mut reasons = reasons(group, instance, survey.node(instance), now);
             if reasons.is_empty() && self.force {
@@ -90,6 +96,11 @@ impl Scope {
         }
         Ok(targets)
     }
+}
+
+/// Outside its group, and not by a roll's doing: detached by hand, or too new for the group's listing.
+fn is_stray(instance: &Instance) -> bool {
+    Placement::of(instance) == Placement::Detached && !instance.tags.contains_key(DETACHED_TAG)
 }
 
 fn find<'a>(session: &Session, survey: &'a Survey, name: &str) -> Result<&'a Instance> {
@@ -123,7 +134,7 @@ fn find<'a>(session: &Session, survey: &'a Survey, name: &str) -> Result<&'a Ins
 }
 
 /// Being in one of our groups is not enough: anyone can attach an instance.
-pub(super) fn ensure_ours(session: &Session, instance: &Instance) -> Result<()> {
+pub fn ensure_ours(session: &Session, instance: &Instance) -> Result<()> {
     let cluster_tag = names::cluster_tag(&session.manifest.name);
     let why = if instance.tags.get(ID_TAG) != Some(&session.state.id) {
         format!("its {ID_TAG} tag is not this cluster's")
@@ -157,7 +168,7 @@ pub fn reasons(
     if node.is_some_and(|node| node.metadata.annotations.contains_key(marks::NEEDS_UPDATE)) {
         reasons.push(format!("annotated {}", marks::NEEDS_UPDATE));
     }
-    let left_over = if Placement::of(instance) == Placement::Detached {
+    let left_over = if Placement::of(instance) == Placement::Detached && !is_stray(instance) {
         Some("detached")
     } else if node.is_some_and(marks::is_cordoned_by_us) {
         Some("cordoned")

@@ -1,6 +1,7 @@
 //! Turns a survey into what the decision needs, with the little that a run remembers.
 
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use super::Request;
 use super::decide::{Health, Machine, Pool, Stage, View};
@@ -9,6 +10,13 @@ use crate::fleet::{Fleet, Group, Instance};
 use crate::kube::health::{self, Finding};
 use crate::kube::{Placement, Survey, marks};
 use crate::spec::{Manifest, Role};
+
+/// The time between two of the looks that `--validate-count` counts.
+pub(super) const CONFIRMING_PAUSE: Duration = Duration::from_secs(2);
+
+fn is_short(healthy_since: Instant, needed: u32) -> bool {
+    healthy_since.elapsed() < CONFIRMING_PAUSE * needed.saturating_sub(1)
+}
 
 /// Losing all of it costs a rerun some repeated work, and nothing else.
 #[derive(Default)]
@@ -23,8 +31,8 @@ pub struct Memory {
     /// Names of instances and pods that the user chose not to wait for.
     pub waived: HashSet<String>,
     inherited: HashSet<String>,
-    /// How many times in a row each instance has been seen healthy.
-    streaks: HashMap<String, u32>,
+    /// Since when each new instance has been healthy at every look.
+    healthy_since: HashMap<String, Instant>,
     /// Whether there is an API to say which nodes are healthy.
     has_api: bool,
 }
@@ -95,15 +103,20 @@ impl Memory {
         }
         let inherited = self.inherited.contains(id);
         let seen = self.health(survey, group, instance);
-        let streak = self.streaks.entry(id.clone()).or_default();
-        *streak = if seen == Health::Ready {
-            streak.saturating_add(1)
+        if seen == Health::Ready && !inherited {
+            self.healthy_since
+                .entry(id.clone())
+                .or_insert_with(Instant::now);
         } else {
-            0
-        };
+            self.healthy_since.remove(id);
+        }
+        let is_unproven = self
+            .healthy_since
+            .get(id)
+            .is_some_and(|since| is_short(*since, needed));
         let health = match seen {
             _ if self.waived.contains(id) => Health::Ready,
-            Health::Ready if !inherited && *streak < needed => Health::Degraded,
+            Health::Ready if is_unproven => Health::Degraded,
             seen => seen,
         };
         let marked = match survey.node(instance) {
@@ -127,8 +140,9 @@ impl Memory {
 
     /// Whether some replacement looks healthy and needs only to be seen so again.
     pub fn is_confirming(&self, needed: u32) -> bool {
-        let mut streaks = self.streaks.iter();
-        streaks.any(|(id, streak)| (1..needed).contains(streak) && !self.inherited.contains(id))
+        self.healthy_since
+            .values()
+            .any(|since| is_short(*since, needed))
     }
 
     fn health(&self, survey: &Survey, group: &Group, instance: &Instance) -> Health {

@@ -7,8 +7,8 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::fake_kube::{Cluster, assert_says};
-use crate::sandbox::{REGION, STATE_BUCKET};
+use crate::fake_kube::{Cluster, WORKERS, assert_says};
+use crate::sandbox::{CLUSTER, REGION, STATE_BUCKET};
 
 const BACKUP: &str = "20260101T000000Z-manual";
 
@@ -182,8 +182,53 @@ fn a_restore_killed_after_any_step_finishes_when_run_again() {
     assert_eq!(found["Volumes"].as_array().unwrap().len(), 3);
     cluster.kedger("update cluster --detailed-exitcode").ok();
 
-    // Once it has run, the same command is a new restore.
+    // With a quorum it is still the same restore, and once every member is ready it is over.
     put(&cluster, &format!("etcd/started/{}", generations[0]), b"");
+    assert_says(
+        &cluster.kedger(&restore).ok(),
+        &["Going on with the restore"],
+    );
+    assert_eq!(generation(&cluster).unwrap(), generations[0]);
+    for (member, _) in &after {
+        put(
+            &cluster,
+            &format!("etcd/ready/{member}"),
+            generations[0].as_bytes(),
+        );
+    }
     cluster.kedger(&restore).ok();
     assert_ne!(generation(&cluster).unwrap(), generations[0]);
+}
+
+#[test]
+fn a_restore_that_could_not_finish_stops_nothing() {
+    let cluster = Cluster::with_workers(2);
+    store_backup(&cluster, &packed("data", "data"));
+    destroy(&cluster, &volumes(&cluster)[0].1);
+    let members = cluster.instances("control-plane");
+    let restore = format!("restore cluster --backup {BACKUP} --yes --wait 0s");
+
+    cluster
+        .kedger(&format!(
+            "edit ig {WORKERS} --set spec.minSize=1,spec.maxSize=1"
+        ))
+        .ok();
+    assert_says(
+        &cluster.kedger(&restore).fails(),
+        &["pending change that drains", "kedger rollback"],
+    );
+    cluster.kedger("rollback cluster --to-revision 1").ok();
+
+    let shared = json!([{"Key": format!("kubernetes.io/cluster/{CLUSTER}"), "Value": "shared"}]);
+    cluster.sandbox.aws(
+        "ec2",
+        "CreateTags",
+        json!({"Resources": [members[0].id], "Tags": shared}),
+    );
+    assert_says(
+        &cluster.kedger(&restore).fails(),
+        &[&format!("{} is left alone", members[0].id)],
+    );
+    assert_eq!(cluster.instances("control-plane")[0].id, members[0].id);
+    assert_eq!(generation(&cluster), None);
 }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::fake_kube::api::pod;
 use crate::fake_kube::{Cluster, WORKERS, assert_says};
 use crate::rolling::{BIGGER, assert_rolled, ids};
-use crate::sandbox::Running;
+use crate::sandbox::{CLUSTER, Running};
 
 const ROLL: &str = "rolling-update cluster --yes";
 const ABORT: &str = "rolling-update cluster --abort --yes";
@@ -213,4 +214,97 @@ fn a_group_is_not_drained_while_its_successor_is_coming_up() {
         &["exit code: 0", "before the drain: successor has"],
     );
     assert_eq!(cluster.workers(), new);
+}
+
+#[test]
+fn a_roll_does_not_finish_the_drains_of_a_group_that_was_being_deleted() {
+    let cluster = Cluster::with_workers(3);
+    let old = cluster.workers();
+    kill_after(&cluster, &format!("delete ig {WORKERS} --yes"), "/eviction");
+    assert_says(
+        &cluster.kedger(ROLL).fails(),
+        &[
+            "removing instances of nodes-eu-west-1a was interrupted",
+            "--abort",
+        ],
+    );
+    cluster.kedger(ABORT).ok();
+    assert_says(&cluster.kedger(ROLL).ok(), &["No rolling-update required."]);
+    assert_eq!(cluster.workers(), old);
+}
+
+#[test]
+fn an_instance_that_was_detached_by_hand_is_left_alone() {
+    let cluster = Cluster::with_workers(2);
+    let kept = cluster.workers().remove(0).id;
+    let detach = json!({"AutoScalingGroupName": format!("{WORKERS}.{CLUSTER}"), "InstanceIds": [kept], "ShouldDecrementDesiredCapacity": false});
+    cluster
+        .sandbox
+        .aws("autoscaling", "DetachInstances", detach);
+    cluster.change_workers(&[BIGGER]);
+    assert_says(&cluster.kedger(ROLL).ok(), &["Replaced 2 instances"]);
+    assert!(ids(&cluster.workers()).contains(&&*kept));
+}
+
+#[test]
+fn an_instance_that_aws_will_not_take_back_blocks_no_later_roll() {
+    let cluster = Cluster::with_workers(1);
+    let old = cluster.workers();
+    cluster.change(
+        "cluster",
+        &["spec.subnets[1]={name: b, zone: eu-west-1b, type: Public}"],
+    );
+    cluster.change_workers(&[BIGGER]);
+    kill_after(&cluster, ROLL, "autoscaling:DetachInstances");
+    cluster.change_workers(&["spec.subnets=[b]"]);
+    assert_says(
+        &cluster.kedger(ABORT).fails(),
+        &["stay detached", &old[0].id],
+    );
+    assert_eq!(cluster.sizes(), [1; 4]);
+    cluster.kedger(ROLL).ok();
+    assert_rolled(&cluster, &old, 1);
+}
+
+#[test]
+fn abort_keeps_what_an_autoscaler_added_after_it_was_killed() {
+    let cluster = Cluster::with_workers(1);
+    cluster.change_workers(&[BIGGER, "spec.maxSize=9"]);
+    kill_after(&cluster, ROLL, "autoscaling:DetachInstances");
+    kill_after(&cluster, ABORT, "autoscaling:AttachInstances");
+    cluster.scale_workers(6);
+    cluster.kedger(ABORT).ok();
+    assert_eq!(cluster.sizes(), [1, 5, 9, 5]);
+}
+
+#[test]
+fn a_lost_reply_does_not_shrink_a_group_twice() {
+    let cluster = Cluster::with_workers(3);
+    let action = "TerminateInstanceInAutoScalingGroup";
+    cluster
+        .sandbox
+        .faults(json!({"rules": [{"effect": "lose_reply", "action": action}]}));
+    cluster.change_workers(&["spec.minSize=1", "spec.maxSize=2"]);
+    assert_eq!(cluster.sizes(), [1, 2, 2, 2]);
+    assert_eq!(
+        cluster
+            .sandbox
+            .log()
+            .iter()
+            .filter(|call| call.action == action)
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_does_not_hold_up_the_drain() {
+    let cluster = Cluster::with_workers(1);
+    let old = cluster.workers();
+    let mut operator = pod("kube-system", "operator", &old[0].node_name);
+    operator["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    cluster.api().pods.push(operator);
+    cluster.change_workers(&[BIGGER]);
+    cluster.kedger(&format!("{ROLL} --drain-timeout 60s")).ok();
+    assert_rolled(&cluster, &old, 1);
 }

@@ -55,7 +55,7 @@ pub fn node(name: &str, provider_id: &str, ready: bool) -> Value {
 
 pub fn pod(namespace: &str, name: &str, node: &str) -> Value {
     json!({
-        "metadata": {"namespace": namespace, "name": name, "labels": {"app": name}},
+        "metadata": {"namespace": namespace, "name": name, "uid": name, "labels": {"app": name}},
         "spec": {"nodeName": node},
         "status": {"phase": "Running", "conditions": conditions(true)},
     })
@@ -194,6 +194,12 @@ impl Api {
                 429,
                 "Cannot evict pod as it would violate the pod's disruption budget.",
             );
+        }
+        if pod["spec"]["tolerations"] == json!([{"operator": "Exists"}]) {
+            // Its replacement lands on the same node.
+            self.serial += 1;
+            pod["metadata"]["uid"] = self.serial.to_string().into();
+            return (201, json!({}));
         }
         let homes = self.nodes.iter().filter(|(_, node)| takes_pods(node));
         let home =
