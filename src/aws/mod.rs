@@ -46,6 +46,11 @@ pub fn without_retries() -> aws_sdk_ec2::config::Builder {
     aws_sdk_ec2::config::Builder::default().retry_config(RetryConfig::disabled())
 }
 
+/// The SDK's own token lasts for one `send`, so a request that we send again needs one of ours.
+pub fn client_token() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
 /// The SDK's own quota of retries never refills, so long throttling would leave each call one attempt.
 fn refilling_retries() -> RetryPartition {
     let quota = TokenBucket::builder().refill_rate(50.0).build();

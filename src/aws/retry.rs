@@ -100,6 +100,14 @@ pub fn absent<T>(reply: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// For what Auto Scaling reports as missing only in the words of its message.
+pub fn already_gone(reply: Result<()>, words: &str) -> Result<()> {
+    match reply {
+        Err(error) if error.message().to_lowercase().contains(words) => Ok(()),
+        other => other,
+    }
+}
+
 /// Whether a create failed because its name or range is taken, perhaps by our own first attempt.
 pub fn is_duplicate(error: &Error) -> bool {
     let marks = [
@@ -202,5 +210,27 @@ impl Pacer {
             .or_insert_with(new)
             .clone();
         limiter.acquire_one().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn each_action_leaves_part_of_its_token_bucket_to_others() {
+        let pacer = Pacer::default();
+        for (action, bucket) in [
+            ("ec2:CreateLaunchTemplate", 50),
+            ("ec2:DeleteLaunchTemplate", 50),
+            ("ec2:CreateTags", 100),
+            ("ec2:CreateNatGateway", 10),
+            ("ec2:CreateVpcEndpoint", 4),
+        ] {
+            let at_once = (0..bucket).map_while(|_| pacer.admit(action).now_or_never());
+            assert!((bucket / 2..bucket).contains(&at_once.count()), "{action}");
+        }
     }
 }

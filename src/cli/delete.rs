@@ -76,7 +76,12 @@ async fn cluster(global: &Global, args: Cluster) -> Result<ExitCode> {
         wait,
         output,
     } = args;
-    let mut session = global.open_named(cluster).await?;
+    let name = global.required_name(cluster)?;
+    let opened = global.open(Some(name.clone())).await;
+    if yes && opened.is_err() {
+        global.store().await?.remove_orphaned_lock(&name).await?;
+    }
+    let mut session = opened?;
     delete::run(
         &mut session,
         &delete::Options {

@@ -70,6 +70,7 @@ impl Builder<'_> {
             vpc: network.vpc.clone(),
             port: service.port,
             check_protocol: "TCP".to_owned(),
+            check_port: None,
             check_path: None,
             check_interval: 10,
             healthy_threshold: 2,
@@ -122,6 +123,7 @@ impl Builder<'_> {
                 service.port,
                 Listener {
                     target_group: target_group.clone(),
+                    protocol: None,
                     arn: String::new(),
                 },
             )]),

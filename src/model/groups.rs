@@ -248,6 +248,7 @@ impl Builder<'_> {
                 .chain([(image.root_device.clone(), disk(spec.root_volume(), true))])
                 .collect(),
             ebs_optimized: spec.root_volume_optimization.filter(|on| *on),
+            metadata_disabled: false,
             http_tokens: Some(spec.http_tokens().to_owned()),
             hop_limit: Some(spec.hop_limit()),
             detailed_monitoring: spec.detailed_instance_monitoring,

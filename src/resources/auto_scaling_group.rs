@@ -19,6 +19,7 @@ const LATEST: &str = "$Latest";
 const HEALTH_CHECK: &str = "EC2";
 /// How many load balancers or target groups one call takes.
 const ATTACH_LIMIT: usize = 10;
+const NOT_ATTACHED: &str = "not part of the group";
 /// How many groups one call may name.
 const DESCRIBE_LIMIT: usize = 50;
 
@@ -265,15 +266,16 @@ impl AutoScalingGroup {
                 .chain(&removed)
                 .filter_map(|name| have.target_groups.get(name)),
         )?;
-        for arns in detach.chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:DetachLoadBalancerTargetGroups", || {
-                client
-                    .detach_load_balancer_target_groups()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_target_group_arns(Some(arns.to_vec()))
-                    .send()
-            })
-            .await?;
+        // One at a time, since one that is already detached fails the call for the others too.
+        for arn in detach {
+            let request = client
+                .detach_load_balancer_target_groups()
+                .auto_scaling_group_name(&cx.id)
+                .target_group_arns(arn);
+            let detached = cx.ensure("autoscaling:DetachLoadBalancerTargetGroups", &[], || {
+                request.clone().send()
+            });
+            aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
         for arns in cx
             .ids_of(set.iter().map(|name| &self.target_groups[name]))?
@@ -288,15 +290,15 @@ impl AutoScalingGroup {
             })
             .await?;
         }
-        for names in diff.removed("classicLoadBalancer").chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:DetachLoadBalancers", || {
-                client
-                    .detach_load_balancers()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_load_balancer_names(Some(names.to_vec()))
-                    .send()
-            })
-            .await?;
+        for name in diff.removed("classicLoadBalancer") {
+            let request = client
+                .detach_load_balancers()
+                .auto_scaling_group_name(&cx.id)
+                .load_balancer_names(name);
+            let detached = cx.ensure("autoscaling:DetachLoadBalancers", &[], || {
+                request.clone().send()
+            });
+            aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
         for names in diff.set("classicLoadBalancer").chunks(ATTACH_LIMIT) {
             cx.call("autoscaling:AttachLoadBalancers", || {

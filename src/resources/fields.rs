@@ -168,6 +168,21 @@ impl Fields {
         )
     }
 
+    /// A setting of an entry, which must be unset when it has no value.
+    pub fn setting_of(
+        &mut self,
+        name: &'static str,
+        key: impl ToString,
+        value: Option<String>,
+    ) -> &mut Self {
+        self.push(
+            name,
+            Some(key.to_string()),
+            value.map(Value::Plain),
+            Rule::Mutable,
+        )
+    }
+
     pub fn ref_entry(&mut self, name: &'static str, key: impl ToString, to: &Ref) -> &mut Self {
         self.push(
             name,

@@ -1,11 +1,14 @@
 //! An auto scaling group's lifecycle hooks and warm pool.
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::auto_scaling_group::our_groups;
 use super::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Resource};
 use crate::aws::{self, During};
 use crate::error::Result;
+
+/// AWS lists hooks only group by group.
+const GROUPS_AT_ONCE: usize = 10;
 
 /// Named `<auto scaling group>/<hook>`. Other people's hooks are never looked at.
 #[derive(Debug, Clone)]
@@ -80,7 +83,11 @@ impl Resource for LifecycleHook {
         let hooked = groups.iter().map(|(group, _)| group).filter(|group| {
             !group.going && names.iter().any(|name| group_and_hook(name).0 == group.id)
         });
-        Ok(try_join_all(hooked.map(hooks_of)).await?.concat())
+        stream::iter(hooked)
+            .map(hooks_of)
+            .buffered(GROUPS_AT_ONCE)
+            .try_concat()
+            .await
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -104,19 +111,8 @@ impl Resource for LifecycleHook {
                     .send()
             })
             .await;
-        already_gone(deleted, "no lifecycle hook found")
+        aws::already_gone(deleted, "no lifecycle hook found")
     }
-}
-
-/// Auto Scaling has no code for a missing hook or pool, only a message.
-fn already_gone(reply: Result<()>, message: &str) -> Result<()> {
-    reply.or_else(|error| {
-        if error.message().to_lowercase().contains(message) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
 }
 
 /// Named as its group is.
@@ -182,6 +178,6 @@ impl Resource for WarmPool {
                     .send()
             })
             .await;
-        already_gone(deleted, "no warm pool found")
+        aws::already_gone(deleted, "no warm pool found")
     }
 }

@@ -70,6 +70,7 @@ pub struct LaunchTemplate {
     /// By device name.
     pub disks: BTreeMap<String, Disk>,
     pub ebs_optimized: Option<bool>,
+    pub metadata_disabled: bool,
     pub http_tokens: Option<String>,
     pub hop_limit: Option<i32>,
     pub detailed_monitoring: bool,
@@ -169,6 +170,10 @@ impl LaunchTemplate {
                 .filter_map(disk)
                 .collect(),
             ebs_optimized: data.ebs_optimized(),
+            metadata_disabled: data
+                .metadata_options()
+                .and_then(|options| options.http_endpoint())
+                == Some(&ec2::LaunchTemplateInstanceMetadataEndpointState::Disabled),
             http_tokens: data
                 .metadata_options()
                 .and_then(|options| options.http_tokens())
@@ -310,6 +315,7 @@ impl Resource for LaunchTemplate {
             hostname_type,
             disks,
             ebs_optimized,
+            metadata_disabled,
             http_tokens,
             hop_limit,
             detailed_monitoring,
@@ -335,6 +341,7 @@ impl Resource for LaunchTemplate {
         }
         fields
             .flag("ebsOptimized", *ebs_optimized == Some(true))
+            .flag("metadataDisabled", *metadata_disabled)
             .optional("httpTokens", http_tokens.as_ref())
             .optional("httpPutResponseHopLimit", *hop_limit);
         fields
@@ -402,6 +409,7 @@ impl Resource for LaunchTemplate {
             .aws
             .ec2()
             .create_launch_template()
+            .client_token(aws::client_token())
             .launch_template_name(cx.name())
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?)
@@ -421,6 +429,7 @@ impl Resource for LaunchTemplate {
             .aws
             .ec2()
             .create_launch_template_version()
+            .client_token(aws::client_token())
             .launch_template_id(&cx.id)
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?);

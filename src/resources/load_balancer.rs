@@ -32,6 +32,8 @@ pub struct Placement {
 #[derive(Debug, Clone)]
 pub struct Listener {
     pub target_group: Ref,
+    /// None is TCP.
+    pub protocol: Option<String>,
     pub arn: String,
 }
 
@@ -179,6 +181,10 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
             listener.port().unwrap_or_default(),
             Listener {
                 target_group,
+                protocol: listener
+                    .protocol()
+                    .filter(|it| **it != ProtocolEnum::Tcp)
+                    .map(ToString::to_string),
                 arn: aws::string(listener.listener_arn()),
             },
         )
@@ -246,10 +252,11 @@ impl LoadBalancer {
 
     async fn set_listeners(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.elb();
+        let changed = [diff.set("listener"), diff.removed("listenerProtocol")].concat();
         for (port, listener) in self
             .listeners
             .iter()
-            .filter(|(port, _)| diff.set("listener").contains(&port.to_string()))
+            .filter(|(port, _)| changed.contains(&port.to_string()))
         {
             let forward = Action::builder()
                 .r#type(ActionTypeEnum::Forward)
@@ -349,7 +356,9 @@ impl Resource for LoadBalancer {
             }
         }
         for (port, listener) in listeners {
-            fields.ref_entry("listener", port, &listener.target_group);
+            fields
+                .ref_entry("listener", port, &listener.target_group)
+                .setting_of("listenerProtocol", port, listener.protocol.clone());
         }
     }
 

@@ -84,6 +84,7 @@ impl Resource for NatGateway {
             .aws
             .ec2()
             .create_nat_gateway()
+            .client_token(aws::client_token())
             .subnet_id(cx.id_of(&self.subnet)?)
             .allocation_id(cx.id_of(&self.address)?)
             .tag_specifications(cx.ec2_tags(ResourceType::Natgateway));

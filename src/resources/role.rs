@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use futures::future::{try_join, try_join_all, try_join4};
+use futures::future::{try_join, try_join_all, try_join5};
 use serde_json::Value;
 
 use super::tags::{from_iam_tags, iam_tags};
@@ -54,9 +54,17 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
             .during("iam:GetRole")
     };
     let attached = iam.list_attached_role_policies().role_name(name).all();
+    // A delete will need this listing, and must learn before its first write if it is denied.
+    let may_list = async {
+        if reader.is_teardown {
+            iam.list_role_policies().role_name(name).all().await?;
+        }
+        Ok(())
+    };
     // A role that was just deleted can still be listed.
-    let Some((role, attached, policy, additional_policy)) = aws::absent(
-        try_join4(
+    let Some(((), role, attached, policy, additional_policy)) = aws::absent(
+        try_join5(
+            may_list,
             role,
             attached,
             inline(name.to_owned()),

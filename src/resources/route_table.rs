@@ -5,6 +5,7 @@ use aws_sdk_ec2::types::{self as ec2, ResourceType, RouteOrigin};
 use futures::future::try_join_all;
 
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
+use crate::aws;
 use crate::aws::Listing;
 use crate::error::{Error, Result};
 
@@ -110,6 +111,7 @@ impl Resource for RouteTable {
             .aws
             .ec2()
             .create_route_table()
+            .client_token(aws::client_token())
             .vpc_id(cx.id_of(&self.vpc)?)
             .tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
         let made = cx

@@ -313,16 +313,16 @@ async fn authorize(cx: &Cx<'_>, group: &str, rules: Vec<&Rule>) -> Result<()> {
 
 /// The rules of these security groups. Each needs the groups that it names.
 pub(super) async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Vec<Found>> {
-    if groups.is_empty() {
-        return Ok(Vec::new());
+    let mut rules = Vec::new();
+    for groups in groups.chunks(aws::FILTER_VALUES) {
+        let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
+        let request = reader
+            .aws
+            .ec2()
+            .describe_security_group_rules()
+            .filters(of_groups);
+        rules.extend(request.all().await?);
     }
-    let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
-    let request = reader
-        .aws
-        .ec2()
-        .describe_security_group_rules()
-        .filters(of_groups);
-    let rules = request.all().await?;
     let found = |group: &Found| {
         let own = || {
             rules

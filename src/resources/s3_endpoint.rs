@@ -67,8 +67,7 @@ impl Resource for S3Endpoint {
             .vpc_id(cx.id_of(&self.vpc)?)
             .service_name(&self.service)
             .set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
-            // The SDK fills in no token for this call.
-            .client_token(uuid::Uuid::new_v4().to_string())
+            .client_token(aws::client_token())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
         let made = cx
             .call("ec2:CreateVpcEndpoint", || request.clone().send())

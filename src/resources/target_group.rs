@@ -12,11 +12,15 @@ use crate::names;
 pub const API: &str = "tcp";
 pub const BASTION: &str = "bastion";
 
+const TRAFFIC_PORT: &str = "traffic-port";
+
 #[derive(Debug, Clone)]
 pub struct TargetGroup {
     pub vpc: Ref,
     pub port: i32,
     pub check_protocol: String,
+    /// None is the port that takes the traffic.
+    pub check_port: Option<String>,
     pub check_path: Option<String>,
     pub check_interval: i32,
     pub healthy_threshold: i32,
@@ -52,6 +56,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         vpc: Ref::found(group.vpc_id()),
         port: group.port().unwrap_or_default(),
         check_protocol: aws::string(group.health_check_protocol().map(ProtocolEnum::as_str)),
+        check_port: aws::non_empty(group.health_check_port()).filter(|port| port != TRAFFIC_PORT),
         check_path: aws::non_empty(group.health_check_path()),
         check_interval: group.health_check_interval_seconds().unwrap_or_default(),
         healthy_threshold: group.healthy_threshold_count().unwrap_or_default(),
@@ -93,6 +98,7 @@ impl Resource for TargetGroup {
             vpc,
             port,
             check_protocol,
+            check_port,
             check_path,
             check_interval,
             healthy_threshold,
@@ -106,6 +112,7 @@ impl Resource for TargetGroup {
             .immutable();
         fields
             .text("healthCheck", check_protocol)
+            .optional("healthCheckPort", check_port.as_ref())
             .if_set("healthCheckPath", check_path.as_ref())
             .text("healthCheckInterval", check_interval);
         fields
@@ -132,6 +139,7 @@ impl Resource for TargetGroup {
             .port(self.port)
             .target_type(TargetTypeEnum::Instance)
             .health_check_protocol(self.check_protocol.as_str().into())
+            .health_check_port(self.check_port.as_deref().unwrap_or(TRAFFIC_PORT))
             .set_health_check_path(self.check_path.clone())
             .health_check_interval_seconds(self.check_interval)
             .healthy_threshold_count(self.healthy_threshold)
@@ -160,6 +168,7 @@ impl Resource for TargetGroup {
                 .modify_target_group()
                 .target_group_arn(&cx.id)
                 .health_check_protocol(self.check_protocol.as_str().into())
+                .health_check_port(self.check_port.as_deref().unwrap_or(TRAFFIC_PORT))
                 .set_health_check_path(self.check_path.clone())
                 .health_check_interval_seconds(self.check_interval)
                 .healthy_threshold_count(self.healthy_threshold)

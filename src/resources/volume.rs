@@ -33,6 +33,34 @@ impl Volume {
         name.split_once(Self::INFIX)
             .map_or(name, |(member, _)| member)
     }
+
+    /// Whether these are the settings last asked of AWS, as they are after a reply was lost.
+    async fn is_latest_modification(&self, cx: &Cx<'_>) -> Result<bool> {
+        let request = cx
+            .aws
+            .ec2()
+            .describe_volumes_modifications()
+            .volume_ids(&cx.id);
+        let reply = cx
+            .call("ec2:DescribeVolumesModifications", || {
+                request.clone().send()
+            })
+            .await?;
+        let latest = reply
+            .volumes_modifications()
+            .iter()
+            .max_by_key(|it| it.start_time());
+        Ok(latest.is_some_and(|it| {
+            it.target_size() == Some(self.size)
+                && it
+                    .target_volume_type()
+                    .is_some_and(|kind| kind.as_str() == self.kind)
+                && self.iops.is_none_or(|iops| it.target_iops() == Some(iops))
+                && self
+                    .throughput
+                    .is_none_or(|rate| it.target_throughput() == Some(rate))
+        }))
+    }
 }
 
 pub fn is_alive(volume: &ec2::Volume) -> bool {
@@ -139,6 +167,7 @@ impl Resource for Volume {
             .aws
             .ec2()
             .create_volume()
+            .client_token(aws::client_token())
             .availability_zone(&self.zone)
             .size(self.size)
             .volume_type(self.kind.as_str().into())
@@ -175,8 +204,18 @@ impl Resource for Volume {
             .volume_type(self.kind.as_str().into())
             .set_iops(self.iops)
             .set_throughput(self.throughput);
-        cx.ensure("ec2:ModifyVolume", &[], || request.clone().send())
+        match cx
+            .ensure("ec2:ModifyVolume", &[], || request.clone().send())
             .await
+        {
+            Err(error) if error.has_code("IncorrectModificationState") => {
+                if self.is_latest_modification(cx).await? {
+                    return Ok(());
+                }
+                Err(error.hint("an earlier change to the volume is still under way: run the same command again once it has finished"))
+            }
+            other => other,
+        }
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {

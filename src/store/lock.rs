@@ -150,6 +150,23 @@ impl Store {
         self.objects.delete(&key, None).await.map(drop)
     }
 
+    /// A delete that is killed at its very end leaves its lock, and no state that would lead to it.
+    pub async fn remove_orphaned_lock(&self, cluster: &str) -> Result<()> {
+        if let Some(FoundLock {
+            holder: Some(holder),
+            etag,
+        }) = self.find_lock(cluster).await?
+            && holder.is_abandoned()
+            && self.find(cluster).await?.is_none()
+        {
+            self.objects
+                .delete(&object_key("locks", cluster)?, Some(&etag))
+                .await?;
+            ui::note(format_args!("removed the lock left by {holder}"));
+        }
+        Ok(())
+    }
+
     async fn lock_on_terms(&self, cluster: &str, purpose: &str, terms: Terms) -> Result<Lease> {
         let now = Timestamp::now();
         let holder = Holder {

@@ -5,6 +5,7 @@ mod borrowing;
 mod calls;
 mod credentials;
 mod drift;
+mod drift_in_features;
 mod edits;
 mod examples;
 mod faults;
@@ -13,6 +14,7 @@ mod hostnames;
 mod kills;
 mod network;
 mod plan_files;
+mod scenarios;
 mod stopping;
 mod story;
 mod teardown;
@@ -274,6 +276,11 @@ impl Sandbox {
     #[track_caller]
     fn id_of(&self, kind: &str, prefix: &str) -> String {
         self.ours(kind, prefix).0
+    }
+
+    /// For a state in S3.
+    fn is_locked(&self) -> bool {
+        self.snapshot()["object"].to_string().contains("locks/")
     }
 
     fn tag(&self, id: &str, tags: &[(&str, &str)]) {

@@ -298,7 +298,7 @@ fn our_own_address_and_key_can_be_named_in_the_spec() {
         .next()
         .unwrap()
         .to_owned();
-    sandbox.load(&format!("{}---\n{key}", faults::private_cluster()));
+    sandbox.load(&format!("{}---\n{key}", scenarios::private_cluster()));
     sandbox.apply();
     let (address, key) = (
         sandbox.id_of("elastic-ip", "utility-a"),

@@ -3,7 +3,7 @@
 use super::*;
 
 /// The kinds that a plan changes.
-fn kinds(plan: &Value) -> BTreeSet<String> {
+pub(super) fn kinds(plan: &Value) -> BTreeSet<String> {
     changes(plan)
         .iter()
         .map(|change| change.split(' ').take(2).collect::<Vec<_>>().join(" "))

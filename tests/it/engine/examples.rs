@@ -3,7 +3,7 @@
 use super::*;
 
 /// Makes what the example says it needs, and returns its manifest.
-fn prepared(sandbox: &Sandbox, name: &str) -> String {
+pub(super) fn prepared(sandbox: &Sandbox, name: &str) -> String {
     match name {
         "shared-vpc" => return TheirNetwork::new(sandbox).manifest(),
         "dns-bastion" => drop(sandbox.aws(

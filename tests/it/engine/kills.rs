@@ -1,103 +1,160 @@
-//! A kill after any write. A seeded sample runs by default, and every write with `KEDGER_SWEEP=all`.
+//! A kill after any write, or its refusal. A seeded sample runs by default, and every write with `KEDGER_SWEEP=all`.
 
 use std::sync::Mutex;
 
-use super::faults::{CLEAN, edit, ready};
+use super::scenarios::{FEATURED, PLAIN, Scenario, edit};
 use super::*;
 
-const SAMPLE: usize = 4;
+/// For each scenario.
+const SAMPLE: usize = 2;
 /// A rerun mostly waits for AWS to settle, so more can run than there are cores.
 const AT_ONCE: usize = 4;
 
-/// Runs `command` after `setup`, kills it after its Nth write, and then calls `recover`.
+/// Runs `setup`, then `trial` with the number of one of the writes that `command` makes.
 #[expect(
     clippy::print_stderr,
     reason = "a failure shows the write that led to it"
 )]
-fn sweep(seed: u64, setup: &[&str], command: &str, recover: impl Fn(&Sandbox) + Sync) {
-    let prepared = || {
-        let sandbox = ready();
-        setup
-            .iter()
-            .for_each(|command| drop(sandbox.line(command).ok()));
+fn sweep(
+    seed: u64,
+    setup: &[&str],
+    command: &str,
+    trial: impl Fn(&Scenario, &Sandbox, usize) + Sync,
+) {
+    let prepared = |scenario: &Scenario| {
+        let sandbox = scenario.ready();
+        for command in setup {
+            sandbox.line(command).ok();
+        }
         sandbox.clear_log();
         sandbox
     };
-    let probe = prepared();
-    probe.line(command).ok();
-    let all = 1..=probe.writes().len();
-    let chosen: Vec<usize> = match std::env::var("KEDGER_SWEEP").as_deref() {
-        Ok("all") => all.collect(),
-        _ => fastrand::Rng::with_seed(seed).choose_multiple(all, SAMPLE),
-    };
-    let queue = Mutex::new(chosen);
+    let mut trials = Vec::new();
+    for (name, scenario) in [("plain", &PLAIN), ("featured", &FEATURED)] {
+        let probe = prepared(scenario);
+        probe.line(command).ok();
+        // The lock is renewed by the clock, so a second run may write it less often.
+        let renewals = probe
+            .log()
+            .iter()
+            .filter(|request| is_renewal(request))
+            .count();
+        let all = 1..=probe.writes().len() - renewals;
+        let chosen = match std::env::var("KEDGER_SWEEP").as_deref() {
+            Ok("all") => all.collect(),
+            _ => fastrand::Rng::with_seed(seed).choose_multiple(all, SAMPLE),
+        };
+        trials.extend(chosen.into_iter().map(|write| (name, scenario, write)));
+    }
+    let queue = Mutex::new(trials);
     let next = || queue.lock().unwrap().pop();
-    let kill_after = |write: usize| {
-        let sandbox = prepared();
-        sandbox.faults(json!({"rules": [{"effect": "hang_after", "write": write}]}));
-        let mut running = sandbox.line(command).spawn();
-        assert!(
-            sandbox.hangs(&mut running),
-            "the command made fewer than {write} writes"
-        );
-        running.kill();
-        sandbox.faults(json!({}));
-        eprintln!(
-            "killed after write {write}, {}",
-            sandbox.writes()[write - 1]
-        );
-        recover(&sandbox);
-    };
     std::thread::scope(|scope| {
         for _ in 0..AT_ONCE {
-            scope.spawn(|| std::iter::from_fn(next).for_each(kill_after));
+            scope.spawn(|| {
+                while let Some((name, scenario, write)) = next() {
+                    eprintln!("{name}: write {write}");
+                    trial(scenario, &prepared(scenario), write);
+                }
+            });
         }
     });
 }
 
-fn finishes(sandbox: &Sandbox, command: &str, clean: &Value) {
+fn is_renewal(request: &crate::sandbox::Request) -> bool {
+    request.action == "PutObject"
+        && request
+            .key
+            .as_ref()
+            .is_some_and(|key| key.contains("locks/"))
+        && request.params["IfMatch"].is_string()
+}
+
+fn kill_after(sandbox: &Sandbox, command: &str, write: usize) {
+    sandbox.faults(json!({"rules": [{"effect": "hang_after", "write": write}]}));
+    let mut running = sandbox.line(command).spawn();
+    assert!(
+        sandbox.hangs(&mut running),
+        "the command made fewer than {write} writes"
+    );
+    running.kill();
+    sandbox.faults(json!({}));
+}
+
+fn finishes(scenario: &Scenario, sandbox: &Sandbox, command: &str, clean: &Value) {
     sandbox.line(command).ok();
     sandbox.assert_settled();
     assert_same(clean, &sandbox.anonymous_snapshot());
-    sandbox.delete_all();
+    scenario.delete(sandbox);
 }
 
 #[test]
 fn a_killed_create_is_finished_by_a_rerun() {
-    sweep(1, &[], APPLY, |sandbox| finishes(sandbox, APPLY, &CLEAN[0]));
+    sweep(1, &[], APPLY, |scenario, sandbox, write| {
+        kill_after(sandbox, APPLY, write);
+        finishes(scenario, sandbox, APPLY, &scenario.clean().created);
+    });
 }
 
 #[test]
 fn a_killed_create_can_be_deleted() {
-    sweep(2, &[], APPLY, Sandbox::delete_all);
+    sweep(2, &[], APPLY, |scenario, sandbox, write| {
+        kill_after(sandbox, APPLY, write);
+        scenario.delete(sandbox);
+    });
+}
+
+#[test]
+fn a_create_that_aws_refuses_part_of_can_be_deleted() {
+    sweep(5, &[], APPLY, |scenario, sandbox, write| {
+        sandbox.faults(
+            json!({"rules": [{"effect": "error", "write": write, "code": "AccessDenied"}]}),
+        );
+        assert_says(&sandbox.line(APPLY).run().stderr, &["AccessDenied"]);
+        sandbox.faults(json!({}));
+        scenario.delete(sandbox);
+    });
 }
 
 #[test]
 fn a_killed_update_is_finished_by_a_rerun() {
-    sweep(3, &[APPLY], &edit(), |sandbox| {
-        finishes(sandbox, &edit(), &CLEAN[1])
+    sweep(3, &[APPLY], &edit(), |scenario, sandbox, write| {
+        kill_after(sandbox, &edit(), write);
+        finishes(scenario, sandbox, &edit(), &scenario.clean().edited);
     });
+}
+
+fn delete_again(scenario: &Scenario, sandbox: &Sandbox) {
+    let rerun = sandbox.line(DELETE).run();
+    // The state is the last thing to go but for the lock.
+    if rerun.code != Some(0) {
+        assert_says(&rerun.stderr, &["not found"]);
+    }
+    assert_same(&scenario.clean().deleted, &sandbox.anonymous_snapshot());
 }
 
 #[test]
 fn a_killed_delete_is_finished_by_a_rerun() {
-    sweep(4, &[APPLY], DELETE, |sandbox| {
-        let rerun = sandbox.line(DELETE).run();
-        // After the very last writes, only the dead process's lock can be left.
-        if rerun.code != Some(0) {
-            assert_says(&rerun.stderr, &["not found"]);
-            sandbox.line("unlock cluster --yes").ok();
-        }
-        assert_same(
-            &Sandbox::new().anonymous_snapshot(),
-            &sandbox.anonymous_snapshot(),
-        );
+    sweep(4, &[APPLY], DELETE, |scenario, sandbox, write| {
+        kill_after(sandbox, DELETE, write);
+        delete_again(scenario, sandbox);
     });
 }
 
 #[test]
+fn a_delete_that_is_killed_once_the_state_is_gone_leaves_no_lock_for_good() {
+    let sandbox = PLAIN.ready();
+    sandbox.faults(json!({"rules": [{"effect": "hang_after", "action": "DeleteObject", "key": "*/clusters/*"}]}));
+    let mut running = sandbox.line(DELETE).spawn();
+    assert!(sandbox.hangs(&mut running));
+    running.kill();
+    sandbox.faults(json!({}));
+    assert!(sandbox.is_locked());
+    delete_again(&PLAIN, &sandbox);
+}
+
+#[test]
 fn a_rerun_waits_for_what_a_killed_run_made_to_be_listed() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(
         json!({"invisible_ms": 5000, "rules": [{"effect": "hang_after", "action": "CreateVpc"}]}),
     );
@@ -105,5 +162,5 @@ fn a_rerun_waits_for_what_a_killed_run_made_to_be_listed() {
     assert!(sandbox.hangs(&mut running));
     running.kill();
     sandbox.faults(json!({}));
-    finishes(&sandbox, APPLY, &CLEAN[0]);
+    finishes(&PLAIN, &sandbox, APPLY, &PLAIN.clean().created);
 }

@@ -311,7 +311,7 @@ fn only_the_control_plane_reaches_etcd() {
 #[test]
 fn an_internal_load_balancer_stands_in_the_private_subnets_and_follows_new_zones() {
     let sandbox = Sandbox::new();
-    sandbox.load(&faults::private_cluster());
+    sandbox.load(&scenarios::private_cluster());
     sandbox.change(
         "cluster",
         &[

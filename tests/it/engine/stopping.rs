@@ -1,11 +1,11 @@
 //! The lock, and an apply that is told to stop.
 
-use super::faults::{CLEAN, ready};
+use super::scenarios::PLAIN;
 use super::*;
 
 #[test]
 fn of_two_applies_one_is_refused_and_told_who_holds_the_lock() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(json!({"rules": [{"effect": "hang", "action": "CreateSubnet"}]}));
     let mut first = sandbox.line(APPLY).env("USER", "first-operator").spawn();
     assert!(sandbox.hangs(&mut first));
@@ -18,12 +18,12 @@ fn of_two_applies_one_is_refused_and_told_who_holds_the_lock() {
     sandbox.line("update cluster").ok();
     sandbox.faults(json!({}));
     assert_eq!(first.wait().code, Some(0));
-    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+    assert_same(&PLAIN.clean().created, &sandbox.anonymous_snapshot());
 }
 
 #[test]
 fn an_interrupt_frees_the_lock_and_says_what_is_left() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(json!({"pending_ms": 4000}));
     let mut apply = sandbox.line(APPLY).spawn();
     assert!(apply.wait_until(|| {
@@ -43,14 +43,45 @@ fn an_interrupt_frees_the_lock_and_says_what_is_left() {
             "create auto-scaling-group nodes",
         ],
     );
+    assert!(!sandbox.is_locked());
     sandbox.faults(json!({}));
     sandbox.apply();
-    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+    assert_same(&PLAIN.clean().created, &sandbox.anonymous_snapshot());
+}
+
+#[test]
+fn an_interrupt_lets_a_call_in_flight_end() {
+    let sandbox = PLAIN.ready();
+    sandbox.faults(json!({"latency_ms": 1000}));
+    let mut apply = sandbox.line(APPLY).spawn();
+    assert!(apply.wait_until(|| sandbox.writes().contains(&"ec2:AllocateAddress".to_owned())));
+    apply.signal("INT");
+    assert_says(
+        &apply.wait().stderr,
+        &["created elastic-ip", "interrupted", "create nat-gateway"],
+    );
+}
+
+#[test]
+fn an_interrupted_delete_keeps_the_state_and_says_what_is_left() {
+    let sandbox = PLAIN.ready();
+    sandbox.line(APPLY).ok();
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "DeleteLoadBalancer"}]}));
+    let mut delete = sandbox.line(DELETE).spawn();
+    assert!(sandbox.hangs(&mut delete));
+    delete.signal("INT");
+    sandbox.faults(json!({}));
+    assert_says(
+        &delete.wait().stderr,
+        &["interrupted", "Not done", "delete vpc"],
+    );
+    assert!(!sandbox.is_locked());
+    PLAIN.delete(&sandbox);
 }
 
 #[test]
 fn an_apply_that_loses_its_lock_stops() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(json!({"pending_ms": 600_000}));
     let mut apply = sandbox.line(APPLY).spawn();
     assert!(apply.wait_until(|| {
@@ -66,7 +97,7 @@ fn an_apply_that_loses_its_lock_stops() {
 
 #[test]
 fn a_signal_between_the_plan_and_the_apply_stops_the_apply() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(
         json!({"rules": [{"effect": "hang", "action": "PutObject", "key": "*/clusters/*"}]}),
     );
@@ -83,12 +114,12 @@ fn a_signal_between_the_plan_and_the_apply_stops_the_apply() {
             .map(str::to_owned)
             .into()
     );
-    assert!(!sandbox.snapshot()["object"].to_string().contains("locks/"));
+    assert!(!sandbox.is_locked());
 }
 
 #[test]
 fn a_second_signal_does_not_wait_for_a_call_that_hangs() {
-    let sandbox = ready();
+    let sandbox = PLAIN.ready();
     sandbox.faults(json!({"rules": [{"effect": "hang", "action": "CreateSubnet"}]}));
     let mut apply = sandbox.line(APPLY).spawn();
     assert!(sandbox.hangs(&mut apply));
@@ -98,8 +129,8 @@ fn a_second_signal_does_not_wait_for_a_call_that_hangs() {
         &apply.wait().stderr,
         &["hint: run the same command again to finish"],
     );
-    assert!(!sandbox.snapshot()["object"].to_string().contains("locks/"));
+    assert!(!sandbox.is_locked());
     sandbox.faults(json!({}));
     sandbox.apply();
-    assert_same(&CLEAN[0], &sandbox.anonymous_snapshot());
+    assert_same(&PLAIN.clean().created, &sandbox.anonymous_snapshot());
 }

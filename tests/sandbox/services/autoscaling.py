@@ -374,5 +374,7 @@ def describe_target_groups(call: Call) -> Json:
 @handles("autoscaling", "AttachLoadBalancers", "DetachLoadBalancers")
 def change_classic_balancers(call: Call) -> None:
     settings, names = group_of(call).settings, call["LoadBalancerNames"]
+    if call.action.startswith("Detach") and not set(names) <= set(settings["LoadBalancerNames"]):
+        raise invalid("Trying to remove Load Balancers that are not part of the group")
     kept = [name for name in settings["LoadBalancerNames"] if name not in names]
     settings["LoadBalancerNames"] = kept + (names if call.action.startswith("Attach") else [])

@@ -125,6 +125,10 @@ def modify_volume(call: Call) -> Json:
     iops = call.get("Iops", kept and kept.iops)
     throughput = call.get("Throughput", kept and kept.throughput)
     _check_performance(kind, size, iops, throughput)
+    unfinished_since = utcnow() - timedelta(milliseconds=call.region.faults.pending_ms)
+    if any(m.start_time > unfinished_since for m in volume.modifications):
+        message = f"Volume {volume.id} cannot be modified in modification state OPTIMIZING"
+        raise AwsError("IncorrectModificationState", message)
     yesterday = utcnow() - timedelta(days=1)
     if sum(m.start_time > yesterday for m in volume.modifications) >= _MODIFICATIONS_PER_DAY:
         message = "You've reached the maximum modification rate per volume limit."
