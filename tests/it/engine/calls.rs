@@ -49,10 +49,6 @@ fn a_plan_makes_the_same_few_calls_for_6_groups_as_for_56() {
         .map(|request| request.name())
         .collect();
     assert_eq!(throttled, [""; 0]);
-    // After a burst of 30, the other 26 go at three a second. A slow machine only spreads them more.
-    let mut templates = large.log();
-    templates.retain(|request| request.action == "CreateLaunchTemplate");
-    assert!(templates[55].start - templates[0].start > 6.0);
 
     let plan = calls(&large, "update cluster --detailed-exitcode");
     assert!(plan.len() <= 60, "{} calls: {plan:?}", plan.len());

@@ -99,6 +99,19 @@ def describe_offerings(call: Call) -> Json:
     return {"InstanceTypeOfferings": Filters(call, "InstanceTypeOffering").select(items)}
 
 
+@handles("ec2", "DescribeReservedInstancesOfferings")
+def describe_reserved_offerings(call: Call) -> Json:
+    """One for each zone that has the type, without prices: kops asks only to learn the zones."""
+    wanted = call.get("InstanceType")
+    items = (
+        {"InstanceType": name, "AvailabilityZone": zone, "Scope": "Availability Zone"}
+        for zone, types in offered_types(call.region.name).items()
+        if zone == call.get("AvailabilityZone", zone)
+        for name in sorted(types & {wanted} if wanted else types)
+    )
+    return {"ReservedInstancesOfferings": Filters(call, "ReservedInstancesOffering").select(items)}
+
+
 @handles("ec2", "DescribeInstanceTypes")
 def describe_types(call: Call) -> Json:
     names = call.get("InstanceTypes", [])

@@ -50,6 +50,17 @@ def test_instance_types_and_where_they_are_offered(sandbox):
     assert ("us-east-1a" in zones, "us-east-1e" in zones) == (True, False)
 
 
+def test_reserved_offerings_are_in_the_zones_that_have_the_type(sandbox):
+    ec2 = Aws(sandbox, "us-east-1").ec2
+    reply = ec2.describe_reserved_instances_offerings(InstanceType="m5.large")
+    offered = {
+        (o["InstanceType"], o["AvailabilityZone"]) for o in reply["ReservedInstancesOfferings"]
+    }
+    assert {kind for kind, _ in offered} == {"m5.large"}
+    assert ("m5.large", "us-east-1a") in offered
+    assert ("m5.large", "us-east-1e") not in offered
+
+
 @pytest.mark.parametrize(
     ("region", "on_subnet", "in_template", "name"),
     [

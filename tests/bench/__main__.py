@@ -14,6 +14,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+from bench import kops
 from sandbox import Sandbox
 from sandbox.shell import ACCOUNT, BUCKET, REGION, environment
 
@@ -95,9 +96,9 @@ class Rig:
         runs = [astuple(self.run(*args)) for _ in range(RUNS)]
         return Figures(*map(statistics.median, zip(*runs, strict=True)))
 
-    def measure(self, cluster: str) -> Iterator[tuple[str, Figures]]:
+    def measure(self, cluster: str, *create_flags: str) -> Iterator[tuple[str, Figures]]:
         flags, more_groups = CLUSTERS[cluster]
-        self.run("create", "cluster", *flags)
+        self.run("create", "cluster", *flags, *create_flags)
         if more_groups:
             groups = (
                 GROUP.format(index=i, cluster=NAME, region=REGION) for i in range(more_groups)
@@ -112,6 +113,17 @@ class Rig:
         yield "plan, no changes", self.median("update", "cluster")
         self.control("PUT", "faults", {"latency_ms": LATENCY_MS})
         yield "delete", self.run("delete", "cluster", "--yes")
+
+
+def measure(label: str, tool: str, cluster: str) -> Iterator[tuple[str, Figures]]:
+    with Sandbox() as sandbox, tempfile.TemporaryDirectory() as scratch:
+        rig = Rig(tool, sandbox, Path(scratch))
+        if label == "kops":
+            rig.environment |= kops.environment(rig.environment)
+            with kops.create_flags() as flags:
+                yield from rig.measure(cluster, *flags)
+        else:
+            yield from rig.measure(cluster)
 
 
 def version_ms(tool: str) -> float:
@@ -132,14 +144,13 @@ def main(kedger: str, *clusters: str) -> int:
     print("|---|---|---|---|---|---|---|---|")
     for label, tool in tools.items():
         for cluster in (clusters or ("small", "ha", "large")) if tool else ():
-            with Sandbox() as sandbox, tempfile.TemporaryDirectory() as scratch:
-                try:
-                    for command, got in Rig(str(tool), sandbox, Path(scratch)).measure(cluster):
-                        row = "{:.0f} | {:.0f} | {:.2f} | {:.2f} | {:.0f}".format(*astuple(got))
-                        print(f"| {label} | {cluster} | {command} | {row} |", flush=True)
-                except RuntimeError as error:
-                    print(f"error: {label}, {cluster}: {error}", file=sys.stderr)
-                    failed = True
+            try:
+                for command, got in measure(label, str(tool), cluster):
+                    row = "{:.0f} | {:.0f} | {:.2f} | {:.2f} | {:.0f}".format(*astuple(got))
+                    print(f"| {label} | {cluster} | {command} | {row} |", flush=True)
+            except RuntimeError as error:
+                print(f"error: {label}, {cluster}: {error}", file=sys.stderr)
+                failed = True
     for label, tool in tools.items():
         print(
             f"\n`{label} version`: {version_ms(tool):.1f} ms"

@@ -1,0 +1,1 @@
+"""The benchmark that scripts/bench runs. See docs/performance.md."""
