@@ -180,6 +180,17 @@ impl Bucket {
         self.delete_versions(prefix, |_| true).await
     }
 
+    /// Fails if [`Self::delete_prefix`] could not find what to delete.
+    pub async fn try_listing_versions(&self, prefix: &str) -> Result<()> {
+        let request = |s3: Client| {
+            let list = s3.list_object_versions().bucket(&self.name).prefix(prefix);
+            list.max_keys(1).send()
+        };
+        self.call("s3:ListBucketVersions", prefix, request)
+            .await
+            .map(drop)
+    }
+
     pub async fn list(&self, prefix: &str) -> Result<Vec<ListedObject>> {
         let request = |s3: Client| {
             let list = s3.list_objects_v2().bucket(&self.name).prefix(prefix);

@@ -4,6 +4,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
+use super::retry::{THROTTLED, is_unanswered};
 use crate::error::{Error, Result};
 
 pub trait During<T> {
@@ -40,6 +41,9 @@ fn refused(action: &str, code: &str, message: Option<&str>) -> Error {
         "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => error.hint(format!("These credentials need {action}. docs/operator-policy.json has the whole policy.")),
         "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {
             error.hint("AWS does not accept these credentials. Renew them, for example with `aws sso login`.")
+        }
+        _ if is_unanswered(&error) || THROTTLED.contains(&code) => {
+            error.hint("AWS is failing or overloaded. Run the same command again in a few minutes.")
         }
         _ => match quota(action, code) {
             Some(quota) => error.hint(format!("The account has reached its quota of {quota}. Free some or raise it in Service Quotas, then run the same command again.")),

@@ -15,7 +15,7 @@ pub const SETTLING_TIME: Duration = Duration::from_secs(10);
 /// How long other services may take to learn of a new resource. IAM is the slowest.
 pub const PROPAGATION_TIME: Duration = Duration::from_secs(120);
 
-const THROTTLED: &[&str] = &[
+pub(super) const THROTTLED: &[&str] = &[
     "RequestLimitExceeded",
     "Throttling",
     "ThrottlingException",

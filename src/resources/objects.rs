@@ -363,7 +363,14 @@ impl Resource for NodeFiles {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let objects = listed(reader, "").await?;
+        // The files go last, which is too late to learn that their versions may not be listed.
+        let root = &reader.node_store.root;
+        let (objects, versions) = futures::join!(
+            listed(reader, ""),
+            reader.node_bucket.try_listing_versions(root)
+        );
+        let objects = objects?;
+        crate::aws::absent(versions)?;
         let backups = objects
             .iter()
             .filter(|object| object.key.starts_with("backups/"))

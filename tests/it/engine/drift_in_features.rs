@@ -61,6 +61,8 @@ fn features_that_are_changed_and_then_deleted_by_hand_are_put_back() {
         json!({"Bucket": bucket, "Key": key})
     };
     let mut vandalised = document("openid-configuration");
+    // Without the mark in its metadata it would be someone else's.
+    vandalised["Metadata"] = sandbox.aws("s3", "HeadObject", vandalised.clone())["Metadata"].take();
     vandalised["Body"] = "vandalised".into();
 
     let changed = vec![

@@ -272,6 +272,20 @@ def create_listener(call: Call) -> Json:
     return moto(replace(call, params=call.params | ({} if is_secure else {"SslPolicy": None})))
 
 
+@handles("elbv2", "ModifyListener")
+def modify_listener(call: Call) -> Json:
+    # moto knows no TLS listener here, and keeps the certificate of one that becomes plain.
+    protocol = call.get("Protocol")
+    if protocol not in ("TCP", "TLS"):
+        return moto(call)
+    moto(replace(call, params=call.params | {"Protocol": "HTTPS" if protocol == "TLS" else "TCP"}))
+    listener = call.region.elbv2.describe_listeners(None, [call["ListenerArn"]])[0]
+    listener.protocol = protocol
+    if protocol == "TCP":
+        listener.ssl_policy, listener.certificate, listener.certificates = None, None, []
+    return ask(call.region, "elbv2", "DescribeListeners", ListenerArns=[listener.arn])
+
+
 @handles("elbv2", "AddTags")
 def add_tags(call: Call) -> None:
     # moto stops at ten.

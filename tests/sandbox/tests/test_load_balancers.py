@@ -54,6 +54,20 @@ def test_a_repeated_create_returns_the_first_unless_it_differs(aws):
         create_listener(aws, arn, "UDP")
 
 
+def test_a_listener_has_a_certificate_only_while_it_speaks_tls(aws):
+    plain = create_listener(aws, create_nlb(aws))
+    certificate = aws.iam.upload_server_certificate(
+        ServerCertificateName="api", CertificateBody="x", PrivateKey="x"
+    )["ServerCertificateMetadata"]["Arn"]
+
+    def modify(**params):
+        return aws.elbv2.modify_listener(ListenerArn=plain["ListenerArn"], **params)["Listeners"][0]
+
+    secure = modify(Protocol="TLS", Certificates=[{"CertificateArn": certificate}])
+    assert (secure["Protocol"], secure["Certificates"][0]["CertificateArn"]) == ("TLS", certificate)
+    assert modify(Protocol="TCP") == plain
+
+
 def test_what_an_nlb_refuses(aws):
     with refused("InvalidSubnet", "no internet gateway"):
         aws.elbv2.create_load_balancer(Name="api", Type="network", Subnets=aws.subnets)
