@@ -102,6 +102,10 @@ fn features_that_are_changed_and_then_deleted_by_hand_are_put_back() {
         &[("update", all), ("update", "subnet-tags")],
     );
 
+    // While its TXT record stays, half of the pair exists.
+    let alias_alone = vec![dns("DELETE", record.clone())];
+    is_put_back(&sandbox, alias_alone, &[("update", "dns-record")]);
+
     let deleted = vec![
         ("sqs", "DeleteQueue", json!({"QueueUrl": queue})),
         (
@@ -116,6 +120,7 @@ fn features_that_are_changed_and_then_deleted_by_hand_are_put_back() {
             json!({"OpenIDConnectProviderArn": provider}),
         ),
         dns("DELETE", record),
+        dns("DELETE", first(&sandbox, "record", "/_kedger.api.").1),
         (
             "autoscaling",
             "DeleteLifecycleHook",
