@@ -8,7 +8,7 @@ use crate::apply::Applier;
 use crate::aws;
 use crate::error::{Error, Result};
 use crate::kube::kubeconfig;
-use crate::plan::{Change, Format, Kept, Plan, Removal, Report, Why};
+use crate::plan::{Change, Format, Kept, Plan, Report, Why, is_listed_twice, teardown_plan};
 use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup};
 use crate::ui;
 
@@ -104,11 +104,6 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
     refuse_if_blocked(&rest.kept)
 }
 
-/// What Kubernetes makes, and rules, since it adds to those of our security groups.
-fn is_listed_twice(kind: Kind) -> bool {
-    kind.lookup() == Lookup::Swept || kind == Kind::Rules
-}
-
 async fn delete(cloud: &Cloud<'_>, hold: &Hold, plan: &Plan, changes: &[Change]) -> Result<()> {
     let applier = Applier::new(cloud, plan.ids.clone(), changes, []);
     let deleted = hold
@@ -146,7 +141,7 @@ async fn preview(
         }
     };
     drop(reading);
-    let mut plan = removal(&live, &holders, options);
+    let mut plan = teardown_plan(&live, &holders, options.delete_volumes);
     if live.iter().any(|found| found.key.kind == Kind::Instances) {
         plan.notes.push(SECOND_LISTING.to_owned());
     }
@@ -175,30 +170,7 @@ async fn second_listing(
     })
     .await?;
     live.extend(swept.into_all());
-    Ok(removal(&live, &holders, options))
-}
-
-fn removal(live: &Inventory, holders: &[resources::Holder], options: &Options) -> Plan {
-    let has_files = live.iter().any(|found| found.key.kind == Kind::NodeFiles);
-    let is_unwanted = |found: &Found| match found.key.kind {
-        Kind::DataVolume => options.delete_volumes,
-        // They go with the rest of their prefix.
-        Kind::ClusterKeys | Kind::Object | Kind::NodeConfig => !has_files,
-        _ => true,
-    };
-    let mut plan = Plan {
-        ids: live.ids(),
-        ..Plan::default()
-    };
-    plan.remove(Removal::new(live, is_unwanted, holders));
-    let spared = live
-        .iter()
-        .filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
-    plan.kept.extend(spared.map(|found| Kept {
-        found: found.clone(),
-        why: Why::Data,
-    }));
-    plan
+    Ok(teardown_plan(&live, &holders, options.delete_volumes))
 }
 
 pub(super) fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {

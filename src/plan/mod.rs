@@ -8,6 +8,7 @@ mod removal;
 mod render;
 mod report;
 pub mod staleness;
+mod teardown;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,6 +27,7 @@ pub use order::prerequisites;
 pub use removal::{Kept, Removal, Why};
 pub use render::Format;
 pub use report::{Report, SpecChange};
+pub use teardown::{is_listed_twice, teardown_plan};
 
 /// The tags, routes and attachments that we asked for, by resource.
 pub type Claims = BTreeMap<String, BTreeSet<String>>;

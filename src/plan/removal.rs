@@ -36,6 +36,23 @@ pub struct Kept {
     pub why: Why,
 }
 
+impl Kept {
+    pub fn reason(&self) -> String {
+        match &self.why {
+            Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
+            Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
+            Why::UntilRolled(group) => {
+                format!("instances of {group} use it: roll them, then update again")
+            }
+            Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
+            Why::Data => {
+                let facts = self.found.resource.fields().values().join(", ");
+                format!("it holds data ({facts}); --delete-volumes deletes it")
+            }
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Removal {
     pub deleted: Vec<Found>,

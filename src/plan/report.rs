@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Change, Kept, NodeEffect, Plan, Why};
+use super::{Action, Change, Kept, NodeEffect, Plan};
 use crate::names::NodeStore;
 use crate::resources::{FieldChange, Found, Key, Kind};
 use crate::spec::secrets::without_logins;
@@ -115,24 +115,13 @@ impl ShownChange {
 }
 
 impl ShownKept {
-    fn of(Kept { found, why }: &Kept) -> Self {
-        let reason = match why {
-            Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
-            Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
-            Why::UntilRolled(group) => {
-                format!("instances of {group} use it: roll them, then update again")
-            }
-            Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
-            Why::Data => {
-                let facts = found.resource.fields().values().join(", ");
-                format!("it holds data ({facts}); --delete-volumes deletes it")
-            }
-        };
+    fn of(kept: &Kept) -> Self {
+        let Kept { found, why } = kept;
         Self {
             kind: found.key.kind.label().to_owned(),
             name: found.key.name.clone(),
             id: found.shown_id().map(str::to_owned),
-            reason,
+            reason: kept.reason(),
             blocked: why.is_blocked(),
         }
     }

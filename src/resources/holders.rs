@@ -4,7 +4,7 @@ use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
 
 use super::in_vpc::{self, Balancer};
 use super::load_balancer::interface_description;
-use super::{Reader, s3_endpoint, vpc};
+use super::{Kind, Reader, s3_endpoint, vpc};
 use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
@@ -15,6 +15,19 @@ pub struct Holder {
     /// It lets go when any of these is deleted.
     pub goes_with: Vec<String>,
     pub holds: Vec<String>,
+}
+
+/// Whether [`holders`] can name something in the way of deleting one of these.
+pub fn can_be_held(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Vpc
+            | Kind::InternetGateway
+            | Kind::RouteTable
+            | Kind::Subnet
+            | Kind::NatGateway
+            | Kind::SecurityGroup
+    )
 }
 
 fn holder<'a>(what: &str, id: Option<&str>, holds: impl IntoIterator<Item = &'a str>) -> Holder {

@@ -47,7 +47,7 @@ use crate::error::{Error, Result};
 pub use context::{Cloud, Cx, Reader};
 pub use envelope::{Desired, Found, Ownership, Wanted, is_standard_tag};
 pub use fields::{Diff, FieldChange, Fields};
-pub use holders::{Holder, holders};
+pub use holders::{Holder, can_be_held, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};
 pub use tags::{Tagger, Tags, retag};

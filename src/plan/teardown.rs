@@ -1,0 +1,32 @@
+//! The plan that deletes a cluster.
+
+use super::{Kept, Plan, Removal, Why};
+use crate::resources::{Found, Holder, Inventory, Kind, Lookup};
+
+/// What Kubernetes makes, and rules, since it adds to those of our security groups.
+pub fn is_listed_twice(kind: Kind) -> bool {
+    kind.lookup() == Lookup::Swept || kind == Kind::Rules
+}
+
+pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool) -> Plan {
+    let has_files = live.iter().any(|found| found.key.kind == Kind::NodeFiles);
+    let is_unwanted = |found: &Found| match found.key.kind {
+        Kind::DataVolume => delete_volumes,
+        // They go with the rest of their prefix.
+        Kind::ClusterKeys | Kind::Object | Kind::NodeConfig => !has_files,
+        _ => true,
+    };
+    let mut plan = Plan {
+        ids: live.ids(),
+        ..Plan::default()
+    };
+    plan.remove(Removal::new(live, is_unwanted, holders));
+    let spared = live
+        .iter()
+        .filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
+    plan.kept.extend(spared.map(|found| Kept {
+        found: found.clone(),
+        why: Why::Data,
+    }));
+    plan
+}
