@@ -1,6 +1,7 @@
 //! The harness: one emulator for the whole test binary, and an account of its own for each test.
 //! `docs/sandbox.md` describes the log, the snapshot and the faults.
 
+mod audit;
 mod command;
 mod operator_policy;
 
@@ -19,6 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use audit::Audit;
 pub use command::{Kedger, Output, Running};
 
 pub const CLUSTER: &str = "demo.example.com";
@@ -87,6 +89,21 @@ impl Server {
             .unwrap();
         (url.trim().to_owned(), Some(process))
     }
+
+    fn control(
+        &self,
+        account: &str,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<Value, Value> {
+        let url = format!("{}/_sandbox/{account}/{path}", self.url);
+        let reply = self.http.request(method, url).json(body).send();
+        let reply = reply.expect("the sandbox is not answering");
+        let succeeded = reply.status().is_success();
+        let value = reply.json().unwrap();
+        if succeeded { Ok(value) } else { Err(value) }
+    }
 }
 
 /// An empty AWS account, a home directory and a state store.
@@ -96,6 +113,7 @@ pub struct Sandbox {
     /// The value of `KEDGER_STATE_STORE`.
     pub state_store: String,
     home: TempDir,
+    audit: Audit,
 }
 
 impl Sandbox {
@@ -127,6 +145,7 @@ impl Sandbox {
         let home = TempDir::new().unwrap();
         let state_store = home.path().join("state").display().to_string();
         Self {
+            audit: Audit::of(&account),
             account,
             region: REGION.to_owned(),
             state_store,
@@ -171,7 +190,7 @@ impl Sandbox {
             .env("NO_PROXY", "127.0.0.1")
             .env("KEDGER_STATE_STORE", &self.state_store)
             .env("KEDGER_CLUSTER_NAME", CLUSTER);
-        Kedger::new(command)
+        Kedger::new(command, self.audit.clone())
     }
 
     /// A boto3 call, such as `aws("ec2", "CreateVpc", …)`, that meets no faults and is not logged.
@@ -291,19 +310,7 @@ impl Sandbox {
     }
 
     fn try_control(&self, method: Method, path: &str, body: &Value) -> Result<Value, Value> {
-        let reply = SERVER
-            .http
-            .request(method, self.control_url(path))
-            .json(body)
-            .send();
-        let reply = reply.expect("the sandbox is not answering");
-        let succeeded = reply.status().is_success();
-        let value = reply.json().unwrap();
-        if succeeded { Ok(value) } else { Err(value) }
-    }
-
-    fn control_url(&self, path: &str) -> String {
-        format!("{}/_sandbox/{}/{path}", self.url(), self.account)
+        SERVER.control(&self.account, method, path, body)
     }
 }
 
@@ -312,7 +319,8 @@ impl Drop for Sandbox {
         // A second panic would hide a failing test's own.
         if !thread::panicking() {
             operator_policy::assert_allows(&self.log());
-            let _ = SERVER.http.delete(self.control_url("")).send();
+            self.audit.assert_clean();
+            self.control(Method::DELETE, "", &json!({}));
         }
     }
 }

@@ -26,6 +26,7 @@ from sandbox.hooks import Hooks
 from sandbox.model import Json, Reply, Session
 
 if TYPE_CHECKING:
+    from sandbox.audit.command import Command
     from sandbox.services.scaling import Group
 
 KEY_PREFIX = "SANDBOX"
@@ -73,6 +74,8 @@ class Account:
         self.regions: dict[str, Region] = {}
         self.faults = Faults()
         self.log: list[Json] = []
+        self.commands: list[Command] = []
+        self.unclaimed_writes: list[str] = []
         self.bucket_names: dict[str, tuple[str, str]] = {}
         self.pages: dict[str, tuple[str, list[tuple[str, Any]]]] = {}
         self.client_tokens: dict[tuple[str, str, str], tuple[str, Json]] = {}
@@ -130,6 +133,8 @@ class Region:
         self.templates: dict[str, Json] = {}
         self.groups: dict[str, Group] = {}
         self.last_host: dict[str, int] = {}
+        self.etcd_members: dict[str, str] = {}
+        """By the digest of a node configuration, which may be deleted before its instance."""
 
     @cached_property
     def ec2(self) -> Any:

@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError
 
 from sandbox import access, anonymous, client, crowd, snapshot
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
+from sandbox.audit import watch
 from sandbox.faults import Faults
 from sandbox.model import AwsError, Json, Reply, Request, to_json
 from sandbox.services import images
@@ -47,6 +48,10 @@ def _answer(account: Account, route: str, request: Request) -> Any:
             return account.log
         case ["DELETE", "log"]:
             account.log.clear()
+        case ["POST", "commands"]:
+            return {"app_id": watch.announce(account, body["args"], body["stdout"])}
+        case ["DELETE", "violations"]:
+            return watch.take_violations(account)
         case ["POST", "call"]:
             params = body.get("params") or {}
             # JSON has no bytes.

@@ -3,11 +3,14 @@
 import json
 import time
 import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import sandbox.sts  # noqa: F401  (registers its handlers)
 from sandbox import access, consistency, limits, paging, permissions, wire
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
+from sandbox.audit import watch
 from sandbox.faults import Faults
 from sandbox.model import AwsError, Call, Json, Reply, Request, Session, to_json
 from sandbox.services import iam, s3
@@ -40,7 +43,7 @@ def serve(cloud: Cloud, request: Request) -> Outcome:
             entry, effect = entry | {"replayed": True}, None
         else:
             entry = {"service": scope.service, "region": scope.region, "replayed": False}
-            reply, effect = _handle(account, session, scope, request, entry)
+            reply, effect = _handle(account, session, scope, request, entry, watch.watching)
             if faults.replay and not entry["write"] and not effect:
                 account.recording[key] = (entry, reply)
         entry.update(start=start, end=time.time(), status=reply.status, error=reply.error)
@@ -59,13 +62,18 @@ def serve_directly(account: Account, request: Request) -> Reply:
         # A shortage of capacity is a fact about the zone, whoever causes the launch.
         account.faults, account.hidden_until = Faults(launch_error=faults.launch_error), {}
         try:
-            return _handle(account, None, scope, request, {})[0]
+            return _handle(account, None, scope, request, {}, nullcontext)[0]
         finally:
             account.faults, account.hidden_until = faults, hidden
 
 
 def _handle(
-    account: Account, session: Session | None, scope: wire.Scope, request: Request, entry: Json
+    account: Account,
+    session: Session | None,
+    scope: wire.Scope,
+    request: Request,
+    entry: Json,
+    around: Callable[[Call], AbstractContextManager[object]],
 ) -> tuple[Reply, str | None]:
     entry.update(action="", params={}, write=False, iam_action="", key=None)
     entry["principal"] = session.arn if session else None
@@ -92,10 +100,11 @@ def _handle(
         if session:
             access.check_signature(request, scope, session)
             access.authorize(call, session)
-        if scope.service == "s3":
-            return s3.serve(call), effect
-        limits.check(call)
-        return wire.encode(call, paging.paged(call, _result)), effect
+        with around(call):
+            if scope.service == "s3":
+                return s3.serve(call), effect
+            limits.check(call)
+            return wire.encode(call, paging.paged(call, _result)), effect
     except AwsError as error:
         return wire.encode_error(scope.service, error), effect
     except Exception as error:

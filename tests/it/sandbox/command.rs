@@ -8,20 +8,22 @@ use std::{fmt, fs, thread};
 
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::{Audit, PATIENCE};
 
 /// A command that has not started yet.
 #[must_use = "nothing runs until `ok`, `fails`, `run` or `spawn`"]
 pub struct Kedger {
     command: Command,
     stdin: Vec<u8>,
+    audit: Audit,
 }
 
 impl Kedger {
-    pub(super) fn new(command: Command) -> Self {
+    pub(super) fn new(command: Command, audit: Audit) -> Self {
         Self {
             command,
             stdin: Vec::new(),
+            audit,
         }
     }
 
@@ -47,7 +49,9 @@ impl Kedger {
 
     pub fn spawn(mut self) -> Running {
         // Files rather than pipes, so that a command never blocks on a test that is not reading.
-        let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().unwrap());
+        let [mut stdin, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        let (app_id, stdout) = self.audit.announce(self.command.get_args());
+        self.command.env("AWS_SDK_UA_APP_ID", app_id);
         stdin.write_all(&self.stdin).unwrap();
         stdin.rewind().unwrap();
         self.command.stdin(stdin);
@@ -58,6 +62,7 @@ impl Kedger {
             child: self.command.spawn().unwrap(),
             stdout,
             stderr,
+            audit: self.audit,
         }
     }
 
@@ -90,6 +95,7 @@ pub struct Running {
     child: Child,
     stdout: fs::File,
     stderr: fs::File,
+    audit: Audit,
 }
 
 impl Running {
@@ -141,6 +147,7 @@ impl Running {
             file.read_to_string(&mut text).unwrap();
             text
         });
+        self.audit.assert_clean();
         Output {
             code,
             stdout,

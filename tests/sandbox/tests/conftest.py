@@ -77,13 +77,16 @@ class Aws:
     def __init__(self, sandbox, region="eu-west-1"):
         self.sandbox, self.region, self.id = sandbox, region, str(next(SERIALS))
 
-    def client(self, service, key=None, secret="sandbox", token=None, region=None, timeout=30):
+    def client(
+        self, service, key=None, secret="sandbox", token=None, region=None, timeout=30, app=None
+    ):
         # Like the Rust SDK, these send whatever they are given.
         config = Config(
             retries={"total_max_attempts": 1},
             parameter_validation=False,
             read_timeout=timeout,
             proxies={},
+            user_agent_appid=app,
         )
         return SESSION.client(
             service,

@@ -1,0 +1,1 @@
+"""Holds each write of a kedger command against its own preview, and against etcd's quorum."""
