@@ -15,6 +15,7 @@ mod kills;
 mod network;
 mod plan_files;
 mod scenarios;
+mod sequences;
 mod stopping;
 mod story;
 mod teardown;

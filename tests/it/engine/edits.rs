@@ -21,7 +21,7 @@ fn some_of(rng: &mut Rng, mut base: Value, fields: Value) -> Value {
     base
 }
 
-fn document(kind: &str, name: &str, spec: Value) -> String {
+pub(super) fn document(kind: &str, name: &str, spec: Value) -> String {
     format!(
         "---\n{}\n",
         json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": {"name": name}, "spec": spec})
