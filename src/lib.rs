@@ -13,6 +13,9 @@ mod facts;
 mod fleet;
 mod graph;
 mod kube;
+#[cfg(test)]
+#[path = "../tests/kubernetes_yaml/mod.rs"]
+mod kubernetes_yaml;
 mod model;
 mod names;
 mod ops;

@@ -18,7 +18,9 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::addon::{Addon, Release, without_unset};
+use super::vpc_cni;
 use crate::error::Result;
+use crate::spec::yaml;
 
 const PLAIN: &str = "  ";
 const SECRET: &str = "! ";
@@ -48,8 +50,9 @@ pub fn render(addons: &[Addon]) -> Result<String> {
     Ok(text + "\nend\n")
 }
 
-/// A bundle without the contents of Secrets, and without the strings in users' values.
+/// A bundle without the contents of Secrets, the strings in users' values, and the VPC CNI's environment.
 pub fn redacted(bundle: &str) -> String {
+    let bundle = with_secret_environment(bundle);
     let mut lines: Vec<&str> = bundle.split_inclusive('\n').collect();
     lines.dedup_by(|a, b| a.starts_with(SECRET) && b.starts_with(SECRET));
     lines
@@ -62,6 +65,37 @@ pub fn redacted(bundle: &str) -> String {
             None => line.to_owned(),
         })
         .collect()
+}
+
+/// These are marked when shown and not when written, since a plan also shows the bundle that is stored.
+fn with_secret_environment(bundle: &str) -> String {
+    let (mut marked, mut is_cni, mut is_environment) = (String::new(), false, false);
+    for line in bundle.split_inclusive('\n') {
+        if let Some(name) = line.strip_prefix("addon ") {
+            is_cni = name.trim_end() == vpc_cni::NAME;
+        }
+        let Some(entry) = line.strip_prefix(PLAIN).filter(|_| is_cni) else {
+            marked += line;
+            continue;
+        };
+        if !entry.starts_with([' ', '\n']) {
+            is_environment = ["env:\n", "\"env\":\n"].contains(&entry);
+            marked += line;
+        } else if !is_environment {
+            marked += line;
+        } else if let Some(name) = variable_name(entry) {
+            marked.extend([PLAIN, name, ":\n", SECRET, "    \n"]);
+        } else {
+            marked.extend([SECRET, "    \n"]);
+        }
+    }
+    marked
+}
+
+/// With its margin, if the line starts a variable.
+fn variable_name(line: &str) -> Option<&str> {
+    let starts_entry = !line.strip_prefix("  ")?.starts_with(' ');
+    Some(line.split_once(':').filter(|_| starts_entry)?.0)
 }
 
 fn write_release(text: &mut String, release: &Release) -> Result<()> {
@@ -97,7 +131,9 @@ fn write_values(text: &mut String, indent: &str, value: &Value, users: &Value) -
         Value::Object(fields) => {
             for (key, value) in fields {
                 if has_string(&users[key]) {
-                    writeln!(text, "{PLAIN}{indent}{}:", quoted(key))?;
+                    let gap = format!("\n{PLAIN}{indent}");
+                    let written = yaml::as_key(yaml::one_line(&json!(key)), &gap);
+                    writeln!(text, "{PLAIN}{indent}{written}:")?;
                     write_values(text, &deeper, value, &users[key])?;
                 } else {
                     write_values(text, indent, &json!({key: value}), &Value::Null)?;
@@ -110,11 +146,7 @@ fn write_values(text: &mut String, indent: &str, value: &Value, users: &Value) -
                 write_values(text, &deeper, item, item)?;
             }
         }
-        string => writeln!(
-            text,
-            "{SECRET}{indent}{}",
-            quoted(string.as_str().unwrap_or_default())
-        )?,
+        string => writeln!(text, "{SECRET}{indent}{}", yaml::one_line(string))?,
     }
     Ok(())
 }
@@ -127,24 +159,13 @@ fn has_string(value: &Value) -> bool {
     }
 }
 
-/// On one line. JSON leaves bare some characters that YAML refuses, or takes for line breaks.
-fn quoted(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-            format!("\\u{:04x}", u32::from(c))
-        }
-        _ => c.to_string(),
-    };
-    json!(text).to_string().chars().map(escaped).collect()
-}
-
 fn kustomization(release: &Release) -> Result<Option<Value>> {
     if release.patches.is_empty() && release.images.is_empty() {
         return Ok(None);
     }
     let mut patches = release.patches.clone();
     for entry in &mut patches {
-        entry["patch"] = to_yaml(&entry["patch"])?.into();
+        entry["patch"] = yaml::to_string(&entry["patch"])?.into();
     }
     let fields =
         json!({"resources": ["rendered.yaml"], "patches": patches, "images": release.images});
@@ -171,51 +192,8 @@ fn write_object(text: &mut String, object: Value) -> Result<()> {
 }
 
 fn write_yaml(text: &mut String, prefix: &str, value: &Value) -> Result<()> {
-    for line in to_yaml(value)?.split_terminator('\n') {
+    for line in yaml::to_string(value)?.split_terminator('\n') {
         writeln!(text, "{prefix}{line}")?;
     }
     Ok(())
-}
-
-/// Kubernetes reads YAML 1.1, in which some strings that serde_yaml leaves bare are booleans or
-/// numbers. A value that holds one is written as JSON, which is YAML too and has no such doubt.
-fn to_yaml(value: &Value) -> Result<String> {
-    if !has_ambiguous_string(value) {
-        return Ok(serde_yaml::to_string(value)?);
-    }
-    let Value::Object(fields) = value else {
-        return Ok(format!("{value}\n"));
-    };
-    let mut text = String::new();
-    for (key, value) in fields {
-        if is_ambiguous(key) || has_ambiguous_string(value) {
-            writeln!(text, "{}:", json!(key))?;
-            write_yaml(&mut text, PLAIN, value)?;
-        } else {
-            text += &serde_yaml::to_string(&json!({key: value}))?;
-        }
-    }
-    Ok(text)
-}
-
-fn has_ambiguous_string(value: &Value) -> bool {
-    match value {
-        Value::String(text) => is_ambiguous(text),
-        Value::Array(items) => items.iter().any(has_ambiguous_string),
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, value)| is_ambiguous(key) || has_ambiguous_string(value)),
-        _ => false,
-    }
-}
-
-fn is_ambiguous(text: &str) -> bool {
-    let lower = text.to_ascii_lowercase();
-    let digits = lower.trim_start_matches(['+', '-', '.']);
-    let is_number = digits.starts_with(|c: char| c.is_ascii_digit())
-        && (digits.contains('_')
-            || digits.starts_with('0') && digits.len() > 1 && !digits.starts_with("0."));
-    let is_date =
-        text.as_bytes().get(4) == Some(&b'-') && text.bytes().take(4).all(|c| c.is_ascii_digit());
-    is_number || is_date || ["y", "n", "yes", "no", "on", "off", "<<"].contains(&lower.as_str())
 }

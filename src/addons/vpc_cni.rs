@@ -8,6 +8,7 @@ use super::context::Context;
 use super::grants::allow;
 use crate::policy::Statement;
 
+pub const NAME: &str = "aws-vpc-cni";
 const CHART: Chart = Chart {
     repository: "https://aws.github.io/eks-charts",
     name: "aws-vpc-cni",
@@ -53,7 +54,7 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     }
     Some(Addon {
         grants: Grant::for_every_node(&statements),
-        ..Addon::of_release("aws-vpc-cni", release)
+        ..Addon::of_release(NAME, release)
     })
 }
 

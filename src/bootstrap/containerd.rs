@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::files::script;
 use super::{Files, Node};
-use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path};
+use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path, yaml};
 
 const CONTAINERD: Version = Version::new(2, 3, 4);
 const RUNC: Version = Version::new(1, 4, 3);
@@ -153,7 +153,7 @@ fn toml(values: Vec<(String, Value)>) -> String {
         text.extend(
             values
                 .iter()
-                .map(|(key, value)| format!("{key} = {value}\n")),
+                .map(|(key, value)| format!("{key} = {}\n", yaml::one_line(value))),
         );
     }
     text
@@ -163,5 +163,9 @@ fn toml_key(key: String) -> String {
     let bare = key
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    if bare { key } else { json!(key).to_string() }
+    if bare {
+        key
+    } else {
+        yaml::one_line(&json!(key))
+    }
 }

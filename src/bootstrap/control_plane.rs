@@ -9,7 +9,7 @@ use super::files::{digest, merge, pruned, script};
 use super::{Files, NODE_CERTIFICATE_DAYS, Node, kubelet, node_labels};
 use crate::error::Result;
 use crate::region::hostname_domain;
-use crate::spec::{PodResources, quantity};
+use crate::spec::{PodResources, quantity, yaml};
 
 const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// Where kops's manifests put files for the control plane.
@@ -117,7 +117,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         .collect();
     if others != json!([]) {
         let path = "/etc/kubernetes/patches/kube-apiserver1+json.json";
-        files.write(path, format!("{others}\n"));
+        files.write(path, yaml::one_line(&others) + "\n");
     }
     let mut controllers = Flags::default();
     controllers.add([("cloud-provider", json!("external"))]);
@@ -163,7 +163,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         let patch = json!({"spec": {"containers": [container]}});
         files.write(
             &format!("/etc/kubernetes/patches/{name}.yaml"),
-            serde_yaml::to_string(&patch)?,
+            yaml::to_string(&patch)?,
         );
     }
 
@@ -174,10 +174,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         &mut proxy_config,
         kubelet::configuration(proxy.settings(), &proxy.extra_config),
     );
-    let documents = [
-        serde_yaml::to_string(&config)?,
-        serde_yaml::to_string(&proxy_config)?,
-    ];
+    let documents = [yaml::to_string(&config)?, yaml::to_string(&proxy_config)?];
     files.write(KUBEADM_CONFIG, documents.join("---\n"));
     if !components.kube_api_server.env.is_empty() {
         files.hide(KUBEADM_CONFIG);
@@ -200,7 +197,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     }}});
     files.write(
         "/etc/kubernetes/kube-proxy-patch.json",
-        format!("{proxy_patch}\n"),
+        yaml::one_line(&proxy_patch) + "\n",
     );
     files.write("/etc/kubernetes/core-objects.yaml", objects);
     files.set("CORE_ADDONS", core_addons);

@@ -6,8 +6,9 @@ use serde_json::json;
 use super::files::render;
 use super::{Files, Node};
 use crate::error::{Context, Result};
-use crate::spec::ClusterSpec;
+use crate::spec::{ClusterSpec, yaml};
 
+pub(super) const POD: &str = "/etc/kubernetes/etcd.yaml";
 const LOCAL_METRICS: &str = "http://127.0.0.1:2381";
 
 pub fn version(cluster: &ClusterSpec, kubernetes: &Version) -> Version {
@@ -62,13 +63,13 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         "memory": settings.memory_request.as_deref().unwrap_or("100Mi"),
     }});
     let pod = json!({
-        "image": json!(cluster.components.image(&image)).to_string(),
-        "metrics": metrics.join(","),
+        "image": yaml::one_line(&json!(cluster.components.image(&image))),
+        "metrics": yaml::inline(&format!("--listen-metrics-urls={}", metrics.join(","))),
         "flags": flags,
-        "env": json!(settings.manager.env).to_string(),
-        "resources": resources.to_string(),
+        "env": yaml::one_line(&json!(settings.manager.env)),
+        "resources": yaml::one_line(&resources),
     });
-    files.write("/etc/kubernetes/etcd.yaml", render("etcd.yaml", pod)?);
+    files.write(POD, render("etcd.yaml", pod)?);
     files.set("MEMBER", &member.name);
     files.set("BACKUP_SECONDS", settings.manager.interval().as_secs());
     files.set("BACKUP_RETENTION_DAYS", settings.manager.retention_days());

@@ -186,14 +186,14 @@ fn here_document(path: &str, mode: &str, content: &[u8], is_private: bool) -> Va
     };
     let text = str::from_utf8(content).ok().filter(is_text);
     let lines = text.map_or_else(|| STANDARD.encode(content) + "\n", str::to_owned);
-    let mut end = if is_private {
+    let stem = if is_private {
         PRIVATE_END
     } else {
         "END_OF_FILE"
-    }
-    .to_owned();
-    while lines.contains(&end) {
-        end.push('_');
-    }
+    };
+    // One underscore more than follows it anywhere in the content.
+    let runs = lines.split(stem).skip(1);
+    let underscores = runs.map(|rest| rest.len() - rest.trim_start_matches('_').len() + 1);
+    let end = stem.to_owned() + &"_".repeat(underscores.max().unwrap_or(0));
     json!({"path": quote(path), "mode": quote(mode), "base64": text.is_none(), "content": lines, "end": end})
 }

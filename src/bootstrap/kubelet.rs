@@ -9,7 +9,7 @@ use super::files::{merge, script};
 use super::{Files, Node};
 use crate::error::Result;
 use crate::names::GROUP_TAG;
-use crate::spec::{InstanceGroup, Role, duration, threshold_list};
+use crate::spec::{InstanceGroup, Role, duration, threshold_list, yaml};
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const PROVIDERS_FILE: &str = "/etc/kubernetes/credential-providers.yaml";
@@ -96,10 +96,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             .iter()
             .map(|(name, value)| format!("--{name}={value}")),
     );
-    files.write(
-        "/etc/kubernetes/kubelet.yaml",
-        serde_yaml::to_string(&config)?,
-    );
+    files.write("/etc/kubernetes/kubelet.yaml", yaml::to_string(&config)?);
     files.write(PROVIDERS_FILE, script!("credential-providers.yaml").1);
     files.unit("kubelet.service", script!("kubelet.service").1);
 

@@ -1,9 +1,12 @@
 //! Node configuration and user data as a plan shows them: without the text in which users may keep secrets.
 
+use super::etcd;
 use super::files::PRIVATE_END;
 use super::user_data::{MULTIPART, OUR_PART};
 
 const HIDDEN: &str = "(not shown)\n";
+/// Starts the one line of etcd's pod that is hidden.
+const ETCD_ENVIRONMENT: &str = "    env: ";
 
 /// Any other text comes back as it is.
 pub fn redacted(text: &str) -> String {
@@ -30,14 +33,26 @@ fn without_private_files(script: &str) -> String {
     let mut shown = String::new();
     let mut lines = script.split_inclusive('\n');
     while let Some(line) = lines.next() {
-        shown += line;
         let Some(end) = here_document_end(line) else {
+            shown += line;
             continue;
         };
         let content = lines.by_ref().take_while(|line| line.trim_end() != end);
-        let content: String = content.collect();
-        let is_private = end.starts_with(PRIVATE_END);
-        shown.extend([if is_private { HIDDEN } else { &content }, end, "\n"]);
+        let content: Vec<&str> = content.collect();
+        let is_etcd = line.contains(&format!("put {} ", etcd::POD));
+        if end.starts_with(PRIVATE_END) || (is_etcd && line.starts_with("base64 ")) {
+            // The end's length tells something of the content.
+            shown.extend([&line.replace(end, PRIVATE_END), HIDDEN, PRIVATE_END, "\n"]);
+            continue;
+        }
+        shown += line;
+        for line in content {
+            match line.strip_prefix(ETCD_ENVIRONMENT) {
+                Some(list) if is_etcd && list != "[]\n" => shown.extend([ETCD_ENVIRONMENT, HIDDEN]),
+                _ => shown += line,
+            }
+        }
+        shown.extend([end, "\n"]);
     }
     shown
 }

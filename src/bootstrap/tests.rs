@@ -1,4 +1,5 @@
 mod rig;
+mod text;
 
 use std::collections::BTreeMap;
 use std::io::Read;

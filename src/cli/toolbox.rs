@@ -8,6 +8,7 @@ use super::Global;
 use super::output::DocumentFormat;
 use crate::error::{Context, Result};
 use crate::kube::{Access, dump};
+use crate::spec::yaml;
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +49,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let consoles = if dir.is_some() { max_nodes } else { 0 };
     let dump = dump::gather(&session, &access, consoles).await?;
     let (file, text) = match output {
-        DocumentFormat::Yaml => ("dump.yaml", serde_yaml::to_string(&dump.report)?),
+        DocumentFormat::Yaml => ("dump.yaml", yaml::to_string(&dump.report)?),
         DocumentFormat::Json => ("dump.json", serde_json::to_string_pretty(&dump.report)?),
     };
     let Some(dir) = dir else {

@@ -23,9 +23,9 @@ mod set;
 mod shape;
 mod suggest;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod units;
-mod yaml;
+pub mod yaml;
 
 pub use addons::*;
 pub use cluster::*;

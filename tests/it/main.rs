@@ -4,6 +4,7 @@ mod backups;
 mod engine;
 mod fake_kube;
 mod features;
+mod leaks;
 mod rolling;
 mod rolling_interrupted;
 pub mod sandbox;

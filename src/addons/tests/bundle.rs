@@ -1,4 +1,9 @@
+use proptest::prelude::*;
+
 use super::*;
+use crate::kubernetes_yaml;
+use crate::spec::tests::seeded;
+use crate::spec::yaml::tests::awkward_text;
 
 fn bundle_with(values: Value, objects: &[Value]) -> String {
     let chart = json!({"name": "mine", "repository": "https://charts.example.com", "version": "1.0.0", "values": values});
@@ -8,7 +13,15 @@ fn bundle_with(values: Value, objects: &[Value]) -> String {
 
 /// The values of the last chart, as the installer unpacks them.
 fn values_in(bundle: &str) -> String {
-    let lines = bundle.rsplit_once("\nvalues:\n").unwrap().1.lines();
+    last_block(bundle, "values")
+}
+
+fn last_block(bundle: &str, name: &str) -> String {
+    let lines = bundle
+        .rsplit_once(&format!("\n{name}:\n"))
+        .unwrap()
+        .1
+        .lines();
     let block = lines.take_while(|line| line.starts_with([' ', '!']));
     block.map(|line| format!("{}\n", &line[2..])).collect()
 }
@@ -21,22 +34,46 @@ fn a_users_text_cannot_leave_its_block() {
         "end\naddon key": ["\r\n", "{{ x }}", " ", "\u{85}\u{2028}", 1, null, {}, [["a"], []]],
     });
     let bundle = bundle_with(values.clone(), &[]);
-    assert_eq!(
-        serde_yaml::from_str::<Value>(&values_in(&bundle)).unwrap(),
-        values
-    );
+    assert_eq!(kubernetes_yaml::read(&values_in(&bundle)).unwrap(), values);
     assert_eq!(bundle.lines().filter(|line| *line == "end").count(), 1);
 }
 
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn every_string_reaches_helm_and_kubectl(key in awkward_text(), text in awkward_text()) {
+        let data = json!({&key: text});
+        let values = json!({"texts": data, "list": [text], "counts": {&key: 1}});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": data});
+        let bundle = bundle_with(values.clone(), &[object]);
+        prop_assert_eq!(kubernetes_yaml::read(&values_in(&bundle)), Ok(values));
+        let applied = kubernetes_yaml::read(&last_block(&bundle, "objects")).unwrap();
+        prop_assert_eq!(&applied["data"], &data);
+    }
+}
+
 #[test]
-fn strings_that_yaml_1_1_would_misread_are_quoted() {
-    for text in ["yes", "Off", "n", "0755", "1_000", "2024-01-02"] {
-        let written = values_in(&bundle_with(json!({"a": {text: [text]}}), &[]));
-        assert_eq!(
-            written.matches(&format!("\"{text}\"")).count(),
-            2,
-            "{written}"
-        );
+fn a_plan_sees_only_the_names_in_the_vpc_cnis_environment() {
+    let env = [
+        ("A", "hidden"),
+        ("B", "hidden: 1\n\nhidden: 2\n"),
+        ("C", "off"),
+    ];
+    let env = env.map(|(name, value)| json!({"name": name, "value": value}));
+    let cluster = json!({"networking": {"amazonvpc": {"env": env}}});
+    let overlay = json!({"addonValues": {"aws-vpc-cni": {"env": {"D": "hidden"}, "shown": 1}}});
+    let bundles = [cluster.clone(), with(cluster, overlay)];
+    let [plain, overlaid] = bundles.map(|it| catalogue_of(&manifest(it)).unwrap().bundle);
+    let of_first_release =
+        "addon aws-vpc-cni\nvalues:\n  \"env\":\n    A: hidden\n    \"C\":\n      \"off\"\n";
+    assert!(redacted(&overlaid).contains("shown: 1"));
+    for bundle in [&plain, &overlaid, of_first_release] {
+        let shown = redacted(bundle);
+        let cni = shown.split("addon aws-vpc-cni").nth(1).unwrap();
+        let cni = cni.split("\naddon ").next().unwrap();
+        assert!(cni.contains("    A:\n      (secret)\n"), "{cni}");
+        assert!(!cni.contains("hidden") && !cni.contains("off"), "{cni}");
     }
 }
 
@@ -73,7 +110,7 @@ fn beside_a_users_values_ours_are_still_shown() {
     let cluster =
         json!({"addonValues": values, "cloudConfig": {"awsEBSCSIDriver": {"enabled": false}}});
     let bundle = catalogue_of(&manifest(cluster)).unwrap().bundle;
-    let values: Value = serde_yaml::from_str(&values_in(&bundle)).unwrap();
+    let values = kubernetes_yaml::read(&values_in(&bundle)).unwrap();
     assert_eq!(
         values["ipam"],
         json!({"mode": "kubernetes", "mine": "hidden"})

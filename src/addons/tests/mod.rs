@@ -31,7 +31,9 @@ fn load(cluster: Value, workers: Value, objects: &[Value]) -> Result<Loaded> {
         document("InstanceGroup", "workers", group("Node"), workers),
     ];
     let texts = documents.iter().chain(objects);
-    let texts: Vec<String> = texts.map(|document| format!("{document:#}\n")).collect();
+    let texts: Vec<String> = texts
+        .map(|document| spec::yaml::to_string(document).unwrap())
+        .collect();
     let file = File {
         name: "cluster.yaml".to_owned(),
         bytes: texts.join("---\n").into_bytes(),

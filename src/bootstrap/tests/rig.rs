@@ -14,7 +14,7 @@ pub fn load(cluster: Value, workers: Value) -> Result<Manifest> {
         merge(&mut spec, more);
         let metadata = json!({"name": name});
         let document = json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": metadata, "spec": spec});
-        serde_yaml::to_string(&document).unwrap()
+        spec::yaml::to_string(&document).unwrap()
     };
     let base = json!({
         "kubernetesVersion": "1.36.3",
@@ -107,8 +107,9 @@ impl Disk {
         std::fs::read_to_string(self.0.path().join(&path[1..])).unwrap()
     }
 
+    /// The file's first document, as Kubernetes reads it.
     pub fn yaml(&self, path: &str) -> Value {
-        serde_yaml::from_str(self.read(path).split("\n---\n").next().unwrap()).unwrap()
+        crate::kubernetes_yaml::read(&self.read(path)).unwrap()
     }
 
     pub fn expand(&self, words: &str) -> String {

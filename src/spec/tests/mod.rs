@@ -11,7 +11,7 @@ use super::{Document, File, split};
 const MANIFEST: &str = include_str!("styles.yaml");
 
 /// The same cases on every run.
-pub(super) fn seeded(cases: u32) -> Config {
+pub fn seeded(cases: u32) -> Config {
     Config {
         cases,
         rng_seed: RngSeed::Fixed(1),

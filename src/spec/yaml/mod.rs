@@ -3,6 +3,10 @@
 mod emit;
 mod parse;
 mod rewrite;
+mod scalar;
+#[cfg(test)]
+pub mod tests;
+mod update;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,9 +14,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-pub use emit::to_text;
+pub use emit::{as_key, inline, one_line, to_string, to_text};
 pub use parse::{ALIAS_BUDGET, Fault, parse};
 pub use rewrite::{Step, remove, set};
+pub use scalar::{boolean, number};
+pub use update::{read, update};
 
 /// Byte offsets in the text that was parsed.
 pub type Span = Range<usize>;
@@ -130,7 +136,7 @@ impl Node {
         self.convert(false)
     }
 
-    /// The value as kubectl and Helm read it, except that labels and annotations stay as typed.
+    /// The value as kubectl and Helm read it, except that what can only be text stays as typed.
     pub fn to_json(&self) -> Json {
         self.convert(true)
     }
@@ -138,22 +144,25 @@ impl Node {
     fn convert(&self, typed: bool) -> Json {
         match &*self.value {
             _ if self.is_null() => Json::Null,
-            Value::Scalar { text, quoted } => (typed && !quoted)
-                .then(|| boolean(text).map(Json::Bool).or_else(|| number(text)))
-                .flatten()
-                .unwrap_or_else(|| Json::from(text.as_str())),
+            Value::Scalar { text, quoted } if typed && !quoted => scalar::resolve(text),
+            Value::Scalar { text, .. } => text.as_str().into(),
             Value::List(items, _) => items.iter().map(|item| item.convert(typed)).collect(),
             Value::Map(entries, _) => entries
                 .iter()
                 .map(|(key, entry)| {
-                    let holds_texts = ["labels", "Labels", "annotations", "Annotations"]
-                        .iter()
-                        .any(|end| key.ends_with(end))
-                        && entry.value.entries().is_some();
+                    let holds_texts = self.holds_texts(key) && entry.value.entries().is_some();
                     (key.clone(), entry.value.convert(typed && !holds_texts))
                 })
                 .collect(),
         }
+    }
+
+    fn holds_texts(&self, key: &str) -> bool {
+        let kind = self.get("kind").and_then(Self::text);
+        let is_data = matches!(kind, Some("ConfigMap" | "Secret"))
+            && ["data", "binaryData", "stringData"].contains(&key);
+        let ends = ["labels", "Labels", "annotations", "Annotations"];
+        is_data || ends.iter().any(|end| key.ends_with(end))
     }
 
     /// Where a path such as `spec.a[0].b` points, or else the nearest thing around it that was written.
@@ -181,20 +190,4 @@ impl Node {
             .into_iter()
             .find_map(|(key, rest)| entries.get(key).map(|e| (Some(&e.key), &e.value, rest)))
     }
-}
-
-/// YAML 1.1's spellings, which kops, kubectl and Helm all read.
-pub fn boolean(text: &str) -> Option<bool> {
-    let among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    let yes = among(["true", "yes", "on", "y"]);
-    (yes || among(["false", "no", "off", "n"])).then_some(yes)
-}
-
-/// A number by YAML 1.1, in which a file mode such as `0644` is octal.
-pub fn number(text: &str) -> Option<Json> {
-    let integer = [("0x", 16), ("0o", 8), ("0", 8), ("", 10)]
-        .into_iter()
-        .find_map(|(prefix, radix)| i64::from_str_radix(text.strip_prefix(prefix)?, radix).ok());
-    let float = || serde_json::Number::from_f64(text.parse().ok()?).map(Json::Number);
-    integer.map(Json::from).or_else(float)
 }

@@ -50,16 +50,23 @@ pub fn parse(text: &str, alias_budget: &mut usize) -> Result<Tree, Fault> {
         aliases: Vec::new(),
         faults: Vec::new(),
     };
-    let mut root = Node::scalar("", false);
+    let mut root = None;
     loop {
         match builder.next()? {
             (Event::StreamEnd, _) => break,
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
-            (event, span) => root = builder.node(event, span, 0)?.node,
+            (event, span) => {
+                let node = builder.node(event, span, 0)?.node;
+                if root.is_some() && !node.is_null() {
+                    let message = "there is more than one document";
+                    return Err(Fault::new(&node.span, message, "keep one of them"));
+                }
+                root.get_or_insert(node);
+            }
         }
     }
     Ok(Tree {
-        root,
+        root: root.unwrap_or_else(|| Node::scalar("", false)),
         aliases: builder.aliases,
         faults: builder.faults,
     })

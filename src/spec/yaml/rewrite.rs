@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
+use super::emit::Style;
 use super::parse::{Tree, after_colon};
-use super::{ALIAS_BUDGET, Node, Span, Value, emit};
+use super::{ALIAS_BUDGET, Fault, Node, Span, Value, emit};
 use crate::error::{Context, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,10 +102,14 @@ fn rewrite(
         })
 }
 
-fn parse(text: &str) -> Result<Tree> {
-    let tree = super::parse(text, &mut { ALIAS_BUDGET }).map_err(|e| Error::new(e.message))?;
+pub(super) fn parse(text: &str) -> Result<Tree> {
+    let located = |fault: &Fault| {
+        let line = text[..fault.span.start].matches('\n').count() + 1;
+        Error::new(format!("line {line}: {}", fault.message))
+    };
+    let tree = super::parse(text, &mut { ALIAS_BUDGET }).map_err(|fault| located(&fault))?;
     match tree.faults.first() {
-        Some(fault) => Err(Error::new(&fault.message)),
+        Some(fault) => Err(located(fault)),
         None => Ok(tree),
     }
 }
@@ -194,7 +199,7 @@ impl<'a> Place<'a> {
         splice(
             text,
             end..end,
-            &emit::children(addition, column(text, first)),
+            &Style::Edited.children(addition, column(text, first)),
         )
     }
 
@@ -218,7 +223,8 @@ impl<'a> Place<'a> {
             &text[self.lead.end..lead_line_end]
         };
         let comment = Some(rest_of_line).filter(|rest| rest.trim_start().starts_with('#'));
-        let (head, body) = emit::block(value, column(text, self.lead.start), self.under_key);
+        let (head, body) =
+            Style::Edited.block(value, column(text, self.lead.start), self.under_key);
         let new = format!("{head}{}{body}", comment.unwrap_or_default());
         splice(text, self.lead.end..line_end(text, old_end), &new)
     }
