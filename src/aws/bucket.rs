@@ -117,24 +117,38 @@ impl Bucket {
     /// If the object already has these bytes, a failed condition counts as written: it is what a
     /// retry meets after the reply to the first attempt was lost.
     pub async fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<Put> {
+        if let Some(etag) = self.try_put(key, &bytes, &condition).await? {
+            return Ok(Put::Written { etag });
+        }
+        Ok(match self.get(key).await? {
+            Some((stored, etag)) if stored == bytes => Put::Written { etag },
+            _ => Put::Conflict,
+        })
+    }
+
+    /// The new ETag, or none if the server says that the condition is not met.
+    pub async fn try_put(
+        &self,
+        key: &str,
+        bytes: &[u8],
+        condition: &Condition,
+    ) -> Result<Option<String>> {
         let request = |s3: Client| {
             let put = s3.put_object().bucket(&self.name).key(key);
-            let put = put.body(bytes.clone().into());
-            match &condition {
+            let put = put.body(bytes.to_vec().into());
+            match condition {
                 Condition::Always => put.send(),
                 Condition::Absent => put.if_none_match("*").send(),
                 Condition::Matches(etag) => put.if_match(etag).send(),
             }
         };
         match self.call_through_races("s3:PutObject", key, request).await {
-            Ok(reply) => Ok(Put::Written {
-                etag: reply.e_tag.context("S3 stored an object with no ETag")?,
-            }),
+            Ok(reply) => reply
+                .e_tag
+                .context("S3 stored an object with no ETag")
+                .map(Some),
             Err(error) if error.has_code("PreconditionFailed") || error.has_code("NoSuchKey") => {
-                Ok(match self.get(key).await? {
-                    Some((stored, etag)) if stored == bytes => Put::Written { etag },
-                    _ => Put::Conflict,
-                })
+                Ok(None)
             }
             Err(error) => Err(error),
         }

@@ -95,29 +95,37 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
+    let outcome = parse_and_run().and_then(|code| ui::check_output().map(|()| code));
+    outcome.unwrap_or_else(|error| {
+        ui::error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn parse_and_run() -> Result<ExitCode> {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(usage) => {
+        Err(usage) if usage.use_stderr() => {
             let _ = usage.print();
             // clap would exit with 2, which means "changes" or "unhealthy" here.
-            return if usage.use_stderr() {
-                ExitCode::FAILURE
-            } else {
-                ExitCode::SUCCESS
-            };
+            return Ok(ExitCode::FAILURE);
+        }
+        Err(help) => {
+            match console::colors_enabled() {
+                true => ui::data(help.render().ansi()),
+                false => ui::data(help.render()),
+            }
+            return Ok(ExitCode::SUCCESS);
         }
     };
     cli.global.start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build();
-    let outcome = runtime
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(dispatch(&cli.global, cli.command)));
-    outcome.unwrap_or_else(|error| {
-        ui::error(&error);
-        ExitCode::FAILURE
-    })
+        .build()?;
+    let outcome = runtime.block_on(dispatch(&cli.global, cli.command));
+    // Dropping it would wait for any name lookup that hangs.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {

@@ -1,5 +1,8 @@
-//! Holds the lock around a command, and stops the command on a signal or on the lock's loss.
+//! Holds the lock around a command, and stops the command on a signal, or on losing the lock or its output.
 
+use std::time::Duration;
+
+use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 
@@ -8,6 +11,9 @@ use crate::error::{Error, Result};
 use crate::resources::Cloud;
 use crate::store::Lease;
 use crate::ui;
+
+/// How long the lock's release may take after a second signal.
+const LAST_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Hold {
     lease: Lease,
@@ -25,22 +31,27 @@ pub async fn locked<T>(
         lease: session.store.lock(&session.state.name, purpose).await?,
         signalled: SetOnce::new(),
     };
+    let insisted = second_signal(&hold.signalled).shared();
     let work = Box::pin(async {
         hold.guarded(session.reload()).await?;
         work(session, &hold).await
     });
     let outcome = tokio::select! {
         biased;
-        insisted = hold.second_signal() => insisted.and_then(Err),
+        why = insisted.clone() => Err(why),
         outcome = work => outcome,
     };
-    hold.lease.release().await;
+    let out_of_patience = async {
+        insisted.await;
+        tokio::time::sleep(LAST_WAIT).await;
+    };
+    hold.lease.release_until(out_of_patience).await;
     outcome
 }
 
-impl Hold {
-    /// Notes the first signal, and ends with the second.
-    async fn second_signal(&self) -> Result<Error> {
+/// Notes the first signal, and ends with the second.
+async fn second_signal(signalled: &SetOnce<Error>) -> Error {
+    let listen = async {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         loop {
@@ -48,17 +59,22 @@ impl Hold {
                 _ = interrupt.recv() => "interrupted",
                 _ = terminate.recv() => "terminated",
             });
-            if self.signalled.set(why.clone()).is_err() {
+            if signalled.set(why.clone()).is_err() {
                 return Ok(why.hint("run the same command again to finish"));
             }
         }
-    }
+    };
+    listen.await.unwrap_or_else(|cause: Error| cause)
+}
 
+impl Hold {
     async fn stopped(&self) -> Error {
         tokio::select! {
             biased;
             lost = self.lease.lost() => lost,
             why = self.signalled.wait() => why.clone(),
+            // What could not be shown is not applied.
+            lost = ui::output_lost() => lost,
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display};
 use std::fs::File;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::path::PathBuf;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
@@ -100,6 +101,7 @@ pub struct Lease {
     loss: watch::Receiver<Option<Error>>,
     trusted_until: watch::Receiver<Timestamp>,
     stop: oneshot::Sender<()>,
+    abandon: oneshot::Sender<()>,
     keeper: JoinHandle<()>,
 }
 
@@ -128,9 +130,14 @@ impl Lease {
         Ok(())
     }
 
-    /// A failure is only a warning: the lease expires by itself.
-    pub async fn release(self) {
+    /// Tries until `deadline` resolves. A failure is only a warning: the lease expires by itself.
+    pub async fn release_until(mut self, deadline: impl Future<Output = ()>) {
         drop(self.stop);
+        tokio::select! {
+            _ = &mut self.keeper => return,
+            () = deadline => {}
+        }
+        let _ = self.abandon.send(());
         let _ = self.keeper.await;
     }
 }
@@ -190,14 +197,21 @@ impl Store {
             terms,
         };
         keeper.take().await?;
+        let written = to_json(&keeper.holder)?;
+        if let Err(refusal) = self.objects.check_conditions(&keeper.key, &written).await {
+            keeper.release_or_warn(pending()).await;
+            return Err(refusal);
+        }
         let (report_loss, loss) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
+        let (abandon, abandoned) = oneshot::channel();
         let trusted_until = keeper.trusted_until.subscribe();
-        let keeper = tokio::spawn(keeper.keep(stopped, report_loss));
+        let keeper = tokio::spawn(keeper.keep(stopped, abandoned, report_loss));
         Ok(Lease {
             loss,
             trusted_until,
             stop,
+            abandon,
             keeper,
         })
     }
@@ -281,7 +295,12 @@ impl Keeper {
         Ok(true)
     }
 
-    async fn keep(mut self, stopped: oneshot::Receiver<()>, loss: watch::Sender<Option<Error>>) {
+    async fn keep(
+        mut self,
+        stopped: oneshot::Receiver<()>,
+        abandoned: oneshot::Receiver<()>,
+        loss: watch::Sender<Option<Error>>,
+    ) {
         tokio::select! {
             _ = stopped => {}
             reason = self.renew_until_lost() => {
@@ -290,7 +309,15 @@ impl Keeper {
                 return;
             }
         }
-        if let Err(error) = self.release().await {
+        self.release_or_warn(abandoned.map(drop)).await;
+    }
+
+    async fn release_or_warn(mut self, deadline: impl Future<Output = ()>) {
+        let outcome = tokio::select! {
+            outcome = self.release() => outcome,
+            () = deadline => Err(Error::new("the state store does not answer")),
+        };
+        if let Err(error) = outcome {
             ui::warn(format_args!(
                 "the lock stays until {:.0}: {error}",
                 self.holder.expires
@@ -352,119 +379,4 @@ impl Keeper {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const BRISK: Terms = Terms {
-        renew_every: Duration::from_millis(5),
-        ..TERMS
-    };
-
-    fn store() -> (tempfile::TempDir, Store) {
-        let root = tempfile::tempdir().unwrap();
-        let store = Store::directory(root.path().to_owned());
-        (root, store)
-    }
-
-    async fn holder(store: &Store) -> Option<Holder> {
-        store.find_lock("one").await.unwrap()?.holder
-    }
-
-    async fn plant(store: &Store, holder: &Holder) {
-        let (key, bytes) = (
-            object_key("locks", "one").unwrap(),
-            to_json(holder).unwrap(),
-        );
-        let _ = store.objects.put(&key, bytes, Condition::Always).await;
-    }
-
-    #[tokio::test]
-    async fn a_held_lock_names_its_holder_until_it_is_released() {
-        let (_root, store) = store();
-        let lease = store.lock("one", "update cluster").await.unwrap();
-        let refusal = store.lock("one", "other").await.err().unwrap().to_string();
-        assert!(refusal.contains("for `update cluster`"), "{refusal}");
-        store.lock("two", "other").await.unwrap().release().await;
-        lease.release().await;
-        assert!(holder(&store).await.is_none());
-    }
-
-    #[tokio::test]
-    async fn the_lease_is_renewed_and_its_loss_is_noticed() {
-        let (_root, store) = store();
-        let lease = store.lock_on_terms("one", "first", BRISK).await.unwrap();
-        let first_expiry = holder(&store).await.unwrap().expires;
-        while holder(&store).await.unwrap().expires == first_expiry {
-            lease.check().unwrap();
-            tokio::time::sleep(BRISK.renew_every).await;
-        }
-        store.break_lock("one").await.unwrap();
-        let second = store.lock("one", "second").await.unwrap();
-        assert!(lease.lost().await.message().contains("someone broke it"));
-        assert!(lease.check().is_err());
-        lease.release().await;
-        assert_eq!(holder(&store).await.unwrap().purpose, "second");
-        second.release().await;
-    }
-
-    #[tokio::test]
-    async fn a_holder_that_cannot_renew_gives_up() {
-        let (root, store) = store();
-        let terms = Terms {
-            give_up_after: Duration::from_millis(20),
-            ..BRISK
-        };
-        let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
-        let folder = root.path().join("_kedger/locks");
-        std::fs::remove_dir_all(&folder).unwrap();
-        std::fs::write(&folder, "in the way").unwrap();
-        assert!(lease.lost().await.message().contains("cannot renew it"));
-    }
-
-    #[tokio::test]
-    async fn a_holder_that_was_suspended_stops_before_its_keeper_runs() {
-        let (_root, store) = store();
-        let terms = Terms {
-            renew_every: Duration::from_secs(3600),
-            give_up_after: Duration::from_millis(10),
-            expire_after: Duration::from_millis(20),
-        };
-        let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
-        std::thread::sleep(terms.expire_after);
-        assert!(lease.lost().await.message().contains("ran out"));
-    }
-
-    #[tokio::test]
-    async fn release_leaves_a_successors_lock_but_not_an_unconfirmed_renewal() {
-        for (token, stays) in [(Some("successor"), true), (None, false)] {
-            let (_root, store) = store();
-            let lease = store.lock("one", "first").await.unwrap();
-            let mut changed = holder(&store).await.unwrap();
-            changed.expires += Duration::from_secs(1);
-            changed.token = token.map_or(changed.token, str::to_owned);
-            plant(&store, &changed).await;
-            lease.release().await;
-            assert_eq!(holder(&store).await.is_some(), stays);
-        }
-    }
-
-    #[tokio::test]
-    async fn another_hosts_lock_is_taken_only_once_it_has_expired() {
-        let (_root, store) = store();
-        let now = Timestamp::now();
-        let mut other = Holder {
-            token: random_id(),
-            author: "ci".to_owned(),
-            host: "elsewhere".to_owned(),
-            pid: u32::MAX,
-            purpose: "update cluster".to_owned(),
-            since: now,
-            expires: now + Duration::from_secs(3600),
-        };
-        plant(&store, &other).await;
-        assert!(store.lock("one", "mine").await.is_err());
-        other.expires = now - Duration::from_secs(1);
-        plant(&store, &other).await;
-        store.lock("one", "mine").await.unwrap().release().await;
-    }
-}
+mod tests;

@@ -1,6 +1,7 @@
 //! The state store: one object for each cluster, in S3 or a local directory.
 
 mod changes;
+mod conditions;
 mod directory;
 mod fixed;
 mod location;

@@ -3,6 +3,7 @@
 use aws_config::SdkConfig;
 
 use super::directory::Directory;
+use super::{ROOT, conditions};
 use crate::aws::{Bucket, CompatibleServer, Condition, Put};
 use crate::env;
 use crate::error::{Context, Result};
@@ -45,13 +46,30 @@ impl Objects {
 
     pub async fn put(&self, key: &str, bytes: Vec<u8>, condition: Condition) -> Result<Put> {
         match self {
-            Self::S3 { bucket, prefix, .. } => {
+            Self::S3 {
+                bucket,
+                prefix,
+                on_aws,
+            } => {
+                if !on_aws {
+                    conditions::check_in(bucket, &format!("{prefix}{ROOT}/probes/")).await?;
+                }
                 let key = format!("{prefix}{key}");
                 bucket.put(&key, bytes, condition).await
             }
             Self::Directory(local) => local
                 .put(key, &bytes, &condition)
                 .context(failed("write", local, key)),
+        }
+    }
+
+    /// Fails if the server ignores conditions. The object must have just been written with these bytes.
+    pub async fn check_conditions(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::S3 { bucket, prefix, .. } => {
+                conditions::check_on(bucket, &format!("{prefix}{key}"), bytes).await
+            }
+            Self::Directory(_) => Ok(()),
         }
     }
 

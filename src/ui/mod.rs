@@ -3,21 +3,46 @@
 mod progress;
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use console::style;
 use serde::Serialize;
+use tokio::sync::SetOnce;
 
 use crate::error::{Error, Result};
 
 pub use progress::Progress;
 
-/// Prints data, ending it with a newline if it has none.
+static LOST_OUTPUT: SetOnce<Error> = SetOnce::const_new();
+
+/// Prints data, ending it with a newline if it has none. A failure shows in [`check_output`].
 pub fn data(text: impl Display) {
-    let text = text.to_string();
-    let end = if text.ends_with('\n') { "" } else { "\n" };
-    // A reader that went away, as `head` does, must not abort work in flight.
-    let _ = write!(std::io::stdout().lock(), "{text}{end}");
+    let mut text = text.to_string();
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    // `Stdout` itself takes a descriptor that is not open for writing for a success.
+    let stdout = std::io::stdout().as_fd().try_clone_to_owned();
+    match stdout.and_then(|stdout| File::from(stdout).write_all(text.as_bytes())) {
+        // A reader that went away, as `head` does, must not abort work in flight.
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            let error = Error::from(cause).prefixed("cannot write to standard output");
+            let _ = LOST_OUTPUT.set(error.hint("the output is incomplete: check where it goes"));
+        }
+        _ => {}
+    }
+}
+
+/// Fails if any data could not be printed.
+pub fn check_output() -> Result<()> {
+    LOST_OUTPUT.get().cloned().map_or(Ok(()), Err)
+}
+
+/// Resolves once some data could not be printed.
+pub async fn output_lost() -> Error {
+    LOST_OUTPUT.wait().await.clone()
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
@@ -75,6 +100,7 @@ pub fn error(error: &Error) {
 
 /// Asks a yes-or-no question. Anything but a yes, the end of input too, is a no.
 pub fn confirm(question: impl Display) -> Result<bool> {
+    check_output()?;
     let mut answer = String::new();
     progress::suspend(|| {
         let end = if std::io::stdin().is_terminal() {

@@ -5,6 +5,7 @@ mod engine;
 mod fake_kube;
 mod features;
 mod leaks;
+mod output;
 mod rolling;
 mod rolling_interrupted;
 pub mod sandbox;

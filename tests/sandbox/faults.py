@@ -104,6 +104,7 @@ class Faults:
     shuffle: bool = False
     reformat_policies: bool = False
     replay: bool = False
+    ignored_headers: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.lifted = threading.Event()

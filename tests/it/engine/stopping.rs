@@ -134,3 +134,29 @@ fn a_second_signal_does_not_wait_for_a_call_that_hangs() {
     sandbox.apply();
     assert_same(&PLAIN.clean().created, &sandbox.anonymous_snapshot());
 }
+
+#[test]
+fn a_second_signal_does_not_wait_for_a_state_store_that_hangs() {
+    // One signal alone ends a read, and the second then finds the lock's release under way.
+    for action in ["CreateSubnet", "DescribeVpcs"] {
+        let sandbox = PLAIN.ready();
+        sandbox.faults(json!({"rules": [{"effect": "hang_after", "action": action}]}));
+        let mut apply = sandbox.line(APPLY).spawn();
+        assert!(sandbox.hangs(&mut apply));
+        let releases = || {
+            let log = sandbox.log();
+            log.iter()
+                .filter(|call| call.action == "DeleteObject")
+                .count()
+        };
+        apply.signal("INT");
+        assert!(apply.wait_until(|| action == "CreateSubnet" || releases() > 0));
+        apply.signal("TERM");
+        let output = apply.wait();
+        assert_eq!(output.code, Some(1), "{output}");
+        assert_says(&output.stderr, &["the lock stays until", "does not answer"]);
+        assert_eq!(releases(), 1, "it waited for an attempt to time out");
+        sandbox.faults(json!({}));
+        assert_says(&sandbox.line(APPLY).ok().stderr, &["took over the lock"]);
+    }
+}

@@ -232,6 +232,7 @@ fn a_compatible_server_has_its_own_address_and_key() {
     .stdin(manifest())
     .ok();
     assert_eq!(stored_text(&server), manifest());
+    assert_eq!(server.resources("object").len(), 1);
     assert_eq!(sandbox.log().len(), 0);
 }
 
@@ -262,4 +263,34 @@ fn a_role_is_assumed_for_the_cluster_and_not_for_the_store() {
         json!({"RoleName": "builder", "PolicyName": "look", "PolicyDocument": allow}),
     );
     create().ok();
+}
+
+#[test]
+fn a_server_that_ignores_conditional_writes_is_refused() {
+    for header in ["If-Match", "If-None-Match"] {
+        let (sandbox, server) = (Sandbox::with_local_state(), stored(Sandbox::new()));
+        let on_server = |line: &str| {
+            kedger(&sandbox, &format!("{line} --state s3://{STATE_BUCKET}"))
+                .env("S3_ENDPOINT", server.url())
+                .env("S3_REGION", &server.region)
+                .env("S3_ACCESS_KEY_ID", format!("SANDBOX{}", server.account))
+                .env("S3_SECRET_ACCESS_KEY", "sandbox")
+        };
+        let before = server.snapshot();
+        server.faults(json!({"ignored_headers": [header.to_lowercase()]}));
+        on_server("update cluster").ok();
+        assert_eq!(server.writes(), [""; 0]);
+
+        for command in [
+            on_server("edit ig nodes --set spec.maxSize=5"),
+            on_server("update cluster --yes"),
+            on_server("delete cluster --yes"),
+            // Through AWS_ENDPOINT_URL.
+            kedger(&server, "update cluster --yes"),
+        ] {
+            assert_says(&command.fails(), &[&format!("ignores {header}"), "hint:"]);
+            assert_eq!(server.snapshot(), before);
+        }
+        assert_eq!(sandbox.writes(), [""; 0]);
+    }
 }

@@ -102,10 +102,15 @@ def serve(call: Call) -> Reply:
     elif len(call.get("Key", "").encode()) > 1024:
         raise AwsError("KeyTooLongError", "Your key is too long", 400)
     else:
-        reply = _moto(call, _with_small_pages(call, request))
+        reply = _moto(call, _with_small_pages(call, _without_ignored_headers(call, request)))
     if bucket and (reply.status == 301 or call.action in ("HeadBucket", "ListObjectsV2")):
         reply.headers["x-amz-bucket-region"] = bucket.region_name
     return reply
+
+
+def _without_ignored_headers(call: Call, request: Request) -> Request:
+    ignored = call.region.faults.ignored_headers
+    return replace(request, headers={k: v for k, v in request.headers.items() if k not in ignored})
 
 
 def _with_small_pages(call: Call, request: Request) -> Request:
