@@ -8,6 +8,7 @@ use super::Global;
 use crate::error::{Context, Result};
 use crate::kube::Access;
 use crate::kube::kubeconfig::{self, DEFAULT_ADMIN_LIFETIME, ExportOptions};
+use crate::pki::AdminGroup;
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -20,6 +21,9 @@ enum Target {
         /// Also write an administrator's credential, for 18h unless a lifetime follows `=`
         #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = kubeconfig::parse_lifetime)]
         admin: Option<Duration>,
+        /// Put the credential in `system:masters`, which works without RBAC and cannot be revoked
+        #[arg(long, requires = "admin", conflicts_with_all = ["user", "all"])]
+        emergency: bool,
         /// The file to write [default: $KUBECONFIG, else ~/.kube/config]
         #[arg(long, value_name = "FILE")]
         kubeconfig: Option<PathBuf>,
@@ -47,6 +51,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let Target::Kubeconfig {
         cluster,
         admin,
+        emergency,
         kubeconfig: path,
         user,
         internal,
@@ -55,6 +60,11 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     } = args.target;
     let options = ExportOptions {
         admin,
+        group: if emergency {
+            AdminGroup::Masters
+        } else {
+            AdminGroup::Bound
+        },
         path,
         user,
         internal,

@@ -1,19 +1,21 @@
 //! Writes a cluster's entries into the user's kubeconfig, leaving all else in it as it was.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+mod entries;
+mod file;
+
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::error::{Context, Error, Result};
 use crate::names::internal_api_name;
 use crate::ops::{self, Session};
-use crate::pki::Keys;
+use crate::pki::{AdminGroup, Keys};
 use crate::spec::DnsType;
 use crate::{env, ui};
+use entries::{Owner, body};
 
 pub const DEFAULT_ADMIN_LIFETIME: &str = "18h";
 
@@ -23,6 +25,7 @@ type Object = Map<String, Value>;
 pub struct ExportOptions {
     /// Also writes an administrator's credential that lasts this long.
     pub admin: Option<Duration>,
+    pub group: AdminGroup,
     /// Default: `KUBECONFIG`, else `~/.kube/config`.
     pub path: Option<PathBuf>,
     /// An existing user for the context.
@@ -62,74 +65,91 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     let cluster = cluster_entry(&server, &internal_api_name(name), &keys);
     let admin = options
         .admin
-        .map(|lifetime| admin_entry(&keys, lifetime))
+        .map(|lifetime| credential(&keys, options.group, lifetime))
         .transpose()?;
 
-    let files = files(options.path.as_deref())?;
+    let paths = file::paths(options.path.as_deref())?;
+    let files = paths.iter().map(|path| file::read(path));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let defining = |kinds: &[&str], name: &str| {
+        let defines = |file| kinds.iter().any(|kind| body(file, kind, name).is_some());
+        Some(&paths[files.iter().position(defines)?])
+    };
     if let Some(user) = &options.user
-        && defining(&files, "users", user)?.is_none()
+        && defining(&["user"], user).is_none()
     {
         return Err(Error::new(format!("the kubeconfig has no user {user:?}"))
             .hint("`kubectl config get-users` lists them"));
     }
-    // kubectl takes each entry from the first file that has it.
-    let path = defining(&files, "contexts", name)?
-        .or_else(|| files.iter().find(|path| path.exists()))
-        .unwrap_or(&files[0]);
-    let has_user = edit(path, |file| {
-        merge(file, name, cluster, admin, options.user.as_deref())
+    let owner = owner(session);
+    let entry = owner.entry_name(&files, &cluster).ok_or_else(|| {
+        let names = owner.entry_names().join(" and ");
+        Error::new(format!("in your kubeconfig, {names} are other clusters'"))
+            .hint("remove the entries of one of them, or name another file in KUBECONFIG")
+    })?;
+    let path = defining(&["cluster", "context"], &entry)
+        .or_else(|| paths.iter().find(|path| path.exists()))
+        .unwrap_or(&paths[0]);
+    let has_user = file::edit(path, |file| {
+        owner.merge(file, &entry, cluster, admin, options.user.as_deref())
     })?;
     ui::status(format_args!(
-        "kubectl's context is now {name}, in {}.",
+        "kubectl's context is now {entry}, in {}.",
         path.display()
     ));
+    if entry != *name && defining(&["cluster", "context"], name).is_some() {
+        ui::note(format_args!(
+            "the entries called {name} are another cluster's, and stay"
+        ));
+    }
     if !has_user {
         ui::note("the context has no credential; `kedger export kubeconfig --admin` adds one");
     }
     Ok(())
 }
 
-/// Takes out what [`export`] wrote for a cluster that is gone. Entries that another tool wrote stay.
-pub fn remove(name: &str) -> Result<()> {
-    for path in files(None)? {
-        let file = read(&path)?;
-        let is_ours = |item: &Value| item["cluster"]["tls-server-name"] == internal_api_name(name);
-        if named(&file, "clusters", name).is_some_and(is_ours) {
-            edit(&path, |file| {
-                forget(file, name);
+/// Takes out what [`export`] wrote for a cluster that is gone. A namesake's entries stay.
+pub fn remove(session: &Session) -> Result<()> {
+    let owner = owner(session);
+    for path in file::paths(None)? {
+        let found = file::read(&path)?;
+        let is_ours = |file: &Object, name: &str| {
+            body(file, "cluster", name).is_some_and(|cluster| owner.has_marked(cluster))
+        };
+        let names = owner.entry_names();
+        if let Some(name) = names.iter().find(|name| is_ours(&found, name)) {
+            file::edit(&path, |file| {
+                if is_ours(file, name) {
+                    entries::forget(file, name);
+                }
                 Ok(())
             })?;
             ui::status(format_args!("Removed {name} from {}.", path.display()));
+        } else if is_unmarked(&found, owner.name) {
+            ui::note(format_args!(
+                "{} stays in {}, since it may be another cluster of that name",
+                owner.name,
+                path.display()
+            ));
         }
     }
     Ok(())
 }
 
-fn forget(file: &mut Object, name: &str) {
-    let drop_from = |file: &mut Object, list: &str| {
-        if let Some(Value::Array(items)) = file.get_mut(list) {
-            items.retain(|item| item["name"] != name);
-        }
-    };
-    drop_from(file, "clusters");
-    if named(file, "contexts", name).is_some_and(|item| item["context"]["cluster"] == name) {
-        drop_from(file, "contexts");
-        if let Some(current) = file.get_mut("current-context").filter(|now| *now == name) {
-            *current = "".into();
-        }
-    }
-    if !items(file, "contexts").any(|item| item["context"]["user"] == name) {
-        drop_from(file, "users");
-    }
+/// Whether the entry of this name is kedger's, and does not say for which cluster.
+fn is_unmarked(file: &Object, name: &str) -> bool {
+    body(file, "cluster", name).is_some_and(|cluster| {
+        cluster["tls-server-name"] == internal_api_name(name) && entries::mark(cluster).is_none()
+    })
 }
 
-fn items<'a>(file: &'a Object, list: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    let list = file.get(list).and_then(Value::as_array);
-    list.into_iter().flatten()
-}
-
-fn named<'a>(file: &'a Object, list: &str, name: &str) -> Option<&'a Value> {
-    items(file, list).find(|item| item["name"] == name)
+fn owner(session: &Session) -> Owner<'_> {
+    let state = &session.state;
+    Owner {
+        name: &state.name,
+        id: &state.id,
+        account: state.pins.account.as_deref().unwrap_or_default(),
+    }
 }
 
 pub(super) fn cluster_entry(server: &str, certificate_name: &str, keys: &Keys) -> Object {
@@ -143,10 +163,15 @@ pub(super) fn cluster_entry(server: &str, certificate_name: &str, keys: &Keys) -
     ])
 }
 
+/// For kedger's own calls, which must work when RBAC does not. It is never written down.
 pub(super) fn admin_entry(keys: &Keys, lifetime: Duration) -> Result<Object> {
+    credential(keys, AdminGroup::Masters, lifetime)
+}
+
+fn credential(keys: &Keys, group: AdminGroup, lifetime: Duration) -> Result<Object> {
     // The name shows in the audit log.
     let user = env::setting("USER").map_or("kedger".to_owned(), |user| format!("kedger-{user}"));
-    let (certificate, key) = keys.admin_credential(&user, lifetime)?;
+    let (certificate, key) = keys.admin_credential(&user, group, lifetime)?;
     Ok(object([
         (
             "client-certificate-data",
@@ -159,120 +184,4 @@ pub(super) fn admin_entry(keys: &Keys, lifetime: Duration) -> Result<Object> {
 fn object<const N: usize>(fields: [(&str, String); N]) -> Object {
     let entry = |(key, value): (&str, String)| (key.to_owned(), value.into());
     fields.into_iter().map(entry).collect()
-}
-
-/// Returns whether the context has a user.
-fn merge(
-    file: &mut Object,
-    name: &str,
-    cluster: Object,
-    admin: Option<Object>,
-    user: Option<&str>,
-) -> Result<bool> {
-    file.entry("apiVersion").or_insert("v1".into());
-    file.entry("kind").or_insert("Config".into());
-    let existing = entry(file, "cluster", name)?;
-    // kubectl refuses either of these beside the embedded authority.
-    existing.shift_remove("certificate-authority");
-    existing.shift_remove("insecure-skip-tls-verify");
-    existing.extend(cluster);
-    let user = user.or(admin.is_some().then_some(name));
-    if let Some(admin) = admin {
-        *entry(file, "user", name)? = admin;
-    }
-    let context = entry(file, "context", name)?;
-    context.insert("cluster".into(), name.into());
-    if let Some(user) = user {
-        context.insert("user".into(), user.into());
-    }
-    let has_user = context.get("user").is_some_and(|user| user != "");
-    file.insert("current-context".into(), name.into());
-    Ok(has_user)
-}
-
-/// The body of the cluster, user or context of this name, added if there is none.
-fn entry<'a>(file: &'a mut Object, kind: &str, name: &str) -> Result<&'a mut Object> {
-    let list = file.entry(format!("{kind}s")).or_insert(Value::Null);
-    if list.is_null() {
-        *list = json!([]);
-    }
-    let list = list
-        .as_array_mut()
-        .context(format_args!("`{kind}s` is not a list"))?;
-    let position = list.iter().position(|item| item["name"] == name);
-    let position = position.unwrap_or_else(|| {
-        list.push(json!({"name": name}));
-        list.len() - 1
-    });
-    let body = &mut list[position][kind];
-    if body.is_null() {
-        *body = json!({});
-    }
-    body.as_object_mut()
-        .context(format_args!("{kind} {name} is not a mapping"))
-}
-
-/// The files that kubectl would read, in its order. Never empty.
-fn files(given: Option<&Path>) -> Result<Vec<PathBuf>> {
-    if let Some(path) = given {
-        return Ok(vec![path.to_owned()]);
-    }
-    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<PathBuf> = std::env::split_paths(&listed)
-        .filter(|path| !path.as_os_str().is_empty())
-        .collect();
-    if !listed.is_empty() {
-        return Ok(listed);
-    }
-    let home = std::env::home_dir().context("there is no home directory; set KUBECONFIG")?;
-    Ok(vec![home.join(".kube").join("config")])
-}
-
-fn defining<'a>(files: &'a [PathBuf], list: &str, name: &str) -> Result<Option<&'a PathBuf>> {
-    for path in files {
-        if named(&read(path)?, list, name).is_some() {
-            return Ok(Some(path));
-        }
-    }
-    Ok(None)
-}
-
-fn read(path: &Path) -> Result<Object> {
-    let parse = || -> Result<Object> {
-        match fs::metadata(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Object::new()),
-            Ok(found) if !found.is_file() => return Err(Error::new("it is not a regular file")),
-            _ => {}
-        }
-        let mut yaml: serde_yaml::Value = serde_yaml::from_str(&fs::read_to_string(path)?)?;
-        yaml.apply_merge()?;
-        Ok(serde_yaml::from_value::<Option<Object>>(yaml)?.unwrap_or_default())
-    };
-    parse().map_err(|error| {
-        error
-            .prefixed(format_args!(
-                "cannot use {} as a kubeconfig",
-                path.display()
-            ))
-            .hint("it was left as it is; mend it, or name another file in KUBECONFIG")
-    })
-}
-
-/// Replaces the file in one step, with mode 0600, through any symbolic link.
-fn edit<T>(path: &Path, change: impl FnOnce(&mut Object) -> Result<T>) -> Result<T> {
-    let write = || -> Result<T> {
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let directory = target.parent().context("it is not a file")?;
-        fs::create_dir_all(directory)?;
-        let guard = File::open(directory)?;
-        guard.lock()?;
-        let mut file = read(&target)?;
-        let outcome = change(&mut file)?;
-        let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-        draft.write_all(serde_yaml::to_string(&file)?.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
-        Ok(outcome)
-    };
-    write().context(format_args!("writing {}", path.display()))
 }

@@ -43,7 +43,7 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     })
     .await?;
     if !options.unregister
-        && let Err(error) = kubeconfig::remove(&session.state.name)
+        && let Err(error) = kubeconfig::remove(session)
     {
         ui::warn(format_args!(
             "the cluster is still in your kubeconfig: {error}"

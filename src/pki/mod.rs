@@ -30,6 +30,25 @@ const BACKDATING: Duration = Duration::from_mins(10);
 const SERVICE_ACCOUNT_KEY: &str = "sa.key";
 const ENCRYPTION_KEY: &str = "encryption.key";
 
+/// Where an administrator's rights come from.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum AdminGroup {
+    /// A role binding, which can be taken away. kubeadm makes it when it installs CoreDNS.
+    #[default]
+    Bound,
+    /// The API server itself, which asks no authorizer. Nothing can revoke them.
+    Masters,
+}
+
+impl AdminGroup {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bound => "kubeadm:cluster-admins",
+            Self::Masters => "system:masters",
+        }
+    }
+}
+
 /// Files for the control plane's `/etc/kubernetes/pki`. Not `Debug`, so that no log can show them.
 #[derive(Clone)]
 pub struct Keys {
@@ -110,15 +129,20 @@ impl Keys {
         &self.files["ca.crt"]
     }
 
-    /// A new certificate and key, in PEM, that may do anything.
-    pub fn admin_credential(&self, user: &str, lifetime: Duration) -> Result<(String, String)> {
+    /// A new certificate and key, in PEM.
+    pub fn admin_credential(
+        &self,
+        user: &str,
+        group: AdminGroup,
+        lifetime: Duration,
+    ) -> Result<(String, String)> {
         let authority = KeyPair::from_pem(&self.files["ca.key"])?;
         let issuer = Issuer::from_ca_cert_pem(self.ca_pem(), authority)?;
         let key = KeyPair::generate()?;
         let mut params = certificate(user, lifetime)?;
         params
             .distinguished_name
-            .push(DnType::OrganizationName, "system:masters");
+            .push(DnType::OrganizationName, group.name());
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
         Ok((params.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))
@@ -193,19 +217,22 @@ mod tests {
     fn an_admin_credential_is_a_short_lived_client_of_the_cluster_authority() {
         let keys = Keys::generate().unwrap();
         let (text, _) = keys
-            .admin_credential("ada", Duration::from_hours(18))
+            .admin_credential("ada", AdminGroup::Bound, Duration::from_hours(18))
             .unwrap();
         let (_, pem) = parse_x509_pem(text.as_bytes()).unwrap();
         let certificate = pem.parse_x509().unwrap();
         assert_eq!(
             certificate.subject().to_string(),
-            "CN=ada, O=system:masters"
+            "CN=ada, O=kubeadm:cluster-admins"
         );
         assert_eq!(certificate.issuer().to_string(), "CN=kubernetes");
         assert!(!certificate.is_ca());
         let validity = certificate.validity();
         let seconds = validity.not_after.timestamp() - validity.not_before.timestamp();
         assert_eq!(seconds, 18 * 3600 + 600);
-        assert!(keys.admin_credential("ada", Duration::MAX).is_err());
+        assert!(
+            keys.admin_credential("ada", AdminGroup::Bound, Duration::MAX)
+                .is_err()
+        );
     }
 }

@@ -4,6 +4,9 @@ mod backups;
 mod engine;
 mod fake_kube;
 mod features;
+mod kubeconfig;
+#[path = "../kubernetes_yaml/mod.rs"]
+mod kubernetes_yaml;
 mod leaks;
 mod output;
 mod rolling;

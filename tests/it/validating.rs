@@ -1,14 +1,11 @@
-//! `validate cluster`, `get instances`, `export kubeconfig` and `toolbox dump`.
+//! `validate cluster`, `get instances` and `toolbox dump`.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use serde_json::{Value, json};
 
 use crate::fake_kube::{Cluster, WORKERS, api, assert_says};
-use crate::sandbox::{CLUSTER, Sandbox};
+use crate::sandbox::Sandbox;
 
 fn messages(report: &Value, list: &str) -> Vec<String> {
     let findings = report[list].as_array().unwrap().iter();
@@ -249,117 +246,6 @@ fn a_cluster_that_was_never_applied_says_so() {
             &["has not been applied yet"],
         );
     }
-}
-
-const THEIRS: &str = "
-current-context: work
-preferences: {colors: true}
-clusters:
-- {name: work, cluster: {server: 'https://work.example'}}
-- {name: demo.example.com, cluster: {server: old, proxy-url: 'socks5://localhost:1080', insecure-skip-tls-verify: true}}
-contexts:
-- {name: work, context: {cluster: work, user: me}}
-- {name: demo.example.com, context: {namespace: shop}}
-users:
-- {name: me, user: {exec: {command: login, newField: '0420'}}}
-";
-
-#[test]
-fn export_merges_into_the_users_file() {
-    let cluster = Cluster::with_workers(1);
-    let real = cluster.sandbox.write("dotfiles/kube", THEIRS);
-    let link = cluster.sandbox.home().join("link");
-    symlink(&real, &link).unwrap();
-    let export = |flags: &str| {
-        let files = format!("absent:{}", link.display());
-        cluster
-            .kedger(&format!("export kubeconfig {flags}"))
-            .env("KUBECONFIG", files)
-    };
-    let read = || serde_yaml::from_str::<Value>(&fs::read_to_string(&real).unwrap()).unwrap();
-    let before = read();
-
-    assert_says(&export("").ok(), &["no credential"]);
-    let after = read();
-    assert_eq!(
-        fs::metadata(&real).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
-    assert_eq!(after["current-context"], CLUSTER);
-    for kept in [
-        "/preferences",
-        "/clusters/0",
-        "/clusters/1/cluster/proxy-url",
-        "/contexts/0",
-        "/users",
-    ] {
-        assert_eq!(after.pointer(kept), before.pointer(kept), "{kept}");
-    }
-    let entry = &after["clusters"][1]["cluster"];
-    let balancer = &cluster
-        .sandbox
-        .aws("elbv2", "DescribeLoadBalancers", json!({}))["LoadBalancers"][0];
-    assert_eq!(
-        entry["server"],
-        format!("https://{}", balancer["DNSName"].as_str().unwrap())
-    );
-    assert_eq!(entry["tls-server-name"], format!("api.internal.{CLUSTER}"));
-    assert_eq!(entry.get("insecure-skip-tls-verify"), None);
-
-    for (flag, hours) in [("--admin", 18), ("--admin=2h", 2)] {
-        export(flag).ok();
-        let pem = BASE64_STANDARD
-            .decode(
-                read()["users"][1]["user"]["client-certificate-data"]
-                    .as_str()
-                    .unwrap(),
-            )
-            .unwrap();
-        let (_, pem) = x509_parser::pem::parse_x509_pem(&pem).unwrap();
-        let validity = pem.parse_x509().unwrap().validity().clone();
-        assert_eq!(
-            (validity.not_after.timestamp() - validity.not_before.timestamp()) / 3600,
-            hours
-        );
-    }
-    export("").ok();
-    assert_eq!(
-        read()["contexts"][1]["context"],
-        json!({"namespace": "shop", "cluster": CLUSTER, "user": CLUSTER})
-    );
-    export("--user me").ok();
-    assert_eq!(read()["contexts"][1]["context"]["user"], "me");
-    assert_says(&export("--user nobody").fails(), &["no user \"nobody\""]);
-
-    let kept = fs::read_to_string(&real).unwrap();
-    for damaged in ["clusters: [", "clusters: 3", "- a list"] {
-        fs::write(&real, damaged).unwrap();
-        export("--admin").fails();
-        assert_eq!(fs::read_to_string(&real).unwrap(), damaged);
-    }
-    let usual = cluster.sandbox.home().join(".kube/config");
-    for (command, has_key) in [
-        ("export kubecfg --all", false),
-        ("update cluster --yes", false),
-        ("update cluster --yes --admin", true),
-    ] {
-        cluster.kedger(command).ok();
-        let written = fs::read_to_string(&usual).unwrap();
-        assert_says(&written, &[CLUSTER]);
-        assert_eq!(written.contains("client-key-data"), has_key, "{command}");
-        fs::remove_file(&usual).unwrap();
-    }
-
-    fs::write(&real, kept).unwrap();
-    cluster
-        .kedger("delete cluster --yes")
-        .env("KUBECONFIG", &link)
-        .ok();
-    let left = read();
-    assert_eq!(left["users"], before["users"]);
-    assert_eq!(left["clusters"], json!([before["clusters"][0]]));
-    assert_eq!(left["contexts"], json!([before["contexts"][0]]));
-    assert_eq!(left["current-context"], "");
 }
 
 #[test]

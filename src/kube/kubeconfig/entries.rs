@@ -1,0 +1,194 @@
+//! The clusters, contexts and users of a kubeconfig, and which of them are a cluster's own.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Object;
+use crate::error::{Context, Result};
+
+const AUTHORITY: &str = "certificate-authority-data";
+/// The extension that says whose an entry is, since clusters in different accounts can share a name.
+const MARK: &str = "kedger.io/cluster";
+
+/// A cluster, as its entries name it.
+pub struct Owner<'a> {
+    pub name: &'a str,
+    pub id: &'a str,
+    pub account: &'a str,
+}
+
+/// Whose a cluster entry is.
+#[derive(PartialEq)]
+pub enum Claim {
+    Ours,
+    /// An earlier cluster's of this name and account, which cannot exist beside this one.
+    Predecessors,
+    /// It names no authority, as an entry that was prepared by hand.
+    Nobodys,
+    Others,
+}
+
+impl Owner<'_> {
+    /// What its entries may be called: the second is for when a namesake has the first.
+    pub fn entry_names(&self) -> [String; 2] {
+        [
+            self.name.to_owned(),
+            format!("{}@{}", self.name, self.account),
+        ]
+    }
+
+    pub fn has_marked(&self, cluster: &Value) -> bool {
+        mark(cluster).is_some_and(|mark| mark["id"] == self.id)
+    }
+
+    /// `ours` is the entry that would be written.
+    pub fn claim(&self, cluster: &Value, ours: &Object) -> Claim {
+        let has_authority = [AUTHORITY, "certificate-authority"]
+            .iter()
+            .any(|key| cluster.get(key).is_some());
+        if self.has_marked(cluster) || cluster.get(AUTHORITY) == ours.get(AUTHORITY) {
+            Claim::Ours
+        } else if mark(cluster).is_some_and(|mark| mark["account"] == self.account) {
+            Claim::Predecessors
+        } else if has_authority {
+            Claim::Others
+        } else {
+            Claim::Nobodys
+        }
+    }
+
+    /// The name that its entries have in these files, or else the first that is free.
+    pub fn entry_name(&self, files: &[Object], ours: &Object) -> Option<String> {
+        let claim = |name: &str| {
+            // kubectl takes each entry from the first file that has it.
+            let found = files.iter().find_map(|file| body(file, "cluster", name));
+            found.map_or(Claim::Nobodys, |cluster| self.claim(cluster, ours))
+        };
+        let serves_another = |name: &str| {
+            let mut contexts = files.iter().flat_map(|file| items(file, "context"));
+            contexts.any(|item| {
+                let cluster = item["context"]["cluster"].as_str().unwrap_or_default();
+                (item["name"] == name || item["context"]["user"] == name)
+                    && !["", name].contains(&cluster)
+            })
+        };
+        let names = self.entry_names();
+        let own = names.iter().find(|name| claim(name) == Claim::Ours);
+        let is_free = |name: &&String| claim(name) != Claim::Others && !serves_another(name);
+        own.or_else(|| names.iter().find(is_free)).cloned()
+    }
+
+    pub fn mark(&self, file: &mut Object, name: &str) -> Result<()> {
+        let cluster = entry(file, "cluster", name)?;
+        let authority = fingerprint(cluster.get(AUTHORITY).unwrap_or(&Value::Null));
+        let fields = [
+            ("id", self.id),
+            ("account", self.account),
+            ("authority", &authority),
+        ];
+        let mark = entry(cluster, "extension", MARK)?;
+        mark.extend(fields.map(|(key, value)| (key.to_owned(), value.into())));
+        Ok(())
+    }
+
+    /// Returns whether the context has a user.
+    pub fn merge(
+        &self,
+        file: &mut Object,
+        name: &str,
+        cluster: Object,
+        admin: Option<Object>,
+        user: Option<&str>,
+    ) -> Result<bool> {
+        file.entry("apiVersion").or_insert("v1".into());
+        file.entry("kind").or_insert("Config".into());
+        let claim = body(file, "cluster", name).map(|found| self.claim(found, &cluster));
+        let has_certificate = body(file, "user", name)
+            .is_some_and(|user| user.get("client-certificate-data").is_some());
+        if claim == Some(Claim::Predecessors) && has_certificate && user != Some(name) {
+            drop_entry(file, "user", name);
+            entry(file, "context", name)?.retain(|key, value| key != "user" || value != name);
+        }
+        let existing = entry(file, "cluster", name)?;
+        // kubectl refuses either of these beside the embedded authority.
+        existing.shift_remove("certificate-authority");
+        existing.shift_remove("insecure-skip-tls-verify");
+        existing.extend(cluster);
+        self.mark(file, name)?;
+        let user = user.or(admin.is_some().then_some(name));
+        if let Some(admin) = admin {
+            *entry(file, "user", name)? = admin;
+        }
+        let context = entry(file, "context", name)?;
+        context.insert("cluster".into(), name.into());
+        if let Some(user) = user {
+            context.insert("user".into(), user.into());
+        }
+        let has_user = context.get("user").is_some_and(|user| user != "");
+        file.insert("current-context".into(), name.into());
+        Ok(has_user)
+    }
+}
+
+/// A mark counts only while the entry has the authority that it was made for: other tools write
+/// over an entry and leave its extensions.
+pub fn mark(cluster: &Value) -> Option<&Value> {
+    let mark = body(cluster.as_object()?, "extension", MARK)?;
+    (mark["authority"] == fingerprint(&cluster[AUTHORITY])).then_some(mark)
+}
+
+fn fingerprint(authority: &Value) -> String {
+    let digest = Sha256::digest(authority.as_str().unwrap_or_default());
+    hex::encode(&digest[..8])
+}
+
+pub fn forget(file: &mut Object, name: &str) {
+    drop_entry(file, "cluster", name);
+    if body(file, "context", name).is_some_and(|context| context["cluster"] == name) {
+        drop_entry(file, "context", name);
+        if let Some(current) = file.get_mut("current-context").filter(|now| *now == name) {
+            *current = "".into();
+        }
+    }
+    if !items(file, "context").any(|item| item["context"]["user"] == name) {
+        drop_entry(file, "user", name);
+    }
+}
+
+fn drop_entry(file: &mut Object, kind: &str, name: &str) {
+    if let Some(Value::Array(items)) = file.get_mut(&format!("{kind}s")) {
+        items.retain(|item| item["name"] != name);
+    }
+}
+
+fn items<'a>(file: &'a Object, kind: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    let list = file.get(&format!("{kind}s")).and_then(Value::as_array);
+    list.into_iter().flatten()
+}
+
+/// The body of the cluster, user, context or extension of this name.
+pub fn body<'a>(file: &'a Object, kind: &str, name: &str) -> Option<&'a Value> {
+    Some(&items(file, kind).find(|item| item["name"] == name)?[kind])
+}
+
+/// Like [`body`], but added if there is none.
+fn entry<'a>(file: &'a mut Object, kind: &str, name: &str) -> Result<&'a mut Object> {
+    let list = file.entry(format!("{kind}s")).or_insert(Value::Null);
+    if list.is_null() {
+        *list = json!([]);
+    }
+    let list = list
+        .as_array_mut()
+        .context(format_args!("`{kind}s` is not a list"))?;
+    let position = list.iter().position(|item| item["name"] == name);
+    let position = position.unwrap_or_else(|| {
+        list.push(json!({"name": name}));
+        list.len() - 1
+    });
+    let body = &mut list[position][kind];
+    if body.is_null() {
+        *body = json!({});
+    }
+    body.as_object_mut()
+        .context(format_args!("{kind} {name} is not a mapping"))
+}
