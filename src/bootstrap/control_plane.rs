@@ -14,7 +14,7 @@ use crate::spec::{PodResources, quantity, yaml};
 const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// Where kops's manifests put files for the control plane.
 const SHARED_FILES: &str = "/srv/kubernetes";
-const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
+pub(super) const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
 const REPEATED_FLAG: &str = "oidc-required-claim";
 const ISSUER_FLAG: &str = "service-account-issuer";
 

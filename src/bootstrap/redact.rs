@@ -1,12 +1,11 @@
 //! Node configuration and user data as a plan shows them: without the text in which users may keep secrets.
 
+use super::control_plane::KUBEADM_CONFIG;
 use super::etcd;
 use super::files::PRIVATE_END;
 use super::user_data::{MULTIPART, OUR_PART};
 
 const HIDDEN: &str = "(not shown)\n";
-/// Starts the one line of etcd's pod that is hidden.
-const ETCD_ENVIRONMENT: &str = "    env: ";
 
 /// Any other text comes back as it is.
 pub fn redacted(text: &str) -> String {
@@ -39,20 +38,39 @@ fn without_private_files(script: &str) -> String {
         };
         let content = lines.by_ref().take_while(|line| line.trim_end() != end);
         let content: Vec<&str> = content.collect();
-        let is_etcd = line.contains(&format!("put {} ", etcd::POD));
-        if end.starts_with(PRIVATE_END) || (is_etcd && line.starts_with("base64 ")) {
-            // The end's length tells something of the content.
-            shown.extend([&line.replace(end, PRIVATE_END), HIDDEN, PRIVATE_END, "\n"]);
-            continue;
+        let is_at = |path: &str| line.contains(&format!("put {path} 0644 "));
+        let is_text = line.starts_with("put ");
+        let content = if is_text && is_at(etcd::POD) {
+            without_environment(&content, "    env:")
+        } else if is_text && is_at(KUBEADM_CONFIG) {
+            without_environment(&content, "  extraEnvs:")
+        } else if end.starts_with(PRIVATE_END) || is_at(etcd::POD) {
+            HIDDEN.to_owned()
+        } else {
+            content.concat()
+        };
+        // The end's length tells something of the content.
+        let stem = end.trim_end_matches('_');
+        shown.extend([&line.replace(end, stem), &content, stem, "\n"]);
+    }
+    shown
+}
+
+/// YAML without the list under a key, which is given with its margin.
+fn without_environment(lines: &[&str], key: &str) -> String {
+    let margin = &key[..key.len() - key.trim_start().len()];
+    let is_in_list = |line: &&&str| {
+        let rest = line.strip_prefix(margin);
+        **line == "\n" || rest.is_some_and(|rest| rest.starts_with([' ', '-']))
+    };
+    let (mut shown, mut lines) = (String::new(), lines.iter().peekable());
+    while let Some(line) = lines.next() {
+        if line.strip_prefix(key).is_some_and(|list| list != " []\n") {
+            shown.extend([key, " ", HIDDEN]);
+            while lines.next_if(is_in_list).is_some() {}
+        } else {
+            shown += line;
         }
-        shown += line;
-        for line in content {
-            match line.strip_prefix(ETCD_ENVIRONMENT) {
-                Some(list) if is_etcd && list != "[]\n" => shown.extend([ETCD_ENVIRONMENT, HIDDEN]),
-                _ => shown += line,
-            }
-        }
-        shown.extend([end, "\n"]);
     }
     shown
 }

@@ -77,3 +77,22 @@ fn a_file_may_hold_our_end_marker_with_any_number_of_underscores() {
     assert!(Disk::of(&config).read("/srv/kubernetes/assets/a") == content);
     assert!(!redacted(&config.body).contains("FILE_"));
 }
+
+#[test]
+fn an_environment_hides_only_itself() {
+    let env =
+        json!([{"name": "A", "value": "hidden\n\nhidden: 1\n"}, {"name": "B", "value": "hidden"}]);
+    let cluster = json!({
+        "kubeAPIServer": {"env": env, "extraArgs": {"shown": "1"}},
+        "etcdClusters": with_etcd_manager(json!({"env": env})),
+    });
+    let shown = redacted(&rendered("masters", cluster, json!({})).body);
+    assert!(!shown.contains("hidden"), "{shown}");
+    for text in [
+        "  extraArgs:\n",
+        "- name: shown\n",
+        "    env: (not shown)\n    resources:",
+    ] {
+        assert!(shown.contains(text), "{text}");
+    }
+}
