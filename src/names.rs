@@ -77,12 +77,6 @@ pub fn group_name(group: &str, role: Role, cluster: &str) -> String {
     format!("{group}{infix}.{cluster}")
 }
 
-/// The instance group in a [`group_name`].
-pub fn group_in<'a>(name: &'a str, cluster: &str) -> Option<&'a str> {
-    let group = name.strip_suffix(cluster)?.strip_suffix('.')?;
-    Some(group.strip_suffix(".masters").unwrap_or(group))
-}
-
 /// The keys of the tags that give a role.
 pub fn role_tags(role: Role) -> &'static [&'static str] {
     match role {
@@ -91,6 +85,19 @@ pub fn role_tags(role: Role) -> &'static [&'static str] {
         Role::Bastion => &["k8s.io/role/bastion"],
     }
 }
+
+pub fn termination_queue(cluster: &str) -> String {
+    shortened(&format!("{}-nth", cluster.replace('.', "-")), 80)
+}
+
+/// What follows the cluster's name in the rules that feed the termination queue.
+pub const TERMINATION_RULES: [&str; 5] = [
+    "ASGLifecycle",
+    "InstanceStateChange",
+    "SpotInterruption",
+    "InstanceScheduledChange",
+    "RebalanceRecommendation",
+];
 
 /// The name of a load balancer or target group: 32 characters at most, and no dots.
 pub fn balancer_name(prefix: &str, cluster: &str) -> String {

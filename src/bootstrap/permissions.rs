@@ -106,24 +106,19 @@ fn control_plane(context: &Context) -> Vec<Statement> {
         ),
         Statement::allow(["iam:GetInstanceProfile"]).on([identity.iam_arn("instance-profile/*")]),
     ];
-    let members = context.manifest.cluster.etcd_members();
-    if members
-        .iter()
-        .any(|member| member.encrypted_volume != Some(false))
-    {
-        // Attaching uses the volume's key, which may be the account's default or be named by an alias.
-        let ec2 = format!(
-            "ec2.{}.{}",
-            identity.region,
-            identity.partition().dns_suffix
-        );
-        let key_use = [
-            "kms:CreateGrant",
-            "kms:Decrypt",
-            "kms:DescribeKey",
-            "kms:GenerateDataKeyWithoutPlaintext",
-        ];
-        statements.push(Statement::allow(key_use).when("StringEquals", "kms:ViaService", ec2));
-    }
+    // Attaching uses the volume's key, which may be the account's default or be named by an alias.
+    // An account can encrypt a volume that the spec does not.
+    let ec2 = format!(
+        "ec2.{}.{}",
+        identity.region,
+        identity.partition().dns_suffix
+    );
+    let key_use = [
+        "kms:CreateGrant",
+        "kms:Decrypt",
+        "kms:DescribeKey",
+        "kms:GenerateDataKeyWithoutPlaintext",
+    ];
+    statements.push(Statement::allow(key_use).when("StringEquals", "kms:ViaService", ec2));
     statements
 }

@@ -7,7 +7,7 @@ use super::{Global, delete_instance};
 use crate::error::{Error, Result};
 use crate::ops::{delete, delete_group};
 use crate::plan::Format;
-use crate::ui;
+use crate::{rolling, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -54,9 +54,8 @@ struct Group {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
-    /// Terminate its instances without draining them
-    #[arg(long)]
-    cloudonly: bool,
+    #[command(flatten)]
+    options: rolling::Options,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
@@ -113,20 +112,19 @@ async fn group(
     Group {
         group,
         yes,
-        cloudonly,
+        options,
     }: Group,
 ) -> Result<ExitCode> {
     let mut session = global.open_named(None).await?;
-    delete_group::preview(&session, &group, cloudonly).await?;
-    if !yes
-        && !ui::confirm(format_args!(
-            "Delete instance group {group} of {}?",
-            session.state.name
-        ))?
-    {
-        return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
+    let mut confirmed = None;
+    if !yes {
+        confirmed = Some(delete_group::preview(&session, &group, &options).await?);
+        let cluster = session.described();
+        if !ui::confirm(format_args!("Delete instance group {group} of {cluster}?"))? {
+            return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
+        }
     }
-    delete_group::run(&mut session, &group, cloudonly).await?;
+    delete_group::run(&mut session, &group, &options, confirmed.as_ref()).await?;
     ui::data(format_args!("Deleted InstanceGroup: {group:?}"));
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use clap::ArgAction;
 use super::Global;
 use crate::error::Result;
 use crate::ops::locked;
-use crate::rolling::{self, Options, Pace, Preview, Request, Scope, Single};
+use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope, Single};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -23,6 +23,8 @@ pub struct Args {
     surge: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    checks: Checks,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
@@ -37,6 +39,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             ..Scope::default()
         },
         options: args.options,
+        checks: args.checks,
         pace: Pace::default(),
     };
     if args.yes {

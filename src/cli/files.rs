@@ -51,6 +51,7 @@ impl<'a> Submission<'a> {
                 )));
             }
         };
+        global.point_out_other_than(&name, "the files are");
         let documents: Vec<Document> = parts.into_iter().map(|part| part.document).collect();
         let store = global.store().await?;
         let state = match has_cluster(&documents) {

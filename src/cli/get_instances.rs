@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use semver::Version;
 use serde::Serialize;
 
 use super::output::Format;
@@ -10,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::{self, Access, NODES, Survey};
 use crate::ops::{self, Session};
+use crate::plan::staleness::upgrade_reason;
 use crate::spec::Role;
 use crate::{rolling, ui};
 
@@ -50,9 +52,10 @@ pub async fn run(session: &Session, access: &Access, format: Format) -> Result<(
         Vec::new()
     });
     let survey = Survey::new(fleet, session.manifest.region(), nodes, Vec::new());
+    let version = &session.manifest.cluster.kubernetes_version;
     let instances = survey.fleet.instances();
     let rows: Vec<Row> = instances
-        .map(|(group, instance)| row(&survey, group, instance))
+        .map(|(group, instance)| row(&survey, group, instance, version))
         .collect();
     match format {
         Format::Json => ui::json(&rows)?,
@@ -69,9 +72,16 @@ pub async fn run(session: &Session, access: &Access, format: Format) -> Result<(
     Ok(())
 }
 
-fn row<'a>(survey: &'a Survey, group: &'a Group, instance: &'a Instance) -> Row<'a> {
+fn row<'a>(
+    survey: &'a Survey,
+    group: &'a Group,
+    instance: &'a Instance,
+    version: &Version,
+) -> Row<'a> {
     let node = survey.node(instance);
-    let reasons = rolling::reasons(group, instance, node, Timestamp::now());
+    let mut reasons = rolling::reasons(group, instance, node, Timestamp::now());
+    let coming = Some(version).filter(|version| group.launches.as_ref() != Some(version));
+    reasons.extend(upgrade_reason(instance.kubernetes_version.as_ref(), coming));
     Row {
         id: &instance.id,
         node_name: (group.role != Role::Bastion)

@@ -107,9 +107,20 @@ impl Global {
     pub fn given_name(&self, argument: Option<String>) -> Result<Option<String>> {
         let name = self
             .typed_name(argument)?
-            .or_else(|| env::setting("KEDGER_CLUSTER_NAME"))
-            .or_else(|| env::setting("KOPS_CLUSTER_NAME"));
+            .or_else(|| name_in_environment().map(|(_, name)| name));
         name.as_deref().map(spec::cluster_name).transpose()
+    }
+
+    /// For a name that came from a file: the next command would act on the environment's cluster.
+    pub fn point_out_other_than(&self, name: &str, source: &str) {
+        if let Some((variable, other)) = name_in_environment()
+            && self.name.is_none()
+            && !other.eq_ignore_ascii_case(name)
+        {
+            ui::warn(format_args!(
+                "{source} for {name}, but {variable} is {other}. This command acts on {name}, and one that names no cluster on {other}"
+            ));
+        }
     }
 
     /// The name from the command line.
@@ -142,6 +153,11 @@ impl Global {
         }
         Ok(Location::Directory(home.join(".kedger/state")))
     }
+}
+
+fn name_in_environment() -> Option<(&'static str, String)> {
+    let mut variables = ["KEDGER_CLUSTER_NAME", "KOPS_CLUSTER_NAME"].into_iter();
+    variables.find_map(|variable| Some((variable, env::setting(variable)?)))
 }
 
 fn configured_store(file: &Path) -> Result<Option<String>> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::Global;
 use crate::error::Result;
 use crate::ops::{Hold, Session, locked, update};
-use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
+use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
 use crate::spec::Role;
 use crate::ui;
 
@@ -32,6 +32,8 @@ struct Cluster {
     pace: Pace,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    checks: Checks,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
@@ -40,11 +42,12 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let request = Request {
         scope: Scope::default(),
         options: args.options,
+        checks: args.checks,
         pace: args.pace,
     };
     if !args.yes {
         let options = update::Options {
-            cloud_only: request.options.cloud_only,
+            terminations: request.options.clone(),
             ..update::Options::default()
         };
         update::run(&mut session, &options).await?;
@@ -70,7 +73,7 @@ async fn reconcile(session: &mut Session, hold: &Hold, mut request: Request) -> 
         let options = update::Options {
             yes: true,
             hold: Some(hold),
-            cloud_only: request.options.cloud_only,
+            terminations: request.options.clone(),
             ..update::Options::default()
         };
         update::run(session, &options).await?;

@@ -4,8 +4,11 @@ use std::process::ExitCode;
 
 use super::output::print_diff;
 use super::{Global, files};
-use crate::error::Result;
-use crate::{spec, store, ui};
+use crate::error::{Error, Result};
+use crate::ops::{self, Session};
+use crate::spec::{self, Loaded, Role};
+use crate::store::{self, State, Store};
+use crate::{plan, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -45,6 +48,14 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let loaded = spec::load_stored(&documents)?;
     loaded.report();
     state.allows(&loaded.manifest)?;
+    let (account, region) = (state.pins.account.as_deref(), loaded.manifest.region());
+    ui::status(plan::heading(&state.name, region, account));
+    let checked = check_can_be_applied(global, &store, &state, loaded).await;
+    checked.map_err(|error| {
+        Error::new(format!("revision {to_revision} could not be applied: {error}")).hint(format!(
+            "to take back the rest, save `kedger get history --revision {to_revision} -o yaml`, correct that, and give it to `kedger replace -f`"
+        ))
+    })?;
     print_diff(&state.documents, &documents);
     if !dry_run {
         let reason = format!("rolled back to revision {to_revision}");
@@ -54,4 +65,24 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         files::announce(&store, &saved);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn check_can_be_applied(
+    global: &Global,
+    store: &Store,
+    state: &State,
+    loaded: Loaded,
+) -> Result<()> {
+    let (manifest, pins) = (&loaded.manifest, &state.pins);
+    plan::check_pins(manifest, pins)?;
+    plan::check_members(manifest, pins.etcd_volumes.keys().map(String::as_str))?;
+    if plan::check_versions(manifest, pins, &[], &[]).is_ok() {
+        return Ok(());
+    }
+    // An upgrade can be taken back until an instance runs it, which only AWS knows.
+    let config = global.sdk_config().await;
+    let session = Session::draft(store.clone(), state.clone(), loaded, config).await?;
+    let fleet = ops::fleet::read(&session).await?;
+    let [members, workers] = [Role::ControlPlane, Role::Node].map(|role| fleet.versions(role));
+    plan::check_versions(&session.manifest, pins, &members, &workers)
 }

@@ -6,7 +6,7 @@ use super::Global;
 use super::output::Format;
 use crate::error::Result;
 use crate::ops::{Hold, Session, locked};
-use crate::rolling::{self, Options, Pace, Preview, Request, Scope};
+use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
 use crate::spec::Role;
 use crate::ui;
 
@@ -54,6 +54,8 @@ struct Cluster {
     pace: Pace,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    checks: Checks,
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
@@ -67,6 +69,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             instance: None,
         },
         options: args.options,
+        checks: args.checks,
         pace: args.pace,
     };
     request.scope.check(&session.manifest)?;

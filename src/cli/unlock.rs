@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use super::Global;
 use crate::error::Result;
-use crate::ui;
+use crate::store::State;
+use crate::{plan, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,6 +36,12 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         ));
         return Ok(ExitCode::SUCCESS);
     };
+    // The lock of a damaged or deleted state must still be breakable.
+    if let Ok(Some(State { pins, .. })) = store.find(&name).await
+        && let Some(region) = &pins.region
+    {
+        ui::status(plan::heading(&name, region, pins.account.as_deref()));
+    }
     ui::data(match lock.holder {
         Some(holder) if holder.is_abandoned() => {
             format!("Cluster {name} was left locked by {holder}.")

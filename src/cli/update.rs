@@ -16,7 +16,7 @@ use crate::plan::Format;
 use crate::plan::file::PlanFile;
 use crate::spec::{self, File, Manifest, Role};
 use crate::store::State;
-use crate::ui;
+use crate::{rolling, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ struct Cluster {
     /// How to print the plan
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-    /// Exit with 2 if the plan has changes
+    /// Exit with 2 if the plan has changes, or an upgrade is unfinished
     #[arg(long)]
     detailed_exitcode: bool,
     /// Plan from these manifests, and with --yes store them; - is standard input
@@ -55,11 +55,11 @@ struct Cluster {
     #[arg(long, value_name = "FILE", conflicts_with = "yes")]
     save_plan: Option<PathBuf>,
     /// Use a saved plan, unless the spec or AWS has changed in a way that matters
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["save_plan", "prune", "cloudonly", "refresh_images", "instance_group", "instance_group_roles"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["save_plan", "prune", "cloud_only", "strict", "refresh_images", "instance_group", "instance_group_roles"])]
     plan: Option<PathBuf>,
-    /// Terminate instances that a smaller or removed group loses without draining them
+    /// Also remove the rules and policies that others have added to the cluster's own
     #[arg(long)]
-    cloudonly: bool,
+    strict: bool,
     /// Look images up again, where the state has pinned an earlier choice
     #[arg(long)]
     refresh_images: bool,
@@ -72,7 +72,7 @@ struct Cluster {
     )]
     instance_group: Vec<String>,
     /// Change only the groups with these roles: control-plane, node, bastion
-    #[arg(long, value_name = "ROLE", value_delimiter = ',', value_parser = crate::rolling::parse_role)]
+    #[arg(long, value_name = "ROLE", value_delimiter = ',', value_parser = rolling::parse_role)]
     instance_group_roles: Vec<Role>,
     /// Also write an administrator's credential to the kubeconfig, valid for this long
     #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = parse_lifetime)]
@@ -89,6 +89,8 @@ struct Cluster {
     /// Only `direct` is supported
     #[arg(long, default_value = "direct")]
     target: String,
+    #[command(flatten)]
+    terminations: rolling::Options,
 }
 
 impl Cluster {
@@ -122,6 +124,7 @@ async fn reopen(global: &Global, reviewed: &PlanFile, files: &[File]) -> Result<
             "the plan is for cluster {name}, not {other}"
         )));
     }
+    global.point_out_other_than(name, "the plan is");
     let store = global.store().await?;
     let state = match store.find(name).await? {
         Some(state) if state.id != reviewed.cluster_id => {
@@ -177,7 +180,8 @@ pub async fn run(
     let options = update::Options {
         yes: args.yes,
         format: args.output,
-        cloud_only: args.cloudonly,
+        terminations: args.terminations.clone(),
+        strict: args.strict,
         only_groups: args.only_groups(&session.manifest)?,
         refresh_images: args.refresh_images,
         save_to: args.save_plan.as_deref(),
@@ -186,6 +190,7 @@ pub async fn run(
             admin: args.admin,
             user: args.user.clone(),
             internal: args.internal,
+            api_server: args.terminations.access.api_server.clone(),
             ..ExportOptions::default()
         }),
         ..update::Options::default()
@@ -202,7 +207,7 @@ pub async fn run(
         ui::data("Must specify --yes to apply changes");
     }
     Ok(ExitCode::from(
-        if args.detailed_exitcode && outcome.has_changes {
+        if args.detailed_exitcode && (outcome.has_changes || outcome.is_upgrading) {
             2
         } else {
             0

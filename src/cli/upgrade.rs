@@ -6,7 +6,6 @@ use semver::Version;
 
 use super::Global;
 use crate::error::Result;
-use crate::fleet::Fleet;
 use crate::ops::{self, Session};
 use crate::spec::{self, Document, Role};
 use crate::{bootstrap, plan, ui};
@@ -49,7 +48,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let mut session = global.open(cluster).await?;
     let current = &session.manifest.cluster.kubernetes_version;
     let fleet = ops::fleet::read(&session).await?;
-    let [members, workers] = [Role::ControlPlane, Role::Node].map(|role| versions(&fleet, role));
+    let [members, workers] = [Role::ControlPlane, Role::Node].map(|role| fleet.versions(role));
     let pins = &session.state.pins;
     let running = members
         .iter()
@@ -68,8 +67,14 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         new: wanted.to_string(),
     }));
     changes.extend(newer_images(&session).await?);
+    ui::data(format_args!("{}\n", session.heading()));
     if changes.is_empty() {
-        ui::data("No upgrade required");
+        ui::data(match running < current {
+            true => format!(
+                "The spec has {current}, and the cluster still {running}. Roll it out with `kedger reconcile cluster --yes`."
+            ),
+            false => "No upgrade required".to_owned(),
+        });
         return Ok(ExitCode::SUCCESS);
     }
     let mut documents = session.state.documents.clone();
@@ -111,13 +116,6 @@ fn parse_version(text: &str) -> Result<Version, String> {
             Version::parse(text).map_err(|_| "expected a version such as 1.35 or 1.35.7".to_owned())
         }
     }
-}
-
-fn versions(fleet: &Fleet, role: Role) -> Vec<Version> {
-    let instances = fleet.instances().filter(|(group, _)| group.role == role);
-    instances
-        .filter_map(|(_, instance)| instance.kubernetes_version.clone())
-        .collect()
 }
 
 fn next_step(running: &Version) -> Version {

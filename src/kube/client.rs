@@ -43,12 +43,8 @@ fn https_url(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// Prepares a client. Nothing is sent to the API until it is used.
-pub async fn connect(session: &Session) -> Result<Kube> {
-    Access::default().connect(session).await
-}
-
 impl Access {
+    /// Prepares a client. Nothing is sent to the API until it is used.
     pub async fn connect(&self, session: &Session) -> Result<Kube> {
         let (discovery, keys) = tokio::try_join!(ops::discovery(session), ops::keys(session))?;
         let balancer = || format!("https://{}", discovery.api_dns_name);

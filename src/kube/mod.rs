@@ -12,6 +12,7 @@ mod provider_id;
 mod survey;
 pub mod validation;
 
+pub use crate::fleet::Placement;
 pub use client::*;
 pub use objects::*;
 pub use survey::*;

@@ -125,24 +125,3 @@ pub fn instance_id(node: &Node) -> Option<&str> {
         _ => None,
     }
 }
-
-/// Where an instance stands with its auto scaling group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Placement {
-    Member,
-    Detached,
-    Warm,
-    /// On standby or on its way out: not counted, and not ours to replace.
-    Aside,
-}
-
-impl Placement {
-    pub fn of(instance: &Instance) -> Self {
-        match instance.lifecycle_state.as_deref() {
-            None | Some("Detaching" | "Detached") => Self::Detached,
-            Some(state) if state.contains("Terminat") || state.contains("Standby") => Self::Aside,
-            Some(state) if state.starts_with("Warmed") => Self::Warm,
-            Some(_) => Self::Member,
-        }
-    }
-}

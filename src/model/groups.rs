@@ -8,7 +8,7 @@ use super::balancers::Balancers;
 use super::firewall::Firewall;
 use super::network::Network;
 use super::storage::Storage;
-use super::{Builder, version_for};
+use super::{Builder, succession, version_for};
 use crate::error::{Context, Error, Result};
 use crate::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
 use crate::resources::auto_scaling_group::{AutoScalingGroup, target_group_name};
@@ -17,7 +17,7 @@ use crate::resources::key_pair::KeyPair;
 use crate::resources::launch_template::{self, LaunchTemplate, price};
 use crate::resources::mixed_instances::{Mixed, Requirements};
 use crate::resources::objects::{NodeConfig, split_key};
-use crate::resources::{Key, Kind, Ref, Tags};
+use crate::resources::{Ref, Tags};
 use crate::spec::{self, HostnameType, InstanceGroup, InstanceGroupSpec, Role};
 use crate::{addons, aws, bootstrap};
 
@@ -34,19 +34,6 @@ pub(super) struct Surroundings {
 pub struct GroupPlacement {
     pub zones: BTreeSet<String>,
     pub hostnames: Vec<(Ref, HostnameType)>,
-}
-
-/// The instance group that a resource belongs to, if it belongs to one.
-pub fn group_of<'a>(key: &'a Key, cluster: &str) -> Option<&'a str> {
-    match key.kind {
-        Kind::NodeConfig => Some(split_key(&key.name).1),
-        Kind::LaunchTemplate
-        | Kind::AutoScalingGroup
-        | Kind::LifecycleHook
-        | Kind::WarmPool
-        | Kind::Instances => names::group_in(key.name.split('/').next()?, cluster),
-        _ => None,
-    }
 }
 
 pub(super) fn role_tags(role: Role) -> Tags {
@@ -128,8 +115,10 @@ fn hostname_override(group: &InstanceGroup, network: &Network) -> Result<Option<
 impl Builder<'_> {
     pub(super) fn groups(&mut self, around: &Surroundings) -> Result<()> {
         let ssh_key = self.ssh_key()?;
+        let sizes = succession::starting_sizes(self.inputs, &around.network, &mut self.model.notes);
         for group in &self.inputs.manifest.groups {
-            self.group(group, ssh_key.as_ref(), around)
+            let starts_with = sizes.get(&group.name).copied();
+            self.group(group, ssh_key.as_ref(), starts_with, around)
                 .context(format_args!("instance group {}", group.name))?;
         }
         Ok(())
@@ -163,6 +152,7 @@ impl Builder<'_> {
         &mut self,
         group: &InstanceGroup,
         ssh_key: Option<&(String, Option<Ref>)>,
+        starts_with: Option<u32>,
         around: &Surroundings,
     ) -> Result<()> {
         let name = names::group_name(&group.name, group.spec.role, self.name);
@@ -181,16 +171,21 @@ impl Builder<'_> {
             .model
             .desired
             .add(&name, tags.clone(), template)
+            .in_group(&group.name)
             .after(&config)
             .after(pair)
             .reference();
 
         tags.extend(addons::group_tags(self.inputs.manifest, group));
-        let scaling = self.scaling(group, template, around)?;
+        let scaling = AutoScalingGroup {
+            starts_with,
+            ..self.scaling(group, template, around)?
+        };
         let scaling = self
             .model
             .desired
             .add(&name, tags, scaling)
+            .in_group(&group.name)
             .after(&around.firewall.rules)
             .after(&around.storage.objects)
             .reference();
@@ -291,6 +286,7 @@ impl Builder<'_> {
         (template.user_data, template.config_parts) = (config.user_data, config.parts);
         Ok(Some(
             self.add_untagged(directory, NodeConfig::new(digest, config.body))
+                .in_group(&group.name)
                 .after(&storage.bucket)
                 .reference(),
         ))
@@ -351,6 +347,7 @@ impl Builder<'_> {
                 default_result: default_result.to_owned(),
             };
             self.add_untagged(&format!("{name}/{hook}"), wanted)
+                .in_group(&group.name)
                 .part_of(scaling)
                 .reference()
         };
@@ -372,6 +369,7 @@ impl Builder<'_> {
                     max: pool.max_size,
                 },
             )
+            .in_group(&group.name)
             .part_of(scaling)
             .after(&hook);
         }

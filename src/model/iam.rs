@@ -1,6 +1,6 @@
 //! The roles of instances and of service accounts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -94,6 +94,7 @@ impl Builder<'_> {
                 .flat_map(|grant| grant.policy_arns.clone())
                 .chain(self.cluster.external_policy_arns(role))
                 .collect(),
+            other_inline: BTreeSet::new(),
         }
     }
 
@@ -121,6 +122,7 @@ impl Builder<'_> {
             policy: document(grant.statements.clone()),
             additional_policy: None,
             attached: grant.policy_arns.iter().cloned().collect(),
+            other_inline: BTreeSet::new(),
         }
     }
 

@@ -10,6 +10,7 @@ mod layout;
 mod network;
 mod queue;
 mod storage;
+mod succession;
 
 use std::collections::BTreeMap;
 
@@ -22,15 +23,16 @@ use crate::resources::{Any, Desired, Inventory, Tags, Wanted};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest, Role};
 use crate::{addons, bootstrap};
 
-pub use groups::{GroupPlacement, group_of};
+pub use groups::GroupPlacement;
 pub use layout::Layout;
+pub use queue::queue_keys;
 
 pub struct Inputs<'a> {
     pub manifest: &'a Manifest,
     pub identity: &'a Identity,
     pub facts: &'a Facts,
     pub layout: &'a Layout,
-    /// Only to see what has been released.
+    /// Only for what outlives the spec: released resources, and groups that are leaving.
     pub live: &'a Inventory,
     pub store: &'a NodeStore,
     pub has_own_bucket: bool,

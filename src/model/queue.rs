@@ -6,12 +6,24 @@ use serde_json::json;
 
 use super::Builder;
 use crate::addons::Catalogue;
-use crate::names;
+use crate::names::{self, TERMINATION_RULES};
 use crate::policy::{self, Statement};
 use crate::resources::event_rule::EventRule;
 use crate::resources::queue::Queue;
+use crate::resources::{Key, Kind};
 
 const RULE_NAME_LIMIT: usize = 64;
+
+fn rule_name(cluster: &str, rule: &str) -> String {
+    names::shortened(&format!("{cluster}-{rule}"), RULE_NAME_LIMIT)
+}
+
+/// The queue and every rule that a cluster of this name could have.
+pub fn queue_keys(cluster: &str) -> impl Iterator<Item = Key> {
+    let rules = TERMINATION_RULES.map(|rule| Key::new(Kind::EventRule, rule_name(cluster, rule)));
+    let queue = Key::new(Kind::Queue, names::termination_queue(cluster));
+    rules.into_iter().chain([queue])
+}
 
 impl Builder<'_> {
     pub(super) fn queue(&mut self, catalogue: &Catalogue) {
@@ -23,12 +35,7 @@ impl Builder<'_> {
         let rules: Vec<_> = wanted
             .rules
             .iter()
-            .map(|rule| {
-                (
-                    names::shortened(&format!("{}-{}", self.name, rule.name), RULE_NAME_LIMIT),
-                    rule,
-                )
-            })
+            .map(|rule| (rule_name(self.name, rule.name), rule))
             .collect();
         let senders: Vec<String> = rules
             .iter()

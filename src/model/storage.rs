@@ -31,6 +31,7 @@ impl Builder<'_> {
                 &inputs.store.bucket,
                 NodeBucket {
                     blocks_public_access: true,
+                    has_policy: false,
                 },
             )
             .reference()
@@ -82,7 +83,15 @@ impl Builder<'_> {
             encrypted: disk.encrypted,
             kms_key: disk.key,
             state: Volume::READY.to_owned(),
+            attachment: None,
         };
+        let name = Volume::name(&member.name, self.name);
+        let live = self.inputs.live.named::<Volume>(&name);
+        if !volume.encrypted && live.is_some_and(|(_, have)| have.encrypted) {
+            self.model.notes.push(format!(
+                "etcd-volume {name} stays encrypted, whatever `encryptedVolume` says."
+            ));
+        }
         let mut members: Vec<&str> = self
             .cluster
             .etcd_members()
@@ -95,7 +104,7 @@ impl Builder<'_> {
             "k8s.io/etcd/main".to_owned(),
             format!("{}/{}", member.name, members.join(",")),
         );
-        self.add_tagged(&Volume::name(&member.name, self.name), more, volume)
+        self.add_tagged(&name, more, volume)
             .after([keys])
             .reference()
     }

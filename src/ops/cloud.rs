@@ -87,6 +87,14 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         region: manifest.region(),
         borrowed: facts::named_ids(manifest),
         borrowed_vpc: cluster.network_id.as_deref(),
+        groups: manifest
+            .groups
+            .iter()
+            .map(|group| {
+                let name = names::group_name(&group.name, group.spec.role, &manifest.name);
+                (name, group.name.as_str())
+            })
+            .collect(),
         routed_pod_range: cluster
             .networking
             .kubenet

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use super::cloud::{self, Rivals, Settling};
-use super::{Hold, Session, execute, locked};
+use super::{Hold, Session, execute, locked, update};
 use crate::apply::Applier;
 use crate::aws;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig;
 use crate::plan::{Change, Format, Kept, Plan, Report, Why, is_listed_twice, teardown_plan};
-use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup};
-use crate::ui;
+use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup, Ownership};
+use crate::spec::{self, Document, Manifest};
+use crate::store::{CONFLICT, Pins};
+use crate::{model, ui};
 
 pub struct Options {
     pub yes: bool,
@@ -22,21 +24,23 @@ pub struct Options {
 
 const SECOND_LISTING: &str = "Instances are terminated first. Then what Kubernetes made for the cluster is listed again, so a load balancer or volume that it makes meanwhile is treated like those above.";
 
-fn refuse_if_protected(session: &Session) -> Result<()> {
-    if !session.manifest.cluster.deletion_protection {
+fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
+    if !manifest.cluster.deletion_protection {
         return Ok(());
     }
-    let name = &session.state.name;
+    let name = &manifest.name;
     Err(Error::new(format!("cluster {name} has deletionProtection")).hint(format!("to delete it, first run `kedger edit cluster {name} --set spec.deletionProtection=false`")))
 }
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
-    refuse_if_protected(session)?;
+    refuse_if_protected(&session.manifest)?;
     if !options.yes {
+        recall_apply(session, options, None).await?;
         return teardown(session, options, None).await;
     }
     locked(session, "delete cluster", async |session, hold| {
-        refuse_if_protected(session)?;
+        refuse_if_protected(&session.manifest)?;
+        recall_apply(session, options, Some(hold)).await?;
         teardown(session, options, Some(hold)).await?;
         hold.guarded(session.store.remove(&session.state.name))
             .await
@@ -52,14 +56,85 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// A state that was put back from history may not know of the last apply, or of any.
+async fn recall_apply(session: &mut Session, options: &Options, hold: Option<&Hold>) -> Result<()> {
+    if options.unregister {
+        return Ok(());
+    }
+    let recalled = async {
+        let state = session.store.caught_up(session.state.clone()).await?;
+        if state.pins.account.is_some() {
+            return Ok((state, None));
+        }
+        let cloud = cloud::open(session, &cloud::own_store(session));
+        let live = Inventory::read_by(&cloud::reader(session, &cloud), &[Lookup::Listed]).await?;
+        if live
+            .iter()
+            .any(|found| found.ownership != Ownership::Foreign)
+        {
+            return Ok((state, Some(pins_from_aws(session).await?)));
+        }
+        if state.was_superseded {
+            let (name, account) = (&state.name, cloud::account(session).await?);
+            return Err(Error::new(format!("the state of {name} is an earlier revision that does not say where the cluster was applied, and account {account} has nothing of it"))
+                .hint(format!("use the credentials of the cluster's account; if it was never applied, `kedger delete cluster {name} --unregister --yes` removes the state")));
+        }
+        Ok((state, None))
+    };
+    let (state, pins) = match hold {
+        Some(hold) => hold.guarded(recalled).await?,
+        None => recalled.await?,
+    };
+    session.state = state;
+    match pins {
+        // Once what is listed has gone, a rerun would have no other sign of the rest.
+        Some(pins) if hold.is_some() => session.save_pins(pins).await?,
+        Some(pins) => session.state.pins = pins,
+        None => {}
+    }
+    Ok(())
+}
+
+async fn pins_from_aws(session: &Session) -> Result<Pins> {
+    let planned = Box::pin(update::plan(session, &update::Options::default())).await;
+    let mut pins = planned
+        .context(
+            "the state does not record the cluster's apply, so the spec must say what to look for",
+        )?
+        .pins;
+    // A later revision may have turned these on.
+    for key in model::queue_keys(&session.state.name) {
+        pins.claims.entry(key.to_string()).or_default();
+    }
+    Ok(pins)
+}
+
+/// From here on no edit is stored, and one that came while AWS was being read stops the delete.
+async fn begin(session: &Session, hold: &Hold) -> Result<()> {
+    let cluster = session.state.of_kind(Document::CLUSTER).next();
+    let cluster = cluster.context("the state holds no Cluster document")?;
+    let begun = session.store.begin_delete(&session.state, cluster);
+    let Err(error) = hold.guarded(begun).await else {
+        return Ok(());
+    };
+    if error.has_code(CONFLICT) {
+        let now = session.store.read_again(&session.state).await?;
+        refuse_if_protected(&spec::load_stored(&now.documents)?.manifest)?;
+    }
+    Err(error)
+}
+
 /// Shows what goes, and with the lock deletes it.
 async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> Result<()> {
     if options.unregister {
         ui::status(format_args!(
             "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
-            session.state.name
+            session.described()
         ));
-        return Ok(());
+        return match hold {
+            Some(hold) => begin(session, hold).await,
+            None => Ok(()),
+        };
     }
     // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
     let store = session
@@ -78,6 +153,7 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         return preview.await.map(drop);
     };
     let (plan, live) = hold.guarded(preview).await?;
+    begin(session, hold).await?;
 
     let is_machine = |change: &&Change| {
         matches!(
@@ -150,7 +226,8 @@ async fn preview(
             "{vpc}, and all else that the spec names by id, is borrowed and stays."
         ));
     }
-    Report::new(&plan, cloud.cluster, &account, cloud.region).print_teardown(options.format)?;
+    Report::new(&plan, cloud.cluster, &account, cloud.region)
+        .print_without_nodes(options.format)?;
     Ok((plan, live))
 }
 

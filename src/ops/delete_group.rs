@@ -1,13 +1,14 @@
 //! Deletes one instance group: its machines first, and then its document, so that a rerun still finds it.
 
 use super::cloud::{self, Rivals};
-use super::{Hold, Session, execute, locked};
+use super::{Session, execute, locked};
 use crate::apply::Applier;
 use crate::error::{Context, Error, Result};
-use crate::model::group_of;
 use crate::plan::{self, Format, Plan, Removal, Report};
-use crate::resources::{Cloud, Inventory, Kind};
+use crate::resources::{Cloud, Found, Inventory, Kind};
+use crate::rolling::Options;
 use crate::spec::{self, Document, Role};
+use crate::{names, ui};
 
 /// The documents without the group's, if they are valid so.
 fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
@@ -33,10 +34,12 @@ fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
     Ok(rest)
 }
 
+/// `rest` are the documents that stay.
 async fn plan(
     session: &Session,
     cloud: &Cloud<'_>,
     group: &str,
+    rest: &[Document],
     cloud_only: bool,
 ) -> Result<(Plan, Report)> {
     let reader = cloud::reader(session, cloud);
@@ -58,53 +61,81 @@ async fn plan(
         ids: live.ids(),
         ..Plan::default()
     };
-    plan.remove(Removal::new(
-        &live,
-        |found| group_of(&found.key, cloud.cluster) == Some(group),
-        &[],
-    ));
-    plan.nodes = plan::removal_effects(&plan, &live, cloud.cluster, cloud_only);
-    let report = Report::new(&plan, cloud.cluster, &account, cloud.region);
+    let is_its = |found: &Found| found.group.as_deref() == Some(group);
+    plan.remove(Removal::new(&live, is_its, &[]));
+    let runs_etcd = |found: &Found| {
+        found
+            .tags
+            .contains_key(names::role_tags(Role::ControlPlane)[0])
+    };
+    if live.iter().any(|found| is_its(found) && runs_etcd(found)) {
+        let error = Error::new(format!("in AWS, {group} is still a control-plane group"));
+        return Err(error.hint("apply the spec first, with `kedger update cluster --yes`"));
+    }
+    plan.nodes = plan::removal_effects(&plan, &live, cloud_only);
+    let mut report = Report::new(&plan, cloud.cluster, &account, cloud.region);
+    report.spec = plan::spec_changes(&session.state.documents, rest)?;
     Ok((plan, report))
 }
 
-pub async fn preview(session: &Session, group: &str, cloud_only: bool) -> Result<()> {
-    without(session, group)?;
+/// Prints the plan, and returns it.
+pub async fn preview(session: &Session, group: &str, options: &Options) -> Result<Plan> {
+    let rest = without(session, group)?;
     let Some(store) = &session.state.pins.node_store else {
-        return Ok(());
+        ui::data(session.heading());
+        return Ok(Plan::default());
     };
-    plan(session, &cloud::open(session, store), group, cloud_only)
-        .await?
-        .1
-        .print(Format::Text)
+    let cloud = cloud::open(session, store);
+    let (plan, report) = plan(session, &cloud, group, &rest, options.cloud_only).await?;
+    report.print(Format::Text)?;
+    Ok(plan)
 }
 
-pub async fn run(session: &mut Session, group: &str, cloud_only: bool) -> Result<()> {
+/// Plans under the lock. If the user has confirmed a plan, this one must be the same.
+pub async fn run(
+    session: &mut Session,
+    group: &str,
+    options: &Options,
+    confirmed: Option<&Plan>,
+) -> Result<()> {
     locked(session, "delete ig", async |session, hold| {
-        delete(session, hold, group, cloud_only).await
+        let rest = without(session, group)?;
+        let plan = hold
+            .guarded(planned(session, group, options, confirmed))
+            .await?;
+        super::delete::refuse_if_blocked(&plan.kept)?;
+        if let Some(store) = &session.state.pins.node_store {
+            hold.guarded(execute::check_can_begin(session, &plan, options))
+                .await?;
+            let document = session.state.group(group)?;
+            hold.guarded(session.store.begin_delete(&session.state, document))
+                .await?;
+            let cloud = cloud::open(session, store);
+            let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, []);
+            execute::apply(session, &cloud, hold, &applier, &plan, options).await?;
+        }
+        hold.check()?;
+        session.save_documents(rest).await
     })
     .await
 }
 
-async fn delete(session: &mut Session, hold: &Hold, group: &str, cloud_only: bool) -> Result<()> {
-    let rest = without(session, group)?;
-    if let Some(store) = &session.state.pins.node_store {
-        let cloud = cloud::open(session, store);
-        let (plan, _) = hold
-            .guarded(plan(session, &cloud, group, cloud_only))
-            .await?;
-        super::delete::refuse_if_blocked(&plan.kept)?;
-        hold.guarded(execute::check_can_drain(session, &plan))
-            .await?;
-        execute::apply(
-            session,
-            &cloud,
-            hold,
-            &Applier::new(&cloud, plan.ids.clone(), &plan.changes, []),
-            &plan,
-        )
-        .await?;
+async fn planned(
+    session: &Session,
+    group: &str,
+    options: &Options,
+    confirmed: Option<&Plan>,
+) -> Result<Plan> {
+    let (Some(confirmed), Some(store)) = (confirmed, &session.state.pins.node_store) else {
+        return preview(session, group, options).await;
+    };
+    let (cloud, rest) = (cloud::open(session, store), without(session, group)?);
+    let (plan, _) = plan(session, &cloud, group, &rest, options.cloud_only).await?;
+    if plan.does_the_same_as(confirmed) {
+        return Ok(plan);
     }
-    hold.check()?;
-    session.save_documents(rest).await
+    Err(Error::new(format!(
+        "{group} has changed since the preview, so nothing was deleted"
+    ))
+    .hint("run the command again to see it as it is now"))
 }

@@ -4,10 +4,12 @@ use super::{Hold, Session, fleet};
 use crate::apply::Applier;
 use crate::aws::Retry;
 use crate::error::{Error, Result};
+use crate::kube::{self, Kube, health};
 use crate::plan::{Action, Change, Drain, Plan};
 use crate::resources::auto_scaling_group::{LAUNCH, set_min, set_processes};
 use crate::resources::{Cloud, Cx, Key, Kind, Tags};
-use crate::{kube, rolling, ui};
+use crate::rolling::{self, Gate, Options};
+use crate::ui;
 
 /// Says what is left to do, and how to go on.
 pub fn unfinished(error: Error, left: &[&Change]) -> Error {
@@ -32,22 +34,37 @@ fn drains(plan: &Plan) -> Vec<&Drain> {
         .collect()
 }
 
-/// A plan that must drain nodes fails now, before any write, if it could not.
-pub async fn check_can_drain(session: &Session, plan: &Plan) -> Result<()> {
-    if !drains(plan).iter().any(|drain| drain.has_nodes) {
-        return Ok(());
+/// A client that has just been answered, if the plan drains any node.
+async fn reach_api(session: &Session, plan: &Plan, options: &Options) -> Result<Option<Kube>> {
+    if plan.nodes.iter().all(|effect| effect.drained == 0) {
+        return Ok(None);
     }
     let reached = async {
-        kube::connect(session)
-            .await?
-            .list::<kube::Node>(kube::NODES)
-            .await
+        let kube = options.access.connect(session).await?;
+        kube.list::<kube::Node>(kube::NODES).await?;
+        Ok(Some(kube))
     };
-    reached.await.map(drop).map_err(|error| {
+    reached.await.map_err(|error: Error| {
         error
             .prefixed("cannot drain nodes")
-            .hint("--cloudonly terminates the instances without draining them")
+            .hint("--api-server names another way to the API, and --cloudonly terminates the instances without draining them")
     })
+}
+
+/// Whether the change has no need to wait for the drains.
+fn comes_first(change: &Change, plan: &Plan) -> bool {
+    let key = change.key();
+    let shrinks = |drain: &&Drain| drain.auto_scaling_group == key.name;
+    change.action() != Action::Delete
+        && !(key.kind == Kind::AutoScalingGroup && drains(plan).iter().any(shrinks))
+}
+
+/// Fails before any write if nothing could be done. Other changes go ahead, as one may bring the API back.
+pub async fn check_can_begin(session: &Session, plan: &Plan, options: &Options) -> Result<()> {
+    if !plan.changes.iter().any(|change| comes_first(change, plan)) {
+        reach_api(session, plan, options).await?;
+    }
+    Ok(())
 }
 
 pub async fn apply(
@@ -56,25 +73,33 @@ pub async fn apply(
     hold: &Hold,
     applier: &Applier<'_>,
     plan: &Plan,
+    options: &Options,
 ) -> Result<()> {
+    let gate = Gate::new(session, options);
     let drains = drains(plan);
-    let shrinks = |change: &&Change| {
+    let (mut adding, later): (Vec<&Change>, Vec<&Change>) =
+        (plan.changes.iter()).partition(|change| comes_first(change, plan));
+    let (deletes, mut shrinking): (Vec<&Change>, Vec<&Change>) =
+        (later.into_iter()).partition(|change| change.action() == Action::Delete);
+    // A change to its group can make AWS replace a member, so that too waits for the gate.
+    let ending = || plan.nodes.iter().filter(|it| !it.etcd_leaving.is_empty());
+    shrinking.extend(adding.extract_if(.., |change| {
         change.key().kind == Kind::AutoScalingGroup
-            && drains
-                .iter()
-                .any(|drain| drain.auto_scaling_group == change.key().name)
-    };
-    let (deletes, others): (Vec<&Change>, Vec<&Change>) = plan
-        .changes
-        .iter()
-        .partition(|change| change.action() == Action::Delete);
-    let (shrinking, adding): (Vec<&Change>, Vec<&Change>) = others.into_iter().partition(shrinks);
+            && change.action() == Action::Update
+            && ending().any(|effect| change.group() == Some(&effect.group))
+    }));
     let phases = async {
         hold.haltable(cloud, applier.run(&adding)).await?;
         let shrunk = async {
-            if !drains.is_empty() {
-                hold.guarded(drain(session, applier, &drains)).await?;
-            }
+            let retired = async {
+                let kube = reach_api(session, plan, options).await?;
+                for id in ending().flat_map(|effect| &effect.etcd_leaving) {
+                    gate.back_up().await?;
+                    gate.clear(id, kube.as_ref()).await?;
+                }
+                drain(session, applier, &gate, kube.as_ref(), &drains).await
+            };
+            hold.guarded(retired).await?;
             hold.haltable(cloud, applier.run(&shrinking)).await
         };
         let shrunk = shrunk.await;
@@ -117,7 +142,16 @@ async fn on_group(
     call(&applier.cx(&key, &Tags::new(), &key.name, Retry::Settled)).await
 }
 
-async fn drain(session: &Session, applier: &Applier<'_>, drains: &[&Drain]) -> Result<()> {
+async fn drain(
+    session: &Session,
+    applier: &Applier<'_>,
+    gate: &Gate<'_>,
+    kube: Option<&Kube>,
+    drains: &[&Drain],
+) -> Result<()> {
+    if drains.is_empty() {
+        return Ok(());
+    }
     for drain in drains {
         on_group(applier, drain, async |cx| {
             if let Some(min) = drain.lower_min_to {
@@ -132,9 +166,20 @@ async fn drain(session: &Session, applier: &Applier<'_>, drains: &[&Drain]) -> R
         })
         .await?;
     }
-    let instances: Vec<String> = drains
+    let leaving: Vec<String> = drains
         .iter()
         .flat_map(|drain| drain.instances.clone())
         .collect();
-    rolling::retire(session, fleet::read(session).await?, &instances, false).await
+    let fleet = fleet::read(session).await?;
+    for group in &fleet.groups {
+        let staying = health::members(group).filter(|member| !leaving.contains(&member.id));
+        let drain = (drains.iter()).find(|it| it.auto_scaling_group == group.auto_scaling_group);
+        if drain.is_some_and(|drain| staying.count() > drain.room as usize) {
+            return Err(Error::new(format!(
+                "{} has launched instances since the plan, and they would be terminated unnamed",
+                group.name
+            )));
+        }
+    }
+    rolling::retire(session, gate, kube, fleet, &leaving).await
 }

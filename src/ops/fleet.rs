@@ -11,7 +11,7 @@ use super::{Session, cloud};
 use crate::aws::{self, Aws, Listing};
 use crate::error::Result;
 use crate::fleet::{Fleet, Group, Instance};
-use crate::names::{self, GROUP_TAG, VERSION_TAG};
+use crate::names::{self, VERSION_TAG};
 use crate::plan::staleness::{Launch, Versions};
 use crate::region::hostname_domain;
 use crate::resources::auto_scaling_group::AutoScalingGroup;
@@ -99,18 +99,6 @@ fn instance(
             .and_then(|state| state.name())
             .map(|name| name.as_str()),
     );
-    // A group lists its warm instances apart, yet they keep its tag, which a detached one loses.
-    let is_warm = group.has_warm_pool
-        && tags.contains_key("aws:autoscaling:groupName")
-        && !tags.contains_key(names::DETACHED_TAG);
-    let warm_state = is_warm.then(|| {
-        if state == "stopped" {
-            "Warmed:Stopped"
-        } else {
-            "Warmed:Pending"
-        }
-        .to_owned()
-    });
     Instance {
         node_name: match hostname_type {
             HostnameType::ResourceName => id.clone(),
@@ -120,7 +108,7 @@ fn instance(
                 hostname_domain(region)
             ),
         },
-        lifecycle_state: group.members.get(&id).cloned().or(warm_state),
+        lifecycle_state: group.state_of(found).map(str::to_owned),
         zone: instances::zone(found).to_owned(),
         subnet_id: aws::string(found.subnet_id()),
         public_ip: aws::non_empty(found.public_ip_address()),
@@ -210,16 +198,12 @@ pub async fn read(session: &Session) -> Result<Fleet> {
             )
             .collect();
         let has_role = |role: &Role| found.tags.contains_key(names::role_tags(*role)[0]);
-        let in_spec = names::group_in(name, cloud.cluster)
-            .and_then(|group| session.manifest.group(group))
-            .filter(|group| {
-                names::group_name(&group.name, group.spec.role, cloud.cluster) == *name
-            });
+        let in_spec = (cloud.groups.get(name)).and_then(|group| session.manifest.group(group));
+        let updated =
+            template.filter(|(it, _)| in_spec.is_some() && it.ownership == Ownership::Ours);
         Group {
-            name: names::group_in(name, cloud.cluster)
-                .or(found.tags.get(GROUP_TAG).map(String::as_str))
-                .unwrap_or(name)
-                .to_owned(),
+            name: found.group.clone().unwrap_or_else(|| name.clone()),
+            launches: updated.and_then(|(_, it)| it.instance_tags.get(VERSION_TAG)?.parse().ok()),
             role: in_spec
                 .map(|group| group.spec.role)
                 .or([Role::ControlPlane, Role::Bastion]

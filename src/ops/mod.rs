@@ -8,6 +8,7 @@ pub mod delete_group;
 mod execute;
 pub mod fleet;
 mod hold;
+pub mod members;
 mod planning;
 pub mod restore;
 mod session;

@@ -9,10 +9,10 @@ use super::cloud::{self, Rivals, Settling};
 use super::{Session, fleet};
 use crate::error::Result;
 use crate::facts::{Facts, checksums};
-use crate::model::{self, Layout, Model, group_of};
+use crate::model::{self, Layout, Model};
 use crate::names::{self, CONFIG_TAG, Identity, VERSION_TAG};
 use crate::plan::file::Choices;
-use crate::plan::{self, Action, Claims, Plan, Removal, Report, SpecChange};
+use crate::plan::{self, Action, Change, Circumstances, Claims, Plan, Removal, Report};
 use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::objects::{NodeConfig, Object};
@@ -21,7 +21,7 @@ use crate::resources::{
     self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Ref, Variant, Wanted,
 };
 use crate::spec::{self, Manifest, Role};
-use crate::store::{self, Pins};
+use crate::store::Pins;
 use crate::{aws, bootstrap};
 
 pub struct Planned {
@@ -32,6 +32,34 @@ pub struct Planned {
     pub pins: Pins,
     /// What remains to be remembered once the whole plan is applied.
     pub final_claims: Claims,
+}
+
+impl Planned {
+    /// Only these changes, for a command that has no business with the rest of the spec.
+    pub fn narrowed(self, session: &Session, keeps: impl Fn(&Change) -> bool) -> Self {
+        let mut changes = self.plan.changes;
+        changes.retain(keeps);
+        let mut pins = session.state.pins.clone();
+        for key in changes.iter().map(|change| change.key().to_string()) {
+            let claims = self.pins.claims.get(&key).cloned();
+            pins.claims.extend(claims.map(|claims| (key, claims)));
+        }
+        pins.etcd_volumes = self.pins.etcd_volumes;
+        pins.checksums.extend(self.pins.checksums);
+        let plan = Plan {
+            changes,
+            ids: self.plan.ids,
+            ..Plan::default()
+        };
+        let whole = self.report;
+        Self {
+            report: Report::new(&plan, &whole.cluster, &whole.account, &whole.region),
+            plan,
+            choices: self.choices,
+            final_claims: pins.claims.clone(),
+            pins,
+        }
+    }
 }
 
 /// `pins` are the stored ones, or stand in for them.
@@ -47,7 +75,7 @@ pub async fn plan(
     cloud::check_node_store(session, &store)?;
     let cloud = cloud::open(session, &store);
     let mut settling = Settling::new(session, is_writing);
-    let (identity, facts, layout, mut model, mut live, reader) = loop {
+    let (identity, facts, layout, worker_version, mut model, mut live, reader) = loop {
         let reader = cloud::reader(session, &cloud);
         let listed = Inventory::read_by(&reader, &[Lookup::Listed]);
         let (account, rivals, facts, live) = futures::join!(
@@ -79,7 +107,8 @@ pub async fn plan(
             &live,
             &choices.subnet_cidrs,
         )?;
-        let (worker_version, held_back) = worker_version(manifest, &pins, &live)?;
+        let allowed = worker_version(manifest, &pins, &live)?;
+        let worker_version = choices.worker_version.clone().unwrap_or(allowed);
         choices.checksums = checksums::resolve(
             downloads(manifest, &facts, &worker_version),
             &choices.checksums,
@@ -96,8 +125,7 @@ pub async fn plan(
             checksums: &choices.checksums,
             worker_version: &worker_version,
         };
-        let mut model = model::build(&inputs)?;
-        model.notes.extend(held_back);
+        let model = model::build(&inputs)?;
         reader.look_for(
             model
                 .desired
@@ -114,7 +142,7 @@ pub async fn plan(
             .misses(&live, |key| model.desired.get(key).is_some())
             .await
         {
-            break (identity, facts, layout, model, live, reader);
+            break (identity, facts, layout, worker_version, model, live, reader);
         }
     };
     plan::check_data(manifest, &pins, &live)?;
@@ -128,24 +156,24 @@ pub async fn plan(
             .resource = resource;
     }
 
-    let mut plan = Plan::converge(&model.desired, &live, &pins.claims)?;
+    let mut plan = Plan::converge(&model.desired, &live, &pins.claims, choices.strict)?;
     plan.notes.splice(0..0, std::mem::take(&mut model.notes));
     plan.remove(prune(&reader, &model, &live).await?);
-    plan.nodes = plan::effects(
-        &plan,
-        &model,
-        &live,
-        &versions,
-        &manifest.name,
-        choices.cloud_only,
-        jiff::Timestamp::now(),
-    );
-    plan.nodes.extend(plan::removal_effects(
-        &plan,
-        &live,
-        &manifest.name,
-        choices.cloud_only,
-    ));
+    let wanted_version = &manifest.cluster.kubernetes_version;
+    plan.unfinished_upgrade = (worker_version != *wanted_version).then(|| wanted_version.clone());
+    plan.notes.extend(plan.unfinished_upgrade.iter().map(|wanted| {
+        format!("Workers and add-ons stay at {worker_version} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers.")
+    }));
+    let around = Circumstances {
+        model: &model,
+        live: &live,
+        versions: &versions,
+        cloud_only: choices.cloud_only,
+        now: jiff::Timestamp::now(),
+    };
+    plan.nodes = plan::effects(&plan, &around)?;
+    plan.nodes
+        .extend(plan::removal_effects(&plan, &live, choices.cloud_only));
     let mut unfinished: BTreeSet<String> = plan
         .kept
         .iter()
@@ -157,9 +185,11 @@ pub async fn plan(
             .map(|found| found.key.to_string()),
     );
     if let Some(groups) = &choices.only_groups {
-        limit_to(groups, &mut plan, &manifest.name);
+        limit_to(groups, &mut plan);
         unfinished.extend(pins.claims.keys().cloned());
     }
+    let members = manifest.cluster.etcd_members().len();
+    plan::check_quorum(&mut plan, &model.desired, members)?;
 
     let mut final_claims = plan::claims(&model.desired);
     for (key, claims) in &final_claims {
@@ -207,7 +237,7 @@ pub async fn plan(
         ..pins
     };
     let mut report = Report::new(&plan, &identity.name, &identity.account, &identity.region);
-    show_draft(session, &mut report);
+    show_draft(session, &mut report)?;
     Ok(Planned {
         report,
         plan,
@@ -217,21 +247,9 @@ pub async fn plan(
     })
 }
 
-/// Some fields, such as `deletionProtection`, change nothing in AWS, and the plan must still tell of them.
-fn show_draft(session: &Session, report: &mut Report) {
+fn show_draft(session: &Session, report: &mut Report) -> Result<()> {
     let stored = session.stored_documents();
-    let shown = |change: store::Change| SpecChange {
-        action: match (change.old, change.new) {
-            (None, _) => Action::Create,
-            (_, None) => Action::Delete,
-            _ => Action::Update,
-        },
-        document: change.label,
-    };
-    report.spec = store::changes(stored, &session.state.documents)
-        .into_iter()
-        .map(shown)
-        .collect();
+    report.spec = plan::spec_changes(stored, &session.state.documents)?;
     let was_protected =
         || spec::load_stored(stored).is_ok_and(|old| old.manifest.cluster.deletion_protection);
     if !report.spec.is_empty() && !session.manifest.cluster.deletion_protection && was_protected() {
@@ -239,14 +257,11 @@ fn show_draft(session: &Session, report: &mut Report) {
             .notes
             .push("This turns deletionProtection off.".to_owned());
     }
+    Ok(())
 }
 
-/// The version for workers and add-ons, with a note if it is not the spec's.
-fn worker_version(
-    manifest: &Manifest,
-    pins: &Pins,
-    live: &Inventory,
-) -> Result<(Version, Option<String>)> {
+/// The version for workers and add-ons: the oldest that the control plane runs.
+fn worker_version(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<Version> {
     let running = |role| {
         let all = live
             .of::<Instances>()
@@ -263,9 +278,7 @@ fn worker_version(
         &manifest.cluster.kubernetes_version,
     );
     plan::check_versions(manifest, pins, &control_plane, &running(Role::Node))?;
-    let oldest = control_plane.iter().min().unwrap_or(wanted);
-    let note = (oldest != wanted).then(|| format!("Workers and add-ons stay at {oldest} until the whole control plane runs {wanted}. `kedger reconcile cluster --yes` does the whole upgrade."));
-    Ok((oldest.clone(), note))
+    Ok(control_plane.iter().min().unwrap_or(wanted).clone())
 }
 
 fn downloads(
@@ -331,7 +344,7 @@ async fn contents(
         ))
     });
     let configs = configs.map(async |(found, have, want)| {
-        let current = group_of(&found.key, cloud.cluster)
+        let current = (found.group.as_deref())
             .and_then(|group| current.get(group))
             .map(|digest| digest.as_str());
         Result::<_>::Ok((
@@ -352,26 +365,12 @@ async fn prune(reader: &Reader<'_>, model: &Model, live: &Inventory) -> Result<R
         .flat_map(Wanted::prerequisites)
         .collect();
     let is_unwanted = |found: &Found| match found.key.kind {
-        Kind::Instances => {
-            group_of(&found.key, reader.cluster).is_some()
-                && !model.placements.contains_key(&found.key.name)
-        }
+        Kind::Instances => found.group.is_some() && !model.placements.contains_key(&found.key.name),
         Kind::Volume | Kind::ClusterKeys | Kind::NodeBucket => false,
         _ => model.desired.get(&found.key).is_none() && !named.contains(&Ref::id(&found.id)),
     };
     let removal = Removal::new(live, is_unwanted, &[]);
-    let can_be_held = |found: &Found| {
-        matches!(
-            found.key.kind,
-            Kind::Vpc
-                | Kind::InternetGateway
-                | Kind::RouteTable
-                | Kind::Subnet
-                | Kind::NatGateway
-                | Kind::SecurityGroup
-        )
-    };
-    if !removal.deleted.iter().any(can_be_held) {
+    if !(removal.deleted.iter()).any(|found| resources::can_be_held(found.key.kind)) {
         return Ok(removal);
     }
     Ok(Removal::new(
@@ -382,18 +381,21 @@ async fn prune(reader: &Reader<'_>, model: &Model, live: &Inventory) -> Result<R
 }
 
 /// Leaves the other groups as they are, and so deletes nothing that they might use.
-fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan, cluster: &str) {
+fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan) {
     let before = plan.changes.len();
     plan.changes.retain(|change| {
-        group_of(change.key(), cluster).map_or(change.action() != Action::Delete, |group| {
-            groups.contains(group)
-        })
+        change
+            .group()
+            .map_or(change.action() != Action::Delete, |group| {
+                groups.contains(group)
+            })
     });
     plan.nodes.retain(|effect| groups.contains(&effect.group));
-    if plan.changes.len() < before {
+    plan.left_out = before - plan.changes.len();
+    if plan.left_out > 0 {
         plan.notes.push(format!(
             "This plan is limited to some groups, and leaves out {}.",
-            crate::ui::count(before - plan.changes.len(), "change")
+            crate::ui::count(plan.left_out, "change")
         ));
     }
 }

@@ -3,27 +3,30 @@
 //! The members do the work (`templates/node/lib/etcd.sh`). We give them empty volumes where theirs
 //! are gone, name the backup in S3, and wait for their word.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::backups::{self, Backup, TIME_FORMAT};
-use super::{Hold, Session, fleet, locked, update};
+use super::members::READY;
+use super::planning::Planned;
+use super::{Hold, Session, cloud, fleet, locked, update};
 use crate::aws::{self, Condition, During, Listing};
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
-use crate::resources::volume::is_alive;
-use crate::rolling::ensure_ours;
+use crate::plan::{Action, Change, Format, NodeEffect};
+use crate::resources::load_balancer::LoadBalancer;
+use crate::resources::volume::{Volume, is_alive};
+use crate::resources::{Kind, Ref, Wanted};
+use crate::rolling::{self, Gate, ensure_ours};
 use crate::ui::{self, Progress};
 
 /// Names the life of the etcd cluster that members should run, and the backup that it starts from.
 const GENERATION: &str = "etcd/generation";
 /// Followed by a generation's id, once it has had a quorum.
 const STARTED: &str = "etcd/started/";
-/// Followed by a member. It holds the generation in which that member last finished booting.
-const READY: &str = "etcd/ready/";
 /// Starts a restored generation's id, and is followed by the time.
 const RESTORED: &str = "restored-";
 /// After this, a member that is not ready is no sign that a restore is unfinished.
@@ -54,7 +57,8 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
 
 /// Without the lock, only says what would happen.
 async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) -> Result<bool> {
-    let volumes = volumes(session).await?;
+    // In another account, every volume would seem lost.
+    let (volumes, _) = futures::try_join!(volumes(session), cloud::account(session))?;
     let members: Vec<String> = volumes.keys().cloned().collect();
     let lost = lost_members(session, &volumes).await?;
     // A run that was killed may have left a new volume unpinned.
@@ -67,19 +71,17 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
             None
         }
     };
-    let update = update::Options {
-        forget_volumes: lost.clone(),
-        ..Default::default()
+    let planned = match must_apply {
+        true => Some(plan_volumes(session, &members, &lost, hold.is_some()).await?),
+        false => None,
     };
-    if must_apply {
-        check_update(session, &update).await?;
-    }
     let instances = instances_of(session, &lost).await?;
     describe(session, backup.as_ref(), &volumes, &lost, &instances);
+    if let Some(planned) = &planned {
+        ui::data("");
+        planned.report.print_without_nodes(Format::Text)?;
+    }
     let Some(hold) = hold else {
-        if must_apply {
-            Box::pin(update::run(session, &update)).await?;
-        }
         return Ok(true);
     };
 
@@ -92,13 +94,8 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
         retire(session, &lost, &instances).await
     };
     hold.guarded(prepare).await?;
-    if must_apply {
-        let update = update::Options {
-            yes: true,
-            hold: Some(hold),
-            ..update
-        };
-        Box::pin(update::run(session, &update)).await?;
+    if let Some(planned) = planned {
+        Box::pin(update::apply(session, hold, planned, &Default::default())).await?;
     }
     let awaited = match backup {
         Some(_) => members,
@@ -158,14 +155,63 @@ fn check_quorum(session: &Session, lost: usize, all: usize) -> Result<()> {
     )))
 }
 
-/// Whatever would stop the update must show before etcd is stopped.
-async fn check_update(session: &Session, options: &update::Options<'_>) -> Result<()> {
-    let planned = Box::pin(update::plan(session, options)).await?;
-    match planned.plan.nodes.iter().find(|effect| effect.drained > 0) {
-        None => Ok(()),
-        Some(effect) => Err(Error::new(format!("the spec has a pending change that drains instances of {}, which a restore cannot do", effect.group))
-            .hint("take it back for now: `kedger get history` shows the revisions, and `kedger rollback cluster` returns to one")),
+/// The members' volumes, the object that tells nodes of them, and what is missing for those or for a
+/// member's group. The rest of the spec waits for an update.
+async fn plan_volumes(
+    session: &Session,
+    members: &[String],
+    lost: &[String],
+    yes: bool,
+) -> Result<Planned> {
+    let options = update::Options {
+        forget_volumes: lost.to_vec(),
+        yes,
+        ..Default::default()
+    };
+    let planned = Box::pin(update::plan(session, &options)).await?;
+    let changes = &planned.plan.changes;
+    let is_renamed = |it: &NodeEffect| !it.etcd_leaving.is_empty();
+    let in_spec = session.manifest.cluster.etcd_members().iter();
+    let groups = in_spec
+        .filter(|member| {
+            members.contains(&member.name) && !planned.plan.nodes.iter().any(is_renamed)
+        })
+        .map(|member| member.instance_group.as_str());
+    let groups = Vec::from_iter(groups);
+    let is_needed = |change: &&Change| match change.key().kind {
+        Kind::Object => change.key().name == NodeStore::DISCOVERY,
+        Kind::Volume => lost
+            .iter()
+            .any(|it| it == Volume::member(&change.key().name)),
+        Kind::AutoScalingGroup => {
+            change.action() == Action::Create
+                && change.group().is_some_and(|it| groups.contains(&it))
+        }
+        _ => false,
+    };
+    // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
+    let is_missing = |change: &Change| {
+        change.action() == Action::Create
+            || (change.key().kind == Kind::LoadBalancer && LoadBalancer::moves(&change.diff))
+            || (change.key().kind == Kind::Volume && change.diff.has("state"))
+    };
+    let mut needed = BTreeSet::new();
+    let mut queue = Vec::from_iter(changes.iter().filter(is_needed));
+    while let Some(change) = queue.pop() {
+        if needed.insert(change.key().clone()) {
+            let before = change
+                .wanted()
+                .map(Wanted::prerequisites)
+                .unwrap_or_default();
+            let comes_before = |it: &Change| before.contains(&Ref::Ours(it.key().clone()));
+            queue.extend(
+                changes
+                    .iter()
+                    .filter(|it| is_missing(it) && comes_before(it)),
+            );
+        }
     }
+    Ok(planned.narrowed(session, |change| needed.contains(change.key())))
 }
 
 /// The instances in these members' groups. One whose volume was torn from it would go on holding the dead mount.
@@ -195,6 +241,7 @@ fn describe(
     lost: &[String],
     instances: &[String],
 ) {
+    ui::data(format_args!("{}\n", session.heading()));
     if let Some(backup) = backup {
         ui::data(format_args!(
             "Restore cluster {} to the backup {}, which is {} old.",
@@ -291,7 +338,10 @@ async fn start_generation(
 }
 
 async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Result<()> {
+    let options = rolling::Options::default();
+    let gate = Gate::new(session, &options);
     for id in instances {
+        gate.clear(id, None).await?;
         let request = session.aws.ec2().terminate_instances().instance_ids(id);
         aws::absent(request.send().await.during("ec2:TerminateInstances"))?;
     }

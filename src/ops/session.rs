@@ -8,6 +8,7 @@ use crate::aws::{Aws, Bucket};
 use crate::env;
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
+use crate::plan;
 use crate::spec::{self, Document, Loaded, Manifest};
 use crate::store::{Pins, State, Store};
 
@@ -96,6 +97,17 @@ impl Session {
         let state = self.store.save(&self.base(), &documents).await?;
         self.drafted_over = None;
         self.adopt(state)
+    }
+
+    /// The first line of a preview.
+    pub fn heading(&self) -> String {
+        let account = self.state.pins.account.as_deref();
+        plan::heading(&self.state.name, self.manifest.region(), account)
+    }
+
+    /// The same, for the middle of a question.
+    pub fn described(&self) -> String {
+        self.heading().replacen("Cluster", "cluster", 1)
     }
 
     pub fn node_store(&self) -> Result<(&NodeStore, Bucket)> {

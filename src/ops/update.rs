@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
+use semver::Version;
 
 use super::planning::{self, Planned};
 use super::{Hold, Session, cloud, execute, locked};
 use crate::apply::Applier;
 use crate::aws;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kube::kubeconfig::{self, ExportOptions};
+use crate::names::NodeStore;
 use crate::plan::file::{Choices, PlanFile};
-use crate::plan::{Action, Format};
+use crate::plan::{Action, Change, Format, Step};
 use crate::resources::volume::Volume;
 use crate::resources::{Key, Kind, Ref};
 use crate::store::Recent;
-use crate::ui;
+use crate::{rolling, ui};
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -24,11 +26,15 @@ pub struct Options<'a> {
     /// The caller's, if it holds the lock.
     pub hold: Option<&'a Hold>,
     pub format: Format,
-    pub cloud_only: bool,
+    pub terminations: rolling::Options,
+    /// Also removes the rules and policies that others have added.
+    pub strict: bool,
     pub only_groups: Option<BTreeSet<String>>,
     pub refresh_images: bool,
     /// Members whose lost etcd volumes are to be made anew.
     pub forget_volumes: Vec<String>,
+    /// For workers and add-ons, in place of the oldest that the control plane runs.
+    pub worker_version: Option<&'a Version>,
     pub save_to: Option<&'a Path>,
     /// A saved plan, which the new one must equal.
     pub reviewed: Option<&'a PlanFile>,
@@ -37,6 +43,8 @@ pub struct Options<'a> {
 
 pub struct Outcome {
     pub has_changes: bool,
+    /// Changes are held back until the control plane has been rolled.
+    pub is_upgrading: bool,
     pub needs_roll: bool,
 }
 
@@ -57,11 +65,12 @@ pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome
 fn outcome(planned: &Planned) -> Outcome {
     Outcome {
         has_changes: !planned.plan.changes.is_empty() || !planned.report.spec.is_empty(),
+        is_upgrading: planned.plan.unfinished_upgrade.is_some(),
         needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0),
     }
 }
 
-pub(super) async fn plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
+pub async fn plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
     let mut pins = session.state.pins.clone();
     pins.etcd_volumes
         .retain(|member, _| !options.forget_volumes.contains(member));
@@ -74,7 +83,9 @@ pub(super) async fn plan(session: &Session, options: &Options<'_>) -> Result<Pla
             },
             checksums: pins.checksums.clone(),
             subnet_cidrs: pins.subnet_cidrs.clone(),
-            cloud_only: options.cloud_only,
+            cloud_only: options.terminations.cloud_only,
+            strict: options.strict,
+            worker_version: options.worker_version.cloned(),
             only_groups: options.only_groups.clone(),
         },
         |reviewed| reviewed.choices.clone(),
@@ -84,6 +95,40 @@ pub(super) async fn plan(session: &Session, options: &Options<'_>) -> Result<Pla
         planning::plan(session, pins.clone(), choices.clone(), options.yes).await
     })
     .await
+}
+
+/// What the step from one version to the other changes for workers and add-ons, and nothing else.
+pub async fn plan_worker_upgrade(
+    session: &Session,
+    from: &Version,
+    to: &Version,
+) -> Result<Planned> {
+    let at = async |version| {
+        let options = Options {
+            worker_version: Some(version),
+            ..Options::default()
+        };
+        plan(session, &options).await
+    };
+    let pending = at(from).await?.plan.changes;
+    let pending = |change: &Change| pending.iter().find(|it| it.key() == change.key());
+    let is_unrelated = |change: &Change| pending(change).is_some_and(|it| it.diff == change.diff);
+    let mut planned = at(to)
+        .await?
+        .narrowed(session, |change| !is_unrelated(change));
+    for change in &mut planned.plan.changes {
+        if pending(change).is_some() {
+            let message = format!("{} has other changes that were never applied", change.key());
+            return Err(Error::new(message));
+        }
+        // The templates go last, since they are how a rerun knows that this is still to do.
+        if let Step::Update(wanted, _) = &mut change.step
+            && wanted.key.kind == Kind::LaunchTemplate
+        {
+            wanted.after([&Ref::Ours(Key::new(Kind::Object, NodeStore::ADDONS))]);
+        }
+    }
+    Ok(planned)
 }
 
 async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
@@ -127,13 +172,35 @@ async fn plan_and_apply(
 ) -> Result<Outcome> {
     let planned = hold.guarded(show_plan(session, options)).await?;
     let result = outcome(&planned);
+    apply(session, hold, planned, &options.terminations).await?;
+    if let Some(export) = &options.kubeconfig {
+        kubeconfig::export(session, export).await.map_err(|error| {
+            error.hint("the plan is applied; `kedger export kubeconfig` tries this again")
+        })?;
+    }
+    Ok(result)
+}
+
+/// Carries out a plan that has been shown.
+pub async fn apply(
+    session: &mut Session,
+    hold: &Hold,
+    planned: Planned,
+    terminations: &rolling::Options,
+) -> Result<()> {
     let Planned {
         plan,
         mut pins,
         final_claims,
+        choices,
         ..
     } = planned;
-    hold.guarded(execute::check_can_drain(session, &plan))
+    // A saved plan has settled this.
+    let terminations = &rolling::Options {
+        cloud_only: choices.cloud_only,
+        ..terminations.clone()
+    };
+    hold.guarded(execute::check_can_begin(session, &plan, terminations))
         .await?;
 
     let changes_aws = !plan.changes.is_empty();
@@ -156,7 +223,15 @@ async fn plan_and_apply(
         let store = cloud::node_store(session).await?;
         let cloud = cloud::open(session, &store);
         let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, settling);
-        let applied = Box::pin(execute::apply(session, &cloud, hold, &applier, &plan)).await;
+        let applied = Box::pin(execute::apply(
+            session,
+            &cloud,
+            hold,
+            &applier,
+            &plan,
+            terminations,
+        ))
+        .await;
         let ids = applier.ids.borrow();
         for member in session.manifest.cluster.etcd_members() {
             let key = Key::new(
@@ -192,10 +267,5 @@ async fn plan_and_apply(
             ui::count(plan.changes.len(), "change")
         ));
     }
-    if let Some(export) = &options.kubeconfig {
-        kubeconfig::export(session, export).await.map_err(|error| {
-            error.hint("the cluster is up to date; `kedger export kubeconfig` tries this again")
-        })?;
-    }
-    Ok(result)
+    Ok(())
 }

@@ -3,11 +3,11 @@
 use semver::Version;
 
 use crate::error::{Context, Error, Result};
-use crate::names::NodeStore;
+use crate::names::{self, NodeStore};
 use crate::resources::load_balancer::{LoadBalancer, Placement};
 use crate::resources::volume::Volume;
-use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Variant, Wanted};
-use crate::spec::Manifest;
+use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Tags, Variant, Wanted};
+use crate::spec::{Manifest, Role};
 use crate::store::Pins;
 
 /// How many minor versions a kubelet may be behind the API server.
@@ -62,6 +62,14 @@ pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff, ids: &Id
             "set the member's `volumeSize` to {} or more",
             have.size
         )));
+    }
+    let runs_etcd = |tags: &Tags| tags.contains_key(names::role_tags(Role::ControlPlane)[0]);
+    if wanted.key.kind == Kind::AutoScalingGroup
+        && runs_etcd(&found.tags)
+        && !runs_etcd(&wanted.tags)
+    {
+        let message = format!("{} is a control-plane group's", found.described());
+        return Err(Error::new(message).hint("give the new group another name"));
     }
     let Some(change) = diff.0.iter().find(|change| change.immutable) else {
         return Ok(());
@@ -148,23 +156,30 @@ pub fn check_versions(
     }
 }
 
+/// Refuses a spec that lacks one of the members that have a volume.
+pub fn check_members<'a>(
+    manifest: &Manifest,
+    mut known: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let members = manifest.cluster.etcd_members();
+    match known.find(|name| members.iter().all(|member| member.name != *name)) {
+        Some(dropped) => Err(Error::new(format!(
+            "etcd member {dropped} has a volume, and is not in the spec"
+        ))
+        .hint("a member cannot be removed or renamed: put it back")),
+        None => Ok(()),
+    }
+}
+
 /// Refuses to put something empty in the place of lost data.
 pub fn check_data(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<()> {
-    let (cluster, members) = (&manifest.name, manifest.cluster.etcd_members());
+    let cluster = &manifest.name;
     let present: Vec<&str> = live
         .of::<Volume>()
         .map(|(found, _)| Volume::member(&found.key.name))
         .collect();
-    let mut known = present
-        .iter()
-        .copied()
-        .chain(pins.etcd_volumes.keys().map(String::as_str));
-    if let Some(dropped) = known.find(|name| members.iter().all(|member| member.name != *name)) {
-        return Err(Error::new(format!(
-            "etcd member {dropped} has a volume, and is not in the spec"
-        ))
-        .hint("a member cannot be removed or renamed: put it back"));
-    }
+    let pinned = pins.etcd_volumes.keys().map(String::as_str);
+    check_members(manifest, present.iter().copied().chain(pinned))?;
     let lost: Vec<String> = pins
         .etcd_volumes
         .iter()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use ipnet::Ipv4Net;
+use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -39,6 +40,11 @@ pub struct Choices {
     pub subnet_cidrs: BTreeMap<String, Ipv4Net>,
     pub cloud_only: bool,
     pub only_groups: Option<BTreeSet<String>>,
+    #[serde(default)]
+    pub strict: bool,
+    /// Plans workers and add-ons at this version, whatever the control plane runs.
+    #[serde(skip)]
+    pub worker_version: Option<Version>,
 }
 
 /// Digests of a document before and after. None means that there is no such document.
@@ -82,9 +88,25 @@ fn plan_digest(plan: &Plan) -> String {
     let losses = plan
         .nodes
         .iter()
-        .filter(|effect| effect.drained + effect.undrained > 0)
-        .map(|effect| (&effect.group, effect.drained, effect.undrained));
+        .filter(|effect| effect.terminated() > 0)
+        .map(|effect| {
+            (
+                &effect.group,
+                effect.drained + effect.without_pods,
+                effect.undrained,
+            )
+        });
     sha256(json!([changes, losses.collect::<Vec<_>>()]).to_string())
+}
+
+impl Plan {
+    /// Whether the two would make the same writes.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let leaving = |plan: &Self| {
+            BTreeSet::from_iter(plan.nodes.iter().flat_map(|effect| effect.leaving.clone()))
+        };
+        plan_digest(self) == plan_digest(other) && leaving(self) == leaving(other)
+    }
 }
 
 /// Policies, scripts and chart values are users' own text, and the digest covers them.
@@ -214,7 +236,16 @@ impl PlanFile {
             ))
             .hint("use the credentials that made the plan"));
         }
-        if plan_digest(plan) == self.digest {
+        // The digest has the numbers, so the named instances are the same if none is missing.
+        let named = |report: &Report| {
+            BTreeSet::from_iter(
+                report
+                    .nodes
+                    .iter()
+                    .flat_map(|effect| effect.leaving.clone()),
+            )
+        };
+        if plan_digest(plan) == self.digest && named(&self.report).is_subset(&named(report)) {
             return Ok(());
         }
         let report = &without_documents(report.clone());
@@ -231,7 +262,7 @@ impl PlanFile {
                 .into_iter()
                 .collect();
         let what = if differing.is_empty() {
-            "a policy, script or add-on, or in how many instances would be terminated".to_owned()
+            "a policy, script or add-on, or in which instances would be terminated".to_owned()
         } else {
             Vec::from_iter(differing).join(", ")
         };

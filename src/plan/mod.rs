@@ -4,14 +4,18 @@ mod checks;
 pub mod file;
 mod nodes;
 mod order;
+mod quorum;
 mod removal;
 mod render;
 mod report;
+mod shrinking;
+mod spec_changes;
 pub mod staleness;
 mod teardown;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -21,12 +25,14 @@ use crate::resources::{
     is_standard_tag,
 };
 
-pub use checks::{check_data, check_pins, check_versions};
-pub use nodes::{Drain, NodeEffect, effects, removal_effects};
+pub use checks::{check_data, check_members, check_pins, check_versions};
+pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;
+pub use quorum::check_quorum;
 pub use removal::{Kept, Removal, Why};
-pub use render::Format;
-pub use report::{Report, SpecChange};
+pub use render::{Format, heading};
+pub use report::Report;
+pub use spec_changes::spec_changes;
 pub use teardown::{is_listed_twice, teardown_plan};
 
 /// The tags, routes and attachments that we asked for, by resource.
@@ -87,6 +93,20 @@ impl Change {
         }
     }
 
+    pub fn group(&self) -> Option<&str> {
+        match &self.step {
+            Step::Create(wanted) | Step::Update(wanted, _) => wanted.group.as_deref(),
+            Step::Delete(found) => found.group.as_deref(),
+        }
+    }
+
+    pub fn wanted(&self) -> Option<&Wanted> {
+        match &self.step {
+            Step::Create(wanted) | Step::Update(wanted, _) => Some(wanted),
+            Step::Delete(_) => None,
+        }
+    }
+
     pub fn found(&self) -> Option<&Found> {
         match &self.step {
             Step::Create(_) => None,
@@ -101,6 +121,12 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// What the spec no longer asks for, and yet stays.
     pub kept: Vec<Kept>,
+    /// Rules and policies that others have put on what is ours, and that stay.
+    pub foreign: Vec<(Found, BTreeSet<String>)>,
+    /// The version that workers and add-ons get only once the control plane has been rolled.
+    pub unfinished_upgrade: Option<Version>,
+    /// How many changes a plan that is limited to some groups does not make.
+    pub left_out: usize,
     pub notes: Vec<String>,
     pub nodes: Vec<NodeEffect>,
     /// As they are before the apply, less the outputs that it changes.
@@ -109,19 +135,33 @@ pub struct Plan {
 
 impl Plan {
     /// The creates and updates. What is not wanted is left to [`Removal`].
-    pub fn converge(desired: &Desired, live: &Inventory, claims: &Claims) -> Result<Self> {
+    /// `is_strict` treats the rules and policies that others have added as ours to remove.
+    pub fn converge(
+        desired: &Desired,
+        live: &Inventory,
+        claims: &Claims,
+        is_strict: bool,
+    ) -> Result<Self> {
         let mut plan = Self {
             ids: live.ids(),
             ..Self::default()
         };
-        let none = BTreeSet::new();
         for wanted in desired.iter() {
             let Some(found) = the_one(&wanted.key, live)? else {
                 plan.create(wanted, live);
                 continue;
             };
-            let claimed = claims.get(&wanted.key.to_string()).unwrap_or(&none);
-            let diff = wanted.fields().diff(&found.fields(), claimed, &plan.ids);
+            let (want, have) = (wanted.fields(), found.fields());
+            let claimed = claims.get(&wanted.key.to_string());
+            let mut claimed = claimed.cloned().unwrap_or_default();
+            let mut foreign = &have.grants() - &claimed;
+            foreign.retain(|grant| found.ownership == Ownership::Ours && !want.asks_for(grant));
+            if is_strict {
+                claimed.extend(foreign);
+            } else if !foreign.is_empty() {
+                plan.foreign.push((found.clone(), foreign));
+            }
+            let diff = want.diff(&have, &claimed, &plan.ids);
             if found.ownership == Ownership::Released {
                 plan.note_released(found, &diff);
             } else if !diff.is_empty() {

@@ -1,22 +1,30 @@
 //! What a plan does to running instances.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::Instance;
 use indexmap::IndexSet;
 use jiff::Timestamp;
+use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::staleness::{Launch, Versions};
+use super::shrinking::{Replacement, replacements, take_evenly};
+use super::staleness::{Launch, Versions, upgrade_reason};
 use super::{Plan, Step};
-use crate::model::{GroupPlacement, Model, group_of};
+use crate::error::{Error, Result};
+use crate::fleet::Placement;
+use crate::model::{GroupPlacement, Model};
+use crate::names::{self, VERSION_TAG};
 use crate::resources::auto_scaling_group::{AutoScalingGroup, LAUNCH};
+use crate::resources::group_parts::WarmPool;
 use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
+use crate::resources::volume::Volume;
 use crate::resources::{Inventory, Ownership};
+use crate::spec::Role;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct NodeEffect {
     pub group: String,
     pub instances: usize,
@@ -25,9 +33,16 @@ pub struct NodeEffect {
     pub reasons: Vec<String>,
     /// How many the apply drains, then terminates.
     pub drained: usize,
-    /// How many AWS terminates without a drain, and why.
+    /// How many it terminates that run no pods: bastions, warm instances and spare control-plane ones.
+    pub without_pods: usize,
+    /// How many are terminated without a drain, and why.
     pub undrained: usize,
     pub undrained_reasons: Vec<String>,
+    /// The ids of all that are terminated, but for any that AWS chooses by itself.
+    pub leaving: Vec<String>,
+    /// Those of them that run a member of etcd, or may.
+    #[serde(skip)]
+    pub etcd_leaving: Vec<String>,
     #[serde(skip)]
     pub drain: Option<Drain>,
 }
@@ -38,286 +53,316 @@ pub struct Drain {
     pub auto_scaling_group: String,
     /// The group's minimum must first come down to this, if it is higher.
     pub lower_min_to: Option<u32>,
+    /// AWS terminates any members beyond this number once the group has changed.
+    pub room: u32,
     /// So that an autoscaler cannot refill the group with the pods that are evicted.
     pub pauses_launches: bool,
     pub instances: Vec<String>,
-    /// False for bastions, which go without a call to the API.
-    pub has_nodes: bool,
+}
+
+/// What an update's effects depend on, beside the plan itself.
+pub struct Circumstances<'a> {
+    pub model: &'a Model,
+    pub live: &'a Inventory,
+    pub versions: &'a Versions,
+    pub cloud_only: bool,
+    pub now: Timestamp,
+}
+
+fn ids<'a>(of: impl IntoIterator<Item = &'a &'a Instance>) -> Vec<String> {
+    let all = of.into_iter();
+    all.map(|instance| instances::id(instance).to_owned())
+        .collect()
+}
+
+/// One group's instances that are not already on their way out, oldest first.
+struct Machines<'a> {
+    all: Vec<&'a Instance>,
+    group: Option<&'a AutoScalingGroup>,
+    /// Those of them that an etcd volume is attached to.
+    holders: BTreeSet<&'a str>,
+}
+
+impl<'a> Machines<'a> {
+    fn of(live: &'a Inventory, name: &str) -> Self {
+        let group = live.named::<AutoScalingGroup>(name).map(|(_, group)| group);
+        let found = live.named::<Instances>(name).into_iter();
+        let mut all = Vec::from_iter(found.flat_map(|(_, instances)| &instances.0));
+        all.retain(|instance| {
+            let state = group.and_then(|group| group.members.get(instances::id(instance)));
+            instances::is_alive(instance) && !state.is_some_and(|it| Placement::is_ending(it))
+        });
+        let attached = live
+            .of::<Volume>()
+            .filter_map(|(_, it)| it.attachment.as_ref());
+        let holders = attached
+            .map(|attachment| attachment.instance.as_str())
+            .filter(|id| all.iter().any(|instance| instances::id(instance) == *id))
+            .collect();
+        Self {
+            all,
+            group,
+            holders,
+        }
+    }
+
+    fn placement(&self, instance: &Instance) -> Placement {
+        let state = self.group.and_then(|group| group.state_of(instance));
+        Placement::in_state(state)
+    }
+
+    /// A roll leaves alone those on standby, and those that were detached by hand.
+    fn is_rolled(&self, instance: &Instance) -> bool {
+        match self.placement(instance) {
+            Placement::Member | Placement::Warm => true,
+            Placement::Detached => [names::DETACHED_TAG, instances::IN_GROUP_TAG]
+                .iter()
+                .any(|key| instances::tag(instance, key).is_some()),
+            Placement::Aside => false,
+        }
+    }
+
+    fn holds_volume(&self, instance: &Instance) -> bool {
+        self.holders.contains(instances::id(instance))
+    }
+
+    /// A control-plane instance starts no kubelet until it has the volume.
+    fn is_spare(&self, instance: &Instance) -> bool {
+        !self.holders.is_empty() && !self.holds_volume(instance)
+    }
+
+    fn has_pods(&self, instance: &Instance) -> bool {
+        !instances::has_role(instance, Role::Bastion)
+            && self.placement(instance) != Placement::Warm
+            && !self.is_spare(instance)
+    }
+
+    fn may_run_etcd(&self, instance: &Instance) -> bool {
+        self.holds_volume(instance)
+            || (instances::has_role(instance, Role::ControlPlane) && !self.is_spare(instance))
+    }
 }
 
 impl NodeEffect {
-    fn terminate(&mut self, count: usize, why: &str) {
+    fn terminate_undrained(&mut self, count: usize, why: &str) {
         if count > 0 {
             self.undrained += count;
             self.undrained_reasons.push(why.to_owned());
         }
     }
 
-    fn retire(
-        &mut self,
-        leaving: &[&Instance],
-        name: &str,
-        lower_min_to: Option<u32>,
-        pauses_launches: bool,
-        cloud_only: bool,
-    ) {
-        if cloud_only {
-            self.terminate(leaving.len(), "--cloudonly skips the drain");
-        } else if !leaving.is_empty() {
-            self.drained = leaving.len();
-            let instances = leaving
-                .iter()
-                .filter_map(|instance| instance.instance_id.clone())
-                .collect();
-            self.drain = Some(Drain {
-                auto_scaling_group: name.to_owned(),
-                lower_min_to,
-                pauses_launches,
-                instances,
-                has_nodes: !leaving.iter().all(|instance| is_bastion(instance)),
-            });
+    /// `undrained` says why there is no drain, if there is none.
+    fn lose(&mut self, leaving: &[&Instance], machines: &Machines, undrained: Option<&str>) {
+        let with_pods = leaving.iter().filter(|it| machines.has_pods(it)).count();
+        self.without_pods += leaving.len() - with_pods;
+        match undrained {
+            Some(why) => self.terminate_undrained(with_pods, why),
+            None => self.drained += with_pods,
         }
+        self.leaving.extend(ids(leaving));
+    }
+
+    fn lose_to_aws(&mut self, replacement: &Replacement, machines: &Machines) {
+        self.terminate_undrained(replacement.count, replacement.why);
+        if replacement.count == replacement.among.len() {
+            self.leaving.extend(ids(&replacement.among));
+        }
+        let members = replacement.among.iter();
+        self.etcd_leaving
+            .extend(ids(members.filter(|it| machines.may_run_etcd(it))));
+    }
+
+    pub fn terminated(&self) -> usize {
+        self.drained + self.without_pods + self.undrained
     }
 }
 
-fn is_bastion(instance: &Instance) -> bool {
-    let mut tags = instance.tags().iter();
-    tags.any(|tag| tag.key() == Some("k8s.io/role/bastion"))
-}
-
-fn alive<'a>(live: &'a Inventory, name: &str) -> Vec<&'a Instance> {
-    let found = live
-        .named::<Instances>(name)
-        .into_iter()
-        .flat_map(|(_, instances)| &instances.0);
-    found
-        .filter(|instance| instances::is_alive(instance))
-        .collect()
+fn skipped_drain(cloud_only: bool) -> Option<&'static str> {
+    cloud_only.then_some("--cloudonly skips the drain")
 }
 
 /// The effects on groups that stay.
-pub fn effects(
-    plan: &Plan,
-    model: &Model,
-    live: &Inventory,
-    versions: &Versions,
-    cluster: &str,
-    cloud_only: bool,
-    now: Timestamp,
-) -> Vec<NodeEffect> {
-    let of_group = |(name, placement): (&String, &GroupPlacement)| {
-        let (found, have) = live
-            .named::<AutoScalingGroup>(name)
-            .filter(|(found, _)| found.ownership == Ownership::Ours)?;
-        let want = model.desired.named::<AutoScalingGroup>(name)?;
-        let released = live
-            .named::<LaunchTemplate>(name)
-            .filter(|(found, _)| found.ownership == Ownership::Released);
-        let template = released
-            .map(|(_, template)| template)
-            .or(model.desired.named(name))?;
-        let hostname_in = |id: &str| {
-            placement
-                .hostnames
-                .iter()
-                .find(|(subnet, _)| plan.ids.id(subnet) == Some(id))
-                .map(|(_, kind)| *kind)
-        };
-        let mut launch = Launch::new(template, want, hostname_in, versions, &plan.ids);
-        let mut running: Vec<(&Instance, Vec<String>)> = alive(live, name)
-            .into_iter()
-            .map(|instance| (instance, launch.reasons(instance)))
-            .collect();
-        let mut effect = NodeEffect {
-            group: group_of(&found.key, cluster)?.to_owned(),
-            instances: running.len(),
-            ..NodeEffect::default()
-        };
-
-        // Within a zone, those that would have to be replaced anyway leave first, and then the oldest.
-        running.sort_by_key(|(_, reasons)| reasons.is_empty());
-        let is_member = |instance: &Instance| {
-            instance.instance_id().is_some_and(|id| {
-                have.members
-                    .get(id)
-                    .is_some_and(|state| !state.starts_with("Terminat"))
-            })
-        };
-        let members: Vec<&Instance> = running
-            .iter()
-            .map(|(instance, _)| *instance)
-            .filter(|instance| is_member(instance))
-            .collect();
-        let excess = if want.max < have.max {
-            members.len().saturating_sub(want.max as usize)
-        } else {
-            0
-        };
-        let (leaving, staying) = take_evenly(members, excess, placement);
-        let (leaving, staying) = (leaving.as_slice(), staying.as_slice());
-        let may_pause = !want.suspended.contains(LAUNCH) && !have.suspended.contains(LAUNCH);
-        effect.retire(
-            leaving,
-            name,
-            (want.min < have.min).then_some(want.min),
-            may_pause,
-            cloud_only,
-        );
-        running.retain(|(instance, reasons)| !reasons.is_empty() && !leaving.contains(instance));
-        effect.stale = running.len();
-        effect.reasons = running
-            .into_iter()
-            .flat_map(|(_, reasons)| reasons)
-            .collect::<IndexSet<_>>()
-            .into_iter()
-            .collect();
-
-        let subnets = |group: &AutoScalingGroup| {
-            group
-                .subnets
-                .iter()
-                .map(|subnet| plan.ids.show(subnet))
-                .collect::<IndexSet<_>>()
-        };
-        let rebalances = |group: &AutoScalingGroup| !group.suspended.contains("AZRebalance");
-        if rebalances(want) && (subnets(want) != subnets(have) || !rebalances(have)) {
-            effect.terminate(
-                unbalanced(staying, placement),
-                "AWS evens the group out over its zones",
-            );
-        }
-        let on_demand = |group: &AutoScalingGroup| {
-            group
-                .mixed
-                .as_ref()
-                .map(|mixed| (mixed.on_demand_base, mixed.on_demand_above_base))
-        };
-        if let Some((base, percent)) =
-            on_demand(want).filter(|_| on_demand(want) != on_demand(have))
-        {
-            let base = staying.len().min(base.unsigned_abs() as usize);
-            let wanted =
-                base + ((staying.len() - base) * percent.unsigned_abs() as usize).div_ceil(100);
-            let now = staying
-                .iter()
-                .filter(|instance| !instances::is_spot(instance))
-                .count();
-            effect.terminate(
-                now.abs_diff(wanted),
-                "AWS replaces instances to reach the new share of on-demand and spot",
-            );
-        }
-        if let Some(lifetime) = want
-            .max_lifetime_seconds
-            .filter(|_| want.max_lifetime_seconds != have.max_lifetime_seconds)
-        {
-            let is_over = |instance: &&&Instance| {
-                instance
-                    .launch_time()
-                    .is_some_and(|time| now.as_second() - time.secs() > lifetime.into())
-            };
-            effect.terminate(
-                staying.iter().filter(is_over).count(),
-                "they are older than the new maxInstanceLifetime",
-            );
-        }
-        effect.undrained = effect.undrained.min(effect.instances - effect.drained);
-        (effect.stale + effect.drained + effect.undrained > 0).then_some(effect)
-    };
-    model.placements.iter().filter_map(of_group).collect()
+pub fn effects(plan: &Plan, around: &Circumstances) -> Result<Vec<NodeEffect>> {
+    let mut effects = Vec::new();
+    for (name, placement) in &around.model.placements {
+        let effect = effect(plan, around, name, placement)?;
+        effects.extend(effect.filter(|effect| effect.stale + effect.terminated() > 0));
+    }
+    Ok(effects)
 }
 
-/// Splits off `count` instances, each from the zone that then has most, so that AWS need not rebalance.
-fn take_evenly<'a>(
-    mut staying: Vec<&'a Instance>,
-    count: usize,
+fn effect(
+    plan: &Plan,
+    around: &Circumstances,
+    name: &str,
+    placement: &GroupPlacement,
+) -> Result<Option<NodeEffect>> {
+    let Circumstances { model, live, .. } = around;
+    let (Some((found, have)), Some(want)) = (
+        live.named::<AutoScalingGroup>(name)
+            .filter(|(found, _)| found.ownership == Ownership::Ours),
+        model.desired.named::<AutoScalingGroup>(name),
+    ) else {
+        return Ok(None);
+    };
+    let machines = Machines::of(live, name);
+    let mut running = staleness(plan, around, name, placement, &machines);
+    let mut effect = NodeEffect {
+        group: found.group.clone().unwrap_or_else(|| name.to_owned()),
+        instances: running.len(),
+        ..NodeEffect::default()
+    };
+
+    // Within a zone, those that would have to be replaced anyway leave first, and then the oldest.
+    running.sort_by_key(|(_, reasons)| reasons.is_empty());
+    let in_place = |place| {
+        let all = running.iter().map(|(instance, _)| *instance);
+        Vec::from_iter(all.filter(|instance| machines.placement(instance) == place))
+    };
+    let members = in_place(Placement::Member);
+    let states = have.members.values();
+    let size = states
+        .filter(|state| Placement::in_state(Some(state)) == Placement::Member)
+        .count();
+    let excess = match want.max < have.max {
+        true => size.saturating_sub(want.max as usize),
+        false => 0,
+    };
+    let (leaving, staying) = choose(members, excess, &machines, placement);
+    if leaving.len() < excess {
+        return Err(Error::new(format!(
+            "{} cannot shrink to {}: {} of its {size} members are not kedger's to terminate",
+            effect.group,
+            want.max,
+            size - leaving.len()
+        ))
+        .hint("detach those that are tagged shared; if AWS has only just launched them, run this again"));
+    }
+    effect.lose(&leaving, &machines, skipped_drain(around.cloud_only));
+    effect.drain = (!leaving.is_empty()).then(|| Drain {
+        auto_scaling_group: name.to_owned(),
+        lower_min_to: (want.min < have.min).then_some(want.min),
+        room: want.max,
+        pauses_launches: !want.suspended.contains(LAUNCH) && !have.suspended.contains(LAUNCH),
+        instances: ids(&leaving),
+    });
+    if model.desired.named::<WarmPool>(name).is_none() {
+        effect.lose(&in_place(Placement::Warm), &machines, None);
+    }
+
+    running.retain(|(instance, reasons)| {
+        !reasons.is_empty()
+            && !effect
+                .leaving
+                .iter()
+                .any(|id| id == instances::id(instance))
+    });
+    effect.stale = running.len();
+    let reasons = running.into_iter().flat_map(|(_, reasons)| reasons);
+    effect.reasons = Vec::from_iter(IndexSet::<String>::from_iter(reasons));
+
+    let room = effect.undrained + staying.len();
+    for replacement in replacements((want, have), &staying, placement, &plan.ids, around.now) {
+        effect.lose_to_aws(&replacement, &machines);
+    }
+    effect.undrained = effect.undrained.min(room);
+    effect.leaving = Vec::from_iter(IndexSet::<String>::from_iter(effect.leaving));
+    Ok(Some(effect))
+}
+
+/// The instances that a roll looks at, each with why it would replace it after the apply.
+fn staleness<'a>(
+    plan: &Plan,
+    around: &Circumstances,
+    name: &str,
+    placement: &GroupPlacement,
+    machines: &Machines<'a>,
+) -> Vec<(&'a Instance, Vec<String>)> {
+    let desired = &around.model.desired;
+    let released = (around.live.named::<LaunchTemplate>(name))
+        .filter(|(found, _)| found.ownership == Ownership::Released)
+        .map(|(_, template)| template);
+    let (Some(template), Some(want)) = (released.or(desired.named(name)), desired.named(name))
+    else {
+        return Vec::new();
+    };
+    let hostname_in = |id: &str| {
+        let mut all = placement.hostnames.iter();
+        let found = all.find(|(subnet, _)| plan.ids.id(subnet) == Some(id));
+        found.map(|(_, kind)| *kind)
+    };
+    let mut launch = Launch::new(template, want, hostname_in, around.versions, &plan.ids);
+    let coming = plan
+        .unfinished_upgrade
+        .as_ref()
+        .filter(|_| released.is_none());
+    let rolled = machines.all.iter().filter(|it| machines.is_rolled(it));
+    rolled
+        .map(|instance| {
+            let runs =
+                instances::tag(instance, VERSION_TAG).and_then(|it| it.parse::<Version>().ok());
+            let mut reasons = launch.reasons(instance);
+            if instances::has_role(instance, Role::Node) {
+                reasons.extend(upgrade_reason(runs.as_ref(), coming));
+            }
+            (*instance, reasons)
+        })
+        .collect()
+}
+
+/// Those that leave, and those that stay. The one with etcd's volume stays, or else the one that will get it first.
+fn choose<'a>(
+    mut members: Vec<&'a Instance>,
+    excess: usize,
+    machines: &Machines,
     placement: &GroupPlacement,
 ) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
-    let mut sizes: BTreeMap<&str, usize> = BTreeMap::new();
-    staying
+    if !members
         .iter()
-        .for_each(|instance| *sizes.entry(instances::zone(instance)).or_default() += 1);
-    let mut leaving = Vec::new();
-    for _ in 0..count {
-        let rank = |index: &usize| {
-            let zone = instances::zone(staying[*index]);
-            (
-                placement.zones.contains(zone),
-                std::cmp::Reverse(sizes[zone]),
-            )
-        };
-        let Some(index) = (0..staying.len()).min_by_key(rank) else {
-            break;
-        };
-        let instance = staying.remove(index);
-        sizes
-            .entry(instances::zone(instance))
-            .and_modify(|size| *size -= 1);
-        leaving.push(instance);
+        .any(|member| machines.may_run_etcd(member) || machines.is_spare(member))
+    {
+        return take_evenly(members, excess, placement);
     }
-    (leaving, staying)
-}
-
-/// How many instances must move for the group's zones to be evenly filled.
-fn unbalanced(instances: &[&Instance], placement: &GroupPlacement) -> usize {
-    let mut counts: BTreeMap<&str, usize> = placement
-        .zones
-        .iter()
-        .map(|zone| (zone.as_str(), 0))
-        .collect();
-    for instance in instances {
-        if let Some(count) = counts.get_mut(instances::zone(instance)) {
-            *count += 1;
-        }
-    }
-    let mut counts: Vec<usize> = counts.into_values().collect();
-    counts.sort_unstable_by(|a, b| b.cmp(a));
-    let (share, spare) = (
-        instances.len() / counts.len(),
-        instances.len() % counts.len(),
-    );
-    let staying: usize = counts
-        .iter()
-        .enumerate()
-        .map(|(rank, count)| (*count).min(share + usize::from(rank < spare)))
-        .sum();
-    instances.len() - staying
+    members.sort_by_key(|member| (!machines.holds_volume(member), member.launch_time));
+    let keeps_one = members
+        .first()
+        .is_some_and(|first| !machines.is_spare(first));
+    let staying = members.len().saturating_sub(excess).max(keeps_one.into());
+    (members.split_off(staying), members)
 }
 
 /// The effects on groups that the plan deletes.
-pub fn removal_effects(
-    plan: &Plan,
-    live: &Inventory,
-    cluster: &str,
-    cloud_only: bool,
-) -> Vec<NodeEffect> {
+pub fn removal_effects(plan: &Plan, live: &Inventory, cloud_only: bool) -> Vec<NodeEffect> {
     let of_change = |step: &Step| {
         let Step::Delete(found) = step else {
             return None;
         };
-        let (name, leaving) = (
-            &found.key.name,
-            found
-                .get::<Instances>()
-                .map(|_| alive(live, &found.key.name))?,
-        );
+        found.get::<Instances>()?;
+        let name = &found.key.name;
+        let machines = Machines::of(live, name);
+        let leaving = &machines.all;
         let mut effect = NodeEffect {
-            group: group_of(&found.key, cluster)?.to_owned(),
+            group: found.group.clone()?,
             instances: leaving.len(),
+            etcd_leaving: ids(leaving.iter().filter(|it| machines.may_run_etcd(it))),
             ..NodeEffect::default()
         };
-        match live
-            .named::<AutoScalingGroup>(name)
-            .filter(|(group, _)| !group.going)
-        {
-            Some((_, group)) => effect.retire(
-                &leaving,
-                name,
-                Some(0),
-                !group.suspended.contains(LAUNCH),
-                cloud_only,
-            ),
-            None => effect.terminate(leaving.len(), "their group is already gone"),
+        let group = live.named::<AutoScalingGroup>(name);
+        match group.filter(|(group, _)| !group.going) {
+            Some((_, group)) => {
+                effect.lose(leaving, &machines, skipped_drain(cloud_only));
+                // Without drains, deleting the group is the quickest way to terminate them.
+                effect.drain = (!cloud_only || !effect.etcd_leaving.is_empty()).then(|| Drain {
+                    auto_scaling_group: name.clone(),
+                    lower_min_to: Some(0),
+                    room: 0,
+                    pauses_launches: !group.suspended.contains(LAUNCH),
+                    instances: ids(leaving
+                        .iter()
+                        .filter(|it| machines.placement(it) != Placement::Warm)),
+                });
+            }
+            None => effect.lose(leaving, &machines, Some("their group is already gone")),
         }
         (!leaving.is_empty()).then_some(effect)
     };
@@ -328,37 +373,4 @@ pub fn removal_effects(
 }
 
 #[cfg(test)]
-mod tests {
-    use aws_sdk_ec2::types::Placement;
-
-    use super::*;
-
-    #[test]
-    fn a_shrinking_group_stays_even_and_leaves_dropped_zones_first() {
-        let in_zone = |zone: char| {
-            Instance::builder()
-                .placement(Placement::builder().availability_zone(zone).build())
-                .build()
-        };
-        let placement = GroupPlacement {
-            zones: ["a", "b", "c"].map(str::to_owned).into(),
-            ..GroupPlacement::default()
-        };
-        for (zones, count, left) in [
-            ("aabbcc", 3, "abc"),
-            ("aaaabc", 3, "abc"),
-            ("aabcx", 1, "aabc"),
-        ] {
-            let all: Vec<Instance> = zones.chars().map(in_zone).collect();
-            let (_, staying) = take_evenly(all.iter().collect(), count, &placement);
-            assert_eq!(
-                staying
-                    .iter()
-                    .map(|it| instances::zone(it))
-                    .collect::<String>(),
-                left
-            );
-            assert_eq!(unbalanced(&staying, &placement), 0);
-        }
-    }
-}
+mod tests;

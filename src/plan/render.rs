@@ -3,7 +3,8 @@
 use console::style;
 use similar::TextDiff;
 
-use super::report::{Report, ShownChange, ShownKept, SpecChange};
+use super::report::{Report, ShownChange, ShownForeign, ShownKept};
+use super::spec_changes::SpecChange;
 use super::{Action, NodeEffect};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
@@ -81,25 +82,43 @@ fn field_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
     if field.multiline {
         return document_lines(change, field);
     }
-    let with = |value: &str| {
-        if value.is_empty() {
-            format!("    {}", field.label())
-        } else {
-            format!("    {}: {value}", field.label())
-        }
-    };
-    let sign = |sign| {
+    let (sign, line) = value_line(&field.label(), field.old.as_deref(), field.new.as_deref());
+    vec![(
         if change.action == Action::Update {
             sign
         } else {
             ' '
-        }
+        },
+        line,
+    )]
+}
+
+fn value_line(label: &str, old: Option<&str>, new: Option<&str>) -> Line {
+    let with = |value: &str| match value {
+        "" => format!("    {label}"),
+        _ => format!("    {label}: {value}"),
     };
-    vec![match (field.old.as_deref(), field.new.as_deref()) {
+    match (old, new) {
         (Some(old), Some(new)) => (' ', with(&format!("{old} -> {new}"))),
-        (None, new) => (sign('+'), with(new.unwrap_or_default())),
-        (Some(old), None) => (sign('-'), with(old)),
-    }]
+        (None, new) => ('+', with(new.unwrap_or_default())),
+        (Some(old), None) => ('-', with(old)),
+    }
+}
+
+fn spec_lines(change: &SpecChange) -> Vec<Line> {
+    let mut lines = vec![(sign(change.action), change.document.clone())];
+    let fields = change.fields.iter();
+    lines.extend(fields.map(|it| value_line(&it.path, it.old.as_deref(), it.new.as_deref())));
+    if change.action == Action::Update && change.fields.is_empty() {
+        lines.push((' ', "    only comments or layout".to_owned()));
+    }
+    lines
+}
+
+fn foreign_lines(foreign: &ShownForeign) -> Vec<Line> {
+    let entries = foreign.entries.iter().map(|entry| format!("    {entry}"));
+    let lines = std::iter::once(named(&foreign.kind, &foreign.name, None)).chain(entries);
+    lines.map(|line| (' ', line)).collect()
 }
 
 fn change_lines(change: &ShownChange) -> Vec<Line> {
@@ -135,13 +154,14 @@ fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
             count(effect.instances, "instance")
         )
     };
-    let retired = match &effect.drain {
-        Some(drain) if !drain.has_nodes => "will be terminated, with no pods to drain",
-        _ => "will be drained, then terminated",
-    };
-    let parts: [(usize, &str, &[String]); 3] = [
+    let parts: [(usize, &str, &[String]); 4] = [
         (effect.stale, "must be rolled", &effect.reasons),
-        (effect.drained, retired, &[]),
+        (effect.drained, "will be drained, then terminated", &[]),
+        (
+            effect.without_pods,
+            "will be terminated, with no pods to drain",
+            &[],
+        ),
         (
             effect.undrained,
             "will be terminated undrained",
@@ -155,7 +175,19 @@ fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
             std::iter::once(format!("{} {what}", of(number)))
                 .chain(reasons.iter().map(|reason| format!("    {reason}")))
         });
-    lines.map(|line| (' ', line)).collect()
+    let named = effect.leaving.iter().map(|id| ('-', format!("    {id}")));
+    let unnamed = effect.terminated().saturating_sub(effect.leaving.len());
+    let unnamed = (unnamed > 0).then(|| ('-', format!("    {unnamed} that AWS chooses")));
+    let lines = lines.map(|line| (' ', line));
+    lines.chain(named).chain(unnamed).collect()
+}
+
+/// The first line of every preview.
+pub fn heading(cluster: &str, region: &str, account: Option<&str>) -> String {
+    match account {
+        Some(account) => format!("Cluster {cluster} in {region}, account {account}"),
+        None => format!("Cluster {cluster} in {region}, not applied in any account"),
+    }
 }
 
 impl Report {
@@ -189,11 +221,10 @@ impl Report {
                     .collect(),
             }
         };
-        let spec_line = |change: &SpecChange| (sign(change.action), change.document.clone());
         let mut sections = vec![
             Section {
                 title: "Store in the spec".to_owned(),
-                lines: self.spec.iter().map(spec_line).collect(),
+                lines: self.spec.iter().flat_map(spec_lines).collect(),
             },
             changes("Create", &|change| change.action == Action::Create),
             changes("Update", &|change| change.action == Action::Update),
@@ -206,6 +237,10 @@ impl Report {
             kept("Keep", false),
             kept("Cannot delete", true),
             Section {
+                title: "Added by others (--strict removes them)".to_owned(),
+                lines: self.foreign.iter().flat_map(foreign_lines).collect(),
+            },
+            Section {
                 title: "Notes".to_owned(),
                 lines: self.notes.iter().map(|note| (' ', note.clone())).collect(),
             },
@@ -217,12 +252,36 @@ impl Report {
     fn headline(&self) -> String {
         let summary = &self.summary;
         match (self.changes.is_empty(), self.spec.is_empty()) {
-            (true, true) => NO_CHANGES.to_owned(),
+            (true, true) => self.without_changes(),
             (true, false) => "Only the stored spec changes".to_owned(),
             (false, _) => format!(
                 "{} to create, {} to update, {} to delete",
                 summary.create, summary.update, summary.delete
             ),
+        }
+    }
+
+    fn without_changes(&self) -> String {
+        if let Some(version) = &self.unfinished_upgrade {
+            return format!(
+                "The upgrade to {version} is unfinished, and goes on with a rolling update"
+            );
+        }
+        let stale = self.nodes.iter().map(|effect| effect.stale).sum();
+        let blocked = self.kept.iter().filter(|kept| kept.blocked).count();
+        let foreign = self.foreign.iter().map(|it| it.entries.len()).sum();
+        let remaining = [
+            (stale, "instance", "must still be rolled"),
+            (self.left_out, "change", "to the rest must wait"),
+            (blocked, "resource", "cannot be deleted"),
+            (foreign, "grant", "of access came from outside the spec"),
+        ];
+        let remaining = remaining.into_iter().filter(|(number, ..)| *number > 0);
+        let remaining =
+            remaining.map(|(number, noun, what)| format!("{} {what}", count(number, noun)));
+        match Vec::from_iter(remaining).join(", and ") {
+            nothing if nothing.is_empty() => NO_CHANGES.to_owned(),
+            remaining => format!("{NO_CHANGES}, but {remaining}"),
         }
     }
 
@@ -245,10 +304,7 @@ impl Report {
     }
 
     fn text(&self, sections: &[Section]) -> String {
-        let mut text = format!(
-            "Cluster {} in {}, account {}\n\n",
-            self.cluster, self.region, self.account
-        );
+        let mut text = heading(&self.cluster, &self.region, Some(&self.account)) + "\n\n";
         for Section { title, lines } in sections {
             text += &format!("{}\n", style(format!("{title}:")).bold());
             for (sign, line) in lines {
@@ -321,8 +377,8 @@ impl Report {
         )
     }
 
-    /// Without the effect on nodes, for a teardown, which ends them all.
-    pub fn print_teardown(&self, format: Format) -> Result<()> {
+    /// For a command that says by itself what becomes of the nodes.
+    pub fn print_without_nodes(&self, format: Format) -> Result<()> {
         self.print_sections(format, &self.sections())
     }
 }

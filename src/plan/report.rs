@@ -1,7 +1,9 @@
 //! A plan as users see it. Text, Markdown, JSON and plan files all come from this one value.
 
+use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::spec_changes::SpecChange;
 use super::{Action, Change, Kept, NodeEffect, Plan};
 use crate::names::NodeStore;
 use crate::resources::{FieldChange, Found, Key, Kind};
@@ -9,7 +11,7 @@ use crate::spec::secrets::without_logins;
 use crate::{addons, bootstrap};
 
 /// Stands for both sides of a change that is all in the hidden parts.
-const SECRET: &str = "(a secret)";
+pub(super) const SECRET: &str = "(a secret)";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,15 +24,23 @@ pub struct Report {
     pub spec: Vec<SpecChange>,
     pub changes: Vec<ShownChange>,
     pub kept: Vec<ShownKept>,
+    #[serde(default)]
+    pub foreign: Vec<ShownForeign>,
+    /// The version that workers and add-ons have yet to get.
+    #[serde(default)]
+    pub unfinished_upgrade: Option<Version>,
+    #[serde(skip)]
+    pub(super) left_out: usize,
     pub notes: Vec<String>,
     pub nodes: Vec<NodeEffect>,
 }
 
+/// Rules and policies that someone else has put on a resource of ours.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct SpecChange {
-    pub action: Action,
-    /// `Kind/name`.
-    pub document: String,
+pub struct ShownForeign {
+    pub kind: String,
+    pub name: String,
+    pub entries: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -152,6 +162,15 @@ impl Report {
                 .map(|change| ShownChange::of(change))
                 .collect(),
             kept: plan.kept.iter().map(ShownKept::of).collect(),
+            foreign: (plan.foreign.iter())
+                .map(|(found, entries)| ShownForeign {
+                    kind: found.key.kind.label().to_owned(),
+                    name: found.key.name.clone(),
+                    entries: entries.iter().cloned().collect(),
+                })
+                .collect(),
+            unfinished_upgrade: plan.unfinished_upgrade.clone(),
+            left_out: plan.left_out,
             notes: plan.notes.clone(),
             nodes: plan.nodes.clone(),
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::Instance;
+use semver::Version;
 
 use crate::names::{CONFIG_TAG, VERSION_TAG};
 use crate::resources::auto_scaling_group::AutoScalingGroup;
@@ -143,4 +144,10 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
         _ => Some(from_to(&change.label(), change)),
     };
     diff.0.iter().filter_map(reason).collect()
+}
+
+/// For a worker whose group gets `coming` only once the control plane runs it.
+pub fn upgrade_reason(runs: Option<&Version>, coming: Option<&Version>) -> Option<String> {
+    let (runs, coming) = runs.zip(coming).filter(|(runs, coming)| runs < coming)?;
+    Some(format!("Kubernetes version {runs} -> {coming}"))
 }

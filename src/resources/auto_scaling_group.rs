@@ -1,16 +1,18 @@
-//! An auto scaling group. Its desired capacity belongs to the autoscaler, and is never set here.
+//! An auto scaling group. Once it exists, its desired capacity belongs to the autoscaler.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
+use aws_sdk_ec2::types as ec2;
 
+use super::instances;
 use super::mixed_instances::Mixed;
 use super::tags::group_tags;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
 use crate::aws::{self, Listing};
 use crate::error::Result;
-use crate::names::ID_TAG;
+use crate::names::{DETACHED_TAG, ID_TAG};
 
 /// The scaling process that starts instances.
 pub const LAUNCH: &str = "Launch";
@@ -39,6 +41,8 @@ pub struct AutoScalingGroup {
     /// By name.
     pub target_groups: BTreeMap<String, Ref>,
     pub classic_balancers: BTreeSet<String>,
+    /// Of a new group that must start above its minimum.
+    pub starts_with: Option<u32>,
     /// Of a group that exists.
     pub desired_capacity: u32,
     /// Of a group that exists: the lifecycle state of each member.
@@ -72,12 +76,12 @@ pub(super) async fn our_groups(
                 let name = group.auto_scaling_group_name();
                 let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
                 let found = Found::tagged(reader, name, tags, AutoScalingGroup::from_aws(&group))
-                    .named(aws::string(name));
+                    .named(aws::string(name))
+                    .in_tagged_group(reader);
                 // A group has a status only while it is being deleted.
                 let going = aws::non_empty(group.status()).is_some();
                 (
-                    Found { going, ..found }
-                        .using([super::instances::id_for(name.unwrap_or_default())]),
+                    Found { going, ..found }.using([instances::id_for(name.unwrap_or_default())]),
                     group,
                 )
             };
@@ -159,10 +163,24 @@ impl AutoScalingGroup {
             suspended: BTreeSet::new(),
             target_groups: BTreeMap::new(),
             classic_balancers: BTreeSet::new(),
+            starts_with: None,
             desired_capacity: 0,
             members: BTreeMap::new(),
             has_warm_pool: false,
         }
+    }
+
+    /// An instance's lifecycle state, if it is in the group. AWS lists warm instances apart.
+    pub fn state_of(&self, instance: &ec2::Instance) -> Option<&str> {
+        let is_warm = self.has_warm_pool
+            && instances::tag(instance, instances::IN_GROUP_TAG).is_some()
+            && instances::tag(instance, DETACHED_TAG).is_none();
+        let warm = match instance.state().and_then(|state| state.name()) {
+            Some(ec2::InstanceStateName::Stopped) => "Warmed:Stopped",
+            _ => "Warmed:Pending",
+        };
+        let listed = self.members.get(instances::id(instance));
+        listed.map(String::as_str).or(is_warm.then_some(warm))
     }
 
     fn from_aws(group: &asg::AutoScalingGroup) -> Self {
@@ -211,6 +229,7 @@ impl AutoScalingGroup {
                 .map(|arn| (target_group_name(arn), Ref::id(arn)))
                 .collect(),
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
+            starts_with: None,
             desired_capacity: size(group.desired_capacity()),
             members: group.instances().iter().map(member).collect(),
             has_warm_pool: group.warm_pool_configuration().is_some(),
@@ -332,6 +351,7 @@ impl Resource for AutoScalingGroup {
             suspended,
             target_groups,
             classic_balancers,
+            starts_with,
             desired_capacity: _,
             members: _,
             has_warm_pool: _,
@@ -339,6 +359,7 @@ impl Resource for AutoScalingGroup {
         fields
             .text("minSize", min)
             .text("maxSize", max)
+            .if_set("desiredCapacity", *starts_with)
             .refs("subnets", subnets)
             .refs("launchTemplate", [template])
             .text("launchTemplateVersion", template_version);
@@ -375,6 +396,7 @@ impl Resource for AutoScalingGroup {
             .autoscaling()
             .create_auto_scaling_group()
             .auto_scaling_group_name(cx.name())
+            .set_desired_capacity(self.starts_with.map(i32::try_from).transpose()?)
             .min_size(self.min.try_into()?)
             .max_size(self.max.try_into()?)
             .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))

@@ -1,7 +1,7 @@
 use aws_sdk_s3::types::{
     BucketLocationConstraint, CreateBucketConfiguration, PublicAccessBlockConfiguration,
 };
-use futures::future::try_join;
+use futures::future::try_join3;
 
 use super::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Resource, Tagger, Tags};
 use crate::aws::{self, During};
@@ -12,6 +12,8 @@ use crate::names::ID_TAG;
 #[derive(Debug, Clone)]
 pub struct NodeBucket {
     pub blocks_public_access: bool,
+    /// We set none, and one could let another account read the keys.
+    pub has_policy: bool,
 }
 
 impl Resource for NodeBucket {
@@ -19,6 +21,9 @@ impl Resource for NodeBucket {
 
     fn fields(&self, fields: &mut Fields) {
         fields.text("blockPublicAccess", self.blocks_public_access);
+        if self.has_policy {
+            fields.entry("policy", "of the bucket", "").grant();
+        }
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -53,12 +58,17 @@ impl Resource for NodeBucket {
                     .during("s3:GetBucketPublicAccessBlock"),
             )
         };
-        let (Some(tags), block) = try_join(tags, block).await? else {
+        let policy = async {
+            let reply = s3.get_bucket_policy_status().bucket(name).send().await;
+            aws::absent(reply.during("s3:GetBucketPolicyStatus"))
+        };
+        let (Some(tags), block, policy) = try_join3(tags, block, policy).await? else {
             return Ok(Vec::new());
         };
         let have = Self {
             blocks_public_access: block.and_then(|reply| reply.public_access_block_configuration)
                 == Some(full_block()),
+            has_policy: policy.is_some(),
         };
         // Tags come in a second call, which a crash can cut off. The name holds the cluster's random id too.
         let is_untagged = !tags.contains_key(ID_TAG);
@@ -94,11 +104,20 @@ impl Resource for NodeBucket {
             Some(cx.name()),
             Self {
                 blocks_public_access: false,
+                has_policy: false,
             },
         )
     }
 
-    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        if diff.has("policy") {
+            let request = cx.aws.s3().delete_bucket_policy().bucket(cx.name());
+            cx.remove("s3:DeleteBucketPolicy", || request.clone().send())
+                .await?;
+        }
+        if !diff.has("blockPublicAccess") {
+            return Ok(());
+        }
         let request = cx
             .aws
             .s3()

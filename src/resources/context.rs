@@ -2,7 +2,7 @@
 
 use std::any::Any as AnyType;
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use super::watch::Watches;
 use super::{Found, Ids, Key, Kind, Output, Ownership, Ref, Tags, Text};
 use crate::aws::{self, Aws, Bucket, During, Pacer, Retry};
 use crate::error::{Context, Error, Result};
-use crate::names::{self, ID_TAG, NodeStore};
+use crate::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
 
 /// One cluster's part of an account.
 pub struct Cloud<'a> {
@@ -27,6 +27,8 @@ pub struct Cloud<'a> {
     /// Ids that the spec names. What they name is never ours to change, whatever its tags say.
     pub borrowed: BTreeSet<String>,
     pub borrowed_vpc: Option<&'a str>,
+    /// The spec's instance groups, by the logical name of their resources.
+    pub groups: BTreeMap<String, &'a str>,
     /// The range for which the cloud controller writes routes, if it does.
     pub routed_pod_range: Option<Ipv4Net>,
     pub node_store: NodeStore,
@@ -73,6 +75,14 @@ impl Cloud<'_> {
         } else {
             Ownership::Ours
         }
+    }
+
+    /// Our own tag counts first, since kops's can be overwritten by a tool that manages tags.
+    pub fn group_of(&self, tags: &Tags) -> Option<String> {
+        let in_spec = tags.get(NAME_TAG).and_then(|name| self.groups.get(name));
+        in_spec
+            .map(|group| (*group).to_owned())
+            .or_else(|| tags.get(GROUP_TAG).cloned())
     }
 
     pub fn check_not_halted(&self) -> Result<()> {

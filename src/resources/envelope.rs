@@ -14,6 +14,8 @@ pub struct Wanted {
     pub after: Vec<Ref>,
     /// The resource that this one is a setting of, and whose owner it has.
     pub part_of: Option<Ref>,
+    /// The instance group that it belongs to.
+    pub group: Option<String>,
 }
 
 impl Wanted {
@@ -25,6 +27,11 @@ impl Wanted {
     pub fn part_of(&mut self, whole: &Ref) -> &mut Self {
         self.part_of = Some(whole.clone());
         self.after([whole])
+    }
+
+    pub fn in_group(&mut self, group: &str) -> &mut Self {
+        self.group = Some(group.to_owned());
+        self
     }
 
     pub fn reference(&self) -> Ref {
@@ -59,6 +66,7 @@ impl Desired {
             tags,
             after: Vec::new(),
             part_of: None,
+            group: None,
         };
         self.0.entry(key).insert_entry(wanted).into_mut()
     }
@@ -96,6 +104,8 @@ pub struct Found {
     /// Ids of what it needs, beside those in its fields.
     pub uses: Vec<String>,
     pub part_of: Option<String>,
+    /// The instance group that it belongs to.
+    pub group: Option<String>,
     /// AWS is deleting it, so it can be neither used nor made again yet.
     pub going: bool,
 }
@@ -128,6 +138,7 @@ impl Found {
             outputs: Outputs::new(),
             uses: Vec::new(),
             part_of: None,
+            group: None,
             going: false,
         }
     }
@@ -143,6 +154,7 @@ impl Found {
             ownership: self.ownership,
             uses: vec![self.id.clone()],
             part_of: Some(self.id.clone()),
+            group: self.group.clone(),
             ..Self::ours(name, id, resource)
         }
     }
@@ -150,6 +162,12 @@ impl Found {
     /// For kinds that AWS itself tells apart by name, so that a stranger with our name is seen as such.
     pub fn named(mut self, name: impl Into<String>) -> Self {
         self.key.name = name.into();
+        self
+    }
+
+    /// For the kinds that are tagged with their instance group.
+    pub fn in_tagged_group(mut self, reader: &Reader) -> Self {
+        self.group = reader.group_of(&self.tags);
         self
     }
 

@@ -20,6 +20,8 @@ enum Rule {
     Immutable,
     /// An entry of a collection that others add to as well. It is removed only if we once asked for it.
     Shared,
+    /// A shared entry that gives access, so that plans list it even if it is someone else's.
+    Grant,
     /// An entry that is known to be ours.
     Owned,
 }
@@ -34,9 +36,13 @@ struct Field {
 }
 
 impl Field {
+    fn entry_label(&self) -> Option<String> {
+        Some(format!("{} {}", self.name, self.entry.as_ref()?))
+    }
+
     fn claim(&self) -> Option<String> {
-        let entry = self.entry.as_ref().filter(|_| self.rule == Rule::Shared)?;
-        Some(format!("{} {entry}", self.name))
+        self.entry_label()
+            .filter(|_| matches!(self.rule, Rule::Shared | Rule::Grant))
     }
 
     fn shown(&self, ids: &Ids) -> Option<String> {
@@ -202,6 +208,11 @@ impl Fields {
         self.last_rule(Rule::Owned)
     }
 
+    /// Marks the last entry as one that gives access.
+    pub fn grant(&mut self) -> &mut Self {
+        self.last_rule(Rule::Grant)
+    }
+
     fn last_rule(&mut self, rule: Rule) -> &mut Self {
         if let Some(field) = self.0.last_mut() {
             field.rule = rule;
@@ -221,6 +232,17 @@ impl Fields {
     /// The shared entries that are asked for here, to be remembered so that they can be removed later.
     pub fn claims(&self) -> BTreeSet<String> {
         self.0.iter().filter_map(Field::claim).collect()
+    }
+
+    /// The entries that give access, named as claims are.
+    pub fn grants(&self) -> BTreeSet<String> {
+        let grants = self.0.iter().filter(|field| field.rule == Rule::Grant);
+        grants.filter_map(Field::claim).collect()
+    }
+
+    pub fn asks_for(&self, entry: &str) -> bool {
+        let mut labels = self.0.iter().filter_map(Field::entry_label);
+        labels.any(|label| label == entry)
     }
 
     pub fn values(&self) -> Vec<String> {

@@ -7,7 +7,11 @@ use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName};
 use super::{Cx, Fields, Found, Ownership, Reader, Resource};
 use crate::aws::{self, Aws, Listing};
 use crate::error::Result;
-use crate::names::NAME_TAG;
+use crate::names::{self, NAME_TAG};
+use crate::spec::Role;
+
+/// AWS sets it on a group's members and warm instances, and takes it off one that is detached.
+pub const IN_GROUP_TAG: &str = "aws:autoscaling:groupName";
 
 /// Named as its auto scaling group is. One that is released, or has lost that tag, stands alone under its id.
 #[derive(Debug, Clone)]
@@ -28,16 +32,11 @@ pub fn is_alive(instance: &ec2::Instance) -> bool {
 pub type TemplateVersion = (String, i64);
 
 pub fn template_version(instance: &ec2::Instance) -> Option<TemplateVersion> {
-    let tag = |key: &str| {
-        instance
-            .tags()
-            .iter()
-            .find(|tag| tag.key() == Some(key))?
-            .value()
-    };
     Some((
-        tag("aws:ec2launchtemplate:id")?.to_owned(),
-        tag("aws:ec2launchtemplate:version")?.parse().ok()?,
+        tag(instance, "aws:ec2launchtemplate:id")?.to_owned(),
+        tag(instance, "aws:ec2launchtemplate:version")?
+            .parse()
+            .ok()?,
     ))
 }
 
@@ -46,6 +45,23 @@ pub fn hostname_type(instance: &ec2::Instance) -> &str {
         .private_dns_name_options()
         .and_then(|names| names.hostname_type())
         .map_or(super::subnet::IP_NAME, |kind| kind.as_str())
+}
+
+pub fn is_running(instance: &ec2::Instance) -> bool {
+    instance.state().and_then(|state| state.name()) == Some(&InstanceStateName::Running)
+}
+
+pub fn id(instance: &ec2::Instance) -> &str {
+    instance.instance_id().unwrap_or_default()
+}
+
+pub fn tag<'a>(instance: &'a ec2::Instance, key: &str) -> Option<&'a str> {
+    let mut tags = instance.tags().iter();
+    tags.find(|tag| tag.key() == Some(key))?.value()
+}
+
+pub fn has_role(instance: &ec2::Instance, role: Role) -> bool {
+    tag(instance, names::role_tags(role)[0]).is_some()
 }
 
 pub fn is_spot(instance: &ec2::Instance) -> bool {
@@ -103,12 +119,7 @@ impl Instances {
         }
         let by_group = async |names: &[String]| ours_by(&format!("tag:{NAME_TAG}"), names).await;
         let seen = cx.watches.instances.look(cx.name(), by_group).await?;
-        let is_member = |instance: &&ec2::Instance| {
-            instance
-                .tags()
-                .iter()
-                .any(|tag| tag.key() == Some(NAME_TAG) && tag.value() == Some(cx.name()))
-        };
+        let is_member = |instance: &&ec2::Instance| tag(instance, NAME_TAG) == Some(cx.name());
         Ok(seen.iter().filter(is_member).cloned().collect())
     }
 
@@ -162,9 +173,12 @@ impl Resource for Instances {
         }
         let found = groups.into_iter().map(|((name, is_ours), mut instances)| {
             instances.sort_by_key(|instance| (instance.launch_time, instance.instance_id.clone()));
+            let tags = aws::ec2_tags(instances[0].tags());
+            let stands_alone = tags.get(NAME_TAG) != Some(&name);
             let instances = Self(instances);
             let (id, needs) = (id_for(&name), instances.needs());
             Found {
+                group: reader.group_of(&tags).filter(|_| !stands_alone),
                 ownership: if is_ours {
                     Ownership::Ours
                 } else {

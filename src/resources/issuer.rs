@@ -25,7 +25,7 @@ impl Resource for OidcProvider {
 
     fn fields(&self, fields: &mut Fields) {
         for audience in &self.audiences {
-            fields.entry("audience", audience, "");
+            fields.entry("audience", audience, "").grant();
         }
     }
 

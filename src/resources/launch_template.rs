@@ -399,6 +399,7 @@ impl Resource for LaunchTemplate {
                 reader
                     .ec2_found(id, template.tags(), have)
                     .named(aws::string(template.launch_template_name()))
+                    .in_tagged_group(reader)
             }));
         }
         Ok(found)

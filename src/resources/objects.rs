@@ -315,7 +315,10 @@ impl Resource for NodeConfig {
         }
         Ok(groups
             .into_iter()
-            .map(|(directory, have)| Found::ours(&directory, url(reader, &directory), have))
+            .map(|(directory, have)| Found {
+                group: Some(split_key(&directory).1.to_owned()),
+                ..Found::ours(&directory, url(reader, &directory), have)
+            })
             .collect())
     }
 

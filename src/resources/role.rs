@@ -17,6 +17,8 @@ pub struct Role {
     pub policy: Option<Value>,
     pub additional_policy: Option<Value>,
     pub attached: BTreeSet<String>,
+    /// The names of inline policies that someone else has added.
+    pub other_inline: BTreeSet<String>,
 }
 
 fn additional_name(role: &str) -> String {
@@ -54,17 +56,11 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
             .during("iam:GetRole")
     };
     let attached = iam.list_attached_role_policies().role_name(name).all();
-    // A delete will need this listing, and must learn before its first write if it is denied.
-    let may_list = async {
-        if reader.is_teardown {
-            iam.list_role_policies().role_name(name).all().await?;
-        }
-        Ok(())
-    };
+    let all_inline = iam.list_role_policies().role_name(name).all();
     // A role that was just deleted can still be listed.
-    let Some(((), role, attached, policy, additional_policy)) = aws::absent(
+    let Some((all_inline, role, attached, policy, additional_policy)) = aws::absent(
         try_join5(
-            may_list,
+            all_inline,
             role,
             attached,
             inline(name.to_owned()),
@@ -86,6 +82,10 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
         attached: attached
             .into_iter()
             .filter_map(|policy| policy.policy_arn)
+            .collect(),
+        other_inline: all_inline
+            .into_iter()
+            .filter(|policy| policy != name && *policy != additional_name(name))
             .collect(),
     };
     Ok(Some(
@@ -140,6 +140,7 @@ impl Resource for Role {
             policy,
             additional_policy,
             attached,
+            other_inline,
         } = self;
         fields
             .document("trust", Some(pretty(trust)))
@@ -148,7 +149,10 @@ impl Resource for Role {
             .document("policy", policy.as_ref().map(pretty))
             .document("additionalPolicy", additional_policy.as_ref().map(pretty));
         for arn in attached {
-            fields.entry("attachedPolicy", arn, "");
+            fields.entry("attachedPolicy", arn, "").grant();
+        }
+        for name in other_inline {
+            fields.entry("inlinePolicy", name, "").grant();
         }
     }
 
@@ -235,6 +239,9 @@ impl Resource for Role {
         }
         for arn in diff.removed("attachedPolicy") {
             detach(cx, &arn).await?;
+        }
+        for name in diff.removed("inlinePolicy") {
+            set_inline(cx, &name, None).await?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The rules of one security group. Ours are tagged; the cloud controller's and other people's stay.
+//! The rules of one security group. Ours are tagged, and those of Kubernetes's controllers always stay.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -7,13 +7,21 @@ use aws_sdk_ec2::types::{
     self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, TagSpecification,
     UserIdGroupPair,
 };
+use futures::future::try_join_all;
 use ipnet::IpNet;
 
+use super::in_vpc;
 use super::security_group::our_groups;
 use super::{Created, Cx, Diff, Fields, Found, Key, Kind, Ownership, Reader, Ref, Resource, Tags};
 use crate::aws::{self, Listing};
 use crate::error::Result;
-use crate::names::ID_TAG;
+use crate::names::{self, ID_TAG};
+
+/// How the cloud controller and the load balancer controller begin their rules' descriptions.
+const CONTROLLERS_MARKS: [&str; 2] = [
+    "kubernetes.io/rule/nlb/",
+    "elbv2.k8s.aws/targetGroupBinding=",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Traffic {
@@ -64,8 +72,9 @@ impl Rule {
             "tcp" => Traffic::Tcp(low, high),
             "udp" => Traffic::Udp(low, high),
             "icmp" if low == -1 => Traffic::Icmp,
-            "icmp" => Traffic::Other(format!("icmp {low}")),
-            other => Traffic::Other(other.to_owned()),
+            other if low == -1 => Traffic::Other(other.to_owned()),
+            other if high == -1 => Traffic::Other(format!("{other} {low}")),
+            other => Traffic::Other(format!("{other} {low}/{high}")),
         };
         let range = rule
             .cidr_ipv4()
@@ -154,7 +163,35 @@ impl Display for Rule {
 struct Entry {
     rule: Rule,
     id: String,
-    is_ours: bool,
+    author: Author,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Author {
+    Us,
+    /// Kubernetes's controllers, or AWS when it makes a group.
+    Platform,
+    Stranger,
+}
+
+impl Author {
+    fn of(reader: &Reader<'_>, found: &ec2::SecurityGroupRule) -> Self {
+        let description = found.description().unwrap_or_default();
+        let is_default = found.is_egress() == Some(true)
+            && found.ip_protocol() == Some("-1")
+            && found.cidr_ipv6() == Some("::/0");
+        if reader.ownership("", &aws::ec2_tags(found.tags())) == Ownership::Ours {
+            Self::Us
+        } else if is_default
+            || CONTROLLERS_MARKS
+                .iter()
+                .any(|mark| description.starts_with(mark))
+        {
+            Self::Platform
+        } else {
+            Self::Stranger
+        }
+    }
 }
 
 /// Named as its group is.
@@ -172,7 +209,7 @@ impl Rules {
                         Entry {
                             rule,
                             id: String::new(),
-                            is_ours: true,
+                            author: Author::Us,
                         },
                     )
                 })
@@ -191,9 +228,28 @@ impl Rules {
         };
         self.0
             .values()
-            .filter(|entry| entry.is_ours)
+            .filter(|entry| entry.author == Author::Us)
             .filter_map(group)
             .collect()
+    }
+
+    /// The cloud controller leaves no mark on the rule with which it admits a Classic load balancer.
+    async fn recognise_balancers(&mut self, reader: &Reader<'_>) -> Result<()> {
+        let tag = names::cluster_tag(reader.cluster);
+        for entry in self.0.values_mut() {
+            if let Rule {
+                egress: false,
+                traffic: Traffic::All,
+                peer: Peer::Group(Ref::Id(group)),
+            } = &entry.rule
+                && entry.author == Author::Stranger
+                && (in_vpc::balancers(reader).await?.iter())
+                    .any(|it| it.tags.contains_key(&tag) && it.uses.contains(group))
+            {
+                entry.author = Author::Platform;
+            }
+        }
+        Ok(())
     }
 
     fn group_id(cx: &Cx<'_>) -> Result<String> {
@@ -323,7 +379,7 @@ pub(super) async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Ve
             .filters(of_groups);
         rules.extend(request.all().await?);
     }
-    let found = |group: &Found| {
+    let found = async |group: &Found| {
         let own = || {
             rules
                 .iter()
@@ -331,35 +387,35 @@ pub(super) async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Ve
         };
         let entries = own().map(|found| {
             let rule = Rule::from_aws(found, groups);
-            let is_ours = reader.ownership("", &aws::ec2_tags(found.tags())) == Ownership::Ours;
             (
                 rule.to_string(),
                 Entry {
                     rule,
                     id: aws::string(found.security_group_rule_id()),
-                    is_ours,
+                    author: Author::of(reader, found),
                 },
             )
         });
+        let mut rules = Rules(entries.collect());
+        if !reader.is_teardown {
+            rules.recognise_balancers(reader).await?;
+        }
         let peers = own().filter_map(|rule| rule.referenced_group_info()?.group_id());
-        group
-            .part(
-                &group.key.name,
-                format!("rules of {}", group.id),
-                Rules(entries.collect()),
-            )
-            .using(peers)
+        let id = format!("rules of {}", group.id);
+        Ok(group.part(&group.key.name, id, rules).using(peers))
     };
-    Ok(groups.iter().map(found).collect())
+    try_join_all(groups.iter().map(found)).await
 }
 
 impl Resource for Rules {
     fn fields(&self, fields: &mut Fields) {
         for (text, entry) in &self.0 {
             fields.entry("allow", text, "");
-            if entry.is_ours {
-                fields.owned();
-            }
+            match entry.author {
+                Author::Us => fields.owned(),
+                Author::Stranger => fields.grant(),
+                Author::Platform => fields,
+            };
         }
     }
 

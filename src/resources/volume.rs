@@ -18,6 +18,24 @@ pub struct Volume {
     pub kms_key: Option<String>,
     /// [`Self::READY`], attached or not, or else AWS's word.
     pub state: String,
+    /// Of a volume that exists.
+    pub attachment: Option<Attachment>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    pub instance: String,
+    /// In seconds since 1970, by AWS's clock.
+    pub since: i64,
+}
+
+fn attachment(volume: &ec2::Volume) -> Option<Attachment> {
+    let mut all = volume.attachments().iter();
+    let current = all.find(|it| it.state() != Some(&ec2::VolumeAttachmentState::Detached))?;
+    Some(Attachment {
+        instance: current.instance_id()?.to_owned(),
+        since: current.attach_time().map_or(0, |time| time.secs()),
+    })
 }
 
 impl Volume {
@@ -112,6 +130,7 @@ impl Resource for Volume {
             encrypted,
             kms_key,
             state,
+            attachment: _,
         } = self;
         fields.text("state", state);
         fields
@@ -152,6 +171,7 @@ impl Resource for Volume {
                 encrypted: volume.encrypted().unwrap_or_default(),
                 kms_key: aws::non_empty(volume.kms_key_id()),
                 state: state(volume),
+                attachment: attachment(volume),
             };
             reader.ec2_found(volume.volume_id(), volume.tags(), have)
         };

@@ -9,7 +9,7 @@ use super::driver::LONGEST_PAUSE;
 use super::evacuate::Balancers;
 use super::observe::{Observation, Observer};
 use super::targets::ensure_ours;
-use super::{Request, cloud, retire};
+use super::{Gate, Request, cloud, retire};
 use crate::aws::During;
 use crate::error::{Context, Error, Result};
 use crate::fleet::{Fleet, Group, Instance};
@@ -65,6 +65,7 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
         instances
             .filter(|(group, instance)| in_scope(group) && ensure_ours(session, instance).is_ok())
     };
+    ui::data(format_args!("{}\n", session.heading()));
     let mut found = false;
     for (group, instance) in ours() {
         let node = survey.node(instance);
@@ -91,6 +92,19 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
             found = true;
         }
     }
+    let mut surged: Vec<&Group> = ours()
+        .filter(|(_, instance)| was_surged(instance))
+        .map(|(group, _)| group)
+        .collect();
+    surged.dedup_by_key(|group| &group.name);
+    let mut displaced = BTreeMap::new();
+    for group in surged {
+        let ids = undo.displaced(&survey, group);
+        for id in &ids {
+            ui::data(format_args!("{}: {id}: drain and terminate", group.name));
+        }
+        displaced.insert(&group.name, ids);
+    }
     if !yes {
         return Ok(found);
     }
@@ -108,13 +122,8 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
     if let Some(kube) = &undo.observer.kube {
         cloud::remove_dead_nodes(session, kube, survey.left_by_a_roll()).await?;
     }
-    let mut surged: Vec<&Group> = ours()
-        .filter(|(_, instance)| was_surged(instance))
-        .map(|(group, _)| group)
-        .collect();
-    surged.dedup_by_key(|group| &group.name);
-    for group in surged {
-        undo.surge(&group.name).await.context(&group.name)?;
+    for (name, ids) in displaced {
+        undo.surge(name, ids).await.context(name)?;
     }
     if undo.refused.is_empty() {
         return Ok(found);
@@ -183,7 +192,20 @@ impl Undo<'_> {
         Vec::from_iter(group.instances.iter().filter(is_ours)).into_iter()
     }
 
-    async fn surge(&mut self, name: &str) -> Result<()> {
+    /// The members that make room for those that return: the unready first, then the newest.
+    fn displaced(&self, survey: &Survey, group: &Group) -> Vec<String> {
+        let mut others = Vec::from_iter(health::members(group).filter(|it| !was_surged(it)));
+        let is_ready = |instance| survey.node(instance).is_some_and(|node| node.is_ready());
+        others.sort_by_key(|instance| (is_ready(instance), Reverse(instance.launched_at)));
+        let desired = recorded_sizes(group).map_or(group.desired_capacity, |(desired, _)| desired);
+        let returning = self.surged(group).count();
+        // An autoscaler may have added more since.
+        let surplus = (others.len() + returning).saturating_sub(desired as usize);
+        let displaced = others.into_iter().take(surplus.min(returning));
+        displaced.map(|instance| instance.id.clone()).collect()
+    }
+
+    async fn surge(&mut self, name: &str, mut ids: Vec<String>) -> Result<()> {
         let session = self.session;
         let is_detaching = |instance: &Instance| {
             Placement::of(instance) == Placement::Detached && instance.lifecycle_state.is_some()
@@ -223,23 +245,13 @@ impl Undo<'_> {
         let (survey, group) = self
             .settled(name, |instance| instance.lifecycle_state.is_none())
             .await?;
-        let mut others: Vec<&Instance> = health::members(&group)
-            .filter(|member| !was_surged(member))
-            .collect();
-        let is_ready = |instance| survey.node(instance).is_some_and(|node| node.is_ready());
-        others.sort_by_key(|instance| (is_ready(instance), Reverse(instance.launched_at)));
+        // One that AWS refused needs no room.
         let surplus = health::members(&group)
             .count()
-            .saturating_sub(desired as usize)
-            // An autoscaler may have added more since.
-            .min(self.surged(&group).count());
-        let ids: Vec<String> = others
-            .iter()
-            .take(surplus)
-            .map(|instance| instance.id.clone())
-            .collect();
-        let timeout = self.request.options.drain_timeout;
-        retire::shed(session, self.observer.kube.as_ref(), &survey, &ids, timeout).await?;
+            .saturating_sub(desired as usize);
+        ids.truncate(surplus.min(self.surged(&group).count()));
+        let gate = Gate::new(session, &self.request.options);
+        retire::shed(session, &gate, self.observer.kube.as_ref(), &survey, &ids).await?;
         // Lowering it below the members that remain would have AWS terminate some undrained.
         let (_, group) = self.settled(name, |_| false).await?;
         let staying = health::members(&group).filter(|member| !ids.contains(&member.id));

@@ -56,8 +56,8 @@ pub async fn detach(session: &Session, group: &Group, instance: &Instance) -> Re
         .map(drop)
 }
 
-/// Protection from scale-in does not apply to either call.
-pub async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
+/// Only the gate calls this. Protection from scale-in does not apply to either call.
+pub(super) async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
     ensure_ours(session, instance)?;
     if Placement::of(instance) == Placement::Member {
         // The group launches the replacement at once, without waiting for a failed health check.

@@ -1,6 +1,6 @@
 //! The roll's whole policy, as a pure function from what was observed to what to do now.
 
-use crate::kube::Placement;
+use crate::fleet::{Placement, has_quorum};
 use crate::spec::Role;
 
 #[derive(Debug, Clone)]
@@ -256,8 +256,7 @@ fn roll_control_plane<'a>(view: &'a View, due: &[usize]) -> Decision<'a> {
     let others_are_well =
         others().all(|other| other.is_whole() || (is_sick && other.old().next().is_some()));
     let voters = others().filter(|other| other.members().any(|member| member.runs_etcd));
-    // A lone member has no quorum to keep: its data waits on its volume.
-    let keeps_quorum = view.etcd_members == 1 || voters.count() > view.etcd_members / 2;
+    let keeps_quorum = has_quorum(voters.count(), view.etcd_members);
     let action = match machine.stage {
         _ if !pool.limits.drain_and_terminate => Some(Action::Taint),
         _ if !(others_are_well && keeps_quorum) => None,

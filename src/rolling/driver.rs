@@ -10,62 +10,57 @@ use super::decide::{Action, Health, Pool, Stage, decide};
 use super::evacuate::Evacuation;
 use super::observe::{Observation, Observer};
 use super::preview::Preview;
+use super::targets::Targets;
 use super::view::{CONFIRMING_PAUSE, Memory};
-use super::{Request, abort, cloud};
+use super::{Gate, Request, abort, cloud};
 use crate::error::{Context, Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::health::Finding;
 use crate::kube::{Survey, diagnose, is_transient, marks};
-use crate::ops::backups::{self, Reason};
+use crate::ops::members::{self, Standing};
 use crate::ops::{Hold, Session};
 use crate::spec::Role;
 use crate::ui::{self, Progress};
 
 const RESUME: &str = "run this again to go on, or undo its taints, cordons and surge with `kedger rolling-update cluster --abort --yes`";
-/// Without the API, etcd is probably down too, and the roll is what will mend it.
-const DOUBTFUL_BACKUP_PATIENCE: Duration = Duration::from_secs(30);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Shows the preview, then replaces what it listed. Any moment is safe to stop at.
 pub async fn roll(
-    session: &Session,
+    session: &mut Session,
     hold: &Hold,
     request: &Request,
     show: impl FnOnce(&Preview) -> Result<()>,
 ) -> Result<()> {
-    let mut run = Run {
-        session,
-        request,
-        observer: hold.guarded(Observer::new(session, request)).await?,
-        memory: Memory::default(),
-        drains: JoinSet::new(),
-        waits: HashMap::new(),
-        resting_until: Instant::now(),
-        may_ask: false,
-        ready_replacements: 0,
-        owes_backup: !request.options.skip_backup,
-        started: Instant::now(),
-    };
+    let mut run = hold.guarded(Run::new(session, request)).await?;
     let survey = hold.guarded(run.survey()).await?;
     abort::ensure_none_unfinished(&survey.fleet)?;
-    let targets = request.scope.targets(session, &survey)?;
     let kube = run.observer.kube.as_ref();
-    let preview = hold
-        .guarded(Preview::new(session, request, kube, &survey, &targets))
+    let (preview, mut targets, upgrade) = hold
+        .guarded(Preview::new(session, request, kube, &survey))
         .await?;
     show(&preview)?;
     preview.ensure_possible()?;
-    run.memory = Memory::new(&survey, targets, kube.is_some());
-    run.started = Instant::now();
-    hold.guarded(run.finish(survey))
-        .await
-        .map_err(|error| error.hint(RESUME))?;
-    if !run.memory.terminated.is_empty() {
+    let started = Instant::now();
+    let mut workers = Targets::new();
+    if upgrade.is_some() {
+        let instances = survey.fleet.instances();
+        let of_workers = instances.filter(|(group, _)| group.role == Role::Node);
+        workers.extend(of_workers.filter_map(|(_, it)| targets.remove_entry(&it.id)));
+    }
+    let mut replaced = run.replace(hold, survey, targets).await?;
+    if let Some(upgrade) = upgrade {
+        upgrade.apply(session, hold).await?;
+        let mut run = hold.guarded(Run::new(session, request)).await?;
+        let survey = hold.guarded(run.survey()).await?;
+        replaced += run.replace(hold, survey, workers).await?;
+    }
+    if replaced > 0 {
         ui::status(format_args!(
             "Replaced {} in {}.",
-            ui::count(run.memory.terminated.len(), "instance"),
-            rounded(run.started.elapsed())
+            ui::count(replaced, "instance"),
+            rounded(started.elapsed())
         ));
     }
     Ok(())
@@ -82,7 +77,7 @@ struct Run<'a> {
     resting_until: Instant,
     /// An instance was terminated since the user was last asked.
     may_ask: bool,
-    owes_backup: bool,
+    gate: Gate<'a>,
     ready_replacements: usize,
     started: Instant,
 }
@@ -92,7 +87,32 @@ struct Wait {
     said: String,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    async fn new(session: &'a Session, request: &'a Request) -> Result<Self> {
+        Ok(Self {
+            session,
+            request,
+            observer: Observer::new(session, request).await?,
+            memory: Memory::default(),
+            drains: JoinSet::new(),
+            waits: HashMap::new(),
+            resting_until: Instant::now(),
+            may_ask: false,
+            ready_replacements: 0,
+            gate: Gate::new(session, &request.options),
+            started: Instant::now(),
+        })
+    }
+
+    /// Returns how many it terminated.
+    async fn replace(mut self, hold: &Hold, survey: Survey, targets: Targets) -> Result<usize> {
+        self.memory = Memory::new(&survey, targets, self.observer.kube.is_some());
+        self.started = Instant::now();
+        let finished = hold.guarded(self.finish(survey)).await;
+        finished.map_err(|error| error.hint(RESUME))?;
+        Ok(self.memory.terminated.len())
+    }
+
     async fn finish(&mut self, mut survey: Survey) -> Result<()> {
         let progress = Progress::bar(self.memory.targets.len());
         let options = &self.request.options;
@@ -100,6 +120,7 @@ impl Run<'_> {
         let mut done_at = None;
         loop {
             let nodes_linger = self.remove_dead_nodes(&survey).await?;
+            self.note_lagging(&survey).await?;
             let view = self
                 .memory
                 .view(&self.session.manifest, self.request, &survey);
@@ -134,16 +155,17 @@ impl Run<'_> {
                 if starts_another && Instant::now() < self.resting_until {
                     self.waits.remove(&group.name);
                 } else if starts_another && std::mem::take(&mut self.may_ask) {
-                    ask(format!("Go on with {} of {}?", instance.id, group.name)).await?;
+                    let (id, cluster) = (&instance.id, self.session.described());
+                    ask(format!("Go on with {id} of {}, in {cluster}?", group.name)).await?;
                     // The answer may have taken long, so look again before acting.
                     self.waits.clear();
                     moved = true;
                     break;
                 } else if group.role == Role::ControlPlane
                     && starts_another
-                    && std::mem::take(&mut self.owes_backup)
+                    && self.gate.owes_backup()
                 {
-                    self.back_up().await?;
+                    self.gate.back_up().await?;
                     self.waits.clear();
                     moved = true;
                     break;
@@ -158,7 +180,10 @@ impl Run<'_> {
 
             pause = if moved {
                 SHORTEST_PAUSE
-            } else if self.memory.is_confirming(options.validate_count) {
+            } else if self
+                .memory
+                .is_confirming(self.request.checks.validate_count)
+            {
                 CONFIRMING_PAUSE
             } else {
                 (pause * 2).min(LONGEST_PAUSE)
@@ -174,20 +199,20 @@ impl Run<'_> {
         }
     }
 
-    async fn back_up(&self) -> Result<()> {
-        let cloud_only = self.request.options.cloud_only;
-        let patience = match cloud_only {
-            true => DOUBTFUL_BACKUP_PATIENCE,
-            false => backups::PATIENCE,
-        };
-        let patience = patience.min(self.request.options.validation_timeout);
-        match backups::take_within(self.session, Reason::BeforeRoll, patience).await {
-            Ok(backup) => ui::status(format_args!("Backed etcd up as {}.", backup.id)),
-            Err(error) if cloud_only => {
-                ui::warn(format_args!("going on without a backup: {error}"))
-            }
-            Err(error) => return Err(error.hint("--skip-backup goes on without one")),
+    /// Without the API, a member that is down looks like any other, and must go before those that serve.
+    async fn note_lagging(&mut self, survey: &Survey) -> Result<()> {
+        let old = survey.fleet.instances().filter(|(group, instance)| {
+            group.role == Role::ControlPlane && self.memory.targets.contains_key(&instance.id)
+        });
+        let old = Vec::from_iter(old.map(|(_, instance)| &instance.id));
+        if self.observer.kube.is_some() || old.is_empty() {
+            return Ok(());
         }
+        let standings = members::standings(self.session).await?;
+        let standing = |id: &String| standings.get(id).copied();
+        let least = old.iter().map(|id| standing(id)).min().flatten();
+        let lags = |id: &&String| standing(id) == least && least != Some(Standing::Ready);
+        self.memory.lagging = old.into_iter().filter(lags).cloned().collect();
         Ok(())
     }
 
@@ -256,26 +281,24 @@ impl Run<'_> {
                 let evacuation = Evacuation::new(session, kube, group, instance, node);
                 let (id, options) = (id.clone(), self.request.options.clone());
                 self.memory.stages.insert(id.clone(), Stage::Draining);
-                self.drains.spawn(async move {
-                    match evacuation.run(options.drain_timeout).await? {
-                        Err(error) if !options.fail_on_drain_error => ui::warn(error),
-                        outcome => outcome?,
-                    }
-                    sleep(options.post_drain_delay).await;
-                    Ok(id)
-                });
+                self.drains
+                    .spawn(async move { evacuation.run(&options).await.map(|()| id) });
                 Ok(())
             }
-            (Action::Terminate, _) => cloud::terminate(session, instance, false).await.map(|()| {
-                self.memory.terminated.insert(id.clone());
-                let (done, all) = (self.memory.terminated.len(), self.memory.targets.len());
-                let estimate = self.estimate(all - done);
-                ui::status(
-                    format!("{name}: terminated {id} ({done} of {all}) {estimate}").trim_end(),
-                );
-                self.resting_until = Instant::now() + self.request.pace.interval(group.role);
-                self.may_ask = self.request.pace.interactive;
-            }),
+            (Action::Terminate, _) => self
+                .gate
+                .terminate((group, instance), self.observer.kube.as_ref(), false)
+                .await
+                .map(|()| {
+                    self.memory.terminated.insert(id.clone());
+                    let (done, all) = (self.memory.terminated.len(), self.memory.targets.len());
+                    let estimate = self.estimate(all - done);
+                    ui::status(
+                        format!("{name}: terminated {id} ({done} of {all}) {estimate}").trim_end(),
+                    );
+                    self.resting_until = Instant::now() + self.request.pace.interval(group.role);
+                    self.may_ask = self.request.pace.interactive;
+                }),
         };
         match outcome {
             Err(error) if cloud::is_outdated(&error) => {
@@ -316,7 +339,7 @@ impl Run<'_> {
                 .map(|obstacle| format!("\n  {}", obstacle.message)),
         );
         let waived = self.memory.waived.len();
-        if !options.fail_on_validate_error {
+        if !self.request.checks.fail_on_validate_error {
             self.memory.waived.extend(waivable.into_iter().flatten());
         }
         if self.memory.waived.len() > waived {

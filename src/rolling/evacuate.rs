@@ -7,6 +7,7 @@ use aws_sdk_elasticloadbalancingv2 as elb;
 use elb::types::{TargetDescription, TargetHealthStateEnum};
 use tokio::time::{Instant, sleep};
 
+use super::Options;
 use crate::aws::During;
 use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
@@ -39,8 +40,17 @@ impl Evacuation {
         }
     }
 
+    pub async fn run(self, options: &Options) -> Result<()> {
+        match self.drain(options.drain_timeout).await? {
+            Err(error) if !options.fail_on_drain_error => ui::warn(error),
+            outcome => outcome?,
+        }
+        sleep(options.post_drain_delay).await;
+        Ok(())
+    }
+
     /// An error means that the node could not be set aside; the inner one, that it did not drain.
-    pub async fn run(self, timeout: Duration) -> Result<Result<()>> {
+    async fn drain(self, timeout: Duration) -> Result<Result<()>> {
         let name = self.node.name();
         let started = Instant::now();
         while let Err(error) = marks::cordon(&self.kube, &self.node).await {

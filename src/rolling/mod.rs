@@ -5,6 +5,7 @@ mod cloud;
 mod decide;
 mod driver;
 mod evacuate;
+mod gate;
 mod observe;
 mod options;
 mod preview;
@@ -12,10 +13,12 @@ mod retire;
 #[cfg(test)]
 mod simulation;
 mod targets;
+mod upgrade;
 mod view;
 
 pub use abort::abort;
 pub use driver::roll;
+pub use gate::Gate;
 pub use options::*;
 pub use preview::{Preview, preview};
 pub use retire::retire;

@@ -10,12 +10,13 @@ use crate::fleet::Group;
 use crate::kube::Access;
 use crate::spec::{IntOrPercent, Manifest, Role, RollingUpdate};
 
-pub const DEFAULT_TIMEOUT: &str = "15m";
+const DEFAULT_TIMEOUT: &str = "15m";
 
+/// The flags of every command that terminates instances.
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "roll")]
 pub struct Options {
-    /// Terminate without draining or checking health, for when the API is down. Causes downtime
+    /// Terminate without draining or asking the API, for when it is down. etcd keeps its quorum
     #[arg(long = "cloudonly")]
     pub cloud_only: bool,
     /// How long a node may take to drain
@@ -24,23 +25,43 @@ pub struct Options {
     /// How long to wait for a replacement, or for the cluster to be healthy
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = parse_duration)]
     pub validation_timeout: Duration,
-    /// How many times in a row a new node must be seen healthy
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    pub validate_count: u32,
     /// A pause between draining a node and terminating it
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     pub post_drain_delay: Duration,
     /// Stop if a drain times out; if false, terminate the node anyway
     #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     pub fail_on_drain_error: bool,
-    /// Stop if a wait times out; if false, go on as long as etcd keeps its quorum
-    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
-    pub fail_on_validate_error: bool,
     /// Do not back etcd up before replacing a control-plane instance
     #[arg(long)]
     pub skip_backup: bool,
     #[command(flatten)]
     pub access: Access,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let timeout = parse_duration(DEFAULT_TIMEOUT).expect("it is a duration");
+        Self {
+            cloud_only: false,
+            drain_timeout: timeout,
+            validation_timeout: timeout,
+            post_drain_delay: Duration::ZERO,
+            fail_on_drain_error: true,
+            skip_backup: false,
+            access: Access::default(),
+        }
+    }
+}
+
+/// The flags that say when a replacement is good enough.
+#[derive(Debug, Clone, clap::Args)]
+pub struct Checks {
+    /// How many times in a row a new node must be seen healthy
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub validate_count: u32,
+    /// Stop if a wait times out; if false, go on as long as etcd keeps its quorum
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    pub fail_on_validate_error: bool,
 }
 
 /// The flags that matter only when more than one instance is replaced.
@@ -79,6 +100,7 @@ impl Pace {
 pub struct Request {
     pub scope: super::Scope,
     pub options: Options,
+    pub checks: Checks,
     pub pace: Pace,
 }
 

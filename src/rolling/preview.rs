@@ -8,18 +8,25 @@ use serde::Serialize;
 use super::Request;
 use super::observe::{Observation, Observer};
 use super::targets::Targets;
+use super::upgrade::Upgrade;
 use crate::error::{Error, Result};
-use crate::fleet::{Group, Instance};
+use crate::fleet::Instance;
 use crate::kube::{BUDGETS, Budget, Kube, Placement, Pod, Survey, drain, health, pods_in};
 use crate::ops::Session;
+use crate::plan::{self, Format, Report};
 use crate::spec::Role;
 use crate::ui;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
+    cluster: String,
+    account: Option<String>,
+    region: String,
     /// In the order of work.
     groups: Vec<GroupPreview>,
+    /// What is applied between the control plane and the workers, in an upgrade.
+    update: Option<Report>,
     blocking_budgets: Vec<Blocker>,
     unmanaged_nodes: Vec<String>,
     warnings: Vec<String>,
@@ -35,6 +42,8 @@ struct GroupPreview {
     max_unavailable: usize,
     drain_and_terminate: bool,
     up_to_date: usize,
+    /// Members that are older than the spec's Kubernetes version, and that this roll cannot bring to it.
+    held_back: usize,
     /// Those to replace.
     instances: Vec<Replacement>,
     #[serde(skip)]
@@ -65,15 +74,37 @@ pub async fn preview(session: &Session, request: &Request) -> Result<Preview> {
         Observation::Whole(survey) => (survey, observer.kube.as_ref(), None),
         Observation::ApiAway(survey, error) => (survey, None, Some(error)),
     };
-    let targets = request.scope.targets(session, &survey)?;
-    let mut preview = Preview::new(session, request, kube, &survey, &targets).await?;
+    let (mut preview, ..) = Preview::new(session, request, kube, &survey).await?;
     let unknown = |error| format!("{error}; annotations, budgets and health are unknown");
     preview.warnings.extend(away.map(unknown));
     Ok(preview)
 }
 
 impl Preview {
+    /// With what the roll is to do.
     pub(super) async fn new(
+        session: &Session,
+        request: &Request,
+        kube: Option<&Kube>,
+        survey: &Survey,
+    ) -> Result<(Self, Targets, Option<Upgrade>)> {
+        let mut targets = request.scope.targets(session, survey, None)?;
+        let upgrade = Upgrade::find(session, request, &survey.fleet, &targets).await;
+        if upgrade.is_some() {
+            targets = request.scope.targets(session, survey, upgrade.as_ref())?;
+        }
+        let mut preview = Self::of_targets(session, request, kube, survey, &targets).await?;
+        match upgrade.as_ref().map(Upgrade::report) {
+            Some(Ok(report)) => preview.update = Some(report.clone()),
+            Some(Err(error)) => preview
+                .warnings
+                .push(format!("this roll cannot finish the upgrade: {error}")),
+            None => {}
+        }
+        Ok((preview, targets, upgrade))
+    }
+
+    async fn of_targets(
         session: &Session,
         request: &Request,
         kube: Option<&Kube>,
@@ -81,6 +112,7 @@ impl Preview {
         targets: &Targets,
     ) -> Result<Self> {
         let manifest = &session.manifest;
+        let wanted = &manifest.cluster.kubernetes_version;
         let mut groups = Vec::new();
         let mut to_drain = HashSet::new();
         for group in &survey.fleet.groups {
@@ -115,6 +147,11 @@ impl Preview {
                         .filter_map(|instance| instance.node.clone()),
                 );
             }
+            let staying = health::members(group).filter(|member| !targets.contains_key(&member.id));
+            let (held_back, up_to_date): (Vec<_>, Vec<_>) = staying.partition(|member| {
+                let runs = member.kubernetes_version.as_ref();
+                request.scope.lists(group) && runs.is_some_and(|runs| runs < wanted)
+            });
             groups.push(GroupPreview {
                 name: group.name.clone(),
                 role: group.role,
@@ -122,9 +159,8 @@ impl Preview {
                 max_surge: limits.surge,
                 max_unavailable: limits.unavailable,
                 drain_and_terminate: limits.drain_and_terminate,
-                up_to_date: health::members(group)
-                    .filter(|member| !targets.contains_key(&member.id))
-                    .count(),
+                up_to_date: up_to_date.len(),
+                held_back: held_back.len(),
                 instances,
                 cannot_launch: !group.can_launch(),
             });
@@ -135,7 +171,11 @@ impl Preview {
             (group.role, !is_urgent, group.name.clone())
         });
         let mut preview = Self {
+            cluster: manifest.name.clone(),
+            account: session.state.pins.account.clone(),
+            region: manifest.region().to_owned(),
             groups,
+            update: None,
             blocking_budgets: match kube {
                 Some(kube) if !to_drain.is_empty() => blockers(kube, &to_drain).await?,
                 _ => Vec::new(),
@@ -154,22 +194,14 @@ impl Preview {
                 "the API will be down while its only member is replaced; running pods carry on";
             preview.warnings.push(outage.to_owned());
         }
-        let wanted = &manifest.cluster.kubernetes_version;
-        let stays_behind = |(group, instance): (&Group, &Instance)| {
-            let version = instance.kubernetes_version.as_ref();
-            group.role == Role::Node
-                && request.scope.lists(group)
-                && !targets.contains_key(&instance.id)
-                && version.is_some_and(|version| version < wanted)
-        };
-        if survey.fleet.instances().any(stays_behind) {
+        if preview.held_back() > 0 {
             preview.warnings.push(format!(
-                "workers get {wanted} from an update that follows the control plane's roll; `kedger reconcile cluster --yes` does it all"
+                "this leaves {} older than {wanted}: workers follow the control plane, and both follow an update; `kedger reconcile cluster --yes` does it all",
+                ui::count(preview.held_back(), "instance")
             ));
         }
         if request.options.cloud_only && !preview.is_empty() {
-            let risk =
-                "--cloudonly neither drains nor checks health, so expect downtime, of etcd too";
+            let risk = "--cloudonly neither drains nor checks health, so expect downtime";
             preview.warnings.push(risk.to_owned());
         }
         preview.warnings.extend(
@@ -187,8 +219,12 @@ impl Preview {
             .filter(|group| !group.instances.is_empty())
     }
 
+    fn held_back(&self) -> usize {
+        self.groups.iter().map(|group| group.held_back).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.work().next().is_none()
+        self.work().next().is_none() && self.update.is_none()
     }
 
     pub(super) fn ensure_possible(&self) -> Result<()> {
@@ -203,23 +239,17 @@ impl Preview {
 
     pub fn print(&self) -> Result<()> {
         let rows = self.groups.iter().map(|group| {
-            let status = if group.instances.is_empty() {
-                "Ready"
-            } else {
-                "NeedsUpdate"
-            };
-            let counts = [
-                group.instances.len(),
-                group.up_to_date,
-                group.desired as usize,
-            ];
+            let stale = group.instances.len() + group.held_back;
+            let status = if stale == 0 { "Ready" } else { "NeedsUpdate" };
+            let counts = [stale, group.up_to_date, group.desired as usize];
             let words = [group.name.clone(), status.to_owned()];
             words
                 .into_iter()
                 .chain(counts.map(|count| count.to_string()))
                 .collect()
         });
-        let mut text = ui::table(&["NAME", "STATUS", "NEEDUPDATE", "READY", "TARGET"], rows)?;
+        let mut text = plan::heading(&self.cluster, &self.region, self.account.as_deref()) + "\n\n";
+        text += &ui::table(&["NAME", "STATUS", "NEEDUPDATE", "READY", "TARGET"], rows)?;
         for (position, group) in self.work().enumerate() {
             writeln!(
                 text,
@@ -261,10 +291,16 @@ impl Preview {
                 self.unmanaged_nodes.join(", ")
             )?;
         }
-        if self.is_empty() {
-            text += "\nNo rolling-update required.";
-        }
+        text += match (self.is_empty(), self.held_back()) {
+            (true, 0) => "\nNo rolling-update required.",
+            (true, _) => "\nThe upgrade is unfinished, and this roll cannot take it further.",
+            (false, _) => "",
+        };
         ui::data(text);
+        if let Some(update) = &self.update {
+            ui::data("\nBetween the control plane and the workers, this is applied:\n");
+            update.print_without_nodes(Format::Text)?;
+        }
         self.warnings.iter().for_each(ui::warn);
         Ok(())
     }

@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep};
 
 use super::evacuate::Evacuation;
 use super::targets::ensure_ours;
-use super::{DEFAULT_TIMEOUT, cloud};
+use super::{Gate, Options, cloud};
 use crate::error::{Context, Error, Result};
 use crate::fleet::{Fleet, Group, Instance};
-use crate::kube::{self, Kube, NODES, Node, Placement, Survey, health, marks};
+use crate::kube::{Kube, NODES, Node, Placement, Survey, health, is_transient, marks};
 use crate::ops::{self, Session};
 use crate::spec::Role;
 use crate::ui;
@@ -20,65 +20,50 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(360);
 const BOOT_PATIENCE: Duration = Duration::from_secs(900);
 const PAUSE: Duration = Duration::from_secs(2);
 
-/// Drains, terminates and lowers the desired capacity. The caller holds the lock, and has lowered
-/// `minSize` before reading the fleet.
+/// Drains if it has the API, terminates, and lowers the desired capacity. The caller holds the lock,
+/// and has lowered `minSize` before reading the fleet.
 pub async fn retire(
     session: &Session,
+    gate: &Gate<'_>,
+    kube: Option<&Kube>,
     fleet: Fleet,
-    instance_ids: &[String],
-    cloud_only: bool,
+    leaving: &[String],
 ) -> Result<()> {
-    let has_node = |(group, instance): (&Group, &Instance)| {
-        group.role != Role::Bastion && instance_ids.contains(&instance.id)
-    };
-    let timeout = humantime::parse_duration(DEFAULT_TIMEOUT)?;
-    if cloud_only || !fleet.instances().any(has_node) {
-        return shed(
-            session,
-            None,
-            &Survey::of_aws_alone(fleet),
-            instance_ids,
-            timeout,
-        )
-        .await;
-    }
-    let kube = kube::connect(session).await?;
-    let survey = await_new_groups(session, &kube, fleet, instance_ids, timeout).await;
-    let survey = survey.map_err(|error| {
-        error.hint("--cloudonly terminates the instances without draining them")
-    })?;
-    shed(session, Some(&kube), &survey, instance_ids, timeout).await
+    let survey = await_new_groups(session, kube, fleet, leaving, gate.options).await?;
+    shed(session, gate, kube, &survey, leaving).await
 }
 
-/// When one group takes another's place, the evicted pods need its nodes.
+/// When one group takes another's place, the evicted pods need its nodes, and etcd's volume its instance.
 async fn await_new_groups(
     session: &Session,
-    kube: &Kube,
+    kube: Option<&Kube>,
     mut fleet: Fleet,
     leaving: &[String],
-    timeout: Duration,
+    options: &Options,
 ) -> Result<Survey> {
     let started = Instant::now();
     let mut said = String::new();
     loop {
-        let survey = Survey::new(
-            fleet,
-            session.manifest.region(),
-            kube.list(NODES).await?,
-            Vec::new(),
-        );
-        let stays = |group: &&Group| {
-            session.manifest.group(&group.name).is_some()
-                && !group
-                    .instances
-                    .iter()
-                    .any(|instance| leaving.contains(&instance.id))
+        let nodes = match kube {
+            Some(kube) => kube.list(NODES).await?,
+            None => Vec::new(),
         };
-        let mut staying = survey.fleet.groups.iter().filter(stays);
-        let Some(news) = staying.find_map(|group| coming_up(&survey, group)) else {
+        let survey = Survey::new(fleet, session.manifest.region(), nodes, Vec::new());
+        let groups = &survey.fleet.groups;
+        let shrinks = |group: &Group| group.instances.iter().any(|it| leaving.contains(&it.id));
+        let is_in_spec = |group: &Group| session.manifest.group(&group.name).is_some();
+        let moves_member = (groups.iter())
+            .any(|group| group.role == Role::ControlPlane && shrinks(group) && !is_in_spec(group));
+        let mut staying = groups.iter().filter(|it| is_in_spec(it) && !shrinks(it));
+        let news = staying.find_map(|group| match group.role {
+            Role::Node if kube.is_some() => coming_up(&survey, group),
+            Role::ControlPlane if moves_member => health::shortfall(group).map(|it| it.message),
+            _ => None,
+        });
+        let Some(news) = news else {
             return Ok(survey);
         };
-        if started.elapsed() >= timeout {
+        if started.elapsed() >= options.validation_timeout {
             let error = Error::new(format!("{news}, so nothing was drained"));
             return Err(error.hint("`kedger validate cluster` says why"));
         }
@@ -99,22 +84,22 @@ fn coming_up(survey: &Survey, group: &Group) -> Option<String> {
             .is_some_and(|node| node.problem().is_none())
     };
     let ready = health::members(group).filter(is_ready).count();
-    let is_new =
-        health::members(group).all(|member| Timestamp::now() < member.launched_at + BOOT_PATIENCE);
-    let (name, wanted) = (&group.name, group.min_size as usize);
-    (group.role == Role::Node && group.can_launch() && is_new && ready < wanted)
+    let is_new = health::members(group).all(|it| Timestamp::now() < it.launched_at + BOOT_PATIENCE);
+    let (name, wanted) = (&group.name, group.desired_capacity as usize);
+    (group.can_launch() && is_new && ready < wanted)
         .then(|| format!("{name} has {ready} of {wanted} nodes ready"))
 }
 
 pub(super) async fn shed(
     session: &Session,
+    gate: &Gate<'_>,
     kube: Option<&Kube>,
     survey: &Survey,
     ids: &[String],
-    drain_timeout: Duration,
 ) -> Result<()> {
     let is_chosen = |instance: &&Instance| {
-        ids.contains(&instance.id) && Placement::of(instance) != Placement::Aside
+        let state = instance.lifecycle_state.as_deref();
+        ids.contains(&instance.id) && !state.is_some_and(Placement::is_ending)
     };
     let chosen = || {
         survey
@@ -133,17 +118,20 @@ pub(super) async fn shed(
             marks::cordon_for_good(kube, node).await?;
         }
     }
-    for group in &survey.fleet.groups {
+    // The control plane goes last, since the other drains need its API.
+    let mut groups = Vec::from_iter(&survey.fleet.groups);
+    groups.sort_by_key(|group| group.role == Role::ControlPlane);
+    for group in groups {
         let mut desired = group.desired_capacity;
         for instance in group.instances.iter().filter(is_chosen) {
             if let Some((kube, node)) = kube.zip(survey.node(instance)) {
                 ui::status(format_args!("{}: draining {}", group.name, node.name()));
                 Evacuation::new(session, kube, group, instance, node)
-                    .run(drain_timeout)
-                    .await??;
+                    .run(gate.options)
+                    .await?;
             }
             let shrink = desired > group.min_size && Placement::of(instance) == Placement::Member;
-            match cloud::terminate(session, instance, shrink).await {
+            match gate.terminate((group, instance), kube, shrink).await {
                 Err(error)
                     if cloud::is_outdated(&error)
                         && cloud::is_leaving(session, instance).await? =>
@@ -156,10 +144,13 @@ pub(super) async fn shed(
             ui::status(format_args!("{}: terminated {}", group.name, instance.id));
         }
     }
+    // The cloud controller removes any Node that outstays this, or an API that went with its only member.
     let started = Instant::now();
     while let Some(kube) = kube {
-        nodes = cloud::remove_dead_nodes(session, kube, nodes).await?;
-        // The cloud controller removes any that outstay this.
+        nodes = match cloud::remove_dead_nodes(session, kube, nodes).await {
+            Err(error) if is_transient(&error) => break,
+            remaining => remaining?,
+        };
         if nodes.is_empty() || started.elapsed() >= SHUTDOWN_PATIENCE {
             break;
         }

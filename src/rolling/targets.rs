@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::upgrade::Upgrade;
 use crate::error::{Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::{Node, Placement, Survey, health, marks};
 use crate::names::{self, DETACHED_TAG, ID_TAG};
 use crate::ops::Session;
+use crate::plan::staleness::upgrade_reason;
 use crate::spec::{Manifest, Role};
 use crate::ui;
 
@@ -59,7 +61,12 @@ impl Scope {
         self.instance.is_none() && self.includes(&group.name, group.role)
     }
 
-    pub(super) fn targets(&self, session: &Session, survey: &Survey) -> Result<Targets> {
+    pub(super) fn targets(
+        &self,
+        session: &Session,
+        survey: &Survey,
+        upgrade: Option<&Upgrade>,
+    ) -> Result<Targets> {
         if let Some(single) = &self.instance {
             let instance = find(session, survey, &single.name)?;
             return Ok(Targets::from([(
@@ -83,6 +90,8 @@ impl Scope {
                     .hint("run that `delete ig` or `update cluster` again, or uncordon them with `kedger rolling-update cluster --abort --yes`"));
             }
             let mut reasons = reasons(group, instance, survey.node(instance), now);
+            let coming = upgrade.filter(|it| it.reaches(group)).map(|it| &it.to);
+            reasons.extend(upgrade_reason(instance.kubernetes_version.as_ref(), coming));
             if reasons.is_empty() && self.force {
                 reasons.push("--force".to_owned());
             }

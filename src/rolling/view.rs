@@ -30,6 +30,8 @@ pub struct Memory {
     pub terminated: HashSet<String>,
     /// Names of instances and pods that the user chose not to wait for.
     pub waived: HashSet<String>,
+    /// Without the API: the control-plane instances that have got least far, and so go first.
+    pub lagging: HashSet<String>,
     inherited: HashSet<String>,
     /// Since when each new instance has been healthy at every look.
     healthy_since: HashMap<String, Instant>,
@@ -67,7 +69,7 @@ impl Memory {
         let mut pools = Vec::new();
         for group in &survey.fleet.groups {
             let machines = group.instances.iter();
-            let needed = request.options.validate_count;
+            let needed = request.checks.validate_count;
             pools.push(Pool {
                 name: group.name.clone(),
                 role: group.role,
@@ -116,7 +118,7 @@ impl Memory {
             .is_some_and(|since| is_short(*since, needed));
         let health = match seen {
             _ if self.waived.contains(id) => Health::Ready,
-            Health::Ready if is_unproven => Health::Degraded,
+            Health::Ready if is_unproven || self.lagging.contains(id) => Health::Degraded,
             seen => seen,
         };
         let marked = match survey.node(instance) {

@@ -28,15 +28,18 @@ pub(super) fn may_hold_secret(value: &Value) -> bool {
     shown != *value
 }
 
+/// Whether the value of a field with this name is never shown.
+pub fn is_hidden(key: &str) -> bool {
+    let key = key.to_lowercase();
+    FREE_TEXT.contains(&key.as_str()) || SECRET_WORDS.iter().any(|word| key.contains(word))
+}
+
 pub fn redact(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(redact),
         Value::Object(fields) => {
             for (key, value) in fields {
-                let key = key.to_lowercase();
-                if FREE_TEXT.contains(&key.as_str())
-                    || SECRET_WORDS.iter().any(|word| key.contains(word))
-                {
+                if is_hidden(key) {
                     *value = REDACTED.into();
                 } else {
                     redact(value);

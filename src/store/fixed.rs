@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::spec::Manifest;
 
 const BORROWED_VPC: &str = "networkID";
+const ENCRYPTION: &str = "encryptedVolume of etcd member";
 const OWN_VPC: &str = "networkCIDR";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,11 @@ impl FixedFields {
                 fields.insert(format!("cidr of subnet {name}"), range.to_string());
             }
         }
+        let members = cluster.etcd_members().iter();
+        for member in members.filter(|it| pins.etcd_volumes.contains_key(&it.name)) {
+            let encrypted = member.disk().encrypted.to_string();
+            fields.insert(format!("{ENCRYPTION} {}", member.name), encrypted);
+        }
         Self(fields)
     }
 
@@ -47,6 +53,10 @@ impl FixedFields {
             .0
             .iter()
             .filter_map(|(field, applied)| {
+                // The account may have encrypted it all the same, which the plan can tell.
+                if field.starts_with(ENCRYPTION) && applied == "false" {
+                    return None;
+                }
                 let value = match wanted.0.get(field) {
                     Some(value) => value.as_str(),
                     None if field == BORROWED_VPC => "none",
@@ -60,6 +70,8 @@ impl FixedFields {
         }
         let hint = if changes.iter().all(|change| change.contains(" of subnet ")) {
             "add a subnet with a new name, move the groups to it, then remove the old one"
+        } else if changes.iter().all(|change| change.contains(ENCRYPTION)) {
+            "put the old value back: the volume holds etcd's data, and AWS cannot decrypt it"
         } else {
             "a cluster cannot move to another region, network or address range: create a new one"
         };

@@ -2,8 +2,10 @@
 
 mod changes;
 mod conditions;
+mod deleting;
 mod directory;
 mod fixed;
+mod history;
 mod location;
 mod lock;
 mod objects;
@@ -14,7 +16,7 @@ mod state;
 use std::path::PathBuf;
 
 use aws_config::SdkConfig;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use crate::aws::Bucket;
 use crate::error::{Context, Error, Result};
@@ -22,7 +24,7 @@ use crate::spec;
 use directory::Directory;
 use objects::Objects;
 
-pub use changes::{Change, changes, label};
+pub use changes::{CONFLICT, Change, changes, label};
 pub use location::Location;
 pub use lock::Lease;
 pub use pins::*;
@@ -77,8 +79,15 @@ impl Store {
     }
 
     pub async fn find(&self, cluster: &str) -> Result<Option<State>> {
-        self.read_state(cluster, &object_key("clusters", cluster)?)
-            .await
+        match self
+            .read_state(cluster, &object_key("clusters", cluster)?)
+            .await?
+        {
+            Some(state) if state.is_copy || state.pins.account.is_none() => {
+                self.caught_up(state).await.map(Some)
+            }
+            found => Ok(found),
+        }
     }
 
     /// Like [`Self::find`], but absence is an error.
@@ -113,56 +122,6 @@ impl Store {
         Ok(self.objects.get(&key).await?.is_some())
     }
 
-    /// The state as it was at a revision.
-    pub async fn revision(&self, state: &State, revision: u64) -> Result<State> {
-        self.find_revision(state, revision).await?.ok_or_else(|| {
-            Error::new(format!("cluster {} has no revision {revision}", state.name)).hint(format!(
-                "the current one is {}; `kedger get history` lists them",
-                state.revision
-            ))
-        })
-    }
-
-    /// The last revisions, oldest first, but for those that something else has deleted.
-    pub async fn history(&self, state: &State, limit: u64) -> Result<Vec<State>> {
-        let first = state.revision.saturating_sub(limit) + 1;
-        let reads = stream::iter(first..=state.revision).map(|n| self.find_revision(state, n));
-        let found: Vec<_> = reads.buffered(CALLS_AT_ONCE).try_collect().await?;
-        Ok(found.into_iter().flatten().collect())
-    }
-
-    /// Removes the history, then the state, so that a rerun after a kill still finds the cluster.
-    pub async fn remove(&self, cluster: &str) -> Result<()> {
-        let key = object_key("clusters", cluster)?;
-        let mut removing = None;
-        while let Some(state) = self.find(cluster).await? {
-            if removing
-                .replace(state.id.clone())
-                .is_some_and(|id| id != state.id)
-            {
-                break;
-            }
-            let state = &state;
-            stream::iter(1..=state.revision)
-                .map(|n| async move { self.objects.delete(&history_key(state, n), None).await })
-                .buffer_unordered(CALLS_AT_ONCE)
-                .try_collect::<Vec<_>>()
-                .await?;
-            if self.objects.delete(&key, state.etag.as_deref()).await? {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn find_revision(&self, state: &State, revision: u64) -> Result<Option<State>> {
-        if revision >= state.revision {
-            return Ok((revision == state.revision).then(|| state.clone()));
-        }
-        self.read_state(&state.name, &history_key(state, revision))
-            .await
-    }
-
     async fn read_state(&self, cluster: &str, key: &str) -> Result<Option<State>> {
         let found = self.objects.get(key).await?;
         found
@@ -188,10 +147,6 @@ impl Store {
 fn object_key(folder: &str, cluster: &str) -> Result<String> {
     let cluster = spec::cluster_name(cluster)?;
     Ok(format!("{ROOT}/{folder}/{cluster}.json"))
-}
-
-fn history_key(state: &State, revision: u64) -> String {
-    format!("{ROOT}/history/{}/{}/{revision}.json", state.name, state.id)
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {

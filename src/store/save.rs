@@ -2,12 +2,13 @@
 
 use super::changes::{CONFLICT, changes, rebase, summary};
 use super::fixed::FixedFields;
-use super::{Pins, State, Store, history_key, object_key, to_json};
+use super::history::history_key;
+use super::{Pins, State, Store, object_key, to_json};
 use crate::aws::{Condition, Put};
 use crate::error::{Error, Result};
 use crate::spec::{self, Document, Manifest};
 
-const ATTEMPTS: usize = 20;
+pub(super) const ATTEMPTS: usize = 20;
 
 impl State {
     /// Refuses a spec that changes what AWS cannot change in the applied cluster.
@@ -81,11 +82,17 @@ impl Store {
         for _ in 0..ATTEMPTS {
             if stored.pins != pins || stored.applied != applied {
                 state.same_pins_as(&stored)?;
+                let finds_more = pins.account != stored.pins.account
+                    || (pins.claims.keys()).any(|key| !stored.pins.claims.contains_key(key));
                 let next = State {
                     pins: pins.clone(),
                     applied: applied.clone(),
                     ..stored
                 };
+                // Should the state be damaged, history alone says where the cluster is and what it has.
+                if finds_more {
+                    self.archive(&next).await?;
+                }
                 let Some(written) = self.replace(next).await? else {
                     stored = self.read_again(state).await?;
                     continue;
@@ -125,15 +132,19 @@ impl Store {
                 _ => conflict_with(&stored, error),
             })?;
             stored.allows(&loaded.manifest)?;
+            let deleting = self.admit_edit(&stored, &documents).await?;
 
             // The outgoing revision is final, so its copy is right even if the put never follows.
             let archive = history_key(&stored, stored.revision);
             if stored.is_stored() {
-                let bytes = to_json(&stored)?;
-                let _ = self.objects.put(&archive, bytes, Condition::Always).await?;
+                self.archive(&stored).await?;
             }
             let summary = reason.map_or_else(|| summary(&stored.documents, &documents), Into::into);
-            if let Some(saved) = self.replace(stored.followed_by(documents, summary)).await? {
+            let next = State {
+                deleting,
+                ..stored.followed_by(documents, summary)?
+            };
+            if let Some(saved) = self.replace(next).await? {
                 return Ok(saved);
             }
             let found = self.find(&base.name).await?;
@@ -146,7 +157,7 @@ impl Store {
     }
 
     /// Writes `next` if the object still has the ETag that `next` carries.
-    async fn replace(&self, next: State) -> Result<Option<State>> {
+    pub(super) async fn replace(&self, next: State) -> Result<Option<State>> {
         let key = object_key("clusters", &next.name)?;
         let condition = next
             .etag
@@ -175,14 +186,14 @@ fn same_cluster(known: &State, found: Option<State>) -> Result<State> {
     Err(Error::new(message).with_code(CONFLICT))
 }
 
-fn conflict_with(stored: &State, error: Error) -> Error {
+pub(super) fn conflict_with(stored: &State, error: Error) -> Error {
     error.prefixed("conflict").with_code(CONFLICT).hint(format!(
         "{} saved revision {} at {:.0}; `kedger get history {} --revision {1}` shows it",
         stored.author, stored.revision, stored.time, stored.name
     ))
 }
 
-fn too_busy(state: &State) -> Error {
+pub(super) fn too_busy(state: &State) -> Error {
     Error::new(format!("the state of {} keeps changing", state.name))
         .with_code(CONFLICT)
         .hint("run the command again")

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::deleting::Deleting;
 use super::fixed::FixedFields;
 use super::{Pins, random_id};
 use crate::env;
@@ -14,6 +15,9 @@ const FORMAT: u32 = 1;
 
 /// The code of the error for an object that was read but is damaged or of a newer format.
 pub const UNREADABLE: &str = "UnreadableState";
+
+const PUT_BACK: &str =
+    "put back an earlier version of that object, or the newest copy from _kedger/history/";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +37,14 @@ pub struct State {
     pub pins: Pins,
     #[serde(default)]
     pub(super) applied: FixedFields,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) deleting: Option<Deleting>,
+    /// Set in history, so that a copy from there is known for one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_copy: bool,
+    /// History had this revision or a later one, so an apply may have come after it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_superseded: bool,
     #[serde(skip)]
     pub(super) etag: Option<String>,
 }
@@ -51,6 +63,9 @@ impl State {
             documents: Vec::new(),
             pins: Pins::default(),
             applied: FixedFields::default(),
+            deleting: None,
+            is_copy: false,
+            was_superseded: false,
             etag: None,
         }
     }
@@ -86,15 +101,22 @@ impl State {
         })
     }
 
-    pub(super) fn followed_by(&self, documents: Vec<Document>, summary: String) -> Self {
-        Self {
-            revision: self.revision + 1,
+    pub(super) fn followed_by(&self, documents: Vec<Document>, summary: String) -> Result<Self> {
+        let revision = self.revision.checked_add(1).ok_or_else(|| {
+            Error::new(format!(
+                "the state is damaged: no revision can follow {}",
+                self.revision
+            ))
+            .hint(PUT_BACK)
+        })?;
+        Ok(Self {
+            revision,
             author: env::author(),
             time: Timestamp::now(),
             summary,
             documents,
             ..self.clone()
-        }
+        })
     }
 
     pub(super) fn decode(name: &str, bytes: &[u8], etag: String) -> Result<Self> {
@@ -105,7 +127,7 @@ impl State {
         let damaged = |why: &dyn std::fmt::Display| {
             Error::new(format!("the state is damaged: {why}"))
                 .with_code(UNREADABLE)
-                .hint("put back an earlier version of that object, or a copy from _kedger/history/")
+                .hint(PUT_BACK)
         };
         let Header { format } = serde_json::from_slice(bytes).map_err(|why| damaged(&why))?;
         if format > FORMAT {
@@ -119,6 +141,9 @@ impl State {
         // A copied object would give two names one id, and so one set of resources.
         if state.name != name {
             return Err(damaged(&format_args!("it is cluster {}'s", state.name)));
+        }
+        if state.revision == 0 {
+            return Err(damaged(&"its revision is 0"));
         }
         if !is_id(&state.id) {
             return Err(damaged(&"its id is not 16 hex digits"));

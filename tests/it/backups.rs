@@ -208,17 +208,6 @@ fn a_restore_that_could_not_finish_stops_nothing() {
     let members = cluster.instances("control-plane");
     let restore = format!("restore cluster --backup {BACKUP} --yes --wait 0s");
 
-    cluster
-        .kedger(&format!(
-            "edit ig {WORKERS} --set spec.minSize=1,spec.maxSize=1"
-        ))
-        .ok();
-    assert_says(
-        &cluster.kedger(&restore).fails(),
-        &["pending change that drains", "kedger rollback"],
-    );
-    cluster.kedger("rollback cluster --to-revision 1").ok();
-
     let shared = json!([{"Key": format!("kubernetes.io/cluster/{CLUSTER}"), "Value": "shared"}]);
     cluster.sandbox.aws(
         "ec2",
@@ -231,4 +220,28 @@ fn a_restore_that_could_not_finish_stops_nothing() {
     );
     assert_eq!(cluster.instances("control-plane")[0].id, members[0].id);
     assert_eq!(generation(&cluster), None);
+}
+
+#[test]
+fn a_restore_applies_nothing_else_of_the_spec() {
+    let cluster = Cluster::with_workers(2);
+    store_backup(&cluster, &packed("data", "data"));
+    let edits = "spec.minSize=1,spec.maxSize=1,spec.machineType=m6i.xlarge";
+    cluster
+        .kedger(&format!("edit ig {WORKERS} --set {edits}"))
+        .ok();
+    cluster
+        .kedger("edit cluster --set spec.sshAccess=[0.0.0.0/0]")
+        .ok();
+    let pending = || cluster.kedger("update cluster -o json").ok().json()["changes"].take();
+    let before = pending();
+    destroy(&cluster, &volumes(&cluster)[0].1);
+
+    let restored = cluster
+        .kedger(&format!(
+            "restore cluster --backup {BACKUP} --yes --wait 0s"
+        ))
+        .ok();
+    assert_says(&restored, &["1 to create, 1 to update, 0 to delete"]);
+    assert_eq!(pending(), before);
 }

@@ -9,11 +9,16 @@ mod drift_in_features;
 mod edits;
 mod examples;
 mod faults;
+mod foreign;
+mod group_names;
 mod groups;
 mod hostnames;
 mod kills;
 mod network;
 mod plan_files;
+mod previews;
+mod put_back;
+mod races;
 mod scenarios;
 mod sequences;
 mod stopping;
@@ -296,6 +301,13 @@ impl Sandbox {
         let mut instances = self.resources("instance");
         instances.retain(|instance| instance["Tags"]["kops.k8s.io/instancegroup"] == group);
         instances
+    }
+
+    /// As an autoscaler would.
+    fn scale(&self, group: &str, size: u32) {
+        let name = format!("{group}.{CLUSTER}");
+        let wanted = json!({"AutoScalingGroupName": name, "DesiredCapacity": size});
+        self.aws("autoscaling", "SetDesiredCapacity", wanted);
     }
 
     /// Terminates a group's instances, so that it launches new ones.

@@ -1,6 +1,8 @@
 //! Integration tests: the real binary and SDK against the sandbox. One binary, to link once.
 
 mod backups;
+mod control_plane;
+mod draining;
 mod engine;
 mod fake_kube;
 mod features;

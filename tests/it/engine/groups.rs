@@ -10,14 +10,6 @@ fn group(sandbox: &Sandbox) -> Value {
     sandbox.ours("auto-scaling-group", "nodes").1
 }
 
-fn scale_to(sandbox: &Sandbox, size: u32) {
-    sandbox.aws(
-        "autoscaling",
-        "SetDesiredCapacity",
-        json!({"AutoScalingGroupName": format!("nodes.{CLUSTER}"), "DesiredCapacity": size}),
-    );
-}
-
 #[test]
 fn every_setting_reaches_aws_and_goes_again() {
     let sandbox = applied("minimal");
@@ -168,7 +160,7 @@ fn a_group_becomes_mixed_and_plain_again() {
 #[test]
 fn the_autoscalers_size_is_never_touched() {
     let sandbox = applied("minimal");
-    scale_to(&sandbox, 4);
+    sandbox.scale("nodes", 4);
     sandbox.assert_settled();
     sandbox.change("ig nodes", &["spec.maxSize=9", "spec.minSize=1"]);
     assert_eq!(sandbox.plan()["nodes"], json!([]));
@@ -185,7 +177,7 @@ fn the_autoscalers_size_is_never_touched() {
 #[test]
 fn the_plan_says_how_many_instances_a_smaller_group_loses() {
     let sandbox = applied("minimal");
-    scale_to(&sandbox, 4);
+    sandbox.scale("nodes", 4);
     sandbox.change("ig nodes", &["spec.maxSize=1", "spec.minSize=1"]);
     assert_says(
         &sandbox.line("update cluster").ok().stdout,
@@ -210,6 +202,16 @@ fn the_plan_promises_no_drain_of_a_bastion() {
         .line("create ig bastions --role Bastion --subnet a")
         .ok();
     sandbox.apply();
+    sandbox.write("less.yaml", example("minimal"));
+    let plan = sandbox
+        .line("update cluster -f less.yaml --prune -o json")
+        .ok()
+        .json();
+    let effect = &plan["nodes"][0];
+    assert_eq!(
+        json!([effect["drained"], effect["withoutPods"]]),
+        json!([0, 1])
+    );
     assert_says(
         &sandbox.line("delete ig bastions --yes").ok().stdout,
         &["bastions: 1 of 1 instance will be terminated, with no pods to drain"],

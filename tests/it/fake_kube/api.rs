@@ -232,7 +232,7 @@ impl Api {
         self.count_workers();
     }
 
-    fn join(&mut self, instance: &Instance) {
+    pub fn join(&mut self, instance: &Instance) {
         let name = &instance.node_name;
         let mut node = node(
             name,

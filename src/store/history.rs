@@ -1,0 +1,133 @@
+//! Earlier revisions, and what becomes of a state that someone replaces with one of them.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{CALLS_AT_ONCE, ROOT, State, Store, UNREADABLE, object_key, to_json};
+use crate::aws::Condition;
+use crate::error::{Error, Result};
+
+fn folder(state: &State) -> String {
+    format!("{ROOT}/history/{}/{}/", state.name, state.id)
+}
+
+pub(super) fn history_key(state: &State, revision: u64) -> String {
+    format!("{}{revision}.json", folder(state))
+}
+
+impl Store {
+    /// The state as it was at a revision.
+    pub async fn revision(&self, state: &State, revision: u64) -> Result<State> {
+        self.find_revision(state, revision).await?.ok_or_else(|| {
+            Error::new(format!("cluster {} has no revision {revision}", state.name)).hint(format!(
+                "the current one is {}; `kedger get history` lists them",
+                state.revision
+            ))
+        })
+    }
+
+    /// The last revisions, oldest first, but for those that something else has deleted.
+    pub async fn history(&self, state: &State, limit: u64) -> Result<Vec<State>> {
+        let before = state.revision.saturating_sub(limit)..state.revision;
+        let reads = stream::iter(before).map(|n| self.find_revision(state, n + 1));
+        let found: Vec<_> = reads.buffered(CALLS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Removes the history, then the state, so that a rerun after a kill still finds the cluster.
+    pub async fn remove(&self, cluster: &str) -> Result<()> {
+        let key = object_key("clusters", cluster)?;
+        let mut removing = None;
+        while let Some(state) = self.find(cluster).await? {
+            if removing
+                .replace(state.id.clone())
+                .is_some_and(|id| id != state.id)
+            {
+                break;
+            }
+            let state = &state;
+            stream::iter(self.archived(state).await?)
+                .map(|n| async move { self.objects.delete(&history_key(state, n), None).await })
+                .buffer_unordered(CALLS_AT_ONCE)
+                .try_collect::<Vec<_>>()
+                .await?;
+            if self.objects.delete(&key, state.etag.as_deref()).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_revision(&self, state: &State, revision: u64) -> Result<Option<State>> {
+        if revision >= state.revision {
+            return Ok((revision == state.revision).then(|| state.clone()));
+        }
+        self.read_state(&state.name, &history_key(state, revision))
+            .await
+    }
+
+    pub(super) async fn archive(&self, state: &State) -> Result<()> {
+        let copy = State {
+            is_copy: true,
+            deleting: None,
+            ..state.clone()
+        };
+        let key = history_key(state, state.revision);
+        let put = self.objects.put(&key, to_json(&copy)?, Condition::Always);
+        put.await.map(drop)
+    }
+
+    /// The revisions that history has, newest first.
+    async fn archived(&self, state: &State) -> Result<Vec<u64>> {
+        let folder = folder(state);
+        let keys = self.objects.list(&folder).await?;
+        let number = |key: &String| {
+            key.strip_prefix(&folder)?
+                .strip_suffix(".json")?
+                .parse()
+                .ok()
+        };
+        let mut revisions: Vec<u64> = keys.iter().filter_map(number).collect();
+        revisions.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(revisions)
+    }
+
+    /// If an earlier revision was put back, its spec stands, but as the newest revision, and with the
+    /// last apply's pins: AWS has not gone back with it.
+    pub async fn caught_up(&self, mut state: State) -> Result<State> {
+        state.is_copy = false;
+        let mut archived = self.archived(&state).await?;
+        let newest = archived.first().copied().unwrap_or(0);
+        if newest < state.revision {
+            return Ok(state);
+        }
+        // History also moves on when someone saves an edit between our two reads.
+        let now = self
+            .objects
+            .get(&object_key("clusters", &state.name)?)
+            .await?;
+        if now.map(|(_, etag)| etag) != state.etag {
+            return Ok(state);
+        }
+        let is_applied = state.pins.account.is_some();
+        archived.retain(|revision| *revision >= state.revision.saturating_add(is_applied.into()));
+        for revision in archived {
+            let later = match self
+                .read_state(&state.name, &history_key(&state, revision))
+                .await
+            {
+                Err(error) if error.has_code(UNREADABLE) => None,
+                later => later?,
+            };
+            if let Some(later) = later.filter(|later| later.pins.account.is_some()) {
+                (state.pins, state.applied) = (later.pins, later.applied);
+                break;
+            }
+        }
+        state.was_superseded = state.pins.account.is_none();
+        if newest > state.revision {
+            state.summary = format!("put back revision {}", state.revision);
+            state.revision = newest.saturating_add(1);
+        }
+        Ok(state)
+    }
+}
