@@ -9,6 +9,7 @@ use super::Global;
 use super::output::Format;
 use crate::error::Result;
 use crate::ops::backups::{self, Reason};
+use crate::spec::yaml;
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -40,7 +41,7 @@ pub async fn get(global: &Global, args: GetArgs, format: Format) -> Result<()> {
     let backups = backups::list(&session).await?;
     match format {
         Format::Json => ui::json(&backups)?,
-        Format::Yaml => ui::data(serde_yaml::to_string(&backups)?),
+        Format::Yaml => ui::data(yaml::to_string(&backups)?),
         Format::Table if backups.is_empty() => {
             ui::status(format_args!(
                 "Cluster {} has no backup.",

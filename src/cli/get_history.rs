@@ -5,6 +5,7 @@ use serde_json::json;
 use super::Global;
 use super::output::{Format, print_diff};
 use crate::error::{Error, Result};
+use crate::spec::yaml;
 use crate::store::State;
 use crate::ui;
 
@@ -58,7 +59,7 @@ fn list(revisions: &[State], format: Format) -> Result<()> {
     let entries: Vec<_> = revisions.iter().map(entry).collect();
     match format {
         Format::Json => ui::json(&entries)?,
-        Format::Yaml => ui::data(serde_yaml::to_string(&entries)?),
+        Format::Yaml => ui::data(yaml::to_string(&entries)?),
         Format::Table => {
             let rows = revisions.iter().map(|r| {
                 let (revision, time) = (r.revision.to_string(), format!("{:.0}", r.time));

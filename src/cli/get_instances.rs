@@ -12,7 +12,7 @@ use crate::fleet::{Group, Instance};
 use crate::kube::{self, Access, NODES, Survey};
 use crate::ops::{self, Session};
 use crate::plan::staleness::upgrade_reason;
-use crate::spec::Role;
+use crate::spec::{Role, yaml};
 use crate::{rolling, ui};
 
 /// The list is most needed when the API is down, so it waits little.
@@ -59,7 +59,7 @@ pub async fn run(session: &Session, access: &Access, format: Format) -> Result<(
         .collect();
     match format {
         Format::Json => ui::json(&rows)?,
-        Format::Yaml => ui::data(serde_yaml::to_string(&rows)?),
+        Format::Yaml => ui::data(yaml::to_string(&rows)?),
         Format::Table => ui::data(table(&rows)?),
     }
     for (node, kind) in &survey.unmanaged {

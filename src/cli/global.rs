@@ -177,7 +177,8 @@ fn context_cluster() -> Option<String> {
         .contexts
         .into_iter()
         .find(|c| c.name == current)?;
-    spec::cluster_name(&named.context?.cluster).ok()
+    // A namesake's entry is called `<cluster>@<account>`.
+    spec::cluster_name(named.context?.cluster.split('@').next()?).ok()
 }
 
 fn no_name() -> Error {

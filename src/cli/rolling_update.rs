@@ -7,7 +7,7 @@ use super::output::Format;
 use crate::error::Result;
 use crate::ops::{Hold, Session, locked};
 use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::spec::Role;
+use crate::spec::{Role, yaml};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -76,9 +76,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let show = |preview: &Preview| match args.output {
         Format::Table => preview.print(),
         Format::Json => ui::json(preview),
-        Format::Yaml => serde_yaml::to_string(preview)
-            .map(ui::data)
-            .map_err(Into::into),
+        Format::Yaml => yaml::to_string(preview).map(ui::data),
     };
     if args.abort {
         abort(&mut session, &request, args.yes).await?;

@@ -10,6 +10,7 @@ use super::output::Format;
 use crate::error::Result;
 use crate::kube::validation::Validation;
 use crate::kube::{Access, diagnose};
+use crate::spec::yaml;
 use crate::ui::{self, Progress};
 
 const UNHEALTHY: u8 = 2;
@@ -95,7 +96,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     match args.output {
         Format::Table => print(name, &validation)?,
         Format::Json => ui::json(&validation)?,
-        Format::Yaml => ui::data(serde_yaml::to_string(&validation)?),
+        Format::Yaml => ui::data(yaml::to_string(&validation)?),
     }
     Ok(match validation.findings.failures.is_empty() {
         true => ExitCode::SUCCESS,

@@ -15,7 +15,7 @@ use crate::ops::{self, Session};
 use crate::pki::{AdminGroup, Keys};
 use crate::spec::DnsType;
 use crate::{env, ui};
-use entries::{Owner, body};
+use entries::{Claim, Owner, body};
 
 pub const DEFAULT_ADMIN_LIFETIME: &str = "18h";
 
@@ -104,6 +104,27 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     }
     if !has_user {
         ui::note("the context has no credential; `kedger export kubeconfig --admin` adds one");
+    }
+    Ok(())
+}
+
+/// Marks the entries that show only by their authority whose they are, while the keys still exist.
+pub async fn mark_own_entries(session: &Session) -> Result<()> {
+    let owner = owner(session);
+    // No trouble here stops a delete: `remove` reports the entries that stay.
+    for path in file::paths(None).unwrap_or_default() {
+        if file::read(&path).is_ok_and(|found| is_unmarked(&found, owner.name))
+            && let Ok(keys) = ops::keys(session).await
+        {
+            let ours = cluster_entry("", "", &keys);
+            let _ = file::edit(&path, |file| {
+                let claim = body(file, "cluster", owner.name).map(|it| owner.claim(it, &ours));
+                match claim {
+                    Some(Claim::Ours) => owner.mark(file, owner.name),
+                    _ => Ok(()),
+                }
+            });
+        }
     }
     Ok(())
 }

@@ -41,6 +41,9 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     locked(session, "delete cluster", async |session, hold| {
         refuse_if_protected(&session.manifest)?;
         recall_apply(session, options, Some(hold)).await?;
+        if !options.unregister {
+            hold.guarded(kubeconfig::mark_own_entries(session)).await?;
+        }
         teardown(session, options, Some(hold)).await?;
         hold.guarded(session.store.remove(&session.state.name))
             .await

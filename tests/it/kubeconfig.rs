@@ -281,7 +281,7 @@ fn a_namesake_in_another_account_keeps_its_entries() {
 
     run(&first, "export kubeconfig", &unmarked);
     run(&first, "delete cluster --yes", Path::new(&listed));
-    for path in [&path, &unmarked] {
+    for path in all {
         assert!(names(path).iter().all(Vec::is_empty), "{}", path.display());
     }
 }

@@ -67,6 +67,7 @@ fn is_renewal(request: &crate::sandbox::Request) -> bool {
             .as_ref()
             .is_some_and(|key| key.contains("locks/"))
         && request.params["IfMatch"].is_string()
+        && request.error.is_none()
 }
 
 fn kill_after(sandbox: &Sandbox, command: &str, write: usize) {
