@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::addon::{Addon, Chart, merge};
 use super::context::{Context, Controller};
 use super::grants::allow;
-use crate::names::{cluster_tag, shortened};
+use crate::names::{TERMINATION_RULES, cluster_tag, termination_queue};
 use crate::spec::{InstanceGroup, Manifest, Role, TerminationHandler};
 
 const NAME: &str = "aws-node-termination-handler";
@@ -57,47 +57,39 @@ pub fn group_tag(manifest: &Manifest, group: &InstanceGroup) -> Option<(String, 
     (!is_there && group.spec.role != Role::Bastion).then(|| (key.clone(), "true".to_owned()))
 }
 
-fn queue_name(cx: &Context) -> String {
-    shortened(&format!("{}-nth", cx.identity.name.replace('.', "-")), 80)
-}
-
 pub fn queue(cx: &Context) -> Option<TerminationQueue> {
     let handler = queue_handler(cx.manifest)?;
     let event = |source: &str, kind: &str| json!({"source": [source], "detail-type": [kind]});
     let mut maintenance = event("aws.health", "AWS Health Event");
     maintenance["detail"] = json!({"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]});
-    let rules = [
+    let rules: [_; TERMINATION_RULES.len()] = [
         (
             true,
-            "ASGLifecycle",
             event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action"),
         ),
         (
             true,
-            "InstanceStateChange",
             event("aws.ec2", "EC2 Instance State-change Notification"),
         ),
         (
             handler.enable_spot_interruption_draining != Some(false),
-            "SpotInterruption",
             event("aws.ec2", "EC2 Spot Instance Interruption Warning"),
         ),
         (
             handler.enable_scheduled_event_draining != Some(false),
-            "InstanceScheduledChange",
             maintenance,
         ),
         (
             handler.enable_rebalance_draining,
-            "RebalanceRecommendation",
             event("aws.ec2", "EC2 Instance Rebalance Recommendation"),
         ),
     ];
     Some(TerminationQueue {
-        name: queue_name(cx),
+        name: termination_queue(&cx.identity.name),
         rules: rules
             .into_iter()
-            .filter_map(|(wanted, name, pattern)| wanted.then_some(EventRule { name, pattern }))
+            .zip(TERMINATION_RULES)
+            .filter_map(|((wanted, pattern), name)| wanted.then_some(EventRule { name, pattern }))
             .collect(),
     })
 }
@@ -140,8 +132,9 @@ pub fn addon(cx: &Context) -> Option<Addon> {
             allow("autoscaling", "DescribeAutoScalingInstances DescribeTags"),
             allow("ec2", "DescribeInstances"),
             cx.if_tagged(allow("autoscaling", "CompleteLifecycleAction")),
-            allow("sqs", "DeleteMessage ReceiveMessage")
-                .on([cx.identity.arn("sqs", &queue_name(cx))]),
+            allow("sqs", "DeleteMessage ReceiveMessage").on([cx
+                .identity
+                .arn("sqs", &termination_queue(&cx.identity.name))]),
         ];
         grants.push(cx.grant(&CONTROLLER, statements));
     }
@@ -161,7 +154,7 @@ fn queue_values(cx: &Context, handler: &TerminationHandler) -> Value {
     json!({
         "enableSqsTerminationDraining": true,
         "awsRegion": identity.region,
-        "queueURL": format!("https://{host}/{}/{}", identity.account, queue_name(cx)),
+        "queueURL": format!("https://{host}/{}/{}", identity.account, termination_queue(&cx.identity.name)),
         // The rules pass on the events of the whole account. The cluster's tag picks out its own,
         // and is already on the instances that run when the handler is turned on.
         "managedTag": handler.managed_asg_tag.clone().unwrap_or_else(|| identity.cluster_tag()),

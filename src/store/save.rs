@@ -134,16 +134,16 @@ impl Store {
             stored.allows(&loaded.manifest)?;
             let deleting = self.admit_edit(&stored, &documents).await?;
 
-            // The outgoing revision is final, so its copy is right even if the put never follows.
-            let archive = history_key(&stored, stored.revision);
-            if stored.is_stored() {
-                self.archive(&stored).await?;
-            }
             let summary = reason.map_or_else(|| summary(&stored.documents, &documents), Into::into);
             let next = State {
                 deleting,
                 ..stored.followed_by(documents, summary)?
             };
+            // The outgoing revision is final, so its copy is right even if the put never follows.
+            let archive = history_key(&stored, stored.revision);
+            if stored.is_stored() {
+                self.archive(&stored).await?;
+            }
             if let Some(saved) = self.replace(next).await? {
                 return Ok(saved);
             }

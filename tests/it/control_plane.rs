@@ -146,6 +146,8 @@ fn a_renamed_member_goes_after_a_backup_and_only_while_the_others_serve() {
     let (old, update) = (member(&cluster, 'a'), rename(&cluster, &['a']));
     let other = in_zone(&cluster, 'b').remove(0).node_name;
     let set_ready = |ready| cluster.api().node(&other)["status"]["conditions"] = conditions(ready);
+    // The new group's instance has no Node until it has the volume.
+    cluster.api().joins_fail = true;
     cluster.sandbox.clear_log();
 
     let impatient = format!("{update} --validation-timeout 1s");

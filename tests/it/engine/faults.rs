@@ -11,6 +11,11 @@ fn survives(scenario: &Scenario, faults: Value) -> Vec<Request> {
         sandbox.faults(faults.clone());
         sandbox.line(command).ok();
         sandbox.assert_settled();
+        // An apply does not wait for instances to boot.
+        let is_pending = |instance: &Value| instance["State"]["Name"] == "pending";
+        while sandbox.resources("instance").iter().any(is_pending) {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
         assert_same(clean, &sandbox.anonymous_snapshot());
     }
     sandbox.faults(faults);

@@ -161,7 +161,7 @@ fn a_plan_shows_a_change_that_is_only_to_the_stored_spec() {
             .line("update cluster -f cluster.yaml -o json")
             .ok()
             .json()["spec"],
-        json!([{"action": "update", "document": "Cluster/demo.example.com"}])
+        json!([{"action": "update", "document": "Cluster/demo.example.com", "fields": [{"path": "spec.deletionProtection", "old": "true", "new": null}]}])
     );
     sandbox.line("update cluster -f cluster.yaml --yes").ok();
     sandbox.line(plan).ok();
