@@ -153,7 +153,8 @@ impl Cluster<'_> {
         let old = mem::replace(&mut self.spec, spec);
         let is_applied = self.attempt(&line, &self.spec.manifest(self.name));
         if is_applied {
-            self.has_drifted = false;
+            self.grown.clear();
+            self.has_unused_role = false;
         } else {
             self.spec = old;
         }
@@ -182,6 +183,8 @@ impl Cluster<'_> {
         let before = others(self);
         if self.attempt(&format!("delete ig {group} --yes --cloudonly"), "") {
             self.spec.workers.remove(group);
+            self.grown.remove(group);
+            self.has_unused_role = self.spec.workers.is_empty();
         }
         assert_eq!(others(self), before, "another group lost instances");
     }
@@ -203,7 +206,7 @@ impl Cluster<'_> {
         let sizes = json!({"AutoScalingGroupName": name, "MaxSize": size, "DesiredCapacity": size});
         self.sandbox
             .aws("autoscaling", "UpdateAutoScalingGroup", sizes);
-        self.has_drifted = true;
+        self.grown.insert(group.to_owned());
     }
 
     /// So that the volume passes to the group's newest instance.
@@ -245,7 +248,15 @@ impl Cluster<'_> {
             .kedger("update cluster --cloudonly -o json")
             .ok()
             .json();
-        assert_eq!(!changes(&plan).is_empty(), self.has_drifted, "{plan:#}");
+        let mut pending = Vec::from_iter(plan["changes"].as_array().unwrap());
+        let of_role = [
+            "security-group",
+            "security-group-rules",
+            "iam-role",
+            "instance-profile",
+        ];
+        pending.retain(|it| !(self.has_unused_role && of_role.contains(&&*text(&it["kind"]))));
+        assert_eq!(pending.len(), self.grown.len(), "{plan:#}");
         for port in &self.open_ports {
             assert_says(&plan.to_string(), &[&format!("tcp {port} from 0.0.0.0/0")]);
         }
@@ -272,7 +283,8 @@ fn holds(seed: u64) {
             sandbox,
             name,
             spec: first_spec(rng, members),
-            has_drifted: false,
+            grown: BTreeSet::new(),
+            has_unused_role: false,
             open_ports: BTreeSet::new(),
         };
         assert!(cluster.apply(cluster.spec.clone(), rng));

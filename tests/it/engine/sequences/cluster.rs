@@ -55,8 +55,10 @@ pub struct Cluster<'a> {
     pub sandbox: &'a Sandbox,
     pub name: &'static str,
     pub spec: Spec,
-    /// Changed by hand since the last apply.
-    pub has_drifted: bool,
+    /// Groups that were resized by hand since the last apply.
+    pub grown: BTreeSet<String>,
+    /// `delete ig` took the last workers, whose role and security group go with the next apply.
+    pub has_unused_role: bool,
     /// Ports that were opened to the world by hand.
     pub open_ports: BTreeSet<u16>,
 }
