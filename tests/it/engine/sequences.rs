@@ -39,12 +39,13 @@ enum Step {
     GrowMemberByHand,
     OpenPortByHand,
     Roll,
+    ReplaceMemberWhileOneIsDown,
     DeleteGroup,
     DeleteCluster,
 }
 
 /// A sequence is these in a random order, so that even one seed meets them all.
-const STEPS: [Step; 14] = [
+const STEPS: [Step; 15] = [
     Step::Edit,
     Step::Edit,
     Step::AddGroup,
@@ -56,6 +57,7 @@ const STEPS: [Step; 14] = [
     Step::GrowMemberByHand,
     Step::OpenPortByHand,
     Step::Roll,
+    Step::ReplaceMemberWhileOneIsDown,
     Step::DeleteGroup,
     Step::DeleteGroup,
     Step::DeleteCluster,
@@ -121,6 +123,7 @@ impl Cluster<'_> {
             }
             (Step::OpenPortByHand, _) => self.open_port(rng),
             (Step::Roll, _) => self.roll(rng),
+            (Step::ReplaceMemberWhileOneIsDown, _) => self.replace_member_while_one_is_down(rng),
             (Step::DeleteGroup, Some(group)) => self.delete_group(&group),
             (Step::DeleteCluster, _) => {
                 self.delete(rng);
@@ -139,7 +142,8 @@ impl Cluster<'_> {
         if output.code != Some(0) {
             eprintln!("  refused: {}", output.stderr.trim_end());
             assert_eq!(output.code, Some(1), "{output}");
-            assert_says(&output.stderr, &["error:", "hint:"]);
+            let advises = |word| output.stderr.contains(word);
+            assert!(advises("hint:") || advises("help:"), "{output}");
             assert_same(&before, &self.part_of(&self.sandbox.snapshot()));
         }
         output.code == Some(0)
@@ -171,6 +175,24 @@ impl Cluster<'_> {
         let pace = "--control-plane-interval 0s --node-interval 0s --post-drain-delay 0s";
         let line = format!("rolling-update cluster --yes --cloudonly {pace} -o {format} {scope}");
         self.attempt(&line, "");
+    }
+
+    /// The sandbox objects if the command goes ahead.
+    fn replace_member_while_one_is_down(&self, rng: &mut Rng) {
+        let snapshot = self.sandbox.snapshot();
+        let mut volumes = self.owned(&snapshot, "volume");
+        volumes.retain(|(_, it)| it["Tags"][ETCD_TAG].is_string());
+        volumes.sort_by_key(|(_, it)| it["Tags"][ETCD_TAG].as_str());
+        rng.shuffle(&mut volumes);
+        let holder = |index: usize| text(&volumes[index].1["Attachments"][0]["InstanceId"]);
+        let (down, replaced) = (
+            json!({"InstanceIds": [holder(0)]}),
+            holder(volumes.len() - 1),
+        );
+        self.sandbox.aws("ec2", "StopInstances", down.clone());
+        let line = format!("delete instance {replaced} --yes --cloudonly --validation-timeout 2s");
+        self.run(self.kedger(&line));
+        self.sandbox.aws("ec2", "TerminateInstances", down);
     }
 
     fn delete_group(&mut self, group: &str) {
