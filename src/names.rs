@@ -10,6 +10,8 @@ pub const NAME_TAG: &str = "kedger.io/name";
 pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 pub const GROUP_TAG: &str = "kops.k8s.io/instancegroup";
+/// On a group that may be autoscaled, followed by the key of a taint.
+pub const TAINT_TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
 /// On an instance that a rolling update took out of its group; the value is the group's AWS name.
 pub const DETACHED_TAG: &str = "kops.k8s.io/detached-from-asg";
 /// On an instance: the Kubernetes version that it was launched with.

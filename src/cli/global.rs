@@ -10,6 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::error::{Context, Error, Result};
+use crate::kube::kubeconfig;
 use crate::ops::Session;
 use crate::store::{Location, State, Store};
 use crate::{aws, env, spec, ui};
@@ -63,9 +64,20 @@ impl Global {
 
     /// The state alone, whose spec need not be valid.
     pub async fn read(&self, argument: Option<String>) -> Result<(Store, State)> {
+        let is_named = self.given_name(argument.clone())?.is_some();
         let name = self.cluster_name(argument)?;
         let store = self.store().await?;
         let state = store.read(&name).await?;
+        let meant = context_entry().filter(|_| !is_named);
+        if let Some(meant) = meant.and_then(|entry| kubeconfig::account_of(&entry))
+            && let Some(account) = state.pins.account.as_ref().filter(|it| **it != meant)
+        {
+            return Err(Error::new(format!(
+                "kubectl's context is for {name} in account {meant}, and {} has the one in {account}",
+                store.location
+            ))
+            .hint("name the other state store with --state, or this cluster with --name"));
+        }
         Ok((store, state))
     }
 
@@ -169,6 +181,11 @@ fn configured_store(file: &Path) -> Result<Option<String>> {
 }
 
 fn context_cluster() -> Option<String> {
+    // A namesake's entry is called `<cluster>@<account>`.
+    spec::cluster_name(context_entry()?.split('@').next()?).ok()
+}
+
+fn context_entry() -> Option<String> {
     let kubeconfig = kube::config::Kubeconfig::read()
         .inspect_err(|error| tracing::info!("no kubectl context: {error}"))
         .ok()?;
@@ -177,8 +194,7 @@ fn context_cluster() -> Option<String> {
         .contexts
         .into_iter()
         .find(|c| c.name == current)?;
-    // A namesake's entry is called `<cluster>@<account>`.
-    spec::cluster_name(named.context?.cluster.split('@').next()?).ok()
+    Some(named.context?.cluster)
 }
 
 fn no_name() -> Error {

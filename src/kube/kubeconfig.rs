@@ -157,6 +157,16 @@ pub fn remove(session: &Session) -> Result<()> {
     Ok(())
 }
 
+/// The account that a cluster entry is marked with, or named after.
+pub fn account_of(entry: &str) -> Option<String> {
+    let paths = file::paths(None).ok()?;
+    let mut files = paths.iter().filter_map(|path| file::read(path).ok());
+    let cluster = files.find_map(|file| body(&file, "cluster", entry).cloned())?;
+    let marked = entries::mark(&cluster).and_then(|mark| mark["account"].as_str());
+    let named = entry.split_once('@').map(|(_, account)| account);
+    marked.or(named).map(str::to_owned)
+}
+
 /// Whether the entry of this name is kedger's, and does not say for which cluster.
 fn is_unmarked(file: &Object, name: &str) -> bool {
     body(file, "cluster", name).is_some_and(|cluster| {

@@ -117,8 +117,8 @@ impl Builder<'_> {
         let ssh_key = self.ssh_key()?;
         let sizes = succession::starting_sizes(self.inputs, &around.network, &mut self.model.notes);
         for group in &self.inputs.manifest.groups {
-            let starts_with = sizes.get(&group.name).copied();
-            self.group(group, ssh_key.as_ref(), starts_with, around)
+            let grows_to = sizes.get(&group.name).copied();
+            self.group(group, ssh_key.as_ref(), grows_to, around)
                 .context(format_args!("instance group {}", group.name))?;
         }
         Ok(())
@@ -152,7 +152,7 @@ impl Builder<'_> {
         &mut self,
         group: &InstanceGroup,
         ssh_key: Option<&(String, Option<Ref>)>,
-        starts_with: Option<u32>,
+        grows_to: Option<u32>,
         around: &Surroundings,
     ) -> Result<()> {
         let name = names::group_name(&group.name, group.spec.role, self.name);
@@ -178,7 +178,7 @@ impl Builder<'_> {
 
         tags.extend(addons::group_tags(self.inputs.manifest, group));
         let scaling = AutoScalingGroup {
-            starts_with,
+            grows_to,
             ..self.scaling(group, template, around)?
         };
         let scaling = self

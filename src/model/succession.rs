@@ -4,25 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inputs;
 use super::network::Network;
+use crate::names::{self, TAINT_TAG_PREFIX};
 use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::{Ownership, Tags};
+use crate::resources::{Ownership, has_role};
 use crate::spec::Role;
-use crate::{addons, names, ui};
-
-const TAINT_TAG: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
+use crate::ui;
 
 /// A group that leaves or comes.
 struct Workers {
     name: String,
-    taints: BTreeSet<(String, String)>,
+    taints: BTreeSet<String>,
     subnets: BTreeSet<String>,
     /// The nodes that it has, or for a new one the most that it may have.
     size: u32,
-}
-
-fn taints(mut tags: Tags) -> BTreeSet<(String, String)> {
-    tags.retain(|key, _| key.starts_with(TAINT_TAG));
-    tags.into_iter().collect()
 }
 
 /// By instance group, where that is more than its minimum.
@@ -37,10 +31,12 @@ pub(super) fn starting_sizes(
         let name = found.group.clone()?;
         let leaves = manifest.group(&name).is_none()
             && found.ownership == Ownership::Ours
-            && found.tags.contains_key(names::role_tags(Role::Node)[0]);
+            && has_role(&found.tags, Role::Node);
         leaves.then(|| Workers {
             name,
-            taints: taints(found.tags.clone()),
+            taints: (found.tags.keys())
+                .filter_map(|key| Some(key.strip_prefix(TAINT_TAG_PREFIX)?.to_owned()))
+                .collect(),
             subnets: have.subnets.iter().map(|it| ids.show(it)).collect(),
             size: have.desired_capacity,
         })
@@ -51,7 +47,9 @@ pub(super) fn starting_sizes(
     });
     let coming = coming.map(|group| Workers {
         name: group.name.clone(),
-        taints: taints(addons::group_tags(manifest, group)),
+        taints: (group.spec.parsed_taints().into_iter())
+            .map(|taint| taint.key.to_string())
+            .collect(),
         subnets: (group.spec.subnets.iter())
             .map(|name| ids.show(&network.subnets[name].subnet))
             .collect(),
@@ -115,10 +113,7 @@ mod tests {
                 name: parts[0].to_owned(),
                 subnets: parts[1].chars().map(String::from).collect(),
                 size: parts[2].parse().unwrap(),
-                taints: (parts[3..]
-                    .iter()
-                    .map(|key| (key.to_string(), String::new())))
-                .collect(),
+                taints: (parts[3..].iter().map(|key| key.to_string())).collect(),
             }
         };
         short.split_whitespace().map(group).collect()

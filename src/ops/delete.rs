@@ -100,16 +100,9 @@ async fn recall_apply(session: &mut Session, options: &Options, hold: Option<&Ho
 
 async fn pins_from_aws(session: &Session) -> Result<Pins> {
     let planned = Box::pin(update::plan(session, &update::Options::default())).await;
-    let mut pins = planned
-        .context(
-            "the state does not record the cluster's apply, so the spec must say what to look for",
-        )?
-        .pins;
-    // A later revision may have turned these on.
-    for key in model::queue_keys(&session.state.name) {
-        pins.claims.entry(key.to_string()).or_default();
-    }
-    Ok(pins)
+    let unknown =
+        "the state does not record the cluster's apply, so the spec must say what to look for";
+    Ok(planned.context(unknown)?.pins)
 }
 
 /// From here on no edit is stored, and one that came while AWS was being read stops the delete.
@@ -207,6 +200,8 @@ async fn preview(
     let mut settling = Settling::new(session, is_writing);
     let (account, live, holders) = loop {
         let reader = cloud::reader(session, cloud);
+        // A state that was put back may be from before these were turned on.
+        reader.look_for(model::queue_keys(cloud.cluster));
         let (account, rivals, live, holders) = futures::join!(
             cloud::account(session),
             Rivals::read(session, cloud),

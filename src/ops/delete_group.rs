@@ -8,7 +8,7 @@ use crate::plan::{self, Format, Plan, Removal, Report};
 use crate::resources::{Cloud, Found, Inventory, Kind};
 use crate::rolling::Options;
 use crate::spec::{self, Document, Role};
-use crate::{names, ui};
+use crate::ui;
 
 /// The documents without the group's, if they are valid so.
 fn without(session: &Session, group: &str) -> Result<Vec<Document>> {
@@ -63,16 +63,15 @@ async fn plan(
     };
     let is_its = |found: &Found| found.group.as_deref() == Some(group);
     plan.remove(Removal::new(&live, is_its, &[]));
-    let runs_etcd = |found: &Found| {
-        found
-            .tags
-            .contains_key(names::role_tags(Role::ControlPlane)[0])
-    };
-    if live.iter().any(|found| is_its(found) && runs_etcd(found)) {
+    if live
+        .iter()
+        .any(|found| is_its(found) && found.is_control_plane())
+    {
         let error = Error::new(format!("in AWS, {group} is still a control-plane group"));
         return Err(error.hint("apply the spec first, with `kedger update cluster --yes`"));
     }
-    plan.nodes = plan::removal_effects(&plan, &live, cloud_only);
+    plan.nodes = plan::removal_effects(&plan, &live, cloud_only)?;
+    plan::hand_over(&mut plan, &live);
     let mut report = Report::new(&plan, cloud.cluster, &account, cloud.region);
     report.spec = plan::spec_changes(&session.state.documents, rest)?;
     Ok((plan, report))

@@ -1,15 +1,19 @@
 //! Which instance runs each member of etcd and how far it has got, as far as AWS can tell.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use aws_sdk_elasticloadbalancingv2::types::TargetHealthStateEnum;
 use futures::future::try_join_all;
+use jiff::Timestamp;
 
 use super::{Session, cloud};
 use crate::aws::{self, During};
 use crate::error::Result;
+use crate::names;
+use crate::resources::auto_scaling_group::AutoScalingGroup;
 use crate::resources::instances::{self, Instances};
 use crate::resources::volume::Volume;
-use crate::resources::{Inventory, Kind};
+use crate::resources::{Inventory, Kind, target_group};
 
 /// Followed by a member. Its instance writes this as it starts etcd.
 const STARTED: &str = "etcd/members/";
@@ -21,58 +25,99 @@ pub enum Standing {
     /// It has the volume, and has not started etcd on it.
     Attached,
     Started,
-    /// It has had a quorum, and its API server has answered.
+    /// It has had a quorum, and its API server answers.
     Ready,
 }
 
 /// A running instance that has a member's volume.
-pub struct Holder {
-    pub instance: String,
+struct Holder {
+    instance: String,
     member: String,
     since: i64,
 }
 
-pub async fn holders(session: &Session) -> Result<Vec<Holder>> {
-    let cloud = cloud::open(session, session.node_store()?.0);
-    let reader = cloud::reader(session, &cloud);
-    let live = Inventory::read(&reader, [Kind::Volume, Kind::Instances]).await?;
-    let is_running = |id: &str| {
-        let mut all = live.of::<Instances>().flat_map(|(_, group)| &group.0);
-        all.any(|instance| instances::id(instance) == id && instances::is_running(instance))
-    };
-    let holders = live.of::<Volume>().filter_map(|(found, volume)| {
-        let attachment = volume.attachment.as_ref()?;
-        is_running(&attachment.instance).then(|| Holder {
-            instance: attachment.instance.clone(),
-            member: Volume::member(&found.key.name).to_owned(),
-            since: attachment.since,
-        })
-    });
-    Ok(holders.collect())
+pub struct Members {
+    holders: Vec<Holder>,
+    /// Instances that their group is terminating, or will replace by itself. They may still run.
+    pub leaving: BTreeSet<String>,
+    /// Where the load balancer watches the API servers.
+    target_group: Option<String>,
 }
 
-/// By instance id. What was written before an instance got the volume is its predecessor's word.
-pub async fn standings(session: &Session) -> Result<BTreeMap<String, Standing>> {
-    let (store, bucket) = session.node_store()?;
-    let holders = holders(session).await?;
-    let has_written = async |prefix: &str, holder: &Holder| {
-        let request = bucket.client().head_object().bucket(bucket.name());
-        let request = request.key(store.key(&format!("{prefix}{}", holder.member)));
-        let reply = aws::absent(request.send().await.during("s3:GetObject"))?;
-        let written = reply.and_then(|reply| reply.last_modified);
-        Result::<_>::Ok(written.is_some_and(|time| time.secs() >= holder.since))
-    };
-    let standing = async |holder: &Holder| {
-        let words = futures::try_join!(has_written(STARTED, holder), has_written(READY, holder))?;
-        let standing = match words {
-            (_, true) => Standing::Ready,
-            (true, false) => Standing::Started,
-            (false, false) => Standing::Attached,
+impl Members {
+    pub async fn read(session: &Session) -> Result<Self> {
+        let cloud = cloud::open(session, session.node_store()?.0);
+        let kinds = [Kind::Volume, Kind::Instances, Kind::AutoScalingGroup];
+        let live = Inventory::read(&cloud::reader(session, &cloud), kinds).await?;
+        let all = live.of::<Instances>().flat_map(|(_, group)| &group.0);
+        let running = Vec::from_iter(all.filter(|instance| instances::is_running(instance)));
+        let holders = live.of::<Volume>().filter_map(|(found, volume)| {
+            let attachment = volume.attachment.as_ref()?;
+            let mut ids = running.iter().map(|instance| instances::id(instance));
+            ids.any(|id| id == attachment.instance).then(|| Holder {
+                instance: attachment.instance.clone(),
+                member: Volume::member(&found.key.name).to_owned(),
+                since: attachment.since,
+            })
+        });
+        let groups = || live.of::<AutoScalingGroup>().map(|(_, group)| group);
+        let now = Timestamp::now();
+        let leaving = running
+            .iter()
+            .filter(|instance| groups().any(|group| group.is_losing(instance, now)));
+        let api = names::balancer_name(target_group::API, cloud.cluster);
+        let target_group = groups().find_map(|group| group.target_groups.get(&api));
+        Ok(Self {
+            holders: holders.collect(),
+            leaving: leaving.map(|it| instances::id(it).to_owned()).collect(),
+            target_group: target_group.and_then(|arn| Some(live.ids().id(arn)?.to_owned())),
+        })
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &String> {
+        self.holders.iter().map(|holder| &holder.instance)
+    }
+
+    /// By instance id. What was written before an instance got the volume is its predecessor's word.
+    pub async fn standings(&self, session: &Session) -> Result<BTreeMap<String, Standing>> {
+        let (store, bucket) = session.node_store()?;
+        let serving = self.serving(session).await?;
+        let has_written = async |prefix: &str, holder: &Holder| {
+            let request = bucket.client().head_object().bucket(bucket.name());
+            let request = request.key(store.key(&format!("{prefix}{}", holder.member)));
+            let reply = aws::absent(request.send().await.during("s3:GetObject"))?;
+            let written = reply.and_then(|reply| reply.last_modified);
+            Result::<_>::Ok(written.is_some_and(|time| time.secs() >= holder.since))
         };
-        Result::<_>::Ok((holder.instance.clone(), standing))
-    };
-    Ok(try_join_all(holders.iter().map(standing))
-        .await?
-        .into_iter()
-        .collect())
+        let standing = async |holder: &Holder| {
+            let words =
+                futures::try_join!(has_written(STARTED, holder), has_written(READY, holder));
+            let standing = match words? {
+                (_, true) if serving.contains(&holder.instance) => Standing::Ready,
+                (false, false) => Standing::Attached,
+                _ => Standing::Started,
+            };
+            Result::<_>::Ok((holder.instance.clone(), standing))
+        };
+        let standings = try_join_all(self.holders.iter().map(standing)).await?;
+        Ok(standings.into_iter().collect())
+    }
+
+    /// A member's word outlives it, and the load balancer's does not.
+    async fn serving(&self, session: &Session) -> Result<BTreeSet<String>> {
+        let Some(arn) = &self.target_group else {
+            return Ok(BTreeSet::new());
+        };
+        let request = session.aws.elb().describe_target_health();
+        let reply = request.target_group_arn(arn).send().await;
+        let reply = aws::absent(reply.during("elasticloadbalancing:DescribeTargetHealth"))?;
+        let targets = reply.iter().flat_map(|it| it.target_health_descriptions());
+        let healthy = targets.filter(|target| {
+            target.target_health().and_then(|it| it.state())
+                == Some(&TargetHealthStateEnum::Healthy)
+        });
+        Ok(healthy
+            .filter_map(|target| Some(target.target()?.id()?.to_owned()))
+            .collect())
+    }
 }

@@ -168,12 +168,19 @@ pub async fn plan(
         model: &model,
         live: &live,
         versions: &versions,
+        kubernetes: wanted_version,
         cloud_only: choices.cloud_only,
         now: jiff::Timestamp::now(),
     };
-    plan.nodes = plan::effects(&plan, &around)?;
-    plan.nodes
-        .extend(plan::removal_effects(&plan, &live, choices.cloud_only));
+    if !choices.is_to_be_narrowed {
+        plan.nodes = plan::effects(&plan, &around)?;
+        plan.nodes
+            .extend(plan::removal_effects(&plan, &live, choices.cloud_only)?);
+        plan::hand_over(&mut plan, &live);
+    }
+    if plan.nodes.iter().any(|effect| effect.is_behind) {
+        plan.unfinished_upgrade = Some(wanted_version.clone());
+    }
     let mut unfinished: BTreeSet<String> = plan
         .kept
         .iter()
@@ -189,7 +196,9 @@ pub async fn plan(
         unfinished.extend(pins.claims.keys().cloned());
     }
     let members = manifest.cluster.etcd_members().len();
-    plan::check_quorum(&mut plan, &model.desired, members)?;
+    if !choices.is_to_be_narrowed {
+        plan::check_quorum(&mut plan, &model.desired, members)?;
+    }
 
     let mut final_claims = plan::claims(&model.desired);
     for (key, claims) in &final_claims {

@@ -16,10 +16,10 @@ use super::{Hold, Session, cloud, fleet, locked, update};
 use crate::aws::{self, Condition, During, Listing};
 use crate::error::{Error, Result};
 use crate::names::NodeStore;
-use crate::plan::{Action, Change, Format, NodeEffect};
+use crate::plan::{Action, Change, Format};
 use crate::resources::load_balancer::LoadBalancer;
 use crate::resources::volume::{Volume, is_alive};
-use crate::resources::{Kind, Ref, Wanted};
+use crate::resources::{Found, Kind, Ref, Wanted};
 use crate::rolling::{self, Gate, ensure_ours};
 use crate::ui::{self, Progress};
 
@@ -165,17 +165,18 @@ async fn plan_volumes(
 ) -> Result<Planned> {
     let options = update::Options {
         forget_volumes: lost.to_vec(),
+        is_for_restore: true,
         yes,
         ..Default::default()
     };
     let planned = Box::pin(update::plan(session, &options)).await?;
     let changes = &planned.plan.changes;
-    let is_renamed = |it: &NodeEffect| !it.etcd_leaving.is_empty();
+    let is_renamed = |change: &Change| {
+        change.action() == Action::Delete && change.found().is_some_and(Found::is_control_plane)
+    };
     let in_spec = session.manifest.cluster.etcd_members().iter();
     let groups = in_spec
-        .filter(|member| {
-            members.contains(&member.name) && !planned.plan.nodes.iter().any(is_renamed)
-        })
+        .filter(|member| members.contains(&member.name) && !changes.iter().any(is_renamed))
         .map(|member| member.instance_group.as_str());
     let groups = Vec::from_iter(groups);
     let is_needed = |change: &&Change| match change.key().kind {

@@ -33,6 +33,7 @@ pub struct Options<'a> {
     pub refresh_images: bool,
     /// Members whose lost etcd volumes are to be made anew.
     pub forget_volumes: Vec<String>,
+    pub is_for_restore: bool,
     /// For workers and add-ons, in place of the oldest that the control plane runs.
     pub worker_version: Option<&'a Version>,
     pub save_to: Option<&'a Path>,
@@ -43,7 +44,6 @@ pub struct Options<'a> {
 
 pub struct Outcome {
     pub has_changes: bool,
-    /// Changes are held back until the control plane has been rolled.
     pub is_upgrading: bool,
     pub needs_roll: bool,
 }
@@ -86,6 +86,7 @@ pub async fn plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
             cloud_only: options.terminations.cloud_only,
             strict: options.strict,
             worker_version: options.worker_version.cloned(),
+            is_to_be_narrowed: options.worker_version.is_some() || options.is_for_restore,
             only_groups: options.only_groups.clone(),
         },
         |reviewed| reviewed.choices.clone(),

@@ -3,10 +3,10 @@
 use semver::Version;
 
 use crate::error::{Context, Error, Result};
-use crate::names::{self, NodeStore};
+use crate::names::NodeStore;
 use crate::resources::load_balancer::{LoadBalancer, Placement};
 use crate::resources::volume::Volume;
-use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Tags, Variant, Wanted};
+use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Variant, Wanted, has_role};
 use crate::spec::{Manifest, Role};
 use crate::store::Pins;
 
@@ -63,10 +63,9 @@ pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff, ids: &Id
             have.size
         )));
     }
-    let runs_etcd = |tags: &Tags| tags.contains_key(names::role_tags(Role::ControlPlane)[0]);
     if wanted.key.kind == Kind::AutoScalingGroup
-        && runs_etcd(&found.tags)
-        && !runs_etcd(&wanted.tags)
+        && found.is_control_plane()
+        && !has_role(&wanted.tags, Role::ControlPlane)
     {
         let message = format!("{} is a control-plane group's", found.described());
         return Err(Error::new(message).hint("give the new group another name"));

@@ -45,6 +45,9 @@ pub struct Choices {
     /// Plans workers and add-ons at this version, whatever the control plane runs.
     #[serde(skip)]
     pub worker_version: Option<Version>,
+    /// Only a part that ends no instance will be applied, so what the rest would end does not matter.
+    #[serde(skip)]
+    pub is_to_be_narrowed: bool,
 }
 
 /// Digests of a document before and after. None means that there is no such document.

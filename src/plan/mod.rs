@@ -2,6 +2,7 @@
 
 mod checks;
 pub mod file;
+mod handover;
 mod nodes;
 mod order;
 mod quorum;
@@ -26,6 +27,7 @@ use crate::resources::{
 };
 
 pub use checks::{check_data, check_members, check_pins, check_versions};
+pub use handover::hand_over;
 pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;
 pub use quorum::check_quorum;
@@ -123,7 +125,7 @@ pub struct Plan {
     pub kept: Vec<Kept>,
     /// Rules and policies that others have put on what is ours, and that stay.
     pub foreign: Vec<(Found, BTreeSet<String>)>,
-    /// The version that workers and add-ons get only once the control plane has been rolled.
+    /// The spec's Kubernetes version, while an instance runs an older one.
     pub unfinished_upgrade: Option<Version>,
     /// How many changes a plan that is limited to some groups does not make.
     pub left_out: usize,

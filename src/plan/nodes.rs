@@ -1,6 +1,6 @@
 //! What a plan does to running instances.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::Instance;
 use indexmap::IndexSet;
@@ -20,7 +20,7 @@ use crate::resources::group_parts::WarmPool;
 use crate::resources::instances::{self, Instances};
 use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::volume::Volume;
-use crate::resources::{Inventory, Ownership};
+use crate::resources::{Found, Inventory, Kind, Ownership};
 use crate::spec::Role;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ pub struct NodeEffect {
     /// Those of them that run a member of etcd, or may.
     #[serde(skip)]
     pub etcd_leaving: Vec<String>,
+    /// Whether any that must be rolled runs an older Kubernetes than the spec's.
+    #[serde(skip)]
+    pub is_behind: bool,
     #[serde(skip)]
     pub drain: Option<Drain>,
 }
@@ -65,6 +68,7 @@ pub struct Circumstances<'a> {
     pub model: &'a Model,
     pub live: &'a Inventory,
     pub versions: &'a Versions,
+    pub kubernetes: &'a Version,
     pub cloud_only: bool,
     pub now: Timestamp,
 }
@@ -81,13 +85,19 @@ struct Machines<'a> {
     group: Option<&'a AutoScalingGroup>,
     /// Those of them that an etcd volume is attached to.
     holders: BTreeSet<&'a str>,
+    is_control_plane: bool,
 }
 
 impl<'a> Machines<'a> {
     fn of(live: &'a Inventory, name: &str) -> Self {
-        let group = live.named::<AutoScalingGroup>(name).map(|(_, group)| group);
-        let found = live.named::<Instances>(name).into_iter();
-        let mut all = Vec::from_iter(found.flat_map(|(_, instances)| &instances.0));
+        let (found, group) = live.named::<AutoScalingGroup>(name).unzip();
+        // A member that has lost its name tag is listed under its id.
+        let members = group.iter().flat_map(|group| group.members.keys());
+        let listed = std::iter::once(name).chain(members.map(String::as_str));
+        let ours = listed
+            .filter_map(|name| live.named::<Instances>(name))
+            .filter(|(found, _)| found.ownership == Ownership::Ours);
+        let mut all = Vec::from_iter(ours.flat_map(|(_, instances)| &instances.0));
         all.retain(|instance| {
             let state = group.and_then(|group| group.members.get(instances::id(instance)));
             instances::is_alive(instance) && !state.is_some_and(|it| Placement::is_ending(it))
@@ -103,6 +113,7 @@ impl<'a> Machines<'a> {
             all,
             group,
             holders,
+            is_control_plane: found.is_some_and(Found::is_control_plane),
         }
     }
 
@@ -138,8 +149,8 @@ impl<'a> Machines<'a> {
     }
 
     fn may_run_etcd(&self, instance: &Instance) -> bool {
-        self.holds_volume(instance)
-            || (instances::has_role(instance, Role::ControlPlane) && !self.is_spare(instance))
+        let has_role = self.is_control_plane || instances::has_role(instance, Role::ControlPlane);
+        self.holds_volume(instance) || (has_role && !self.is_spare(instance))
     }
 }
 
@@ -175,6 +186,10 @@ impl NodeEffect {
     pub fn terminated(&self) -> usize {
         self.drained + self.without_pods + self.undrained
     }
+}
+
+fn version_of(instance: &Instance) -> Option<Version> {
+    instances::tag(instance, VERSION_TAG)?.parse().ok()
 }
 
 fn skipped_drain(cloud_only: bool) -> Option<&'static str> {
@@ -258,6 +273,10 @@ fn effect(
                 .any(|id| id == instances::id(instance))
     });
     effect.stale = running.len();
+    let mut versions = running
+        .iter()
+        .filter_map(|(instance, _)| version_of(instance));
+    effect.is_behind = versions.any(|version| version < *around.kubernetes);
     let reasons = running.into_iter().flat_map(|(_, reasons)| reasons);
     effect.reasons = Vec::from_iter(IndexSet::<String>::from_iter(reasons));
 
@@ -299,11 +318,9 @@ fn staleness<'a>(
     let rolled = machines.all.iter().filter(|it| machines.is_rolled(it));
     rolled
         .map(|instance| {
-            let runs =
-                instances::tag(instance, VERSION_TAG).and_then(|it| it.parse::<Version>().ok());
             let mut reasons = launch.reasons(instance);
             if instances::has_role(instance, Role::Node) {
-                reasons.extend(upgrade_reason(runs.as_ref(), coming));
+                reasons.extend(upgrade_reason(version_of(instance).as_ref(), coming));
             }
             (*instance, reasons)
         })
@@ -332,44 +349,74 @@ fn choose<'a>(
 }
 
 /// The effects on groups that the plan deletes.
-pub fn removal_effects(plan: &Plan, live: &Inventory, cloud_only: bool) -> Vec<NodeEffect> {
-    let of_change = |step: &Step| {
-        let Step::Delete(found) = step else {
-            return None;
-        };
-        found.get::<Instances>()?;
+pub fn removal_effects(plan: &Plan, live: &Inventory, cloud_only: bool) -> Result<Vec<NodeEffect>> {
+    let deleted = plan.changes.iter().filter_map(|change| match &change.step {
+        Step::Delete(found) => Some(found),
+        _ => None,
+    });
+    let groups =
+        deleted.filter(|it| matches!(it.key.kind, Kind::AutoScalingGroup | Kind::Instances));
+    let mut labels = BTreeMap::new();
+    for found in groups {
         let name = &found.key.name;
-        let machines = Machines::of(live, name);
-        let leaving = &machines.all;
-        let mut effect = NodeEffect {
-            group: found.group.clone()?,
-            instances: leaving.len(),
-            etcd_leaving: ids(leaving.iter().filter(|it| machines.may_run_etcd(it))),
-            ..NodeEffect::default()
-        };
-        let group = live.named::<AutoScalingGroup>(name);
-        match group.filter(|(group, _)| !group.going) {
-            Some((_, group)) => {
-                effect.lose(leaving, &machines, skipped_drain(cloud_only));
-                // Without drains, deleting the group is the quickest way to terminate them.
-                effect.drain = (!cloud_only || !effect.etcd_leaving.is_empty()).then(|| Drain {
-                    auto_scaling_group: name.clone(),
-                    lower_min_to: Some(0),
-                    room: 0,
-                    pauses_launches: !group.suspended.contains(LAUNCH),
-                    instances: ids(leaving
-                        .iter()
-                        .filter(|it| machines.placement(it) != Placement::Warm)),
-                });
-            }
-            None => effect.lose(leaving, &machines, Some("their group is already gone")),
-        }
-        (!leaving.is_empty()).then_some(effect)
+        labels
+            .entry(name)
+            .or_insert(found.group.as_ref().unwrap_or(name));
+    }
+    let effects = labels
+        .into_iter()
+        .map(|(name, label)| removal_effect(live, name, label, cloud_only));
+    let mut effects = effects.collect::<Result<Vec<_>>>()?;
+    effects.retain(|effect| effect.instances > 0);
+    Ok(effects)
+}
+
+fn removal_effect(
+    live: &Inventory,
+    name: &str,
+    label: &str,
+    cloud_only: bool,
+) -> Result<NodeEffect> {
+    let machines = Machines::of(live, name);
+    let leaving = &machines.all;
+    let mut effect = NodeEffect {
+        group: label.to_owned(),
+        instances: leaving.len(),
+        etcd_leaving: ids(leaving.iter().filter(|it| machines.may_run_etcd(it))),
+        ..NodeEffect::default()
     };
-    plan.changes
+    let group = live.named::<AutoScalingGroup>(name);
+    let Some((_, group)) = group.filter(|(group, _)| !group.going) else {
+        effect.lose(leaving, &machines, Some("their group is already gone"));
+        return Ok(effect);
+    };
+    effect.lose(leaving, &machines, skipped_drain(cloud_only));
+    let is_listed = |id: &str| {
+        live.of::<Instances>()
+            .any(|(_, all)| all.ids().any(|it| it == id))
+    };
+    let mut members = group.members.iter();
+    if let Some((id, _)) =
+        members.find(|(id, state)| !Placement::is_ending(state) && !is_listed(id))
+    {
+        return Err(Error::new(format!(
+            "deleting {label} would terminate its member {id}, which does not have the cluster's {} tag",
+            names::ID_TAG
+        ))
+        .hint("detach or terminate it yourself; if AWS has only just launched it, run this again"));
+    }
+    // Without drains, deleting the group is the quickest way to terminate them.
+    let with_nodes = leaving
         .iter()
-        .filter_map(|change| of_change(&change.step))
-        .collect()
+        .filter(|it| machines.placement(it) != Placement::Warm);
+    effect.drain = (!cloud_only || !effect.etcd_leaving.is_empty()).then(|| Drain {
+        auto_scaling_group: name.to_owned(),
+        lower_min_to: Some(0),
+        room: 0,
+        pauses_launches: !group.suspended.contains(LAUNCH),
+        instances: ids(with_nodes),
+    });
+    Ok(effect)
 }
 
 #[cfg(test)]

@@ -3,9 +3,8 @@
 use super::Plan;
 use crate::error::{Error, Result};
 use crate::fleet::has_quorum;
-use crate::names;
 use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::{Desired, Tags, Variant};
+use crate::resources::{Desired, Tags, Variant, has_role};
 use crate::spec::Role;
 
 pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Result<()> {
@@ -28,7 +27,7 @@ pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Resul
     });
     plan.notes.extend(Vec::from_iter(notes));
 
-    let is_member = |tags: &Tags| tags.contains_key(names::role_tags(Role::ControlPlane)[0]);
+    let is_member = |tags: &Tags| has_role(tags, Role::ControlPlane);
     let ageing = desired.iter().filter(|wanted| {
         let group = AutoScalingGroup::of(&wanted.resource);
         is_member(&wanted.tags) && group.is_some_and(|it| it.max_lifetime_seconds.is_some())

@@ -26,7 +26,7 @@ pub struct Report {
     pub kept: Vec<ShownKept>,
     #[serde(default)]
     pub foreign: Vec<ShownForeign>,
-    /// The version that workers and add-ons have yet to get.
+    /// The spec's Kubernetes version, while an instance runs an older one.
     #[serde(default)]
     pub unfinished_upgrade: Option<Version>,
     #[serde(skip)]

@@ -49,10 +49,8 @@ pub(super) fn replacements<'a>(
         let mixed = group.mixed.as_ref()?;
         Some((mixed.on_demand_base, mixed.on_demand_above_base))
     };
-    if let Some((base, percent)) = on_demand(want).filter(|_| on_demand(want) != on_demand(have)) {
-        let base = staying.len().min(base.unsigned_abs() as usize);
-        let wanted =
-            base + ((staying.len() - base) * percent.unsigned_abs() as usize).div_ceil(100);
+    let wanted = want.on_demand_of(staying.len());
+    if let Some(wanted) = wanted.filter(|_| on_demand(want) != on_demand(have)) {
         let present = those(&|instance| !instances::is_spot(instance)).len();
         all.push(Replacement {
             count: present.abs_diff(wanted),
@@ -60,14 +58,8 @@ pub(super) fn replacements<'a>(
             why: "AWS replaces instances to reach the new share of on-demand and spot",
         });
     }
-    if let Some(lifetime) = want
-        .max_lifetime_seconds
-        .filter(|_| want.max_lifetime_seconds != have.max_lifetime_seconds)
-    {
-        let aged = those(&|instance| {
-            let launched = instance.launch_time();
-            launched.is_some_and(|time| now.as_second() - time.secs() > lifetime.into())
-        });
+    if want.max_lifetime_seconds != have.max_lifetime_seconds {
+        let aged = those(&|instance| want.is_too_old(instance, now));
         all.push(Replacement {
             count: aged.len(),
             among: aged,

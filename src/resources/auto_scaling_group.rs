@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
 use aws_sdk_ec2::types as ec2;
+use jiff::Timestamp;
 
 use super::instances;
 use super::mixed_instances::Mixed;
@@ -12,6 +13,7 @@ use super::tags::group_tags;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
 use crate::aws::{self, Listing};
 use crate::error::Result;
+use crate::fleet::Placement;
 use crate::names::{DETACHED_TAG, ID_TAG};
 
 /// The scaling process that starts instances.
@@ -41,8 +43,8 @@ pub struct AutoScalingGroup {
     /// By name.
     pub target_groups: BTreeMap<String, Ref>,
     pub classic_balancers: BTreeSet<String>,
-    /// Of a new group that must start above its minimum.
-    pub starts_with: Option<u32>,
+    /// The desired capacity that a group needs to take the place of another.
+    pub grows_to: Option<u32>,
     /// Of a group that exists.
     pub desired_capacity: u32,
     /// Of a group that exists: the lifecycle state of each member.
@@ -163,7 +165,7 @@ impl AutoScalingGroup {
             suspended: BTreeSet::new(),
             target_groups: BTreeMap::new(),
             classic_balancers: BTreeSet::new(),
-            starts_with: None,
+            grows_to: None,
             desired_capacity: 0,
             members: BTreeMap::new(),
             has_warm_pool: false,
@@ -181,6 +183,29 @@ impl AutoScalingGroup {
         };
         let listed = self.members.get(instances::id(instance));
         listed.map(String::as_str).or(is_warm.then_some(warm))
+    }
+
+    /// How many of this many instances are to be on demand, if the group mixes markets.
+    pub fn on_demand_of(&self, size: usize) -> Option<usize> {
+        let mixed = self.mixed.as_ref()?;
+        let base = size.min(mixed.on_demand_base.unsigned_abs() as usize);
+        let percent = mixed.on_demand_above_base.unsigned_abs() as usize;
+        Some(base + ((size - base) * percent).div_ceil(100))
+    }
+
+    pub fn is_too_old(&self, instance: &ec2::Instance, now: Timestamp) -> bool {
+        let both = self.max_lifetime_seconds.zip(instance.launch_time());
+        both.is_some_and(|(lifetime, launched)| now.as_second() - launched.secs() > lifetime.into())
+    }
+
+    /// Whether a group of one is terminating this member, or is going to without being asked.
+    pub fn is_losing(&self, instance: &ec2::Instance, now: Timestamp) -> bool {
+        let in_other_market = self.on_demand_of(1) == Some(instances::is_spot(instance).into());
+        self.members
+            .get(instances::id(instance))
+            .is_some_and(|state| {
+                Placement::is_ending(state) || in_other_market || self.is_too_old(instance, now)
+            })
     }
 
     fn from_aws(group: &asg::AutoScalingGroup) -> Self {
@@ -229,7 +254,7 @@ impl AutoScalingGroup {
                 .map(|arn| (target_group_name(arn), Ref::id(arn)))
                 .collect(),
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
-            starts_with: None,
+            grows_to: None,
             desired_capacity: size(group.desired_capacity()),
             members: group.instances().iter().map(member).collect(),
             has_warm_pool: group.warm_pool_configuration().is_some(),
@@ -351,7 +376,7 @@ impl Resource for AutoScalingGroup {
             suspended,
             target_groups,
             classic_balancers,
-            starts_with,
+            grows_to,
             desired_capacity: _,
             members: _,
             has_warm_pool: _,
@@ -359,7 +384,7 @@ impl Resource for AutoScalingGroup {
         fields
             .text("minSize", min)
             .text("maxSize", max)
-            .if_set("desiredCapacity", *starts_with)
+            .if_set("desiredCapacity", *grows_to)
             .refs("subnets", subnets)
             .refs("launchTemplate", [template])
             .text("launchTemplateVersion", template_version);
@@ -396,7 +421,7 @@ impl Resource for AutoScalingGroup {
             .autoscaling()
             .create_auto_scaling_group()
             .auto_scaling_group_name(cx.name())
-            .set_desired_capacity(self.starts_with.map(i32::try_from).transpose()?)
+            .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?)
             .min_size(self.min.try_into()?)
             .max_size(self.max.try_into()?)
             .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))
@@ -436,8 +461,18 @@ impl Resource for AutoScalingGroup {
             "suspendedProcess",
             "targetGroup",
             "classicLoadBalancer",
+            "desiredCapacity",
         ]) {
             self.set_settings(cx).await?;
+        }
+        if diff.has("desiredCapacity") {
+            let request = (cx.aws.autoscaling().update_auto_scaling_group())
+                .auto_scaling_group_name(&cx.id)
+                .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?);
+            cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
+                request.clone().send()
+            })
+            .await?;
         }
         self.set_balancers(have, diff, cx).await
     }

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{Any, Fields, Key, Outputs, Reader, Ref, Tags, Variant};
-use crate::names::{CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
+use crate::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
+use crate::spec::Role;
 
 #[derive(Debug, Clone)]
 pub struct Wanted {
@@ -19,6 +20,18 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    /// For a change to a resource that the model has no say in.
+    pub fn as_found(found: &Found) -> Self {
+        Self {
+            key: found.key.clone(),
+            resource: found.resource.clone(),
+            tags: found.tags.clone(),
+            after: Vec::new(),
+            part_of: None,
+            group: found.group.clone(),
+        }
+    }
+
     pub fn after<'a>(&mut self, others: impl IntoIterator<Item = &'a Ref>) -> &mut Self {
         self.after.extend(others.into_iter().cloned());
         self
@@ -176,6 +189,10 @@ impl Found {
         self
     }
 
+    pub fn is_control_plane(&self) -> bool {
+        has_role(&self.tags, Role::ControlPlane)
+    }
+
     pub fn get<R: Variant>(&self) -> Option<&R> {
         R::of(&self.resource)
     }
@@ -205,6 +222,10 @@ impl Found {
             .chain(self.uses.clone())
             .collect()
     }
+}
+
+pub fn has_role(tags: &Tags, role: Role) -> bool {
+    tags.contains_key(names::role_tags(role)[0])
 }
 
 /// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.

@@ -328,6 +328,18 @@ pub struct FieldChange {
 }
 
 impl FieldChange {
+    pub fn of(field: &str, old: impl ToString, new: impl ToString) -> Self {
+        Self {
+            field: field.to_owned(),
+            key: None,
+            old: Some(old.to_string()),
+            new: Some(new.to_string()),
+            known_after_apply: false,
+            multiline: false,
+            immutable: false,
+        }
+    }
+
     pub fn label(&self) -> String {
         self.key
             .as_ref()

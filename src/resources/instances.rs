@@ -173,12 +173,14 @@ impl Resource for Instances {
         }
         let found = groups.into_iter().map(|((name, is_ours), mut instances)| {
             instances.sort_by_key(|instance| (instance.launch_time, instance.instance_id.clone()));
-            let tags = aws::ec2_tags(instances[0].tags());
-            let stands_alone = tags.get(NAME_TAG) != Some(&name);
+            let stands_alone = tag(&instances[0], NAME_TAG) != Some(&name);
+            let mut tags = instances.iter().map(|it| aws::ec2_tags(it.tags()));
+            let group = tags.find_map(|tags| reader.group_of(&tags));
+            let group = (!stands_alone).then(|| group.unwrap_or_else(|| name.clone()));
             let instances = Self(instances);
             let (id, needs) = (id_for(&name), instances.needs());
             Found {
-                group: reader.group_of(&tags).filter(|_| !stands_alone),
+                group,
                 ownership: if is_ours {
                     Ownership::Ours
                 } else {

@@ -45,7 +45,7 @@ use futures::future::LocalBoxFuture;
 use crate::error::{Error, Result};
 
 pub use context::{Cloud, Cx, Reader};
-pub use envelope::{Desired, Found, Ownership, Wanted, is_standard_tag};
+pub use envelope::{Desired, Found, Ownership, Wanted, has_role, is_standard_tag};
 pub use fields::{Diff, FieldChange, Fields};
 pub use holders::{Holder, can_be_held, holders};
 pub use inventory::Inventory;

@@ -17,7 +17,7 @@ use crate::error::{Context, Error, Result};
 use crate::fleet::{Group, Instance};
 use crate::kube::health::Finding;
 use crate::kube::{Survey, diagnose, is_transient, marks};
-use crate::ops::members::{self, Standing};
+use crate::ops::members::{Members, Standing};
 use crate::ops::{Hold, Session};
 use crate::spec::Role;
 use crate::ui::{self, Progress};
@@ -208,7 +208,10 @@ impl<'a> Run<'a> {
         if self.observer.kube.is_some() || old.is_empty() {
             return Ok(());
         }
-        let standings = members::standings(self.session).await?;
+        let standings = Members::read(self.session)
+            .await?
+            .standings(self.session)
+            .await?;
         let standing = |id: &String| standings.get(id).copied();
         let least = old.iter().map(|id| standing(id)).min().flatten();
         let lags = |id: &&String| standing(id) == least && least != Some(Standing::Ready);

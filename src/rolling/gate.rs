@@ -1,23 +1,23 @@
 //! The one way past which a control-plane instance is terminated, short of deleting the cluster.
 //! It knows who holds each etcd volume, whether the others have a quorum, and whether there is a backup.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::{Options, cloud};
 use crate::error::{Error, Result};
-use crate::fleet::{Fleet, Group, Instance, has_quorum};
+use crate::fleet::{Group, Instance, has_quorum};
 use crate::kube::{Kube, NODES, SYSTEM_NAMESPACE, Survey, health, is_transient, pods_in};
 use crate::ops::backups::{self, Reason};
-use crate::ops::members::{self, Standing};
+use crate::ops::members::{Members, Standing};
 use crate::ops::{self, Session};
 use crate::spec::Role;
 use crate::ui;
 
-/// Without the API, etcd is probably down too, and the termination is what will mend it.
+/// Where no member serves, etcd is probably down, and the termination is what will mend it.
 const DOUBTFUL_BACKUP_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -33,6 +33,8 @@ pub struct Gate<'a> {
     session: &'a Session,
     pub(super) options: &'a Options,
     backup: Cell<Backup>,
+    /// AWS may show these as they were for a while.
+    terminated: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Gate<'a> {
@@ -45,6 +47,7 @@ impl<'a> Gate<'a> {
             session,
             options,
             backup: Cell::new(backup),
+            terminated: RefCell::default(),
         }
     }
 
@@ -57,7 +60,14 @@ impl<'a> Gate<'a> {
         if !self.owes_backup() {
             return Ok(());
         }
-        let patience = match self.options.cloud_only {
+        let looks_down = async || {
+            let standings = Members::read(self.session)
+                .await?
+                .standings(self.session)
+                .await?;
+            Result::<_>::Ok(standings.values().all(|it| *it < Standing::Ready))
+        };
+        let patience = match self.options.cloud_only && looks_down().await? {
             true => DOUBTFUL_BACKUP_PATIENCE,
             false => backups::PATIENCE,
         };
@@ -80,7 +90,7 @@ impl<'a> Gate<'a> {
     pub async fn clear(&self, id: &str, kube: Option<&Kube>) -> Result<()> {
         let (started, mut is_announced) = (Instant::now(), false);
         loop {
-            let objection = match self.standings(kube).await {
+            let objection = match self.standings(id, kube).await {
                 Ok(standings) if !runs_member(&standings, id) => return Ok(()),
                 Ok(_) if self.owes_backup() => {
                     self.back_up().await?;
@@ -114,7 +124,9 @@ impl<'a> Gate<'a> {
         if group.role == Role::ControlPlane {
             self.clear(&instance.id, kube).await?;
         }
-        cloud::terminate(self.session, instance, shrink).await
+        cloud::terminate(self.session, instance, shrink).await?;
+        self.terminated.borrow_mut().insert(instance.id.clone());
+        Ok(())
     }
 
     fn objection(&self, standings: &Standings, id: &str, has_api: bool) -> Option<String> {
@@ -133,26 +145,37 @@ impl<'a> Gate<'a> {
         })
     }
 
-    /// The API knows best. Without it, there is the members' own word.
-    async fn standings(&self, kube: Option<&Kube>) -> Result<Standings> {
-        let Some(kube) = kube else {
-            return members::standings(self.session).await;
+    /// Of this instance, and of the others that are there to stay. The API knows best who serves.
+    async fn standings(&self, id: &str, kube: Option<&Kube>) -> Result<Standings> {
+        let members = Members::read(self.session).await?;
+        let mut standings = match kube {
+            None => members.standings(self.session).await?,
+            Some(kube) => {
+                let in_doubt = members.holders().map(|it| (it.clone(), Standing::Started));
+                let serving = self.serving(kube).await?.into_iter();
+                in_doubt
+                    .chain(serving.map(|it| (it, Standing::Ready)))
+                    .collect()
+            }
         };
+        let terminated = self.terminated.borrow();
+        standings.retain(|other, _| {
+            other == id || !(members.leaving.contains(other) || terminated.contains(other))
+        });
+        Ok(standings)
+    }
+
+    async fn serving(&self, kube: &Kube) -> Result<Vec<String>> {
         let system_pods = pods_in(SYSTEM_NAMESPACE);
-        let (holders, fleet, nodes, pods): (_, Fleet, _, _) = tokio::try_join!(
-            members::holders(self.session),
+        let (fleet, nodes, pods) = tokio::try_join!(
             ops::fleet::read(self.session),
             kube.list(NODES),
             kube.list(&system_pods)
         )?;
         let survey = Survey::new(fleet, self.session.manifest.region(), nodes, pods);
-        let in_doubt = holders
-            .into_iter()
-            .map(|it| (it.instance, Standing::Started));
         let instances = survey.fleet.instances().map(|(_, instance)| instance);
         let serving = instances.filter(|instance| health::runs_etcd(&survey, instance));
-        let serving = serving.map(|instance| (instance.id.clone(), Standing::Ready));
-        Ok(in_doubt.chain(serving).collect())
+        Ok(serving.map(|instance| instance.id.clone()).collect())
     }
 }
 

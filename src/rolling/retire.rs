@@ -76,7 +76,7 @@ async fn await_new_groups(
     }
 }
 
-/// How far a new worker group has got. One that has long been sick is not waited for.
+/// How far a new or growing worker group has got. One with a node that has long been sick is not waited for.
 fn coming_up(survey: &Survey, group: &Group) -> Option<String> {
     let is_ready = |member: &&Instance| {
         survey
@@ -84,7 +84,9 @@ fn coming_up(survey: &Survey, group: &Group) -> Option<String> {
             .is_some_and(|node| node.problem().is_none())
     };
     let ready = health::members(group).filter(is_ready).count();
-    let is_new = health::members(group).all(|it| Timestamp::now() < it.launched_at + BOOT_PATIENCE);
+    let is_new = health::members(group)
+        .filter(|member| !is_ready(member))
+        .all(|member| Timestamp::now() < member.launched_at + BOOT_PATIENCE);
     let (name, wanted) = (&group.name, group.desired_capacity as usize);
     (group.can_launch() && is_new && ready < wanted)
         .then(|| format!("{name} has {ready} of {wanted} nodes ready"))

@@ -82,15 +82,18 @@ impl Store {
         for _ in 0..ATTEMPTS {
             if stored.pins != pins || stored.applied != applied {
                 state.same_pins_as(&stored)?;
-                let finds_more = pins.account != stored.pins.account
-                    || (pins.claims.keys()).any(|key| !stored.pins.claims.contains_key(key));
+                let lasting = |pins: &Pins| Pins {
+                    recent: Default::default(),
+                    ..pins.clone()
+                };
+                let is_news = lasting(&pins) != lasting(&stored.pins);
                 let next = State {
                     pins: pins.clone(),
                     applied: applied.clone(),
                     ..stored
                 };
                 // Should the state be damaged, history alone says where the cluster is and what it has.
-                if finds_more {
+                if is_news {
                     self.archive(&next).await?;
                 }
                 let Some(written) = self.replace(next).await? else {

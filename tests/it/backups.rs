@@ -245,3 +245,18 @@ fn a_restore_applies_nothing_else_of_the_spec() {
     assert_says(&restored, &["1 to create, 1 to update, 0 to delete"]);
     assert_eq!(pending(), before);
 }
+
+#[test]
+fn a_pending_edit_that_an_update_would_refuse_does_not_stop_a_restore() {
+    let cluster = three_members();
+    let manifest = cluster.kedger("get all -o yaml").ok().stdout;
+    let role = "  role: ControlPlane\n";
+    let ageing = manifest.replace(role, &format!("{role}  maxInstanceLifetime: 48h\n"));
+    cluster.kedger("replace -f -").stdin(ageing).ok();
+    destroy(&cluster, &volumes(&cluster)[0].1);
+    cluster.kedger("restore volume --yes --wait 0s").ok();
+    assert_says(
+        &cluster.kedger("update cluster").fails(),
+        &["maxInstanceLifetime"],
+    );
+}

@@ -102,6 +102,14 @@ fn a_group_that_was_grown_by_hand_keeps_the_instance_with_the_volume() {
 #[test]
 fn a_plan_that_would_end_most_members_together_is_refused() {
     let cluster = three_members();
+    // A tool that manages tags may have taken kops's off.
+    let members = cluster.instances("control-plane");
+    let tags = json!([{"Key": "kops.k8s.io/instancegroup"}]);
+    cluster.sandbox.aws(
+        "ec2",
+        "DeleteTags",
+        json!({"Resources": ids(&members), "Tags": tags}),
+    );
     let before = cluster.sandbox.snapshot();
     for (zones, flag) in [(&ZONES[..], ""), (&ZONES[1..], "--cloudonly")] {
         let refused = cluster
@@ -247,4 +255,53 @@ fn where_etcd_answers_nobody_a_roll_waits_only_for_each_member_to_start() {
         boot(&cluster, zone, &member(&cluster, zone), &["members"]);
     }
     assert_eq!(json!(counts), json!([[1, 1], [2, 1], [3, 0]]));
+}
+
+#[test]
+fn a_member_that_its_group_is_terminating_does_not_count_though_it_runs() {
+    let cluster = three_members();
+    for zone in ZONES {
+        boot_fully(&cluster, zone);
+        let group = format!("control-plane-eu-west-1{zone}.masters.{CLUSTER}");
+        let hook = json!({"AutoScalingGroupName": group, "LifecycleHookName": "slow", "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING", "HeartbeatTimeout": 600});
+        cluster.sandbox.aws("autoscaling", "PutLifecycleHook", hook);
+    }
+    make_stale(&cluster);
+    for _ in 0..2 {
+        let refused = cluster
+            .kedger(&format!("{BLIND_ROLL} --skip-backup"))
+            .fails();
+        assert_says(&refused, &["which is no quorum"]);
+        assert_eq!(terminations(&cluster).len(), 1);
+    }
+}
+
+#[test]
+fn a_member_that_once_booted_and_no_longer_answers_does_not_count() {
+    let cluster = three_members();
+    ZONES
+        .into_iter()
+        .for_each(|zone| boot_fully(&cluster, zone));
+    let targets = cluster.sandbox.resources("target-group").remove(0);
+    let dead = json!({"TargetGroupArn": targets["TargetGroupArn"], "Targets": [{"Id": member(&cluster, 'c')}]});
+    cluster.sandbox.aws("elbv2", "DeregisterTargets", dead);
+    let flags = "--yes --cloudonly --skip-backup --validation-timeout 1s";
+    let delete = format!("delete instance {} {flags}", member(&cluster, 'a'));
+    assert_says(&cluster.kedger(&delete).fails(), &["which is no quorum"]);
+}
+
+#[test]
+fn a_member_that_aws_has_yet_to_move_to_spot_does_not_count() {
+    let cluster = three_members();
+    ZONES
+        .into_iter()
+        .for_each(|zone| boot_fully(&cluster, zone));
+    let to_spot = |zone: char| {
+        let edit = format!("edit ig control-plane-eu-west-1{zone} --set");
+        let spot = "spec.mixedInstancesPolicy={onDemandAboveBase: 0}";
+        cluster.kedger(&edit).args([spot]).ok();
+        cluster.kedger("update cluster --yes --skip-backup --validation-timeout 1s")
+    };
+    to_spot('a').ok();
+    assert_says(&to_spot('b').fails(), &["which is no quorum"]);
 }

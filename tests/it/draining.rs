@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::fake_kube::{Cluster, WORKERS, assert_says};
 use crate::rolling::ids;
+use crate::sandbox::CLUSTER;
 
 #[test]
 fn a_renamed_group_starts_as_large_as_the_autoscaler_had_made_the_old_one() {
@@ -93,4 +94,69 @@ fn a_pending_drain_does_not_hold_up_what_would_bring_the_api_back() {
     cluster.kedger("update cluster --yes").ok();
     assert_eq!(cluster.sizes(), [1; 4]);
     assert_eq!(cluster.api().undrained, [""; 0]);
+}
+
+#[test]
+fn a_rename_in_two_steps_grows_the_new_group_before_it_drains() {
+    for removal in [
+        "update cluster -f renamed.yaml --prune",
+        &format!("delete ig {WORKERS}"),
+    ] {
+        let cluster = Cluster::with_workers(1);
+        cluster.change_workers(&["spec.maxSize=12"]);
+        cluster.scale_workers(4);
+        let manifest = cluster.kedger("get all -o yaml").ok().stdout;
+        cluster
+            .sandbox
+            .write("renamed.yaml", manifest.replace(WORKERS, "workers"));
+        cluster.kedger("update cluster -f renamed.yaml --yes").ok();
+        cluster.api().fewest_workers = None;
+
+        let output = cluster.kedger(&format!("{removal} --yes")).ok();
+        assert_says(&output, &["desiredCapacity: 1 -> 4"]);
+        assert_eq!(
+            (cluster.workers().len(), cluster.api().fewest_workers),
+            (4, Some(4))
+        );
+        cluster.kedger("update cluster --detailed-exitcode").ok();
+    }
+}
+
+#[test]
+fn a_group_that_goes_drains_members_that_have_lost_tags_and_spares_a_stranger() {
+    let cluster = Cluster::create(&["--zones", "eu-west-1a,eu-west-1b", "--node-count", "6"]);
+    let mut old = cluster.workers();
+    old.retain(|worker| worker.zone == "eu-west-1a");
+    let untag = |instance: &str, key: &str| {
+        let tags = json!({"Resources": [instance], "Tags": [{"Key": key}]});
+        cluster.sandbox.aws("ec2", "DeleteTags", tags);
+    };
+    old.iter()
+        .for_each(|worker| untag(&worker.id, "kops.k8s.io/instancegroup"));
+    untag(&old[1].id, "kedger.io/name");
+    untag(&old[2].id, "kedger.io/cluster-id");
+    let manifest = cluster.kedger("get all -o yaml").ok().stdout;
+    let rest = manifest
+        .split("---\n")
+        .filter(|document| !document.contains(WORKERS));
+    cluster
+        .sandbox
+        .write("less.yaml", Vec::from_iter(rest).join("---\n"));
+    let update = "update cluster -f less.yaml --prune --yes";
+    assert_says(
+        &cluster.kedger(update).fails(),
+        &[&format!("its member {}", old[2].id)],
+    );
+
+    let stranger = json!({"AutoScalingGroupName": format!("{WORKERS}.{CLUSTER}"), "InstanceIds": [old[2].id], "ShouldDecrementDesiredCapacity": false});
+    cluster
+        .sandbox
+        .aws("autoscaling", "DetachInstances", stranger);
+    assert_says(
+        &cluster.kedger(update).ok().stdout,
+        &[&old[0].id, &old[1].id],
+    );
+    cluster.api().follow(&cluster.sandbox);
+    assert_eq!(cluster.api().undrained, [""; 0]);
+    assert!(ids(&cluster.workers()).contains(&&*old[2].id));
 }

@@ -207,6 +207,12 @@ fn a_roll_that_is_killed_between_the_control_plane_and_the_workers_goes_on() {
     assert_eq!(versions(&cluster, "control-plane"), ["1.34.10"]);
     assert_nothing_says_it_is_done(&cluster);
 
+    let rule = json!({"effect": "error", "action": "DetachInstances", "code": "AccessDenied"});
+    cluster.sandbox.faults(json!({"rules": [rule]}));
+    cluster.kedger("rolling-update cluster --yes").fails();
+    cluster.sandbox.faults(json!({}));
+    assert_nothing_says_it_is_done(&cluster);
+
     cluster.kedger("rolling-update cluster --yes").ok();
     assert_eq!(versions(&cluster, "node"), ["1.34.10"; 2]);
     cluster.kedger("update cluster --detailed-exitcode").ok();

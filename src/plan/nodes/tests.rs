@@ -2,7 +2,7 @@ use aws_sdk_ec2::types::InstanceType;
 
 use super::*;
 use crate::plan::Change;
-use crate::resources::{Found, Ref, Tags};
+use crate::resources::{Ref, Tags};
 
 const NAME: &str = "nodes.demo";
 
@@ -51,6 +51,7 @@ fn only_members_in_service_are_counted_rolled_and_given_up() {
             model: &model,
             live: &live,
             versions: &Versions::new(),
+            kubernetes: &Version::new(1, 36, 0),
             cloud_only: false,
             now: Timestamp::UNIX_EPOCH,
         };
@@ -67,7 +68,7 @@ fn a_group_that_goes_drains_all_that_are_not_already_terminating() {
         changes: deletes.collect(),
         ..Plan::default()
     };
-    let effect = removal_effects(&plan, &live, false).remove(0);
+    let effect = removal_effects(&plan, &live, false).unwrap().remove(0);
     assert_eq!(
         effect.leaving,
         ["InService", "Pending", "Standby", "DetachedByHand"]

@@ -172,3 +172,24 @@ fn an_encrypted_volume_stays_so_and_can_always_be_attached() {
         ],
     );
 }
+
+#[test]
+fn kubectls_context_for_a_namesake_does_not_choose_this_cluster() {
+    let (ours, theirs) = (applied("minimal"), applied("minimal"));
+    let kubeconfig = ours.home().join("kubeconfig");
+    let by_context =
+        |sandbox: &Sandbox, line: &str| sandbox.line(line).env("KUBECONFIG", &kubeconfig);
+    let roll = || {
+        by_context(&ours, "rolling-update cluster --cloudonly").env_remove("KEDGER_CLUSTER_NAME")
+    };
+    by_context(&theirs, "export kubeconfig").ok();
+    assert_says(
+        &roll().fails().stderr,
+        &[&format!(
+            "context is for {CLUSTER} in account {}",
+            theirs.account
+        )],
+    );
+    by_context(&ours, "export kubeconfig").ok();
+    assert_says(&roll().ok().stdout, &[&ours.account]);
+}

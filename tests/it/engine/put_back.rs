@@ -104,3 +104,25 @@ fn the_last_possible_revision_is_read_and_deleted_but_not_followed() {
     sandbox.line(DELETE).ok();
     sandbox.line("get all").fails();
 }
+
+/// As in a store that the first release wrote.
+#[test]
+fn a_queue_that_only_the_lost_revision_had_is_deleted() {
+    let sandbox = Sandbox::with_local_state();
+    sandbox.load(&example("minimal"));
+    sandbox.apply();
+    sandbox.change("cluster", &["spec.nodeTerminationHandler.enabled=true"]);
+    sandbox.apply();
+    fs::remove_file(in_history(&sandbox, 2)).unwrap();
+    put_back(&sandbox, 1);
+    assert_deletes_everything(&sandbox, "is in account");
+}
+
+#[test]
+fn a_copy_knows_that_a_volume_is_lost() {
+    let sandbox = applied_after_an_edit();
+    let volume = sandbox.id_of("volume", "a.etcd-main");
+    sandbox.aws("ec2", "DeleteVolume", json!({"VolumeId": volume}));
+    put_back(&sandbox, 2);
+    sandbox.refuses(APPLY, &["etcd's data is missing", &volume]);
+}

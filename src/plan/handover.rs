@@ -1,0 +1,91 @@
+//! A rename in two steps: the new group is there already, at its minimum, when the old one goes.
+
+use std::collections::BTreeSet;
+
+use super::{Action, Change, Plan, Step};
+use crate::names::TAINT_TAG_PREFIX;
+use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::resources::launch_template::LaunchTemplate;
+use crate::resources::{
+    Any, FieldChange, Found, Inventory, Kind, Ownership, Variant, Wanted, has_role,
+};
+use crate::spec::Role;
+
+/// What must be the same in two groups for the nodes of one to stand in for the other's.
+fn likeness<'a>(live: &'a Inventory, found: &'a Found) -> Option<impl PartialEq + 'a> {
+    let group = found.get::<AutoScalingGroup>()?;
+    let (_, template) = live.named::<LaunchTemplate>(&found.key.name)?;
+    let taints = (found.tags.iter()).filter(|(key, _)| key.starts_with(TAINT_TAG_PREFIX));
+    let is_workers = has_role(&found.tags, Role::Node) && found.ownership == Ownership::Ours;
+    is_workers.then(|| {
+        (
+            BTreeSet::from_iter(&group.subnets),
+            Vec::from_iter(taints),
+            &template.instance_type,
+            group.mixed.as_ref().map(|mixed| &mixed.instance_types),
+        )
+    })
+}
+
+/// Where a group that has been scaled up goes, one that is just like it grows to its size.
+pub fn hand_over(plan: &mut Plan, live: &Inventory) {
+    let of_groups = |action| {
+        let changes = plan.changes.iter();
+        changes.filter(move |it| it.key().kind == Kind::AutoScalingGroup && it.action() == action)
+    };
+    // The model has shared the nodes out among the new groups.
+    if of_groups(Action::Create).any(|change| change.diff.has("desiredCapacity")) {
+        return;
+    }
+    let going = BTreeSet::from_iter(of_groups(Action::Delete).map(|it| it.key().clone()));
+    let (old, staying): (Vec<_>, Vec<_>) =
+        (live.of::<AutoScalingGroup>()).partition(|(found, _)| going.contains(&found.key));
+    for (old, size) in old
+        .iter()
+        .filter(|(_, it)| it.desired_capacity > it.min)
+        .map(|(found, it)| (found, it.desired_capacity))
+    {
+        let wanted = likeness(live, old);
+        let twins = staying
+            .iter()
+            .filter(|(it, _)| wanted.is_some() && likeness(live, it) == wanted);
+        let present: u32 = twins.clone().map(|(_, it)| it.desired_capacity).sum();
+        if let Some((twin, have)) = twins.max_by_key(|(_, it)| it.max - it.desired_capacity) {
+            grow(
+                plan,
+                twin,
+                have,
+                have.desired_capacity + size.saturating_sub(present),
+            );
+        }
+    }
+}
+
+fn grow(plan: &mut Plan, found: &Found, have: &AutoScalingGroup, size: u32) {
+    let place = plan.changes.iter().position(|it| *it.key() == found.key);
+    let planned = place.and_then(|place| plan.changes[place].wanted());
+    let mut wanted = planned.cloned().unwrap_or_else(|| Wanted::as_found(found));
+    let Some(group) = AutoScalingGroup::of(&wanted.resource) else {
+        return;
+    };
+    let size = size.min(group.max);
+    if size <= have.desired_capacity || group.grows_to.is_some() {
+        return;
+    }
+    wanted.resource = Any::from(AutoScalingGroup {
+        grows_to: Some(size),
+        ..group.clone()
+    });
+    let mut diff = place
+        .map(|it| plan.changes.remove(it).diff)
+        .unwrap_or_default();
+    diff.0.push(FieldChange::of(
+        "desiredCapacity",
+        have.desired_capacity,
+        size,
+    ));
+    plan.changes.push(Change {
+        step: Step::Update(wanted, Box::new(found.clone())),
+        diff,
+    });
+}
