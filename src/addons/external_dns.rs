@@ -6,6 +6,7 @@ use super::addon::{Addon, Chart};
 use super::context::{Context, Controller};
 use super::grants::allow;
 use crate::error::{Context as _, Result};
+use crate::resources::external_records::owner_id;
 
 const NAME: &str = "external-dns";
 const CHART: Chart = Chart {
@@ -34,8 +35,7 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             "sources": sources,
             "policy": "sync",
             "triggerLoopOnEvent": true,
-            // Not kops's id: it would delete the records of a kops cluster of this name.
-            "txtOwnerId": format!("kedger-{}", cx.identity.name),
+            "txtOwnerId": owner_id(&cx.identity.name),
             "priorityClassName": settings.priority_class_name.as_deref().unwrap_or("system-cluster-critical"),
             "env": [{"name": "AWS_DEFAULT_REGION", "value": cx.identity.region}],
             "extraArgs": {

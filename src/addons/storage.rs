@@ -43,7 +43,7 @@ fn driver_release(cx: &Context) -> Release {
     let settings = &cx.cluster.cloud_config.aws_ebs_csi_driver;
     let snapshots = &cx.cluster.addons.snapshot_controller;
     let mut tags = cx.user_tags();
-    // So that `--delete-volumes` spares those kept from an earlier cluster of this name.
+    // `--delete-volumes` takes only volumes that have it, since other clusters may have had this name.
     tags.insert(ID_TAG.to_owned(), cx.identity.id.clone());
     let mut release = cx.release(
         DRIVER_CHART,

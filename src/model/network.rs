@@ -153,6 +153,12 @@ impl<'a> Builder<'a> {
             .hostname_type
             .or(frozen)
             .unwrap_or(self.cluster.default_hostname_type());
+        let users_table = || {
+            let (_, live) = self.inputs.live.named::<subnet::Subnet>(&name)?;
+            live.route_table
+                .clone()
+                .filter(|table| self.is_users_table(table))
+        };
         let wanted = subnet::Subnet {
             vpc: network.vpc.clone(),
             zone: subnet.zone.clone(),
@@ -160,7 +166,7 @@ impl<'a> Builder<'a> {
             hostname_type: wants.as_str().to_owned(),
             // On for both types, so that nodes with resource names still resolve while they are rolled away.
             dns_a_record: true,
-            route_table: route_table.cloned(),
+            route_table: route_table.cloned().or_else(users_table),
         };
         let mut more = self.role_tags(subnet);
         more.insert("SubnetType".to_owned(), format!("{:?}", subnet.kind));
@@ -176,6 +182,11 @@ impl<'a> Builder<'a> {
                 wants,
             },
         );
+    }
+
+    fn is_users_table(&self, table: &Ref) -> bool {
+        let mut ours = self.inputs.live.of::<RouteTable>();
+        !ours.any(|(found, _)| Ref::id(&found.id) == *table)
     }
 
     /// None if routing is wholly left to the user.
@@ -324,13 +335,18 @@ impl<'a> Builder<'a> {
                 found.ownership == Ownership::Ours || served.contains(&Ref::id(&found.id))
             })
         };
-        let route_tables: Vec<Ref> = network
+        let mut route_tables: Vec<Ref> = network
             .route_tables
             .iter()
             .filter(may_serve)
             .cloned()
             .collect();
         if !route_tables.is_empty() {
+            route_tables.extend(
+                served
+                    .into_iter()
+                    .filter(|table| self.is_users_table(table)),
+            );
             let service = format!("com.amazonaws.{}.s3", self.inputs.identity.region);
             self.add(
                 self.name,

@@ -7,7 +7,8 @@ use crate::resources::auto_scaling_group::AutoScalingGroup;
 use crate::resources::instances::Instances;
 use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::objects::split_key;
-use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership};
+use crate::resources::subnet_tags::SubnetTags;
+use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership, volumes_of};
 use crate::spec::Role;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,6 +23,10 @@ pub enum Why {
     /// Something that is blocked needs it.
     BehindBlocked(String),
     Data,
+    /// It has the cluster's name, and for this reason is not taken for the cluster's.
+    Unproven(String),
+    /// A tag that we put on a borrowed subnet, and that another cluster there needs.
+    Lent,
 }
 
 impl Why {
@@ -49,6 +54,12 @@ impl Kept {
                 let facts = self.found.resource.fields().values().join(", ");
                 format!("it holds data ({facts}); --delete-volumes deletes it")
             }
+            Why::Unproven(doubt) if self.found.key.kind == Kind::DataVolume => {
+                let facts = self.found.resource.fields().values().join(", ");
+                format!("it holds data ({facts}), and {doubt}")
+            }
+            Why::Unproven(doubt) => doubt.clone(),
+            Why::Lent => "another cluster on the subnet needs it".to_owned(),
         }
     }
 }
@@ -107,7 +118,7 @@ impl<'a> Sorter<'a> {
 }
 
 impl Removal {
-    /// Sorts what `is_unwanted` picks. `holders` is what is in the cluster's VPC, ours or not.
+    /// Sorts what `is_unwanted` picks. `holders` is what uses the cluster's resources, ours or not.
     pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
         let mut sorter = Sorter {
             live,
@@ -171,11 +182,23 @@ impl Removal {
         }
         let mut deleted: Vec<Found> = sorter.candidates.into_values().flatten().cloned().collect();
         deleted.sort_by(|a, b| (&a.key, &a.id).cmp(&(&b.key, &b.id)));
-        Self {
-            deleted,
-            kept: sorter.kept.into_values().collect(),
-        }
+        let mut kept: Vec<Kept> = sorter.kept.into_values().collect();
+        kept.extend(deleted.iter_mut().flat_map(take_lent_tags));
+        Self { deleted, kept }
     }
+}
+
+/// Leaves in a subnet's tags only those that come off.
+fn take_lent_tags(found: &mut Found) -> Vec<Kept> {
+    let Some((going, lent)) = found.get().map(SubnetTags::split) else {
+        return Vec::new();
+    };
+    found.resource = going.into();
+    let kept = |tag| Kept {
+        found: found.clone().named(format!("{tag} on {}", found.key.name)),
+        why: Why::Lent,
+    };
+    lent.into_iter().map(kept).collect()
 }
 
 /// Whether `user` needs `other`, although AWS has no reference between them.
@@ -190,6 +213,9 @@ fn is_implied(user: &Found, other: &Found) -> bool {
         (Kind::AutoScalingGroup, Kind::Volume) => user
             .tags
             .contains_key(names::role_tags(Role::ControlPlane)[0]),
+        (Kind::Instances, Kind::Volume | Kind::DataVolume) => user
+            .get::<Instances>()
+            .is_some_and(|all| all.0.iter().flat_map(volumes_of).any(|id| id == other.id)),
         (Kind::LaunchTemplate, Kind::KeyPair) => user
             .get::<LaunchTemplate>()
             .is_some_and(|template| template.ssh_key.as_ref() == Some(&other.key.name)),

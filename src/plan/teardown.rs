@@ -1,7 +1,7 @@
 //! The plan that deletes a cluster.
 
 use super::{Kept, Plan, Removal, Why};
-use crate::resources::{Found, Holder, Inventory, Kind, Lookup};
+use crate::resources::{Found, Holder, Inventory, Kind, Lookup, leftovers};
 
 /// What Kubernetes makes, and rules, since it adds to those of our security groups.
 pub fn is_listed_twice(kind: Kind) -> bool {
@@ -21,12 +21,13 @@ pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool)
         ..Plan::default()
     };
     plan.remove(Removal::new(live, is_unwanted, holders));
-    let spared = live
-        .iter()
-        .filter(|found| found.key.kind == Kind::DataVolume && !is_unwanted(found));
-    plan.kept.extend(spared.map(|found| Kept {
-        found: found.clone(),
-        why: Why::Data,
+    plan.kept.extend(live.iter().filter_map(|found| {
+        let is_spared = found.key.kind == Kind::DataVolume && !delete_volumes;
+        let unproven = leftovers::doubt(&found.resource).map(Why::Unproven);
+        Some(Kept {
+            why: unproven.or(is_spared.then_some(Why::Data))?,
+            found: found.clone(),
+        })
     }));
     plan
 }

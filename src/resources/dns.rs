@@ -12,6 +12,9 @@ use super::{
 use crate::aws::{self, During};
 use crate::error::Result;
 
+/// Begins the name of the TXT record that says whose a record is.
+pub(super) const OWNER_PREFIX: &str = "_kedger.";
+
 /// An alias to a load balancer, named `<DNS name> in <zone id>`.
 #[derive(Debug, Clone, Default)]
 pub struct DnsRecord {
@@ -21,8 +24,17 @@ pub struct DnsRecord {
     found: Vec<ResourceRecordSet>,
 }
 
-fn name_and_zone(name: &str) -> (&str, &str) {
+pub(super) fn name_and_zone(name: &str) -> (&str, &str) {
     name.split_once(" in ").unwrap_or_default()
+}
+
+/// What a record points at, be it an alias or not.
+pub(super) fn targets(record: &ResourceRecordSet) -> Vec<String> {
+    let values = record.resource_records().iter().map(ResourceRecord::value);
+    values
+        .chain(record.alias_target().map(AliasTarget::dns_name))
+        .map(|target| target.trim_end_matches('.').to_lowercase())
+        .collect()
 }
 
 fn owner_record(cloud: &Cloud<'_>, name: &str) -> Result<ResourceRecordSet> {
@@ -30,7 +42,7 @@ fn owner_record(cloud: &Cloud<'_>, name: &str) -> Result<ResourceRecordSet> {
         .value(format!("\"kedger-cluster-id={}\"", cloud.cluster_id))
         .build()?;
     Ok(ResourceRecordSet::builder()
-        .name(format!("_kedger.{name}."))
+        .name(format!("{OWNER_PREFIX}{name}."))
         .r#type(RrType::Txt)
         .ttl(300)
         .resource_records(value)
@@ -73,8 +85,11 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
         .is_some_and(|owner| owner.resource_records == ours.resource_records);
     let alias = record.as_ref().and_then(ResourceRecordSet::alias_target);
     let have = DnsRecord {
-        target: aws::string(alias.map(|alias| alias.dns_name().trim_end_matches('.')))
-            .to_lowercase()
+        target: record
+            .as_ref()
+            .map(targets)
+            .unwrap_or_default()
+            .join(", ")
             .into(),
         target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
         found: record.into_iter().chain(owner).collect(),
@@ -90,7 +105,12 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
     }))
 }
 
-async fn change(cx: &Cx<'_>, action: ChangeAction, sets: Vec<ResourceRecordSet>) -> Result<()> {
+async fn change(
+    cx: &Cx<'_>,
+    zone: &str,
+    action: ChangeAction,
+    sets: Vec<ResourceRecordSet>,
+) -> Result<()> {
     let changes = sets.into_iter().map(|set| {
         Change::builder()
             .action(action.clone())
@@ -104,12 +124,27 @@ async fn change(cx: &Cx<'_>, action: ChangeAction, sets: Vec<ResourceRecordSet>)
         .aws
         .route53()
         .change_resource_record_sets()
-        .hosted_zone_id(name_and_zone(cx.name()).1)
+        .hosted_zone_id(zone)
         .change_batch(batch);
     cx.ensure("route53:ChangeResourceRecordSets", &[], || {
         request.clone().send()
     })
     .await
+}
+
+pub(super) async fn delete_sets(
+    cx: &Cx<'_>,
+    zone: &str,
+    sets: Vec<ResourceRecordSet>,
+) -> Result<()> {
+    match change(cx, zone, ChangeAction::Delete, sets).await {
+        Err(error)
+            if error.has_code("InvalidChangeBatch") && error.message().contains("not found") =>
+        {
+            Ok(())
+        }
+        other => aws::absent(other).map(drop),
+    }
 }
 
 impl DnsRecord {
@@ -126,7 +161,7 @@ impl DnsRecord {
     }
 
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
-        let name = name_and_zone(cx.name()).0;
+        let (name, zone) = name_and_zone(cx.name());
         let alias = AliasTarget::builder()
             .dns_name(cx.resolve(&self.target)?)
             .hosted_zone_id(cx.resolve(&self.target_zone)?)
@@ -139,6 +174,7 @@ impl DnsRecord {
             .build()?;
         change(
             cx,
+            zone,
             ChangeAction::Upsert,
             vec![record, owner_record(cx, name)?],
         )
@@ -179,15 +215,7 @@ impl Resource for DnsRecord {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        match change(cx, ChangeAction::Delete, self.found.clone()).await {
-            Err(error)
-                if error.has_code("InvalidChangeBatch")
-                    && error.message().contains("not found") =>
-            {
-                Ok(())
-            }
-            other => aws::absent(other).map(drop),
-        }
+        delete_sets(cx, name_and_zone(cx.name()).1, self.found.clone()).await
     }
 }
 
@@ -227,6 +255,10 @@ impl Resource for ZoneLink {
                     .during("route53:GetHostedZone"),
             )?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
+            // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
+            if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
+                continue;
+            }
             for vpc in vpc::our_vpcs(reader)
                 .await?
                 .iter()

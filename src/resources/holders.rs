@@ -1,10 +1,11 @@
-//! What is in the cluster's VPC and would make AWS refuse a delete.
+//! What uses the cluster's resources, so that a delete would fail or would break it.
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
 
 use super::in_vpc::{self, Balancer};
 use super::load_balancer::interface_description;
-use super::{Kind, Reader, s3_endpoint, vpc};
+use super::route_table::{is_main, table_of};
+use super::{Kind, Ownership, Reader, s3_endpoint, strangers, vpc};
 use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
@@ -26,11 +27,20 @@ pub fn can_be_held(kind: Kind) -> bool {
             | Kind::RouteTable
             | Kind::Subnet
             | Kind::NatGateway
+            | Kind::S3Endpoint
             | Kind::SecurityGroup
+            | Kind::Role
+            | Kind::InstanceProfile
+            | Kind::Volume
+            | Kind::DataVolume
     )
 }
 
-fn holder<'a>(what: &str, id: Option<&str>, holds: impl IntoIterator<Item = &'a str>) -> Holder {
+pub(super) fn holder<'a>(
+    what: &str,
+    id: Option<&str>,
+    holds: impl IntoIterator<Item = &'a str>,
+) -> Holder {
     let id = aws::string(id);
     Holder {
         description: format!("{what} {id}"),
@@ -107,27 +117,8 @@ fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
     })
 }
 
-fn is_main(table: &ec2::RouteTable) -> bool {
-    table
-        .associations()
-        .iter()
-        .any(|association| association.main() == Some(true))
-}
-
 fn of_subnet(subnet: &ec2::Subnet, tables: &[ec2::RouteTable]) -> Holder {
-    let serves_it = |table: &&ec2::RouteTable| {
-        table
-            .associations()
-            .iter()
-            .any(|it| it.subnet_id() == subnet.subnet_id())
-    };
-    let main = || {
-        tables
-            .iter()
-            .find(|table| is_main(table) && table.vpc_id() == subnet.vpc_id())
-    };
-    let table = tables.iter().find(serves_it).or_else(main);
-    let ways_out = table
+    let ways_out = table_of(subnet, tables)
         .into_iter()
         .flat_map(|table| gateways(table).chain(table.route_table_id()));
     holder(
@@ -194,16 +185,31 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
 
 /// Ours are among them: the planner knows which of them are going.
 pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
-    let (interfaces, balancers, groups, subnets, tables, endpoints, acls, mut all) = futures::try_join!(
-        in_vpc::vpc_interfaces(reader),
-        in_vpc::balancers(reader),
-        in_vpc::vpc_groups(reader),
-        in_vpc::vpc_subnets(reader),
-        in_vpc::vpc_route_tables(reader),
-        in_vpc::vpc_endpoints(reader),
-        in_vpc::vpc_acls(reader),
-        connections(reader),
+    // Boxed, since together they would overflow the stack of a debug build.
+    let (
+        interfaces,
+        balancers,
+        groups,
+        subnets,
+        tables,
+        endpoints,
+        acls,
+        mut all,
+        of_iam,
+        of_volumes,
+    ) = futures::try_join!(
+        Box::pin(in_vpc::vpc_interfaces(reader)),
+        Box::pin(in_vpc::balancers(reader)),
+        Box::pin(in_vpc::vpc_groups(reader)),
+        Box::pin(in_vpc::vpc_subnets(reader)),
+        Box::pin(in_vpc::vpc_route_tables(reader)),
+        Box::pin(in_vpc::vpc_endpoints(reader)),
+        Box::pin(in_vpc::vpc_acls(reader)),
+        Box::pin(connections(reader)),
+        Box::pin(strangers::of_iam(reader)),
+        Box::pin(strangers::of_volumes(reader)),
     )?;
+    all.extend(of_iam.into_iter().chain(of_volumes));
     all.extend(
         interfaces
             .iter()
@@ -218,6 +224,15 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
             it.route_table_id(),
             gateways(it).chain(it.vpc_id()),
         )
+    }));
+    // A released table needs nothing of our endpoint, whose route we put there ourselves.
+    let is_foreign = |table: &&ec2::RouteTable| {
+        reader.ownership("", &aws::ec2_tags(table.tags())) == Ownership::Foreign
+    };
+    all.extend(tables.iter().filter(is_foreign).map(|it| {
+        let targets = it.routes().iter().filter_map(|route| route.gateway_id());
+        let endpoints = targets.filter(|id| id.starts_with("vpce-"));
+        holder("route table", it.route_table_id(), endpoints)
     }));
     all.extend(
         endpoints

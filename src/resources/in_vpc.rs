@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use aws_sdk_ec2::types as ec2;
+use aws_smithy_types::DateTime;
 use futures::future::{try_join, try_join_all};
 
 use super::load_balancer::tags_of;
@@ -26,7 +27,10 @@ pub(super) struct Balancer {
     /// Its ARN, or a Classic one's name.
     pub id: String,
     pub name: String,
+    pub dns_name: String,
+    pub made: Option<DateTime>,
     pub tags: Tags,
+    /// The ids of its VPC, subnets and security groups.
     pub uses: Vec<String>,
 }
 
@@ -51,9 +55,12 @@ pub(super) async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> 
                 .map(|zone| aws::string(zone.subnet_id()));
             let uses = subnets
                 .chain(it.security_groups().iter().cloned())
+                .chain(it.vpc_id.clone())
                 .collect();
             Balancer {
                 name: aws::string(it.load_balancer_name()),
+                dns_name: aws::string(it.dns_name()).to_lowercase(),
+                made: it.created_time,
                 tags: tags.remove(&id).unwrap_or_default(),
                 uses,
                 id,
@@ -94,8 +101,10 @@ pub(super) async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> 
             Balancer {
                 id: name.clone(),
                 name: name.clone(),
+                dns_name: aws::string(it.dns_name()).to_lowercase(),
+                made: it.created_time,
                 tags,
-                uses: [it.subnets(), it.security_groups()].concat(),
+                uses: [it.subnets(), it.security_groups(), it.vpc_id.as_slice()].concat(),
             }
         };
         Result::<Vec<_>>::Ok(all.iter().zip(&names).map(balancer).collect())

@@ -1,20 +1,15 @@
 //! What Kubernetes made for the cluster. An update never reads these; a teardown sweeps them.
 //!
-//! They carry only the cluster's name, which another cluster may share, so they must also be in its VPC.
-
-use std::rc::Rc;
+//! They carry only the cluster's name. One that may be another cluster's is found as foreign, with the reason.
 
 use aws_sdk_ec2::types as ec2;
 use futures::future::try_join;
 
-use super::in_vpc::{Balancer, balancers, vpc_groups, vpc_ids, vpc_interfaces};
-use super::load_balancer::{delete_balancer, tags_of};
+use super::in_vpc::vpc_interfaces;
+use super::provenance::{Doubt, doubt_by_tag, evidence};
 use super::route_table::{delete_route, our_route_tables};
 use super::volume::{self, Volume};
-use super::{
-    Any, Cx, Fields, Found, Lookup, Ownership, Reader, Ref, Resource, Tags, rules, security_group,
-    target_group,
-};
+use super::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Resource, Tags};
 use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
@@ -22,13 +17,7 @@ use crate::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
 const BALANCER_CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 const VPC_CNI_TAG: &str = "cluster.k8s.amazonaws.com/name";
 
-fn swept(
-    reader: &Reader<'_>,
-    id: &str,
-    tags: &Tags,
-    name: &str,
-    resource: impl Into<Any>,
-) -> Option<Found> {
+pub(super) fn has_our_name(reader: &Reader<'_>, id: &str, tags: &Tags) -> bool {
     let names_us = |key: &str| tags.get(key).is_some_and(|name| name == reader.cluster);
     let is_its = match tags.get(&names::cluster_tag(reader.cluster)) {
         Some(value) => value == "owned",
@@ -39,137 +28,35 @@ fn swept(
     let is_anothers = tags
         .get(LEGACY_CLUSTER_TAG)
         .is_some_and(|name| name != reader.cluster);
-    (is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id))
-        .then(|| Found::ours(name, id, resource))
+    is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id)
+}
+
+/// Why a swept resource is not taken for this cluster's.
+pub fn doubt(resource: &Any) -> Option<String> {
+    let doubt = match resource {
+        Any::ServiceBalancer(it) => &it.doubt,
+        Any::ServiceTargetGroup(it) => &it.doubt,
+        Any::ServiceSecurityGroup(it) => &it.doubt,
+        Any::PodInterface(it) => &it.doubt,
+        Any::DataVolume(it) => &it.doubt,
+        Any::ExternalRecord(it) => return it.doubt.clone(),
+        _ => &None,
+    };
+    doubt.as_ref().map(Doubt::to_string)
+}
+
+pub(super) fn swept(name: &str, id: &str, resource: impl Into<Any>) -> Found {
+    let mut found = Found::ours(name, id, resource);
+    if doubt(&found.resource).is_some() {
+        found.ownership = Ownership::Foreign;
+    }
+    found
 }
 
 #[derive(Debug, Clone)]
-pub struct ServiceBalancer;
-
-impl Resource for ServiceBalancer {
-    const LOOKUP: Lookup = Lookup::Swept;
-
-    fn fields(&self, _fields: &mut Fields) {}
-
-    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let (balancers, groups) = try_join(balancers(reader), target_groups(reader)).await?;
-        let found = |it: &Balancer| {
-            let targets = groups
-                .iter()
-                .filter(|(_, balancers)| balancers.contains(&it.id))
-                .map(|(group, _)| &group.id);
-            Some(
-                swept(reader, &it.id, &it.tags, &it.name, Self)?
-                    .using(it.uses.iter().chain(targets)),
-            )
-        };
-        Ok(balancers.iter().filter_map(found).collect())
-    }
-
-    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        if cx.id.starts_with("arn:") {
-            return delete_balancer(cx).await;
-        }
-        cx.remove("elasticloadbalancing:DeleteLoadBalancer", || {
-            cx.aws
-                .classic_elb()
-                .delete_load_balancer()
-                .load_balancer_name(&cx.id)
-                .send()
-        })
-        .await
-    }
+pub struct PodInterface {
+    doubt: Option<Doubt>,
 }
-
-/// Kubernetes's target groups, each with the load balancers that use it.
-async fn target_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, Vec<String>)>>> {
-    reader
-        .shared("target groups", async {
-            let request = reader.aws.elb().describe_target_groups().page_size(400);
-            let all = request.all();
-            let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
-            all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-            let tags = tags_of(
-                reader,
-                &all.iter()
-                    .map(|it| aws::string(it.target_group_arn()))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
-            let found = all.iter().filter_map(|it| {
-                let arn = it.target_group_arn()?;
-                let found = swept(
-                    reader,
-                    arn,
-                    tags.get(arn)?,
-                    it.target_group_name()?,
-                    ServiceTargetGroup,
-                )?;
-                // While the VPC exists, a rerun can still find it.
-                Some((found.using(it.vpc_id()), it.load_balancer_arns().to_vec()))
-            });
-            Ok(found.collect())
-        })
-        .await
-}
-
-#[derive(Debug, Clone)]
-pub struct ServiceTargetGroup;
-
-impl Resource for ServiceTargetGroup {
-    const LOOKUP: Lookup = Lookup::Swept;
-
-    fn fields(&self, _fields: &mut Fields) {}
-
-    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        Ok(target_groups(reader)
-            .await?
-            .iter()
-            .map(|(found, _)| found.clone())
-            .collect())
-    }
-
-    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        target_group::delete_target_group(cx).await
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct ServiceSecurityGroup {
-    vpc: Ref,
-}
-
-impl Resource for ServiceSecurityGroup {
-    const LOOKUP: Lookup = Lookup::Swept;
-
-    fn fields(&self, fields: &mut Fields) {
-        fields.refs("vpc", [&self.vpc]);
-    }
-
-    /// With their rules, since such groups can refer to each other and to ours.
-    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = |group: &ec2::SecurityGroup| {
-            swept(
-                reader,
-                group.group_id()?,
-                &aws::ec2_tags(group.tags()),
-                group.group_name()?,
-                Self {
-                    vpc: Ref::found(group.vpc_id()),
-                },
-            )
-        };
-        let groups: Vec<Found> = vpc_groups(reader).await?.iter().filter_map(found).collect();
-        Ok([rules::rules_of(reader, &groups).await?, groups].concat())
-    }
-
-    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        security_group::delete_group(cx).await
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct PodInterface;
 
 impl Resource for PodInterface {
     const LOOKUP: Lookup = Lookup::Swept;
@@ -177,28 +64,26 @@ impl Resource for PodInterface {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let (interfaces, evidence) = try_join(vpc_interfaces(reader), evidence(reader)).await?;
         let found = |interface: &ec2::NetworkInterface| {
             let id = interface.network_interface_id()?;
             let goes_by_itself = interface
                 .attachment()
                 .is_some_and(|it| it.delete_on_termination() == Some(true))
                 || interface.requester_managed() == Some(true);
-            let uses = interface
+            let uses: Vec<String> = interface
                 .groups()
                 .iter()
-                .filter_map(|group| group.group_id())
-                .chain(interface.subnet_id());
-            Some(
-                swept(reader, id, &aws::ec2_tags(interface.tag_set()), id, Self)
-                    .filter(|_| !goes_by_itself)?
-                    .using(uses),
-            )
+                .filter_map(|group| group.group_id.clone())
+                .chain(interface.subnet_id.clone())
+                .chain(interface.vpc_id.clone())
+                .collect();
+            let tags = aws::ec2_tags(interface.tag_set());
+            let doubt = evidence.doubt(&tags, &uses, None);
+            (has_our_name(reader, id, &tags) && !goes_by_itself)
+                .then(|| swept(id, id, Self { doubt }).using(uses))
         };
-        Ok(vpc_interfaces(reader)
-            .await?
-            .iter()
-            .filter_map(found)
-            .collect())
+        Ok(interfaces.iter().filter_map(found).collect())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
@@ -266,10 +151,13 @@ impl Resource for PodRoute {
 }
 
 /// A PersistentVolume's volume, or a node's that was told to outlive it.
+///
+/// Only the id makes it ours. An earlier cluster's can be attached to our nodes, and a namesake's be younger than they.
 #[derive(Debug, Clone)]
 pub struct DataVolume {
     size: i32,
     claim: Option<String>,
+    doubt: Option<Doubt>,
 }
 
 impl Resource for DataVolume {
@@ -299,7 +187,6 @@ impl Resource for DataVolume {
                 .get(NAME_TAG)
                 .is_some_and(|name| name.contains(Volume::INFIX))
                 || tags.keys().any(|key| key.starts_with("k8s.io/etcd/"));
-            let is_anothers = tags.get(ID_TAG).is_some_and(|id| id != reader.cluster_id);
             let goes_by_itself = volume
                 .attachments()
                 .iter()
@@ -310,9 +197,13 @@ impl Resource for DataVolume {
                 claim: claim("namespace")
                     .zip(claim("name"))
                     .map(|(namespace, name)| format!("{namespace}/{name}")),
+                doubt: doubt_by_tag(ID_TAG, &tags, reader.cluster_id),
             };
-            (volume::is_alive(volume) && !is_etcd && !is_anothers && !goes_by_itself)
-                .then_some(Found::ours(volume.volume_id()?, volume.volume_id()?, have))
+            (volume::is_alive(volume) && !is_etcd && !goes_by_itself).then_some(swept(
+                volume.volume_id()?,
+                volume.volume_id()?,
+                have,
+            ))
         };
         Ok(volumes.iter().filter_map(found).collect())
     }

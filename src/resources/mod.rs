@@ -6,7 +6,9 @@ mod fields;
 mod holders;
 mod in_vpc;
 mod inventory;
+mod provenance;
 mod reference;
+mod strangers;
 mod tags;
 mod watch;
 
@@ -15,6 +17,7 @@ pub mod auto_scaling_group;
 pub mod bucket;
 pub mod dns;
 pub mod event_rule;
+pub mod external_records;
 pub mod group_parts;
 pub mod instance_profile;
 pub mod instances;
@@ -33,6 +36,7 @@ pub mod route_table;
 pub mod rules;
 pub mod s3_endpoint;
 pub mod security_group;
+pub mod services;
 pub mod subnet;
 pub mod subnet_tags;
 pub mod target_group;
@@ -50,6 +54,7 @@ pub use fields::{Diff, FieldChange, Fields};
 pub use holders::{Holder, can_be_held, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};
+pub use strangers::volumes_of;
 pub use tags::{Tagger, Tags, retag};
 
 /// What a create call made: its id, and the fields that it already has.
@@ -114,6 +119,11 @@ pub trait Variant {
     fn of(any: &Any) -> Option<&Self>;
 }
 
+/// Apart from [`Kind::list`], whose stack frame would otherwise hold every kind's future at once in a debug build.
+fn boxed_list<'a, R: Resource + 'a>(reader: &'a Reader) -> LocalBoxFuture<'a, Result<Vec<Found>>> {
+    R::list(reader).boxed_local()
+}
+
 macro_rules! kinds {
     ($($module:ident::$kind:ident $label:literal,)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -150,7 +160,7 @@ macro_rules! kinds {
             }
 
             pub fn list<'a>(self, reader: &'a Reader) -> LocalBoxFuture<'a, Result<Vec<Found>>> {
-                match self { $(Self::$kind => $module::$kind::list(reader).boxed_local(),)* }
+                match self { $(Self::$kind => boxed_list::<$module::$kind>(reader),)* }
             }
         }
 
@@ -218,9 +228,10 @@ kinds! {
     group_parts::LifecycleHook "lifecycle-hook",
     group_parts::WarmPool "warm-pool",
     instances::Instances "instances",
-    leftovers::ServiceBalancer "service-load-balancer",
-    leftovers::ServiceTargetGroup "service-target-group",
-    leftovers::ServiceSecurityGroup "service-security-group",
+    external_records::ExternalRecord "external-dns-record",
+    services::ServiceBalancer "service-load-balancer",
+    services::ServiceTargetGroup "service-target-group",
+    services::ServiceSecurityGroup "service-security-group",
     leftovers::PodInterface "pod-interface",
     leftovers::PodRoute "pod-route",
     leftovers::DataVolume "data-volume",

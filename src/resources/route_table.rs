@@ -25,6 +25,32 @@ pub(super) async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::
     reader.shared("route tables", request.all()).await
 }
 
+pub(super) fn is_main(table: &ec2::RouteTable) -> bool {
+    table
+        .associations()
+        .iter()
+        .any(|association| association.main() == Some(true))
+}
+
+pub(super) fn is_associated(subnet: &ec2::Subnet, table: &ec2::RouteTable) -> bool {
+    let mut associations = table.associations().iter();
+    associations.any(|it| it.subnet_id() == subnet.subnet_id())
+}
+
+/// The table that routes a subnet: the one that it is associated with, else its VPC's main one.
+pub(super) fn table_of<'a>(
+    subnet: &ec2::Subnet,
+    tables: &'a [ec2::RouteTable],
+) -> Option<&'a ec2::RouteTable> {
+    let main = || {
+        tables
+            .iter()
+            .find(|table| is_main(table) && table.vpc_id() == subnet.vpc_id())
+    };
+    let associated = tables.iter().find(|table| is_associated(subnet, table));
+    associated.or_else(main)
+}
+
 fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
     let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation)
         && route.gateway_id() != Some("local");
@@ -33,6 +59,9 @@ fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
         route.transit_gateway_id(),
         route.vpc_peering_connection_id(),
         route.gateway_id(),
+        route.carrier_gateway_id(),
+        route.local_gateway_id(),
+        route.core_network_arn(),
         // An attached interface is reported with its instance, whichever was asked for.
         route
             .network_interface_id()

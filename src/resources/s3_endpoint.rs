@@ -1,7 +1,5 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
-use futures::future::try_join;
 
-use super::route_table::our_route_tables;
 use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
 use crate::aws::{self, During, Listing};
 use crate::error::{Error, Result};
@@ -11,7 +9,6 @@ use crate::error::{Error, Result};
 pub struct S3Endpoint {
     pub vpc: Ref,
     pub service: String,
-    /// Only tables of ours.
     pub route_tables: Vec<Ref>,
 }
 
@@ -36,18 +33,12 @@ impl Resource for S3Endpoint {
             .ec2()
             .describe_vpc_endpoints()
             .filters(reader.our_tag());
-        let endpoints = request.all();
-        let (endpoints, tables) = try_join(endpoints, our_route_tables(reader)).await?;
+        let endpoints = request.all().await?;
         let found = |endpoint: &ec2::VpcEndpoint| {
-            let ours = endpoint.route_table_ids().iter().filter(|id| {
-                tables
-                    .iter()
-                    .any(|table| table.route_table_id() == Some(id))
-            });
             let have = Self {
                 vpc: Ref::found(endpoint.vpc_id()),
                 service: aws::string(endpoint.service_name()),
-                route_tables: ours.map(Ref::id).collect(),
+                route_tables: endpoint.route_table_ids().iter().map(Ref::id).collect(),
             };
             reader.ec2_found(endpoint.vpc_endpoint_id(), endpoint.tags(), have)
         };

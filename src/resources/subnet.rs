@@ -1,11 +1,15 @@
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType};
 use futures::future::{try_join, try_join3};
 use ipnet::Ipv4Net;
 
-use super::route_table::our_route_tables;
-use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, vpc};
+use super::route_table::{is_associated, our_route_tables, table_of};
+use super::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource, subnet_tags, vpc};
 use crate::aws::{self, Listing};
 use crate::error::Result;
+use crate::names::ID_TAG;
 
 pub const IP_NAME: &str = "ip-name";
 
@@ -17,8 +21,31 @@ pub struct Subnet {
     pub hostname_type: String,
     /// Whether resource names resolve.
     pub dns_a_record: bool,
-    /// None while it uses a table that is not ours.
+    /// Whoever's it is. In what is wanted, None takes the subnet off our tables.
     pub route_table: Option<Ref>,
+}
+
+/// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
+pub(super) async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
+    let keys = [ID_TAG.to_owned(), subnet_tags::receipt(reader.cluster_id)];
+    let request = reader.aws.ec2().describe_subnets();
+    let request = request.filters(aws::filter("tag-key", keys));
+    reader.shared("tagged subnets", request.all()).await
+}
+
+/// The tables of other people in the VPCs of these subnets.
+async fn foreign_tables(
+    reader: &Reader<'_>,
+    subnets: impl Iterator<Item = &ec2::Subnet>,
+) -> Result<Vec<ec2::RouteTable>> {
+    let vpcs: BTreeSet<&str> = subnets.filter_map(ec2::Subnet::vpc_id).collect();
+    if vpcs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = reader.aws.ec2().describe_route_tables();
+    let mut tables = request.filters(aws::filter("vpc-id", vpcs)).all().await?;
+    tables.retain(|it| reader.ownership("", &aws::ec2_tags(it.tags())) == Ownership::Foreign);
+    Ok(tables)
 }
 
 impl Subnet {
@@ -153,24 +180,21 @@ impl Resource for Subnet {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader
-            .aws
-            .ec2()
-            .describe_subnets()
-            .filters(reader.our_tag());
-        let subnets = request.all();
-        let (subnets, tables, vpcs) =
-            try_join3(subnets, our_route_tables(reader), vpc::our_vpcs(reader)).await?;
+        let (tagged, tables, vpcs) = try_join3(
+            tagged_subnets(reader),
+            our_route_tables(reader),
+            vpc::our_vpcs(reader),
+        )
+        .await?;
+        let subnets = tagged
+            .iter()
+            .filter(|it| reader.ownership("", &aws::ec2_tags(it.tags())) != Ownership::Foreign);
+        let ours = |subnet: &ec2::Subnet| tables.iter().find(|table| is_associated(subnet, table));
+        let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
+        let others = foreign_tables(reader, strays).await?;
         let found = |subnet: &ec2::Subnet| {
-            let serves_it = |table: &&ec2::RouteTable| {
-                table
-                    .associations()
-                    .iter()
-                    .any(|it| it.subnet_id() == subnet.subnet_id())
-            };
-            let route_table = tables
-                .iter()
-                .find(serves_it)
+            let route_table = ours(subnet)
+                .or_else(|| table_of(subnet, &others))
                 .map(|table| Ref::found(table.route_table_id()));
             let have = Self {
                 route_table,
@@ -186,7 +210,7 @@ impl Resource for Subnet {
                 .ec2_found(subnet.subnet_id(), subnet.tags(), have)
                 .using(range))
         };
-        subnets.iter().map(found).collect()
+        subnets.map(found).collect()
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {

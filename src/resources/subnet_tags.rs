@@ -2,9 +2,10 @@
 //!
 //! One more tag, written in the same call, lists them, so that only they ever come off.
 
+use super::subnet::tagged_subnets;
 use super::tags::{remove_tags, set_tags};
 use super::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tags};
-use crate::aws::{self, Listing};
+use crate::aws;
 use crate::error::Result;
 use crate::names::{self, CLUSTER_TAG_PREFIX};
 
@@ -12,6 +13,10 @@ const RECEIPT_PREFIX: &str = "kedger.io/added-by/";
 const ROLE_PREFIX: &str = "kubernetes.io/role/";
 /// Stands for the cluster tag in a receipt, where its key might not fit.
 const CLUSTER_WORD: &str = "cluster";
+
+pub(super) fn receipt(cluster_id: &str) -> String {
+    format!("{RECEIPT_PREFIX}{cluster_id}")
+}
 
 /// Named by the subnet's id.
 #[derive(Debug, Clone)]
@@ -45,18 +50,27 @@ impl SubnetTags {
             .into_iter()
             .filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key))
             .collect();
-        let receipt = added
+        let words = added
             .keys()
             .map(|key| word(key))
             .collect::<Vec<_>>()
             .join(" ");
         (!added.is_empty()).then(|| {
-            added.insert(format!("{RECEIPT_PREFIX}{cluster_id}"), receipt);
+            added.insert(receipt(cluster_id), words);
             Self {
                 removable: added,
                 lent: Tags::new(),
             }
         })
+    }
+
+    /// The tags that a delete takes off, and the keys of those that it leaves for another cluster.
+    pub fn split(&self) -> (Self, Vec<String>) {
+        let going = Self {
+            removable: self.removable.clone(),
+            lent: Tags::new(),
+        };
+        (going, self.lent.keys().cloned().collect())
     }
 
     fn found(reader: &Reader<'_>, receipt: &str, present: Tags) -> Self {
@@ -74,9 +88,11 @@ impl SubnetTags {
             .flat_map(|words| words.split(' '))
             .map(key)
             .collect();
-        let has_neighbour = present
-            .keys()
-            .any(|key| key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag);
+        // A cluster of our name shows only by its receipt.
+        let has_neighbour = present.keys().any(|key| {
+            (key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag)
+                || (key.starts_with(RECEIPT_PREFIX) && key != receipt)
+        });
         let ours = present
             .into_iter()
             .filter(|(key, _)| key == receipt || added.contains(key));
@@ -97,22 +113,19 @@ impl Resource for SubnetTags {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let receipt = format!("{RECEIPT_PREFIX}{}", reader.cluster_id);
-        let request = reader
-            .aws
-            .ec2()
-            .describe_subnets()
-            .filters(aws::filter("tag-key", [&receipt]));
-        let subnets = request.all().await?;
+        let receipt = receipt(reader.cluster_id);
+        let subnets = tagged_subnets(reader).await?;
         let found = |subnet: &aws_sdk_ec2::types::Subnet| {
-            let id = aws::string(subnet.subnet_id());
-            Found::ours(
-                &id,
-                format!("tags of {id}"),
-                Self::found(reader, &receipt, aws::ec2_tags(subnet.tags())),
-            )
+            let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
+            tags.contains_key(&receipt).then(|| {
+                Found::ours(
+                    id,
+                    format!("tags of {id}"),
+                    Self::found(reader, &receipt, tags),
+                )
+            })
         };
-        Ok(subnets.iter().map(found).collect())
+        Ok(subnets.iter().filter_map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {

@@ -90,7 +90,17 @@ fn role_tags_stay_until_the_last_cluster_leaves() {
         .stdin(theirs.all_borrowed().replace(CLUSTER, &neighbour))
         .ok();
 
-    sandbox.line(DELETE).ok();
+    let preview = sandbox.line(DELETE).ok().stdout;
+    let (going, kept) = preview.split_once("Keep:").unwrap();
+    assert_says(going, &[&format!("addedTag {CLUSTER_TAG}")]);
+    assert!(!going.contains("kubernetes.io/role/"), "{preview}");
+    assert_says(
+        kept,
+        &[&format!(
+            "kubernetes.io/role/elb on {}: another cluster",
+            theirs.public
+        )],
+    );
     let tags = tags_of(&sandbox, &theirs.public);
     assert_eq!(
         (&tags["kubernetes.io/role/elb"], &tags[CLUSTER_TAG]),

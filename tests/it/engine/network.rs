@@ -397,3 +397,95 @@ fn old_nodes_keep_their_access_until_they_are_rolled_into_another_security_group
     assert_says(&sandbox.apply().stdout, &["- security-group nodes"]);
     assert_eq!((admitted(&old), admitted(&new)), (0, rules - 1));
 }
+
+fn their_route_table(sandbox: &Sandbox) -> String {
+    let vpc = json!({"VpcId": sandbox.id_of("vpc", "")});
+    text(&sandbox.aws("ec2", "CreateRouteTable", vpc)["RouteTable"]["RouteTableId"])
+}
+
+/// The only field that the plan changes, before and after.
+#[track_caller]
+fn only_change(sandbox: &Sandbox) -> [String; 2] {
+    let plan = sandbox.plan();
+    assert_eq!(changes(&plan).len(), 1, "{plan:#}");
+    let [field] = &plan["changes"][0]["fields"].as_array().unwrap()[..] else {
+        panic!("{plan:#}");
+    };
+    ["old", "new"].map(|side| text(&field[side]))
+}
+
+#[test]
+fn a_plan_names_the_table_that_a_subnet_was_moved_to() {
+    let sandbox = applied("minimal");
+    let (ours, theirs) = (
+        sandbox.id_of("route-table", ""),
+        their_route_table(&sandbox),
+    );
+    let association =
+        || sandbox.ours("route-table", "").1["Associations"][0]["RouteTableAssociationId"].take();
+    sandbox.aws(
+        "ec2",
+        "ReplaceRouteTableAssociation",
+        json!({"AssociationId": association(), "RouteTableId": theirs}),
+    );
+    assert_eq!(
+        only_change(&sandbox),
+        [theirs, format!("{CLUSTER} ({ours})")]
+    );
+    sandbox.apply();
+
+    sandbox.aws(
+        "ec2",
+        "DisassociateRouteTable",
+        json!({"AssociationId": association()}),
+    );
+    let mut tables = sandbox.resources("route-table").into_iter();
+    let main = tables.find(|table| table["Associations"][0]["Main"] == true);
+    assert_eq!(only_change(&sandbox)[0], main.unwrap()["RouteTableId"]);
+    sandbox.apply();
+}
+
+#[test]
+fn a_subnet_with_external_egress_stays_on_the_users_table() {
+    let sandbox = stored("minimal");
+    sandbox.change("cluster", &["spec.subnets[0].egress=External"]);
+    sandbox.change("cluster", &["spec.api.loadBalancer.type=Internal"]);
+    sandbox.apply();
+    let link = json!({"RouteTableId": their_route_table(&sandbox), "SubnetId": sandbox.id_of("subnet", "a")});
+    sandbox.aws("ec2", "AssociateRouteTable", link);
+    sandbox.assert_settled();
+}
+
+#[test]
+fn the_users_table_on_our_s3_endpoint_is_shown_and_keeps_its_route() {
+    let sandbox = applied("minimal");
+    let (ours, theirs) = (
+        sandbox.id_of("route-table", ""),
+        their_route_table(&sandbox),
+    );
+    let endpoint = sandbox.id_of("vpc-endpoint", "");
+    let modify = |change: &str, table: &str| {
+        sandbox.aws(
+            "ec2",
+            "ModifyVpcEndpoint",
+            json!({"VpcEndpointId": endpoint, change: [table]}),
+        )
+    };
+    modify("AddRouteTableIds", &theirs);
+    sandbox.assert_settled();
+    modify("RemoveRouteTableIds", &ours);
+    assert_eq!(
+        only_change(&sandbox),
+        [theirs.clone(), format!("{CLUSTER} ({ours}), {theirs}")]
+    );
+    sandbox.apply();
+
+    assert_says(
+        &sandbox.line(DELETE).fails().stderr,
+        &[&format!("({endpoint}): in use by route table {theirs}")],
+    );
+    assert_says(
+        &sandbox.snapshot()["route-table"][&theirs].to_string(),
+        &[&endpoint],
+    );
+}

@@ -1,6 +1,42 @@
 //! `delete cluster`: what Kubernetes made, data, and strangers in the way.
 
+use std::collections::BTreeMap;
+
 use super::*;
+
+pub(super) fn cluster_id(sandbox: &Sandbox) -> String {
+    text(&sandbox.ours("role", "nodes").1["Tags"]["kedger.io/cluster-id"])
+}
+
+pub(super) fn ids(sandbox: &Sandbox, kind: &str) -> BTreeSet<String> {
+    let all = sandbox.snapshot()[kind].take();
+    all.as_object()
+        .into_iter()
+        .flat_map(|all| all.keys().cloned())
+        .collect()
+}
+
+/// Why a preview keeps each thing, by name.
+pub(super) fn kept_by_delete(sandbox: &Sandbox, flags: &str) -> BTreeMap<String, String> {
+    let preview = sandbox
+        .line(&format!("delete cluster -o json {flags}"))
+        .ok()
+        .json();
+    let kept = preview["kept"].as_array().unwrap().iter();
+    kept.map(|it| (text(&it["name"]), text(&it["reason"])))
+        .collect()
+}
+
+/// Someone else's instance, with these further parameters.
+pub(super) fn launch(sandbox: &Sandbox, subnet: &str, mut params: Value) -> String {
+    let image = sandbox.instances_of("nodes")[0]["ImageId"].take();
+    let basics = json!({"ImageId": image, "InstanceType": "t3.medium", "MinCount": 1, "MaxCount": 1, "SubnetId": subnet});
+    params
+        .as_object_mut()
+        .unwrap()
+        .extend(basics.as_object().unwrap().clone());
+    text(&sandbox.aws("ec2", "RunInstances", params)["Instances"][0]["InstanceId"])
+}
 
 /// What the cloud controller makes for a Service. Returns its security group.
 fn service_balancer(sandbox: &Sandbox, name: &str, cluster: &str) -> String {
@@ -18,12 +54,15 @@ fn service_balancer(sandbox: &Sandbox, name: &str, cluster: &str) -> String {
     group
 }
 
-fn data_volume(sandbox: &Sandbox, tag: &str, value: &str) -> String {
-    let tags = tag_list(&[
+/// What the EBS driver of the cluster with this id makes for a claim.
+fn data_volume(sandbox: &Sandbox, tag: &str, value: &str, cluster_id: Option<&str>) -> String {
+    let mut tags = vec![
         (tag, value),
         ("kubernetes.io/created-for/pvc/namespace", "shop"),
         ("kubernetes.io/created-for/pvc/name", "orders"),
-    ]);
+    ];
+    tags.extend(cluster_id.map(|id| ("kedger.io/cluster-id", id)));
+    let tags = tag_list(&tags);
     text(&sandbox.aws("ec2", "CreateVolume", json!({"AvailabilityZone": "eu-west-1a", "Size": 5, "TagSpecifications": [{"ResourceType": "volume", "Tags": tags}]}))["VolumeId"])
 }
 
@@ -88,11 +127,12 @@ fn a_load_balancer_made_while_the_instances_go_is_swept_too() {
 fn persistent_volumes_stay_unless_their_deletion_is_asked_for() {
     for flag in ["", "--delete-volumes"] {
         let sandbox = applied("minimal");
+        let id = cluster_id(&sandbox);
         let others = [
-            data_volume(&sandbox, CLUSTER_TAG, "shared"),
-            data_volume(&sandbox, &format!("{CLUSTER_TAG}.au"), "owned"),
+            data_volume(&sandbox, CLUSTER_TAG, "shared", Some(&id)),
+            data_volume(&sandbox, &format!("{CLUSTER_TAG}.au"), "owned", None),
         ];
-        let ours = data_volume(&sandbox, CLUSTER_TAG, "owned");
+        let ours = data_volume(&sandbox, CLUSTER_TAG, "owned", Some(&id));
         let output = sandbox.line(&format!("{DELETE} {flag}")).ok().stdout;
         let (infrastructure, rest) = output.split_once("Delete data").unwrap();
         assert!(!infrastructure.contains("volume"), "{output}");
@@ -118,6 +158,167 @@ fn persistent_volumes_stay_unless_their_deletion_is_asked_for() {
                 .collect()
         );
     }
+}
+
+fn attach(sandbox: &Sandbox, volume: &str, instance: &str) {
+    let attachment = json!({"VolumeId": volume, "InstanceId": instance, "Device": "/dev/xvdba"});
+    sandbox.aws("ec2", "AttachVolume", attachment);
+}
+
+#[test]
+fn volumes_of_an_earlier_cluster_of_the_name_are_never_deleted() {
+    let sandbox = applied("minimal");
+    let earlier = cluster_id(&sandbox);
+    let of_kedger = data_volume(&sandbox, CLUSTER_TAG, "owned", Some(&earlier));
+    let of_kops = data_volume(&sandbox, CLUSTER_TAG, "owned", None);
+    sandbox.line(DELETE).ok();
+    sandbox.load(&example("minimal"));
+    sandbox.apply();
+    let id = cluster_id(&sandbox);
+    data_volume(&sandbox, CLUSTER_TAG, "owned", Some(&id));
+    let worker = text(&sandbox.instances_of("nodes")[0]["InstanceId"]);
+    attach(&sandbox, &of_kops, &worker);
+
+    for flag in ["", "--delete-volumes"] {
+        let kept = kept_by_delete(&sandbox, flag);
+        assert_says(
+            &kept[&of_kedger],
+            &["shop/orders", "another cluster", &earlier],
+        );
+        assert_says(&kept[&of_kops], &[&format!("kedger.io/cluster-id={id}")]);
+        assert!(!kept[&of_kops].contains("--delete-volumes"));
+    }
+    sandbox.line(&format!("{DELETE} --delete-volumes")).ok();
+    assert_eq!(ids(&sandbox, "volume"), [of_kedger, of_kops].into());
+}
+
+#[test]
+fn a_volume_that_an_instance_outside_the_cluster_uses_is_not_deleted() {
+    let sandbox = applied("minimal");
+    let id = cluster_id(&sandbox);
+    let [moved, on_released] =
+        [(); 2].map(|()| data_volume(&sandbox, CLUSTER_TAG, "owned", Some(&id)));
+    let theirs = launch(&sandbox, &TheirNetwork::new(&sandbox).private, json!({}));
+    attach(&sandbox, &moved, &theirs);
+    let worker = text(&sandbox.instances_of("nodes")[0]["InstanceId"]);
+    attach(&sandbox, &on_released, &worker);
+    sandbox.tag(&worker, &[(CLUSTER_TAG, "shared")]);
+
+    let kept = kept_by_delete(&sandbox, "--delete-volumes");
+    assert_eq!(kept[&moved], format!("in use by instance {theirs}"));
+    assert_eq!(kept[&on_released], format!("instances {worker} needs it"));
+    let output = sandbox.line(&format!("{DELETE} --delete-volumes")).fails();
+    assert_says(
+        &output.stderr,
+        &[&format!("{moved}: in use by instance {theirs}")],
+    );
+    assert!(ids(&sandbox, "volume").is_superset(&[moved, on_released].into()));
+}
+
+#[test]
+fn a_role_in_a_strangers_profile_is_a_blocker_and_stays_whole() {
+    let sandbox = applied("minimal");
+    let role = format!("nodes.{CLUSTER}");
+    let link = json!({"InstanceProfileName": "theirs", "RoleName": role});
+    let profile = json!({"InstanceProfileName": "theirs"});
+    sandbox.aws("iam", "CreateInstanceProfile", profile.clone());
+    sandbox.aws("iam", "AddRoleToInstanceProfile", link.clone());
+    let before = sandbox.ours("role", "nodes");
+
+    let blocker = format!("iam-role {role}: in use by instance profile theirs");
+    assert_says(
+        &sandbox.line("delete cluster").ok().stdout,
+        &["Cannot delete:", &blocker],
+    );
+    assert_says(&sandbox.line(DELETE).fails().stderr, &[&blocker]);
+    assert_eq!(sandbox.ours("role", "nodes"), before);
+    assert_eq!(ids(&sandbox, "role"), [role].into());
+
+    sandbox.aws("iam", "RemoveRoleFromInstanceProfile", link);
+    sandbox.aws("iam", "DeleteInstanceProfile", profile);
+    sandbox.delete_all();
+}
+
+#[test]
+fn an_update_does_not_prune_a_role_that_a_strangers_profile_holds() {
+    let sandbox = applied("minimal");
+    let role = format!("nodes.{CLUSTER}");
+    let link = json!({"InstanceProfileName": "theirs", "RoleName": role});
+    sandbox.aws(
+        "iam",
+        "CreateInstanceProfile",
+        json!({"InstanceProfileName": "theirs"}),
+    );
+    sandbox.aws("iam", "AddRoleToInstanceProfile", link.clone());
+    let before = sandbox.ours("role", "nodes");
+    let own = sandbox.aws(
+        "iam",
+        "CreateInstanceProfile",
+        json!({"InstanceProfileName": "own"}),
+    );
+    let own = text(&own["InstanceProfile"]["Arn"]);
+    sandbox.aws("iam", "CreateRole", json!({"RoleName": "own", "AssumeRolePolicyDocument": before.1["AssumeRolePolicyDocument"].to_string()}));
+    sandbox.aws(
+        "iam",
+        "AddRoleToInstanceProfile",
+        json!({"InstanceProfileName": "own", "RoleName": "own"}),
+    );
+    sandbox.change("ig nodes", &[&format!("spec.iam.profile={own}")]);
+    sandbox.line(APPLY).ok();
+    sandbox.replace_instances("nodes");
+
+    assert_says(
+        &sandbox.line(APPLY).run().stdout,
+        &[&format!(
+            "iam-role {role}: in use by instance profile theirs"
+        )],
+    );
+    assert_eq!(sandbox.ours("role", "nodes"), before);
+    sandbox.aws("iam", "RemoveRoleFromInstanceProfile", link);
+    sandbox.apply();
+    assert!(!ids(&sandbox, "role").contains(&role));
+}
+
+#[test]
+fn a_profile_that_a_strangers_instance_or_template_uses_stays_with_its_role() {
+    let sandbox = applied("minimal");
+    let [nodes, masters] = ["nodes", "masters"].map(|name| format!("{name}.{CLUSTER}"));
+    let subnet = TheirNetwork::new(&sandbox).private;
+    let instance = launch(
+        &sandbox,
+        &subnet,
+        json!({"IamInstanceProfile": {"Name": nodes}}),
+    );
+    let data = json!({"IamInstanceProfile": {"Name": masters}});
+    sandbox.aws(
+        "ec2",
+        "CreateLaunchTemplate",
+        json!({"LaunchTemplateName": "theirs", "LaunchTemplateData": data}),
+    );
+    let iam = || ["role", "instance-profile"].map(|kind| sandbox.snapshot()[kind].take());
+    let before = iam();
+
+    let blockers = [
+        format!("instance-profile {nodes}: in use by instance {instance}"),
+        format!("instance-profile {masters}: in use by launch template theirs"),
+    ];
+    let blockers = blockers.each_ref().map(String::as_str);
+    assert_says(&sandbox.line("delete cluster").ok().stdout, &blockers);
+    assert_says(&sandbox.line(DELETE).fails().stderr, &blockers);
+    assert_eq!(iam(), before);
+
+    sandbox.aws(
+        "ec2",
+        "TerminateInstances",
+        json!({"InstanceIds": [instance]}),
+    );
+    sandbox.aws(
+        "ec2",
+        "DeleteLaunchTemplate",
+        json!({"LaunchTemplateName": "theirs"}),
+    );
+    sandbox.line(DELETE).ok();
+    assert_eq!(iam(), [Value::Null, Value::Null]);
 }
 
 #[test]
@@ -209,7 +410,7 @@ fn a_protected_cluster_is_not_deleted() {
 #[test]
 fn a_cluster_that_was_never_applied_sweeps_nothing() {
     let sandbox = stored("minimal");
-    let volume = data_volume(&sandbox, CLUSTER_TAG, "owned");
+    let volume = data_volume(&sandbox, CLUSTER_TAG, "owned", None);
     sandbox.line("delete cluster --yes --delete-volumes").ok();
     assert_eq!(sandbox.resources("volume")[0]["VolumeId"], volume);
     assert_eq!(sandbox.resources("object").len(), 0);

@@ -88,6 +88,46 @@ fn the_apis_record_follows_its_name_and_zone() {
 }
 
 #[test]
+fn no_plan_promises_to_unlink_a_zones_last_vpc() {
+    let mut cluster = Cluster::new();
+    let params = json!({"CidrBlock": "10.0.0.0/16"});
+    let theirs = cluster.sandbox.aws("ec2", "CreateVpc", params)["Vpc"]["VpcId"].take();
+    let zone = cluster.zone("example.com", Some(&theirs));
+    set(
+        &mut cluster.spec,
+        json!({"dnsZone": zone, "topology": {"dns": {"type": "Private"}}}),
+    );
+    cluster.apply();
+    let link = json!({"HostedZoneId": zone, "VPC": {"VPCId": theirs, "VPCRegion": REGION}});
+    cluster
+        .sandbox
+        .aws("route53", "DisassociateVPCFromHostedZone", link);
+    assert_has(cluster.apply(), &["No changes"]);
+
+    set(
+        &mut cluster.spec,
+        json!({"dnsZone": null, "topology": null}),
+    );
+    assert_lacks(cluster.apply(), &["dns-zone-link"]);
+}
+
+#[test]
+fn a_plan_shows_the_address_that_the_apis_record_was_given_by_hand() {
+    let mut cluster = Cluster::new();
+    let zone = cluster.zone("example.com", None);
+    cluster.spec["dnsZone"] = "example.com".into();
+    cluster.apply();
+    let record = json!({"Name": format!("api.{CLUSTER}."), "Type": "A", "TTL": 60, "ResourceRecords": [{"Value": "192.0.2.1"}]});
+    let batch = json!({"Changes": [{"Action": "UPSERT", "ResourceRecordSet": record}]});
+    cluster.sandbox.aws(
+        "route53",
+        "ChangeResourceRecordSets",
+        json!({"HostedZoneId": zone, "ChangeBatch": batch}),
+    );
+    assert_has(cluster.apply(), &["alias: 192.0.2.1 -> api-"]);
+}
+
+#[test]
 fn a_missing_zone_or_someone_elses_record_stops_the_plan() {
     let mut cluster = Cluster::new();
     cluster.spec["dnsZone"] = "example.com".into();

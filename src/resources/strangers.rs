@@ -1,0 +1,119 @@
+//! Other people's things that use the cluster's roles, instance profiles and volumes.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use aws_sdk_ec2::types::{self as ec2, Filter};
+use futures::future::try_join_all;
+
+use super::holders::{Holder, holder};
+use super::{Ownership, Reader};
+use crate::aws::{self, Listing};
+use crate::error::Result;
+
+/// The instances that pass the filters, lack the cluster's id, and are not on their way out.
+pub(super) async fn foreign_instances(
+    reader: &Reader<'_>,
+    filters: Vec<Filter>,
+) -> Result<Vec<ec2::Instance>> {
+    let states = ["pending", "running", "stopping", "stopped"];
+    let request = reader
+        .aws
+        .ec2()
+        .describe_instances()
+        .set_filters(Some(filters))
+        .filters(aws::filter("instance-state-name", states))
+        .max_results(1000);
+    let reservations = request.all().await?;
+    Ok(reservations
+        .into_iter()
+        .flat_map(|reservation| reservation.instances.unwrap_or_default())
+        .filter(|it| reader.ownership("", &aws::ec2_tags(it.tags())) == Ownership::Foreign)
+        .collect())
+}
+
+/// Those with the cluster's id: etcd's, nodes' and the EBS driver's.
+pub(super) async fn our_volumes(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Volume>>> {
+    let request = reader.aws.ec2().describe_volumes();
+    let request = request.filters(reader.our_tag());
+    reader.shared("our volumes", request.all()).await
+}
+
+/// IAM would let a profile go from under an instance or a template, which then stops working.
+pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
+    let path = reader.iam_path();
+    let profiles = reader.aws.iam().list_instance_profiles().max_items(1000);
+    let with_ours = aws::filter(
+        "iam-instance-profile.arn",
+        [format!("*:instance-profile{path}*")],
+    );
+    let versions = reader
+        .aws
+        .ec2()
+        .describe_launch_template_versions()
+        .versions("$Latest")
+        .versions("$Default")
+        .max_results(200);
+    let (profiles, instances, versions) = futures::try_join!(
+        profiles.all(),
+        foreign_instances(reader, vec![with_ours]),
+        versions.all()
+    )?;
+    let of_profiles = profiles.iter().map(|profile| Holder {
+        description: format!("instance profile {}", profile.instance_profile_name()),
+        goes_with: vec![profile.arn().to_owned()],
+        holds: Vec::from_iter(profile.roles().iter().map(|role| role.arn().to_owned())),
+    });
+    let of_instances = instances.iter().map(|instance| {
+        let profile = instance.iam_instance_profile().and_then(|it| it.arn());
+        holder("instance", instance.instance_id(), profile)
+    });
+    let of_templates = versions.iter().filter_map(|version| {
+        let asked = version.launch_template_data()?.iam_instance_profile()?;
+        let profile = profiles.iter().find(|profile| {
+            asked.arn() == Some(profile.arn())
+                || asked.name() == Some(profile.instance_profile_name())
+        })?;
+        let what = format!("launch template {}", version.launch_template_name()?);
+        Some(Holder {
+            description: what,
+            goes_with: vec![version.launch_template_id()?.to_owned()],
+            holds: vec![profile.arn().to_owned()],
+        })
+    });
+    Ok(of_profiles
+        .chain(of_instances)
+        .chain(of_templates)
+        .collect())
+}
+
+pub(super) async fn of_volumes(reader: &Reader<'_>) -> Result<Vec<Holder>> {
+    // Only a teardown deletes volumes.
+    if !reader.is_teardown {
+        return Ok(Vec::new());
+    }
+    let volumes = our_volumes(reader).await?;
+    let attached: BTreeSet<&str> = volumes
+        .iter()
+        .flat_map(ec2::Volume::attachments)
+        .filter(|it| it.delete_on_termination() != Some(true))
+        .filter_map(ec2::VolumeAttachment::instance_id)
+        .collect();
+    let attached = Vec::from_iter(attached);
+    // The filter on the state has values too.
+    let calls = attached.chunks(aws::FILTER_VALUES / 2).map(|ids| {
+        foreign_instances(
+            reader,
+            vec![aws::filter("instance-id", ids.iter().copied())],
+        )
+    });
+    let instances = try_join_all(calls).await?;
+    let of_instance = |it: &ec2::Instance| holder("instance", it.instance_id(), volumes_of(it));
+    Ok(instances.iter().flatten().map(of_instance).collect())
+}
+
+/// The ids of the volumes that are attached to an instance.
+pub fn volumes_of(instance: &ec2::Instance) -> impl Iterator<Item = &str> {
+    let mappings = instance.block_device_mappings().iter();
+    mappings.filter_map(|mapping| mapping.ebs()?.volume_id())
+}
