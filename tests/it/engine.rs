@@ -14,6 +14,7 @@ mod group_names;
 mod groups;
 mod hostnames;
 mod kills;
+mod namesakes;
 mod network;
 mod plan_files;
 mod previews;

@@ -2,6 +2,7 @@
 
 mod access;
 mod addons;
+mod external_dns;
 mod iam;
 mod workload_identity;
 

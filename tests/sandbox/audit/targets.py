@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from enum import Enum
 
 from sandbox.account import Region
-from sandbox.model import Call, as_list, tag_map
+from sandbox.model import Call, Json, as_list, tag_map
 from sandbox.services import resources
 
 NAME_TAG = "kedger.io/name"
+_MADE_FOR_TAG = "kedger.io/made-for"
+_MARKED_TYPES = {"a": ["A"], "aaaa": ["AAAA"], "cname": ["A", "CNAME"]}
 
 
 class Verb(Enum):
@@ -197,10 +199,33 @@ def _named(verb: Verb, kind: str, name: str) -> Target:
     return Target(verb, kind, frozenset([name]), name)
 
 
+def _is_sweeps_tag(call: Call) -> bool:
+    """A delete tags the groups of a load balancer that it deletes them after."""
+    return list(tag_map(call["Tags"])) == [_MADE_FOR_TAG]
+
+
+def _external_record(record: Json, zone: str) -> Target:
+    """A plan names one of ExternalDNS's marks by the record that it belongs to, if there is one."""
+    name = record["Name"].rstrip(".").replace("\\052", "*")
+    names = [f"{name} {record['Type']}"]
+    if record["Type"] == "TXT":
+        prefix, _, marked = name.partition("-")
+        names += [f"{marked} {kind}" for kind in _MARKED_TYPES.get(prefix, [])]
+    variant = f" ({record['SetIdentifier']})" if "SetIdentifier" in record else ""
+    shown = frozenset(f"{each}{variant} in {zone}" for each in names)
+    return Target(DROP, "external-dns-record", shown)
+
+
 def touched(call: Call) -> Iterator[Choices]:
     """A call that is not known here has no choices, so nothing announces it."""
     region = call.region
     match call.service, call.action:
+        case "ec2", "CreateTags" if _is_sweeps_tag(call):
+            for handle in call["Resources"]:
+                yield [_target(region, DROP, "service-security-group", handle)]
+        case "elbv2", "AddTags" if _is_sweeps_tag(call):
+            for arn in call["ResourceArns"]:
+                yield [_target(region, DROP, "service-target-group", arn)]
         case "ec2", "CreateTags" | "DeleteTags":
             for handle in call["Resources"]:
                 kind = _TAGGED_KINDS.get(handle.partition("-")[0], "resource")
@@ -217,7 +242,9 @@ def touched(call: Call) -> Iterator[Choices]:
             for change in call["ChangeBatch"]["Changes"]:
                 name = change["ResourceRecordSet"]["Name"].removeprefix("_kedger.").rstrip(".")
                 verb = DROP if change["Action"] == "DELETE" else PUT
-                yield [_named(verb, "dns-record", f"{name} in {_zone(call)[0]}")]
+                choices = [_named(verb, "dns-record", f"{name} in {_zone(call)[0]}")]
+                external = _external_record(change["ResourceRecordSet"], _zone(call)[0])
+                yield choices + [external] * (verb is DROP)
         case key if key in _CALLS:
             verb, kinds, finder = _CALLS[key]
             for handle in finder(call) if callable(finder) else as_list(call.get(finder, "")):
