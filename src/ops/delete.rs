@@ -168,9 +168,11 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
             live.into_all()
                 .filter(|found| !gone(found) && !is_listed_twice(found.key.kind)),
         );
+        let previewed = rest.kept;
         rest = hold
             .guarded(second_listing(session, &cloud, second, options))
             .await?;
+        rest.spare_unproven(&previewed);
     }
     delete(&cloud, hold, &rest, &rest.changes).await?;
     refuse_if_blocked(&rest.kept)

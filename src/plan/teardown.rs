@@ -31,3 +31,19 @@ pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool)
     }));
     plan
 }
+
+impl Plan {
+    /// What a preview took for another cluster's stays, even if the doubt has since gone.
+    pub fn spare_unproven(&mut self, previewed: &[Kept]) {
+        let unproven = previewed
+            .iter()
+            .filter(|it| matches!(it.why, Why::Unproven(_)));
+        let ids = Vec::from_iter(unproven.map(|kept| &kept.found.id));
+        self.changes.retain(|change| {
+            let whole = change
+                .found()
+                .map(|it| it.part_of.as_ref().unwrap_or(&it.id));
+            !whole.is_some_and(|id| ids.contains(&id))
+        });
+    }
+}

@@ -7,10 +7,10 @@ use aws_sdk_ec2::types::{self as ec2, ResourceType};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join;
 
-use super::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tags};
+use super::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource, Tags};
 use crate::aws::{self, Aws, During, Listing};
 use crate::error::Result;
-use crate::names::GROUP_TAG;
+use crate::names::{GROUP_TAG, ID_TAG};
 
 /// The longest description that a version can have.
 const DESCRIPTION_LIMIT: usize = 255;
@@ -401,6 +401,21 @@ impl Resource for LaunchTemplate {
                     .named(aws::string(template.launch_template_name()))
                     .in_tagged_group(reader)
             }));
+        }
+        // A group of one cluster can have the same name in AWS as a group of another.
+        for version in latest.values() {
+            let name = aws::string(version.launch_template_name());
+            if reader.groups.contains_key(&name) && found.iter().all(|it| it.key.name != name) {
+                let have = Self::from_aws(version)?;
+                let id = aws::string(version.launch_template_id());
+                let ownership = reader.ownership(&id, &have.instance_tags);
+                let is_anothers =
+                    have.instance_tags.contains_key(ID_TAG) && ownership == Ownership::Foreign;
+                found.extend(is_anothers.then(|| Found {
+                    ownership,
+                    ..Found::ours(name, id, have)
+                }));
+            }
         }
         Ok(found)
     }

@@ -79,3 +79,14 @@ fn a_worker_group_cannot_take_over_what_a_control_plane_group_has_in_aws() {
         &["is still a control-plane group"],
     );
 }
+
+#[test]
+fn a_name_that_another_clusters_group_has_in_aws_is_refused_in_the_plan() {
+    let sandbox = with_groups(&["spark.b"]);
+    let neighbour = example("minimal").replace(CLUSTER, &format!("b.{CLUSTER}"));
+    sandbox.write("b.yaml", neighbour.replace("name: nodes", "name: spark"));
+    sandbox.refuses(
+        &format!("{APPLY} -f b.yaml"),
+        &["launch-template spark.b.demo.example.com exists, and is not this cluster's"],
+    );
+}

@@ -124,6 +124,16 @@ fn beside_a_live_namesake_only_what_has_our_id_goes() {
     assert_eq!(kept.len(), 4, "{kept:?}");
     kept.values()
         .for_each(|reason| assert_says(reason, &[&node]));
-    sandbox.line(DELETE).ok();
+
+    // What the preview kept stays, though its reason goes before the second listing.
+    sandbox.faults(json!({"rules": [{"effect": "hang", "action": "DeleteAutoScalingGroup"}]}));
+    let mut delete = sandbox.line(DELETE).spawn();
+    assert!(sandbox.hangs(&mut delete));
+    sandbox.aws("ec2", "TerminateInstances", json!({"InstanceIds": [node]}));
+    let without_its_interface = &theirs & &all();
+    assert_eq!(without_its_interface.len(), theirs.len() - 1);
+    let theirs = without_its_interface;
+    sandbox.faults(json!({}));
+    assert_eq!(delete.wait().code, Some(0));
     assert_eq!(all(), theirs);
 }

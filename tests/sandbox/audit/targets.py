@@ -169,7 +169,7 @@ _TABLE: list[tuple[str, str, str | Finder, dict[Verb, str]]] = [
     ("route53", "dns-zone-link", _zone, {
         MAKE: "AssociateVPCWithHostedZone", DROP: "DisassociateVPCFromHostedZone"}),
     ("s3", "bucket", "Bucket", {
-        MAKE: "CreateBucket", CHANGE: "PutBucketTagging PutPublicAccessBlock",
+        MAKE: "CreateBucket", CHANGE: "PutBucketTagging PutPublicAccessBlock DeleteBucketPolicy",
         DROP: "DeleteBucket"}),
 ]
 # fmt: on
