@@ -252,7 +252,7 @@ fn a_plan_reads_as_text_and_as_markdown() {
             .stdout
             .replace(&sandbox.account, "<account>")
     });
-    insta::with_settings!({filters => vec![(r"lt-[0-9a-f]{17}", "<id>")], omit_expression => true}, { insta::assert_snapshot!(plans.join("\n")) });
+    insta::with_settings!({filters => vec![(r"(lt|i)-[0-9a-f]{17}", "<id>")], omit_expression => true}, { insta::assert_snapshot!(plans.join("\n")) });
 }
 
 #[test]
