@@ -86,6 +86,9 @@ class Cloud(Hooks):
                 self._build(vpc)
         for machine in self._machines.values():
             machine.restart_if_down()
+        # A restart replaces a machine's link, and the routes over it go with the old one.
+        for vpc in self._vpcs.values():
+            self._routers[vpc.id].route(vpc)
 
     def _review_calls(self) -> None:
         with LOCK:
@@ -122,7 +125,6 @@ class Cloud(Hooks):
                 user_data = self._user_data[instance.id]
                 self._machines[instance.id] = Machine(instance, user_data, router, show)
             self._machines[instance.id].attach(instance.volumes)
-        router.route(vpc)
         for balancer in vpc.balancers:
             if balancer.dns_name in self._forwarders:
                 self._forwarders[balancer.dns_name].update(balancer, vpc)
