@@ -15,6 +15,7 @@ const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 /// Where kops's manifests put files for the control plane.
 const SHARED_FILES: &str = "/srv/kubernetes";
 pub(super) const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
+const AUTHENTICATION: &str = "/etc/kubernetes/pki/authentication.yaml";
 const REPEATED_FLAG: &str = "oidc-required-claim";
 const ISSUER_FLAG: &str = "service-account-issuer";
 
@@ -109,6 +110,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let identity = node.context.identity;
 
     let mut api_server = api_server_flags(node);
+    open_health_checks(node, &mut api_server, files)?;
     // The first issuer signs, and kubeadm sorts a repeated flag by value, so the others come by a patch.
     let issuers = api_server.0.entry(ISSUER_FLAG.to_owned()).or_default();
     let others: Value = issuers
@@ -182,12 +184,14 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
 
     let coredns = components.image("registry.k8s.io/coredns/coredns");
     let objects = script!("core-objects.yaml").1;
+    let coredns_patch = script!("coredns-patch.yaml").1;
     let sources = pruned(json!([
         node.version,
         proxy,
         config["networking"],
         coredns,
-        objects
+        objects,
+        coredns_patch
     ]));
     let core_addons = &digest(sources.to_string())[..16];
     let proxy_patch = json!({"spec": {"template": {
@@ -200,6 +204,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         yaml::one_line(&proxy_patch) + "\n",
     );
     files.write("/etc/kubernetes/core-objects.yaml", objects);
+    files.write("/etc/kubernetes/coredns-patch.yaml", coredns_patch);
     files.set("CORE_ADDONS", core_addons);
     files.set("COREDNS_REPOSITORY", coredns);
     files.set("KUBE_PROXY", components.kube_proxy_enabled());
@@ -225,8 +230,35 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     Ok(())
 }
 
+/// Lets probes and the load balancer, which have no credentials, ask whether the API server can serve.
+fn open_health_checks(node: &Node, flags: &mut Flags, files: &mut Files) -> Result<()> {
+    // The API server takes neither a second such file nor the `oidc` flags beside it.
+    let conflicts = |name: &String| name == "authentication-config" || name.starts_with("oidc-");
+    if !flags.is("anonymous-auth", "false") || flags.0.keys().any(conflicts) {
+        return Ok(());
+    }
+    let version = if node.version.minor < 34 {
+        "v1beta1"
+    } else {
+        "v1"
+    };
+    let config = json!({
+        "apiVersion": format!("apiserver.config.k8s.io/{version}"),
+        "kind": "AuthenticationConfiguration",
+        "anonymous": {"enabled": true, "conditions": [{"path": "/livez"}, {"path": "/readyz"}]},
+    });
+    files.write(AUTHENTICATION, yaml::to_string(&config)?);
+    flags.0.remove("anonymous-auth");
+    flags.add([("authentication-config", json!(AUTHENTICATION))]);
+    Ok(())
+}
+
 fn cluster_configuration(node: &Node) -> Value {
     let cluster = node.cluster();
+    // Members that boot together then stop weeks apart, if nobody renews them.
+    let mut members = cluster.etcd_members().iter();
+    let place = members.position(|member| member.instance_group == node.group.name);
+    let days = NODE_CERTIFICATE_DAYS as usize + 14 * place.unwrap_or(0);
     let identity = node.context.identity;
     // The node puts its values in place of the two names in capitals.
     let mut names = vec![
@@ -245,7 +277,7 @@ fn cluster_configuration(node: &Node) -> Value {
         "controlPlaneEndpoint": format!("{}:443", identity.internal_api_name()),
         "imageRepository": any_image.trim_end_matches("/pause"),
         "encryptionAlgorithm": "ECDSA-P256",
-        "certificateValidityPeriod": format!("{}h", NODE_CERTIFICATE_DAYS * 24),
+        "certificateValidityPeriod": format!("{}h", days * 24),
         "networking": {"serviceSubnet": cluster.service_range()},
         "etcd": {"local": {"serverCertSANs": ["ETCD_PEER"], "peerCertSANs": ["ETCD_PEER"]}},
         "apiServer": {"certSANs": names, "extraEnvs": cluster.components.kube_api_server.env},

@@ -58,6 +58,11 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             "--watch-progress-notify-interval=5s",
         ]
     };
+    let mut flags = Vec::from(flags);
+    // etcd will not start with both a flag and its variable.
+    if !(settings.manager.env.iter()).any(|it| it.name == "ETCD_QUOTA_BACKEND_BYTES") {
+        flags.push("--quota-backend-bytes=@QUOTA@");
+    }
     let resources = json!({"requests": {
         "cpu": settings.cpu_request.as_deref().unwrap_or("200m"),
         "memory": settings.memory_request.as_deref().unwrap_or("100Mi"),

@@ -146,6 +146,8 @@ fn defaults(node: &Node) -> Value {
         "clusterDNS": [node.cluster().service_range().hosts().nth(9)],
         "resolvConf": "/etc/kubernetes/resolv.conf",
         "shutdownGracePeriod": "30s",
+        "kubeReserved": {"cpu": "80m", "memory": "384Mi", "ephemeral-storage": "1Gi"},
+        "systemReserved": {"cpu": "20m", "memory": "128Mi"},
         "registerWithTaints": taints,
     })
 }

@@ -34,7 +34,7 @@ pub use permissions::permissions;
 pub use redact::redacted;
 pub use user_data::bastion_user_data;
 
-/// How long the certificates that a node gets at its first boot last.
+/// The least that the certificates which a node gets at its first boot last.
 pub const NODE_CERTIFICATE_DAYS: u32 = 455;
 
 pub struct Context<'a> {
@@ -128,17 +128,21 @@ fn add_scripts(node: &Node, files: &mut Files) -> Result<()> {
         scripts.extend([
             ("lib/role.sh", script!("lib/control-plane.sh").1),
             script!("lib/identity.sh"),
+            script!("lib/admission.sh"),
             script!("lib/etcd.sh"),
+            script!("lib/space.sh"),
             script!("lib/retention.sh"),
             script!("bin/admit"),
             script!("bin/addons"),
             script!("bin/backup"),
+            script!("bin/upkeep"),
             ("bin/install-addons", crate::addons::INSTALLER),
         ]);
         services.extend([
             ("admit", "Admit workers to the cluster"),
             ("addons", "Install the cluster's add-ons"),
             ("backup", "Back etcd up"),
+            ("upkeep", "Keep etcd from filling up"),
         ]);
         "admin"
     } else {

@@ -280,7 +280,7 @@ fn a_groups_kubelet_goes_over_the_clusters() {
     assert_eq!(kubelet["maxPods"], 20);
     assert_eq!(
         kubelet["kubeReserved"],
-        json!({"cpu": "1", "memory": "1Gi"})
+        json!({"cpu": "1", "memory": "1Gi", "ephemeral-storage": "1Gi"})
     );
     assert_eq!(kubelet["featureGates"], json!({"A": true}));
     assert_eq!(kubelet["evictionHard"], json!({"memory.available": "1Gi"}));

@@ -27,6 +27,7 @@ pub enum Subject {
     Addon,
     Certificate,
     Backup,
+    Etcd,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -135,6 +136,16 @@ fn node_problems(survey: &Survey, role: Role, node: &Node) -> Vec<Finding> {
     let name = node.name();
     let finding = |what: String| Finding::new(Subject::Node, name, format!("node {name} {what}"));
     let mut problems = Vec::from_iter(node.problem().map(finding));
+    // The control plane gives a node this label with all the others that its kubelet may not set.
+    let label = match role {
+        Role::ControlPlane => "node-role.kubernetes.io/control-plane",
+        _ => "node-role.kubernetes.io/node",
+    };
+    if !node.metadata.labels.contains_key(label) {
+        problems.push(finding(format!(
+            "has not been given its labels, such as {label}"
+        )));
+    }
     let pods = survey.critical_pods_on(node).iter();
     problems.extend(
         pods.filter(|pod| pod.belongs_to_its_node())

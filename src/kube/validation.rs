@@ -56,10 +56,11 @@ impl Validation {
                 kube.get::<ConfigMap>(&status)
             )
         };
-        let (fleet, from_api, overdue) = tokio::join!(
+        let (fleet, from_api, overdue, alarms) = tokio::join!(
             ops::fleet::read(session),
             from_api,
-            ops::backups::overdue(session)
+            ops::backups::overdue(session),
+            ops::members::alarms(session)
         );
         let (survey, mut findings) = match from_api {
             Ok((nodes, pods, status)) => {
@@ -84,6 +85,13 @@ impl Validation {
                 (survey, findings)
             }
         };
+        findings.failures.extend(alarms?.iter().map(|alarm| {
+            let meaning = match alarm.as_str() {
+                "NOSPACE" => "it is full, and refuses writes until objects are deleted or a backup is restored",
+                _ => "see `journalctl -u kedger-upkeep` on the control plane",
+            };
+            Finding::new(Subject::Etcd, alarm, format!("etcd has the alarm {alarm}: {meaning}"))
+        }));
         let overdue = overdue.unwrap_or_else(|error| Some(format!("cannot list backups: {error}")));
         findings
             .warnings

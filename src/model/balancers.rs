@@ -26,6 +26,8 @@ struct Service<'a> {
     balancer_prefix: &'a str,
     target_prefix: &'a str,
     port: i32,
+    /// Without one, a target is healthy if it takes a connection.
+    check_path: Option<&'static str>,
     scheme: BalancerScheme,
     subnets: Vec<&'a Subnet>,
     fixed: &'a [BalancerSubnet],
@@ -43,6 +45,7 @@ impl Builder<'_> {
             balancer_prefix: load_balancer::API,
             target_prefix: target_group::API,
             port: API_PORT,
+            check_path: Some("/readyz"),
             scheme: cluster.api_scheme(),
             subnets: cluster.api_subnets(),
             fixed: &cluster.api.load_balancer.subnets,
@@ -52,6 +55,7 @@ impl Builder<'_> {
             balancer_prefix: load_balancer::BASTION,
             target_prefix: target_group::BASTION,
             port: SSH_PORT,
+            check_path: None,
             scheme: cluster.bastion_scheme(),
             subnets: cluster.balancer_subnets(cluster.bastion_scheme()),
             fixed: &[],
@@ -69,9 +73,11 @@ impl Builder<'_> {
         let targets = TargetGroup {
             vpc: network.vpc.clone(),
             port: service.port,
-            check_protocol: "TCP".to_owned(),
+            check_protocol: service.check_path.map_or("TCP", |_| "HTTPS").to_owned(),
             check_port: None,
-            check_path: None,
+            check_path: service.check_path.map(str::to_owned),
+            // An API server that admits no anonymous caller answers 401, and one that is not ready 500.
+            check_codes: service.check_path.map(|_| "200-499".to_owned()),
             check_interval: 10,
             healthy_threshold: 2,
             unhealthy_threshold: 2,

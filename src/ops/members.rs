@@ -20,6 +20,9 @@ const STARTED: &str = "etcd/members/";
 /// Followed by a member. It holds the generation in which that member last finished booting.
 pub(super) const READY: &str = "etcd/ready/";
 
+/// The leader lists those that etcd has raised.
+const ALARMS: &str = "etcd/alarms";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     /// It has the volume, and has not started etcd on it.
@@ -120,4 +123,11 @@ impl Members {
             .filter_map(|target| Some(target.target()?.id()?.to_owned()))
             .collect())
     }
+}
+
+pub async fn alarms(session: &Session) -> Result<Vec<String>> {
+    let (store, bucket) = session.node_store()?;
+    let (bytes, _) = bucket.get(&store.key(ALARMS)).await?.unwrap_or_default();
+    let text = String::from_utf8(bytes)?;
+    Ok(text.split_whitespace().map(str::to_owned).collect())
 }

@@ -1,4 +1,6 @@
-use aws_sdk_elasticloadbalancingv2::types::{ProtocolEnum, TargetGroupAttribute, TargetTypeEnum};
+use aws_sdk_elasticloadbalancingv2::types::{
+    Matcher, ProtocolEnum, TargetGroupAttribute, TargetTypeEnum,
+};
 use futures::future::{try_join, try_join_all};
 
 use super::load_balancer::tags_of;
@@ -22,6 +24,8 @@ pub struct TargetGroup {
     /// None is the port that takes the traffic.
     pub check_port: Option<String>,
     pub check_path: Option<String>,
+    /// The statuses that count as healthy.
+    pub check_codes: Option<String>,
     pub check_interval: i32,
     pub healthy_threshold: i32,
     pub unhealthy_threshold: i32,
@@ -58,6 +62,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         check_protocol: aws::string(group.health_check_protocol().map(ProtocolEnum::as_str)),
         check_port: aws::non_empty(group.health_check_port()).filter(|port| port != TRAFFIC_PORT),
         check_path: aws::non_empty(group.health_check_path()),
+        check_codes: aws::non_empty(group.matcher().and_then(Matcher::http_code)),
         check_interval: group.health_check_interval_seconds().unwrap_or_default(),
         healthy_threshold: group.healthy_threshold_count().unwrap_or_default(),
         unhealthy_threshold: group.unhealthy_threshold_count().unwrap_or_default(),
@@ -90,6 +95,13 @@ pub(super) async fn delete_target_group(cx: &Cx<'_>) -> Result<()> {
     .await
 }
 
+impl TargetGroup {
+    fn matcher(&self) -> Option<Matcher> {
+        let codes = self.check_codes.as_ref()?;
+        Some(Matcher::builder().http_code(codes).build())
+    }
+}
+
 impl Resource for TargetGroup {
     const TAGGER: Tagger = Tagger::Elb;
 
@@ -100,6 +112,7 @@ impl Resource for TargetGroup {
             check_protocol,
             check_port,
             check_path,
+            check_codes,
             check_interval,
             healthy_threshold,
             unhealthy_threshold,
@@ -114,6 +127,7 @@ impl Resource for TargetGroup {
             .text("healthCheck", check_protocol)
             .optional("healthCheckPort", check_port.as_ref())
             .if_set("healthCheckPath", check_path.as_ref())
+            .if_set("healthCheckCodes", check_codes.as_ref())
             .text("healthCheckInterval", check_interval);
         fields
             .text("healthyThreshold", healthy_threshold)
@@ -141,6 +155,7 @@ impl Resource for TargetGroup {
             .health_check_protocol(self.check_protocol.as_str().into())
             .health_check_port(self.check_port.as_deref().unwrap_or(TRAFFIC_PORT))
             .set_health_check_path(self.check_path.clone())
+            .set_matcher(self.matcher())
             .health_check_interval_seconds(self.check_interval)
             .healthy_threshold_count(self.healthy_threshold)
             .unhealthy_threshold_count(self.unhealthy_threshold)
@@ -170,6 +185,7 @@ impl Resource for TargetGroup {
                 .health_check_protocol(self.check_protocol.as_str().into())
                 .health_check_port(self.check_port.as_deref().unwrap_or(TRAFFIC_PORT))
                 .set_health_check_path(self.check_path.clone())
+                .set_matcher(self.matcher())
                 .health_check_interval_seconds(self.check_interval)
                 .healthy_threshold_count(self.healthy_threshold)
                 .unhealthy_threshold_count(self.unhealthy_threshold);

@@ -231,6 +231,26 @@ fn without_the_api_commands_still_tell_what_aws_knows() {
 }
 
 #[test]
+fn a_node_without_its_labels_and_an_alarm_of_etcd_fail_validation() {
+    let cluster = Cluster::with_workers(1);
+    let name = cluster.workers().remove(0).node_name;
+    cluster.api().node(&name)["metadata"]["labels"]
+        .as_object_mut()
+        .unwrap()
+        .remove("node-role.kubernetes.io/node");
+    let key = format!("{}etcd/alarms", cluster.root);
+    let alarms = json!({"Bucket": "kedger-state", "Key": key, "Body": "NOSPACE\n"});
+    cluster.sandbox.aws("s3", "PutObject", alarms);
+    assert_says(
+        &failures(&cluster).join("\n"),
+        &[
+            &format!("node {name} has not been given its labels"),
+            "etcd has the alarm NOSPACE: it is full",
+        ],
+    );
+}
+
+#[test]
 fn a_cluster_that_was_never_applied_says_so() {
     let sandbox = Sandbox::new();
     sandbox

@@ -23,7 +23,12 @@ usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
        scripts/lab --packages              print the Debian packages that this machine needs
 """
 # Longest first.
-OWN_CLUSTER = ("test_three_control_planes.py", "test_rolling.py", "test_installer.py")
+OWN_CLUSTER = (
+    "test_from_release.py",
+    "test_three_control_planes.py",
+    "test_rolling.py",
+    "test_installer.py",
+)
 # Tests mostly wait, but two cores cannot boot more clusters than this together.
 AT_ONCE = 2
 NO_TESTS = 5

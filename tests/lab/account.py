@@ -69,6 +69,7 @@ class Listener:
     preserves_client: bool
     # None for a TCP check.
     https_check_path: str | None
+    healthy_codes: range
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,7 @@ class Account:
         (group,) = self._elb.describe_target_groups(TargetGroupArns=[arn])["TargetGroups"]
         attributes = _attributes(self._elb.describe_target_group_attributes(TargetGroupArn=arn))
         targets = self._elb.describe_target_health(TargetGroupArn=arn)["TargetHealthDescriptions"]
+        lowest, _, highest = group.get("Matcher", {}).get("HttpCode", "200-399").partition("-")
         return Listener(
             port=listener["Port"],
             targets=tuple(
@@ -173,6 +175,7 @@ class Account:
             https_check_path=group.get("HealthCheckPath", "/")
             if group["HealthCheckProtocol"] == "HTTPS"
             else None,
+            healthy_codes=range(int(lowest), int(highest or lowest) + 1),
         )
 
 

@@ -45,7 +45,7 @@ class Forwarder:
             for target in set(listener.targets) - self._checked:
                 if balancer.address_by_zone and target[0] in vpc.instances:
                     self._checked.add(target)
-                    in_background(self._watch_health, target, listener.https_check_path)
+                    in_background(self._watch_health, target, listener.port)
 
     def close(self) -> None:
         self._closed.set()
@@ -108,14 +108,15 @@ class Forwarder:
         source = next(iter(self._balancer.address_by_zone.values()))
         return self._router.connect(source, (instance.address, port), CHECK_TIMEOUT)
 
-    def _watch_health(self, target: tuple[str, int], https_path: str | None) -> None:
+    def _watch_health(self, target: tuple[str, int], port: int) -> None:
         failures = 0
         while not self._closed.wait(CHECK_INTERVAL) and (
             instance := self._instances.get(target[0])
         ):
             try:
                 with self._connect(instance, target[1]) as connection:
-                    healthy = https_path is None or _answers(connection, https_path)
+                    listeners = self._balancer.listeners
+                    healthy = all(_passes(connection, it) for it in listeners if it.port == port)
             except OSError:
                 healthy = False
             (self._healthy.add if healthy else self._healthy.discard)(target)
@@ -132,12 +133,14 @@ class Forwarder:
                     upstream.shutdown(socket.SHUT_RDWR)
 
 
-def _answers(connection: socket.socket, path: str) -> bool:
+def _passes(connection: socket.socket, listener: Listener) -> bool:
+    if (path := listener.https_check_path) is None:
+        return True
     unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
     with unverified.wrap_socket(connection) as secure:
         secure.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-        return secure.recv(12)[9:10] in (b"2", b"3")
+        return int(secure.recv(12)[9:] or 0) in listener.healthy_codes
 
 
 def _copy(source: socket.socket, destination: socket.socket) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -93,6 +94,9 @@ class Cluster:
 
     def store(self) -> None:
         """Stores the manifest without applying it."""
+        self.kedger("replace", "--force", "-f", str(self.write_manifest()))
+
+    def write_manifest(self) -> Path:
         version, labels = "kops.k8s.io/v1alpha2", {"kops.k8s.io/cluster": self.name}
         documents = [("Cluster", {"name": self.name}, self.spec)] + [
             ("InstanceGroup", {"name": name, "labels": labels}, spec)
@@ -105,7 +109,7 @@ class Cluster:
                 for kind, metadata, spec in documents
             )
         )
-        self.kedger("replace", "--force", "-f", str(manifest))
+        return manifest
 
     def apply(self) -> None:
         self.store()

@@ -27,6 +27,8 @@ def cluster():
     shared.add_group("by-id", ["a"], 1, nodeLabels={"node-role.kubernetes.io/web": "", "tier": "1"})
     shared.add_group("by-ip", ["b"], 1, taints=["dedicated=batch:PreferNoSchedule"])
     shape(shared, "by-id")
+    quota = {"name": "ETCD_QUOTA_BACKEND_BYTES", "value": str(48 << 20)}
+    shared.spec["etcdClusters"][0]["manager"] = {"env": [quota]}
     bucket = shared.name.partition(".")[0]
     make_public_bucket(bucket)
     shared.spec["serviceAccountIssuerDiscovery"] = {

@@ -62,3 +62,34 @@ def test_a_restore_keeps_what_it_replaces_and_can_be_undone(cluster):
     cluster.kubectl("delete", "deployment", "restored")
     cluster.validate()
     assert cluster.instances().keys() == instances
+
+
+def test_a_full_etcd_is_named_and_restored_and_one_full_of_history_mends_itself(cluster):
+    (control_plane,) = cluster.instances("control-plane-a")
+
+    def fill(key):
+        cluster.on(
+            control_plane,
+            f""". /opt/kedger/lib/common.sh; . /opt/kedger/lib/etcd.sh
+            touch $RUN/made-room
+            for n in $(seq 200); do head -c 1M /dev/zero | etcd_ctl put {key} || exit 0; done
+            exit 1
+            """,
+        )
+        eventually(
+            "the alarm", lambda: "NOSPACE" in cluster.kedger("validate", "cluster", status=2)
+        )
+
+    def write(name):
+        note = workloads.resource("v1", "ConfigMap", name)
+        eventually(f"the write of {name}", lambda: cluster.create(note) or True)
+
+    fill("/history")
+    under_alarm = cluster.back_up()
+    cluster.on(control_plane, "rm /run/kedger/made-room")
+    write("mended")
+
+    fill("/live/$n")
+    cluster.kedger("restore", "cluster", "--backup", under_alarm, "--yes")
+    write("restored-from-full")
+    cluster.validate()

@@ -8,9 +8,22 @@ import pytest
 
 from lab import workloads
 from lab.cluster import NEW_VERSION, CommandFailed, eventually
-from lab.layout import INSTANCES, METADATA_ADDRESS, NEXT_ADDRESSES, REGION
+from lab.layout import AWS_PORT, INSTANCES, METADATA_ADDRESS, NEXT_ADDRESSES, REGION
 
 NODE_LIBRARY = ". /opt/kedger/lib/common.sh; . /opt/kedger/lib/role.sh; cd $(mktemp -d)"
+AWS_RULE = f"OUTPUT -p tcp --dport {AWS_PORT} -j REJECT"
+WITHOUT_AWS = f"""
+cat >/etc/systemd/system/no-aws.service <<END
+[Unit]
+Before=kedger-boot.service
+[Service]
+Type=oneshot
+ExecStart=iptables -A {AWS_RULE}
+[Install]
+WantedBy=multi-user.target
+END
+systemctl enable no-aws
+"""
 
 
 def in_group(group):
@@ -83,6 +96,59 @@ def test_a_worker_reaches_neither_the_keys_nor_etcd(cluster):
     connect = f"timeout 3 bash -c ': </dev/tcp/{instance['PrivateIpAddress']}/$port'"
     script = f"for port in 443 2379 2380; do export port; {connect} && echo $port; done; true"
     assert cluster.on(worker, script).split() == ["443"]
+
+
+def test_a_pod_beside_etcd_does_not_reach_it(cluster):
+    (instance,) = cluster.instances("control-plane-a").values()
+    anywhere = {"tolerations": [{"operator": "Exists"}], **in_group("control-plane-a")}
+    cluster.create(workloads.idle("beside", **anywhere))
+    workloads.await_ready(cluster, "beside")
+    connect = f"nc -w 2 {instance['PrivateIpAddress']} $port </dev/null"
+    script = f"for port in 443 2379 2380; do {connect} && echo $port; done; true"
+    assert cluster.kubectl("exec", "deployment/beside", "--", "sh", "-c", script).split() == ["443"]
+    cluster.kubectl("delete", "deployment", "beside")
+
+
+def test_only_the_health_checks_answer_anonymous_callers(cluster):
+    (worker,) = cluster.instances("by-id")
+    ask = "curl -sk -o /dev/null -w '%{http_code} ' https://$API_HOST/$path"
+    script = f"{NODE_LIBRARY}; for path in livez readyz version api; do {ask}; done"
+    assert cluster.on(worker, script).split() == ["200", "200", "401", "401"]
+
+
+def test_a_worker_stops_dialling_an_address_that_does_not_answer(cluster):
+    (worker,) = cluster.instances("by-id")
+
+    def dialled():
+        return set(cluster.on(worker, "awk '/ api.internal/ { print $1 }' /etc/hosts").split())
+
+    eventually("every zone's address", lambda: len(dialled()) == 3)
+    lost, *others = dialled()
+    cluster.on(worker, f"iptables -A OUTPUT -d {lost} -j DROP")
+    eventually("the lost address to go", lambda: dialled() == set(others))
+    cluster.on(worker, f"iptables -D OUTPUT -d {lost} -j DROP")
+
+
+def test_the_api_gets_a_new_name_under_the_key_that_it_has(cluster):
+    (control_plane,) = cluster.instances("control-plane-a")
+    key = f"{NODE_LIBRARY}; sha256sum <$PKI/apiserver.key"
+    before = cluster.on(control_plane, key)
+    cluster.on(control_plane, f"{NODE_LIBRARY}; add_api_name new.lab.test")
+    for name in ("new.lab.test", "$API_HOST", "127.0.0.1"):
+        ask = f"curl -fs --cacert $PKI/ca.crt --connect-to ::127.0.0.1: https://{name}/livez"
+        eventually(name, lambda ask=ask: cluster.on(control_plane, f"{NODE_LIBRARY}; {ask}"))
+    assert cluster.on(control_plane, key) == before
+
+
+def test_coredns_runs_on_two_nodes_and_the_system_has_a_reserve(cluster):
+    def hosts():
+        pods = cluster.get("pods", "--namespace=kube-system", "--selector=k8s-app=kube-dns")
+        return [pod["spec"].get("nodeName") for pod in pods["items"]]
+
+    eventually("two replicas apart", lambda: len(set(hosts()) - {None}) == len(hosts()) == 2)
+    for node in cluster.nodes().values():
+        whole, left = (int(node["status"][it]["memory"][:-2]) for it in ("capacity", "allocatable"))
+        assert whole - left >= 512 * 1024
 
 
 def test_a_pod_cannot_get_its_nodes_role(cluster):
@@ -201,10 +267,11 @@ def test_the_only_control_plane_comes_back_with_its_data_and_keys(cluster):
     eventually("the lost Node to go", lambda: lost not in cluster.nodes())
 
 
-def test_nodes_survive_a_power_cut(cluster):
+def test_nodes_survive_a_power_cut_while_aws_is_down(cluster):
     before = {name: node["status"]["nodeInfo"]["bootID"] for name, node in cluster.nodes().items()}
     restarted = [*cluster.instances("control-plane-a"), *cluster.instances("by-ip")]
     for instance in restarted:
+        cluster.on(instance, WITHOUT_AWS)
         os.kill(int((INSTANCES / instance / "pid").read_text()), signal.SIGKILL)
 
     def booted_again():
@@ -214,5 +281,7 @@ def test_nodes_survive_a_power_cut(cluster):
         )
 
     eventually("both nodes to report a new boot", booted_again)
+    for instance in restarted:
+        cluster.on(instance, f"systemctl disable no-aws; iptables -D {AWS_RULE}")
     cluster.validate()
     assert [call_across_nodes(cluster)] == list(cluster.instances("by-id"))

@@ -111,6 +111,23 @@ def test_writes_go_on_without_one_member_and_it_returns_as_itself(cluster):
     assert names <= own_notes(cluster, "a")
 
 
+def test_an_api_server_whose_etcd_is_stuck_gets_no_traffic(cluster):
+    def all_served():
+        for _ in range(20):
+            cluster.kubectl("get", "--raw", "/api/v1/namespaces/default?timeout=2s")
+        return True
+
+    (sick,) = cluster.instances("control-plane-b")
+    etcd = cluster.on(sick, "pidof etcd").strip()
+    cluster.on(sick, f"kill -STOP {etcd}")
+    try:
+        eventually("20 answers in a row", all_served)
+        assert all_served()
+    finally:
+        cluster.on(sick, f"kill -CONT {etcd} || true")
+    cluster.validate()
+
+
 def test_nothing_is_lost_with_all_three(cluster):
     members = etcd_members(cluster)
     write(cluster, "last-words")

@@ -144,11 +144,28 @@ s3_purge() {
   done <<<"$versions"
 }
 
+# Whether this instance has been through a whole boot. It then needs neither S3 nor EC2 for the next.
+has_joined() { [[ -e $STATE/joined ]]; }
+
 read_discovery() {
   local fetched
-  fetched=$(s3_get config/discovery) || fail "cannot read config/discovery, which 'update cluster --yes' writes"
+  if fetched=$(s3_get config/discovery); then
+    [[ $fetched == "$(cat $STATE/discovery 2>/dev/null)" ]] || remember discovery "$fetched"
+  elif has_joined; then
+    fetched=$(<$STATE/discovery)
+  else
+    fail "cannot read config/discovery, which 'update cluster --yes' writes"
+  fi
   echo "$fetched" >$RUN/discovery.$BASHPID
   mv $RUN/discovery.$BASHPID $RUN/discovery
+}
+
+# remember NAME TEXT: for later boots.
+remember() {
+  local draft=$STATE/$1.$BASHPID
+  echo "$2" >"$draft"
+  sync "$draft"
+  mv "$draft" "$STATE/$1"
 }
 
 # values FILE KEY: the rest of each line that starts with the key.

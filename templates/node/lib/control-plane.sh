@@ -2,6 +2,7 @@
 # Every member runs the same kubeadm phases by itself, from keys that the CLI made.
 . /opt/kedger/lib/identity.sh
 . /opt/kedger/lib/etcd.sh
+. /opt/kedger/lib/space.sh
 
 find_name() {
   local instance name
@@ -12,6 +13,7 @@ find_name() {
 }
 
 fetch_keys() {
+  ! has_joined || return 0
   umask 077
   mkdir -p "$PKI"/etcd
   s3_get config/keys | awk -v pki="$PKI" '/^file / { file = pki "/" $2; next } { print >file }'
@@ -50,10 +52,22 @@ END
 # The API server reloads its certificate, so a new load balancer needs no restart.
 serve_balancer_name() {
   [[ -s $PKI/apiserver.crt ]] || return 0
-  [[ $(openssl x509 -in "$PKI"/apiserver.crt -noout -checkhost "$(values "$RUN"/discovery api-dns-name)") == *'NOT match'* ]] || return 0
+  local name
+  name=$(values "$RUN"/discovery api-dns-name)
+  [[ $(openssl x509 -in "$PKI"/apiserver.crt -noout -checkhost "$name") == *'NOT match'* ]] || return 0
   configure_kubeadm
-  rm "$PKI"/apiserver.{crt,key}
-  phase certs apiserver
+  (add_api_name "${name,,}")
+}
+
+# The key stays, so that one rename is the whole change.
+add_api_name() {
+  local names
+  enter_scratch "$PKI"
+  names=$(openssl x509 -in "$PKI"/apiserver.crt -noout -ext subjectAltName | sed '1d; s/IP Address:/IP:/g; s/ //g')
+  openssl pkey -in "$PKI"/apiserver.key -pubout -out key.pub
+  issue key.pub /CN=kube-apiserver serverAuth "$names,DNS:$1" >apiserver.crt
+  sync apiserver.crt
+  mv apiserver.crt "$PKI"
 }
 
 make_certificates() {
@@ -96,7 +110,9 @@ mirrored() {
 # The kubelet had to run before the API did. It may have taken a dead Node of this name for its own, or
 # have been refused its pods by an API that was still starting, which it would retry only after a minute.
 register() {
-  release_name "$(node_name)" "$INSTANCE_ID"
+  local provider
+  provider=$(provider_of "$(node_name)")
+  release_name "$(node_name)" "$INSTANCE_ID" "$provider"
   if ! within 12 registered || ! within 2 mirrored; then
     systemctl restart kubelet.service
     within 30 registered || fail "the kubelet has not registered the node"
@@ -105,22 +121,26 @@ register() {
 }
 
 join_cluster() {
-  systemctl stop kedger-{admit,addons,backup}.service 2>/dev/null || true
+  systemctl stop kedger-{admit,addons,backup,upkeep}.service 2>/dev/null || true
   step "start containerd and the hooks" start_runtime
   step "find the node's name" find_name
   step "fetch the cluster's keys" fetch_keys
   step "make the certificates" make_certificates
   step "mount the etcd volume" mount_volume
+  step "shield etcd from pods" shield_etcd
   step "start the kubelet" start_kubelet
   systemctl start kedger-watch.service
   step "start etcd" start_etcd
   # Only now may anything be written, since only now is it recorded that this cluster exists.
   step "wait for etcd's quorum" await_quorum
-  systemctl start kedger-backup.service
+  # A backup of a full etcd brings its alarm along, and the rest of the boot needs to write.
+  attempt make_room
+  systemctl start kedger-{backup,upkeep}.service
   step "start the API server, controller manager and scheduler" start_components
   step "register the node" register
   systemctl start kedger-{admit,addons}.service
   step "report that this member is ready" s3_put "etcd/ready/$MEMBER" "$RUN"/generation-id
+  cp "$RUN"/generation-id "$STATE"/joined
 }
 
 follow_restore() {

@@ -40,6 +40,10 @@ mount_volume() {
   read_discovery
   volume=$(volume_of "$MEMBER")
   [[ -n $volume ]] || fail "the member $MEMBER has no volume yet"
+  if has_joined && device=$(device_of "$volume") && [[ $(<"$STATE"/volume) == "$volume" ]]; then
+    mount_device "$device"
+    return
+  fi
   holder=$(holder_of "$volume")
   if [[ -z $holder ]]; then
     ec2 AttachVolume "VolumeId=$volume" "InstanceId=$INSTANCE_ID" Device=/dev/xvdu >/dev/null
@@ -59,15 +63,37 @@ mount_volume() {
     mkfs.ext4 -q "$device"
   fi
   [[ -n $used ]] || s3_put "etcd/volumes/$volume" "$STATE"/node-name
+  remember volume "$volume"
+  mount_device "$device"
+}
+
+mount_device() {
   mkdir -p $VOLUME
-  mount -t ext4 "$device" $VOLUME
-  resize2fs "$device" || log "could not grow the file system of $volume"
+  mount -t ext4 "$1" $VOLUME
+  resize2fs "$1" || log "could not grow etcd's file system"
+}
+
+# Security groups do not see what comes through an overlay's tunnel, or from this node's own pods.
+shield_etcd() {
+  local rule=(-p tcp --dport 2379:2380 -j KEDGER-ETCD) primary
+  primary=$(primary_interface)
+  iptables-restore -w --noflush <<END
+*filter
+:KEDGER-ETCD - [0:0]
+-A KEDGER-ETCD -i lo -j RETURN
+-A KEDGER-ETCD -i ${primary:?} -j RETURN
+-A KEDGER-ETCD -j DROP
+COMMIT
+END
+  iptables -w -C INPUT "${rule[@]}" 2>/dev/null || iptables -w -I INPUT "${rule[@]}"
 }
 
 # A peer that answers under its own name has not moved, so EC2 is asked only about the others.
 locate_peer() {
   local host holder address
   host=$(peer_host "$1")
+  # cloud-init may have written the file anew.
+  grep -qF " $host" /etc/hosts || [[ ! -s $STATE/peer-$1 ]] || set_host "$host" "$(<"$STATE/peer-$1")"
   if grep -qF " $host" /etc/hosts && curl -fs -m 2 -o /dev/null --cacert "$PKI"/etcd/ca.crt \
     --cert "$PKI"/etcd/healthcheck-client.crt --key "$PKI"/etcd/healthcheck-client.key "https://$host:2379/version"; then
     return
@@ -76,6 +102,7 @@ locate_peer() {
   [[ -n $holder ]] || return 0
   address=$(instances "instance-id=$holder" | xml privateIpAddress)
   set_host "$host" "$address"
+  remember "peer-$1" "$address"
 }
 
 locate_peers() {
@@ -88,7 +115,11 @@ locate_peers() {
 
 read_generation() {
   local found
-  found=$(s3_list etcd/generation)
+  if ! found=$(s3_list etcd/generation); then
+    # Should a restore have begun meanwhile, kedger-watch follows it once S3 is back.
+    has_joined && cp $VOLUME/generation "$RUN"/generation
+    return
+  fi
   if [[ -z $found ]]; then
     if [[ ! -s $VOLUME/generation ]]; then
       found=$(s3_list etcd/started/ && s3_list backups/)
@@ -182,6 +213,15 @@ join_peers() {
   etcd_ctl member list | awk -F', ' -v url="$url" -v self="$MEMBER" '{ print ($4 == url ? self : $1) "=" $4 }' | paste -sd,
 }
 
+has_run() { has_joined && [[ $(<"$STATE"/joined) == "$1" ]]; }
+
+# A third of the volume leaves room to defragment and to restore. etcd's makers advise 8 GiB at most.
+quota() {
+  local third
+  third=$(($(stat -f -c '%b * %S' $VOLUME) / 3))
+  echo $((third < 2 << 30 ? 2 << 30 : third > 8 << 30 ? 8 << 30 : third))
+}
+
 start_etcd() {
   local id data started founders member state=existing cluster manifest=/etc/kubernetes/manifests/etcd.yaml
   read_discovery
@@ -213,10 +253,11 @@ start_etcd() {
   sync -f $VOLUME
   mv $VOLUME/generation.new $VOLUME/generation
   echo "$id" >"$RUN"/generation-id
-  s3_put "etcd/members/$MEMBER" "$RUN"/generation-id
+  s3_put "etcd/members/$MEMBER" "$RUN"/generation-id || has_run "$id"
 
   if [[ ! -e $manifest ]]; then
     sed -e '/^    env: /b' -e "s|@MEMBER@|$MEMBER|; s|@HOST@|$(peer_host "$MEMBER")|; s|@DATA@|$data|" \
+      -e "s|@ADDRESS@|$PRIVATE_IP|; s|@QUOTA@|$(quota)|" \
       -e "s|@CLUSTER@|$cluster|; s|@STATE@|$state|; s|@TOKEN@|$CLUSTER_ID-$id|" /etc/kubernetes/etcd.yaml >/etc/kubernetes/etcd.yaml.new
     mv /etc/kubernetes/etcd.yaml.new $manifest
   fi
@@ -230,7 +271,9 @@ await_quorum() {
     self=$(listed_self "$(ENDPOINTS=$(other_endpoints) etcd_ctl member list)")
     ENDPOINTS=$(other_endpoints) etcd_ctl member promote "${self%%,*}"
   fi
-  within 10 etcd_ctl endpoint health || fail "etcd has no quorum yet"
+  # Unlike `endpoint health`, a read works under an alarm.
+  within 10 etcd_ctl get health || fail "etcd has no quorum yet"
+  ! has_run "$id" || return 0
   started=$(s3_list "etcd/started/$id")
   [[ -n $started ]] || s3_put "etcd/started/$id" $VOLUME/generation
 }

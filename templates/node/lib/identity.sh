@@ -14,9 +14,10 @@ name_of() {
 }
 
 # issue PUBLIC-KEY-FILE SUBJECT USAGE [ALTERNATIVE-NAMES]
+# Each lasts a random while longer than promised, so that nodes of one age do not all stop on one day.
 issue() {
   openssl x509 -new -force_pubkey "$1" -subj "$2" -CA "$PKI"/ca.crt -CAkey "$PKI"/ca.key \
-    -days "$CERTIFICATE_DAYS" -set_serial "0x$(openssl rand -hex 16)" -extfile <(
+    -days $((CERTIFICATE_DAYS + SRANDOM % 60)) -set_serial "0x$(openssl rand -hex 16)" -extfile <(
       echo 'basicConstraints=critical,CA:FALSE'
       echo 'keyUsage=critical,digitalSignature'
       echo "extendedKeyUsage=$3"
@@ -33,10 +34,9 @@ issue_node_certificates() {
 
 provider_of() { get_node "$1" | { grep -oP '"providerID":"\K[^"]*' || true; }; }
 
-# release_name NAME ID: an address can be reused while its dead Node is still listed, and a providerID cannot change.
+# release_name NAME ID ITS-NODES-PROVIDER: an address can be reused while its dead Node is still listed, and a providerID cannot change.
 release_name() {
-  local provider holder
-  provider=$(provider_of "$1")
+  local provider=$3 holder
   [[ -n $provider && ${provider##*/} != "$2" ]] || return 0
   [[ $provider == aws://*/i-* ]] || fail "the Node $1 belongs to $provider"
   holder=$(instances "instance-id=${provider##*/}" instance-state-name=running)

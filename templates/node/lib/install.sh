@@ -49,10 +49,12 @@ configure_kernel() {
   /usr/lib/systemd/systemd-sysctl /etc/sysctl.d/99-kubernetes.conf
 }
 
+primary_interface() { ip -o -4 address show to "$PRIVATE_IP" | awk '{ print $2; exit }'; }
+
 # The pod network adds interfaces and routes them itself; DHCP on them would add default routes.
 leave_other_interfaces() {
   local primary
-  primary=$(ip -o -4 address show to "$PRIVATE_IP" | awk '{ print $2; exit }')
+  primary=$(primary_interface)
   printf '[Match]\nDriver=ena\nProperty=!INTERFACE=%s\n\n[Link]\nUnmanaged=yes\n' "${primary:?}" \
     >/etc/systemd/network/05-pod-interfaces.network
 }
@@ -83,9 +85,12 @@ start_runtime() {
 pods_for_addresses() {
   local type limits pods
   type=$(imds instance-type)
-  limits=$(ec2 DescribeInstanceTypes "InstanceType.1=$type" | sed 's|<networkCards>.*</networkCards>||')
-  pods=$(($(xml maximumNetworkInterfaces <<<"$limits") * ($(xml ipv4AddressesPerInterface <<<"$limits") - 1) + 2))
-  echo $((pods < 110 ? pods : 110))
+  if [[ ! -s $STATE/pods-$type ]]; then
+    limits=$(ec2 DescribeInstanceTypes "InstanceType.1=$type" | sed 's|<networkCards>.*</networkCards>||')
+    pods=$(($(xml maximumNetworkInterfaces <<<"$limits") * ($(xml ipv4AddressesPerInterface <<<"$limits") - 1) + 2))
+    remember "pods-$type" $((pods < 110 ? pods : 110))
+  fi
+  cat "$STATE/pods-$type"
 }
 
 start_kubelet() {

@@ -1,11 +1,24 @@
 # shellcheck shell=bash
 # A worker asks for its certificates at an S3 key that IAM lets only this instance use.
 
+# answering ADDRESS...: any answer will do, and nothing is sent that needs to know whose it is.
+answering() {
+  local address
+  for address in "$@"; do
+    { curl -sk -m 3 -o /dev/null "https://$address/livez" && echo "$address"; } &
+  done
+  wait
+}
+
+# Clients wait long for the first address before they try another, so only those that answer are listed.
 find_api() {
-  local addresses
-  read_discovery
+  local addresses alive
+  fresh "$RUN"/discovery 25 || read_discovery
   read -ra addresses <<<"$(values "$RUN"/discovery api-addresses)"
   ((${#addresses[@]})) || fail "the API's load balancer has no address yet"
+  mapfile -t alive < <(answering "${addresses[@]}")
+  ((${#alive[@]} == 0)) || addresses=("${alive[@]}")
+  mapfile -t addresses < <(shuf -e "${addresses[@]}")
   set_host "$API_HOST" "${addresses[@]}"
 }
 
@@ -81,14 +94,14 @@ join_cluster() {
   step "obtain the node's certificates" obtain_certificates
   step "start the kubelet" start_kubelet
   step "register the node" await_labels
-  if $WARM_POOL; then step "complete the lifecycle hook" release_lifecycle_hook; fi
   systemctl start kedger-watch.service
+  if $WARM_POOL; then step "complete the lifecycle hook" release_lifecycle_hook; fi
+  touch "$STATE"/joined
 }
 
 # A kubelet registers only when it starts, and a restored backup may be older than this node.
 follow_cluster() {
   local node
-  find_api
   node=$(get_node "$(node_name)")
   if [[ -n $node ]]; then
     rm -f "$RUN"/node-missing
@@ -101,4 +114,7 @@ follow_cluster() {
   fi
 }
 
-watch_cluster() { every 30 follow_cluster; }
+watch_cluster() {
+  every 10 find_api &
+  every 30 follow_cluster
+}

@@ -239,7 +239,7 @@ impl Api {
             &format!("aws:///{}/{}", instance.zone, instance.id),
             true,
         );
-        node["metadata"]["labels"] = json!({"role": instance.role, "id": instance.id});
+        node["metadata"]["labels"] = json!({"role": instance.role, "id": instance.id, format!("node-role.kubernetes.io/{}", instance.role): ""});
         self.nodes.insert(name.clone(), node);
         let system_pod = |component: &str| {
             let mut pod = pod("kube-system", &format!("{component}-{name}"), name);

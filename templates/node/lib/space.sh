@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Gives etcd's unused space back. Defragmenting stalls a member, so it is done to one at a time.
+
+# etcd_number NAME: from the status of the member in ENDPOINTS.
+etcd_number() { etcd_ctl endpoint status -w json | grep -oP "\"$1\":\K\d+" | head -n 1; }
+
+# The kinds that are raised, such as NOSPACE.
+alarms() { etcd_ctl alarm list | sed -n 's/.*alarm:\([A-Z]*\).*/\1/p' | sort -u; }
+
+# defragment LEAST-WASTE: of each member that wastes this many bytes, this one last.
+defragment() {
+  local ENDPOINTS size used others
+  IFS=, read -ra others <<<"$(other_endpoints)"
+  for ENDPOINTS in "${others[@]}" https://127.0.0.1:2379; do
+    if ! size=$(etcd_number dbSize) || ! used=$(etcd_number dbSizeInUse); then continue; fi
+    ((size - used >= $1)) || continue
+    log "defragmenting $ENDPOINTS, which uses $used of $size bytes"
+    etcd_ctl --command-timeout 5m defrag
+  done
+}
+
+# A full etcd refuses the write with which the API server compacts it, so it never mends itself.
+make_room() {
+  local raised
+  raised=$(alarms)
+  # Disarming would silence an alarm about corruption too.
+  [[ $raised == NOSPACE ]] || return 0
+  log "etcd is full: dropping its history"
+  etcd_ctl --command-timeout 5m compact --physical "$(etcd_number revision)" || true
+  defragment 0
+  etcd_ctl alarm disarm
+}
