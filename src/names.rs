@@ -10,6 +10,7 @@ pub const NAME_TAG: &str = "kedger.io/name";
 pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 pub const GROUP_TAG: &str = "kops.k8s.io/instancegroup";
+pub const ETCD_VOLUME_TAG: &str = "k8s.io/etcd/main";
 /// On a group that may be autoscaled, followed by the key of a taint.
 pub const TAINT_TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
 /// On an instance that a rolling update took out of its group; the value is the group's AWS name.
@@ -63,6 +64,15 @@ impl Identity {
 
 pub fn internal_api_name(cluster: &str) -> String {
     format!("api.internal.{cluster}")
+}
+
+pub fn instance_role(role: Role, cluster: &str) -> String {
+    let prefix = match role {
+        Role::ControlPlane => "masters",
+        Role::Node => "nodes",
+        Role::Bastion => "bastions",
+    };
+    shortened(&format!("{prefix}.{cluster}"), 64)
 }
 
 pub fn cluster_tag(cluster: &str) -> String {

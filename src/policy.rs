@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::error::Result;
+
 /// One statement of a policy. Users' own statements are arbitrary JSON, so ours are too.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Statement(pub Value);
@@ -10,6 +12,11 @@ impl Statement {
     /// Allows the actions on any resource.
     pub fn allow<A: AsRef<str>>(actions: impl IntoIterator<Item = A>) -> Self {
         Self(json!({"Effect": "Allow", "Action": strings(actions), "Resource": "*"}))
+    }
+
+    /// Denies the actions on any resource.
+    pub fn deny<A: AsRef<str>>(actions: impl IntoIterator<Item = A>) -> Self {
+        Self(json!({"Effect": "Deny", "Action": strings(actions), "Resource": "*"}))
     }
 
     pub fn on<R: AsRef<str>>(mut self, resources: impl IntoIterator<Item = R>) -> Self {
@@ -37,6 +44,12 @@ pub fn document(statements: impl IntoIterator<Item = Statement>) -> Value {
         .map(|statement| statement.0)
         .collect();
     normalise(json!({"Version": "2012-10-17", "Statement": statements}))
+}
+
+/// A policy as IAM returns it.
+pub fn decode(document: &str) -> Result<Value> {
+    let text = percent_encoding::percent_decode_str(document).decode_utf8()?;
+    Ok(normalise(serde_json::from_str(&text)?))
 }
 
 /// One spelling for each meaning: AWS may reorder keys and lists, and unwrap a list of one.

@@ -81,7 +81,11 @@ fn common_values(cx: &Context, settings: &Cilium) -> Value {
         "l7Proxy": settings.enable_l7_proxy,
         "hostFirewall": {"enabled": settings.enable_host_firewall},
         "socketLB": {"hostNamespaceOnly": settings.bpf_lb_sock_host_ns_only},
-        "bpf": {"masquerade": settings.enable_bpf_masquerade.then_some(true)},
+        "bpf": {
+            "masquerade": settings.enable_bpf_masquerade.then_some(true),
+            // BPF routing would carry pods past the rule that keeps the control plane's role from them.
+            "hostLegacyRouting": (settings.enable_bpf_masquerade && cx.control_plane_opens_metadata()).then_some(true),
+        },
         "encryption": {
             "enabled": settings.enable_encryption.then_some(true),
             "type": settings.encryption_type,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::addon::{Addon, SYSTEM_NAMESPACE, parse_objects};
-use super::context::{CONTROL_PLANE_LABEL, Context};
+use super::context::{CONTROL_PLANE_LABEL, Context, without_capabilities};
 use super::grants::allow;
 use super::{Grant, Grantee};
 use crate::error::{Context as _, Result};
@@ -165,6 +165,7 @@ fn daemon_set(cx: &Context, config: &str) -> Result<Value> {
                             {"name": "KUBERNETES_SERVICE_HOST", "value": "127.0.0.1"},
                             {"name": "KUBERNETES_SERVICE_PORT", "value": "443"},
                         ],
+                        "securityContext": without_capabilities(),
                         "resources": {"requests": {"cpu": settings.cpu_request.as_deref().unwrap_or("100m")}},
                         "volumeMounts": [{"name": "config", "mountPath": CONFIG_DIRECTORY, "readOnly": true}],
                     }],

@@ -15,6 +15,11 @@ use crate::spec::{ClusterSpec, Manifest, Role, fits_tag_flag};
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 const TOKEN_DIRECTORY: &str = "/var/run/secrets/amazonaws.com";
 
+/// With raw sockets, a pod on the host's network could get past the node to the metadata service.
+pub fn without_capabilities() -> Value {
+    json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}})
+}
+
 pub struct Context<'a> {
     pub manifest: &'a Manifest,
     pub cluster: &'a ClusterSpec,
@@ -126,6 +131,11 @@ impl<'a> Context<'a> {
         self.cluster.etcd_members().len().clamp(1, 2)
     }
 
+    pub fn control_plane_opens_metadata(&self) -> bool {
+        let mut groups = self.manifest.groups.iter().map(|group| &group.spec);
+        groups.any(|group| group.role == Role::ControlPlane && group.opens_metadata_to_pods())
+    }
+
     pub fn addons_have_own_roles(&self) -> bool {
         self.cluster.iam.use_service_account_external_permissions
     }
@@ -152,6 +162,8 @@ impl<'a> Context<'a> {
         } else {
             // With a hop limit of 1, only the host network reaches the instance's role.
             pod["hostNetwork"] = true.into();
+            pod["containers"] =
+                json!([{"name": controller.container, "securityContext": without_capabilities()}]);
         }
         release.patch(&controller.patch(&json!({
             // The old pod must free its host ports before the new one can start.

@@ -11,6 +11,7 @@ mod files;
 mod kubelet;
 mod machine;
 mod permissions;
+mod pod_role;
 mod redact;
 mod user_data;
 
@@ -30,7 +31,7 @@ use files::{Files, digest, script};
 pub use downloads::{Download, default_patch, unpinned_downloads};
 pub use etcd::version as etcd_version;
 pub use kubelet::node_labels;
-pub use permissions::permissions;
+pub use permissions::{control_plane_role, permissions};
 pub use redact::redacted;
 pub use user_data::bastion_user_data;
 
@@ -93,6 +94,7 @@ pub fn render(
     let prefix = if node.is_control_plane() {
         etcd::add(&node, &mut files)?;
         control_plane::add(&node, &mut files)?;
+        pod_role::add(&node, &mut files)?;
         NodeStore::CONTROL_PLANE_CONFIG
     } else {
         NodeStore::WORKER_CONFIG
@@ -132,6 +134,9 @@ fn add_scripts(node: &Node, files: &mut Files) -> Result<()> {
             script!("lib/etcd.sh"),
             script!("lib/space.sh"),
             script!("lib/retention.sh"),
+            script!("lib/pod-role.sh"),
+            script!("lib/metadata.py"),
+            script!("bin/metadata"),
             script!("bin/admit"),
             script!("bin/addons"),
             script!("bin/backup"),
@@ -142,6 +147,7 @@ fn add_scripts(node: &Node, files: &mut Files) -> Result<()> {
             ("admit", "Admit workers to the cluster"),
             ("addons", "Install the cluster's add-ons"),
             ("backup", "Back etcd up"),
+            ("metadata", "Answer pods in place of the metadata service"),
             ("upkeep", "Keep etcd from filling up"),
         ]);
         "admin"

@@ -1,13 +1,13 @@
 //! What the scripts on a node ask of AWS.
 
 use super::Context;
-use crate::names::{ID_TAG, NodeStore};
+use crate::names::{ETCD_VOLUME_TAG, ID_TAG, Identity, NodeStore, instance_role};
 use crate::policy::Statement;
 use crate::spec::Role;
 
 pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
     let cluster = &context.manifest.cluster;
-    let mut statements = vec![session_manager()];
+    let mut statements = vec![Statement::allow(SESSION_MANAGER)];
     match role {
         Role::Bastion => return statements,
         Role::ControlPlane => statements.extend(control_plane(context)),
@@ -28,16 +28,39 @@ pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
     statements
 }
 
-/// Less than AWS's managed policy, which also reads every parameter of the account.
-fn session_manager() -> Statement {
-    Statement::allow([
-        "ssm:UpdateInstanceInformation",
-        "ssmmessages:CreateControlChannel",
-        "ssmmessages:CreateDataChannel",
-        "ssmmessages:OpenControlChannel",
-        "ssmmessages:OpenDataChannel",
-    ])
+/// The ARN of the role that we make for the control plane.
+pub fn control_plane_role(identity: &Identity) -> String {
+    let name = instance_role(Role::ControlPlane, &identity.name);
+    identity.iam_arn(&format!("role/kedger/{}/{name}", identity.id))
 }
+
+/// The session policy of the control plane's pods. It only denies, so what add-ons and users add to
+/// the role reaches pods, and nothing that they add can open the node store.
+pub(super) fn pod_session(context: &Context, role: &str) -> Vec<Statement> {
+    let store = context.store;
+    vec![
+        Statement::allow(["*"]),
+        Statement::deny(["s3:*"]).on([store.bucket_arn(), store.arn("*")]),
+        Statement::deny(["ec2:*"]).when(
+            "Null",
+            &format!("aws:ResourceTag/{ETCD_VOLUME_TAG}"),
+            "false",
+        ),
+        // A second session would not inherit this policy.
+        Statement::deny(["sts:AssumeRole"]).on([role]),
+        // To pose as the instance's agent is to receive its shell sessions.
+        Statement::deny(SESSION_MANAGER),
+    ]
+}
+
+/// Less than AWS's managed policy, which also reads every parameter of the account.
+const SESSION_MANAGER: [&str; 5] = [
+    "ssm:UpdateInstanceInformation",
+    "ssmmessages:CreateControlChannel",
+    "ssmmessages:CreateDataChannel",
+    "ssmmessages:OpenControlChannel",
+    "ssmmessages:OpenDataChannel",
+];
 
 /// The bucket may encrypt with a key of the user's own.
 fn bucket_key(context: &Context) -> Statement {
@@ -105,6 +128,7 @@ fn control_plane(context: &Context) -> Vec<Statement> {
             attach.on(["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind))),
         ),
         Statement::allow(["iam:GetInstanceProfile"]).on([identity.iam_arn("instance-profile/*")]),
+        Statement::allow(["sts:AssumeRole"]).on([control_plane_role(identity)]),
     ];
     // Attaching uses the volume's key, which may be the account's default or be named by an alias.
     // An account can encrypt a volume that the spec does not.

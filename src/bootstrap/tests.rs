@@ -398,6 +398,22 @@ fn a_worker_reaches_only_its_own_objects() {
 }
 
 #[test]
+fn the_control_plane_answers_the_pods_that_the_metadata_service_would() {
+    for (metadata, address) in [
+        (json!({}), "127.0.0.1|"),
+        (json!({"httpPutResponseHopLimit": 2}), "0.0.0.0|"),
+        (json!({"httpTokens": "optional"}), "0.0.0.0|"),
+    ] {
+        let mut manifest = load(json!({}), json!({})).unwrap();
+        for group in &mut manifest.groups {
+            group.spec.instance_metadata = serde_json::from_value(metadata.clone()).unwrap();
+        }
+        let disk = Disk::of(&try_render(&manifest, "masters").unwrap());
+        assert_eq!(disk.expand("$METADATA_ADDRESS"), address);
+    }
+}
+
+#[test]
 fn text_that_would_break_a_node_is_refused_by_field() {
     for (cluster, field) in [
         (

@@ -14,7 +14,6 @@ use crate::resources::{Ref, Wanted, role};
 use crate::spec::Role;
 use crate::{bootstrap, names};
 
-const ROLE_NAME_LIMIT: usize = 64;
 /// For all of a role's inline policies together, white space aside.
 const POLICY_SIZE_LIMIT: usize = 10_240;
 
@@ -30,12 +29,12 @@ impl Builder<'_> {
         provider: Option<&Provider>,
     ) -> Result<BTreeMap<Role, Ref>> {
         let mut profiles = BTreeMap::new();
-        for (role, prefix) in ROLES.into_iter().zip(["masters", "nodes", "bastions"]) {
+        for role in ROLES {
             if self
                 .groups_of(role)
                 .any(|group| group.spec.iam.profile.is_none())
             {
-                let name = names::shortened(&self.named(prefix), ROLE_NAME_LIMIT);
+                let name = names::instance_role(role, self.name);
                 let wanted = self.instance_role(
                     role,
                     catalogue
@@ -76,10 +75,12 @@ impl Builder<'_> {
             "ec2.amazonaws.com"
         };
         let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": service}});
+        let mut trust = vec![Statement(trust)];
+        trust.extend((role == Role::ControlPlane).then(|| self.trust_in_itself()));
         let mut statements = bootstrap::permissions(&self.boot_context(), role);
         statements.extend(grant.iter().flat_map(|grant| grant.statements.clone()));
         role::Role {
-            trust: policy::document([Statement(trust)]),
+            trust: policy::document(trust),
             boundary: self.cluster.iam.permissions_boundary.clone(),
             policy: document(statements),
             additional_policy: document(
@@ -96,6 +97,18 @@ impl Builder<'_> {
                 .collect(),
             other_inline: BTreeSet::new(),
         }
+    }
+
+    /// For its pods' sessions. By a condition, since a principal must exist before it is named.
+    fn trust_in_itself(&self) -> Statement {
+        let identity = self.inputs.identity;
+        let account = json!({"AWS": identity.iam_arn("root")});
+        Statement(json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": account}))
+            .when(
+                "ArnEquals",
+                "aws:PrincipalArn",
+                bootstrap::control_plane_role(identity),
+            )
     }
 
     fn service_account_role(

@@ -4,7 +4,7 @@ use super::balancers::Balancers;
 use super::network::Network;
 use super::{Builder, groups};
 use crate::addons::Catalogue;
-use crate::names::NodeStore;
+use crate::names::{ETCD_VOLUME_TAG, NodeStore};
 use crate::resources::bucket::NodeBucket;
 use crate::resources::objects::{ClusterKeys, Object};
 use crate::resources::volume::Volume;
@@ -101,7 +101,7 @@ impl Builder<'_> {
         members.sort_unstable();
         let mut more = groups::role_tags(Role::ControlPlane);
         more.insert(
-            "k8s.io/etcd/main".to_owned(),
+            ETCD_VOLUME_TAG.to_owned(),
             format!("{}/{}", member.name, members.join(",")),
         );
         self.add_tagged(&name, more, volume)

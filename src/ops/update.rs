@@ -133,6 +133,8 @@ pub async fn plan_worker_upgrade(
 }
 
 async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
+    // Not in `plan`: this must hold up neither a restore nor a delete.
+    crate::facts::profiles::check(&session.aws, &session.manifest).await?;
     let planned = plan(session, options).await?;
     if let Some(reviewed) = options.reviewed {
         reviewed.verify(&planned.plan, &planned.report)?;

@@ -25,11 +25,6 @@ fn additional_name(role: &str) -> String {
     format!("additional.{role}")
 }
 
-fn decode(document: &str) -> Result<Value> {
-    let text = percent_encoding::percent_decode_str(document).decode_utf8()?;
-    Ok(policy::normalise(serde_json::from_str(&text)?))
-}
-
 pub(super) fn pretty(document: &Value) -> String {
     format!("{document:#}\n")
 }
@@ -45,7 +40,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
             .await
             .during("iam:GetRolePolicy");
         aws::absent(reply)?
-            .map(|reply| decode(reply.policy_document()))
+            .map(|reply| policy::decode(reply.policy_document()))
             .transpose()
     };
     let role = async {
@@ -73,7 +68,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
     };
     let role = role.role.context("iam:GetRole gave no role")?;
     let have = Role {
-        trust: decode(role.assume_role_policy_document().unwrap_or("{}"))?,
+        trust: policy::decode(role.assume_role_policy_document().unwrap_or("{}"))?,
         boundary: role
             .permissions_boundary()
             .and_then(|boundary| aws::non_empty(boundary.permissions_boundary_arn())),

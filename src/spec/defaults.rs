@@ -218,6 +218,11 @@ impl InstanceGroupSpec {
             .unwrap_or(1)
     }
 
+    /// Whether the metadata service also answers pods that have a network of their own.
+    pub fn opens_metadata_to_pods(&self) -> bool {
+        self.hop_limit() > 1 || self.http_tokens() != "required"
+    }
+
     pub fn lifetime(&self) -> Option<Duration> {
         duration(self.max_instance_lifetime.as_ref()?).filter(|lifetime| !lifetime.is_zero())
     }

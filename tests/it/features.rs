@@ -16,6 +16,7 @@ const NO_ROLL: &str = "No instance needs to be rolled";
 struct Cluster {
     sandbox: Sandbox,
     spec: Value,
+    control_plane: Value,
     nodes: Value,
     others: Vec<Value>,
 }
@@ -57,16 +58,16 @@ impl Cluster {
                 "subnets": [{"name": "a", "zone": "eu-west-1a", "type": "Public"}],
                 "etcdClusters": [{"name": "main", "etcdMembers": [{"name": "a", "instanceGroup": "control-plane"}]}],
             }),
+            control_plane: json!({"role": "ControlPlane", "subnets": ["a"]}),
             nodes: json!({"role": "Node", "subnets": ["a"], "minSize": 1, "maxSize": 3}),
             others: Vec::new(),
         }
     }
 
     fn store(&self) {
-        let control_plane = json!({"role": "ControlPlane", "subnets": ["a"]});
         let documents = [
             document("Cluster", CLUSTER, &self.spec),
-            document("InstanceGroup", "control-plane", &control_plane),
+            document("InstanceGroup", "control-plane", &self.control_plane),
             document("InstanceGroup", "nodes", &self.nodes),
         ];
         let texts = documents.iter().chain(&self.others);

@@ -42,16 +42,21 @@ def identify(cloud: Cloud, request: Request, scope: Scope) -> tuple[Account, Ses
 
 
 def open_session(
-    region: Region, role: Any, name: str, instance_arn: str | None = None
+    region: Region,
+    role: Any,
+    name: str,
+    instance_arn: str | None = None,
+    limit: str | None = None,
+    seconds: int = 6 * 3600,
 ) -> tuple[Session, Json]:
     key = "ASIA" + secrets.token_hex(8).upper()
     secret, token = secrets.token_hex(20), secrets.token_hex(32)
     account = region.account
     session = Session(
-        account.id, role.name, role.id, name, region.partition, secret, token, instance_arn
+        account.id, role.name, role.id, name, region.partition, secret, token, instance_arn, limit
     )
     account.cloud.sessions[key] = session
-    expiration = now() + timedelta(hours=6)
+    expiration = now() + timedelta(seconds=seconds)
     return session, {"AccessKeyId": key, "SecretAccessKey": secret, "Expiration": expiration}
 
 
@@ -122,6 +127,8 @@ def authorize(call: Call, session: Session) -> None:
     gates = [documents]
     if role and (boundary := call.region.iam.managed_policies.get(role.permissions_boundary_arn)):
         gates.append([_default_version(boundary)])
+    if session.policy:
+        gates.append([session.policy])
     caller = {
         "aws:userid": session.user_id,
         "aws:PrincipalAccount": session.account_id,

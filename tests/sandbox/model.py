@@ -71,6 +71,7 @@ class Session:
     secret: str
     token: str
     instance_arn: str | None = None
+    policy: str | None = None
 
     @property
     def user_id(self) -> str:

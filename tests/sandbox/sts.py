@@ -2,7 +2,7 @@
 
 import json
 
-from sandbox import access
+from sandbox import access, policy
 from sandbox.emulator import handles
 from sandbox.model import AwsError, Call, Json, as_list
 
@@ -18,13 +18,18 @@ def get_caller_identity(call: Call) -> Json:
 
 
 def _trusts(document: str, call: Call) -> bool:
-    names = {"*", call.region.account.id, call.region.arn("iam", "root"), _caller_arn(call)}
-    effects = set()
-    for statement in as_list(json.loads(document)["Statement"]):
-        principal = statement.get("Principal", {})
-        if principal == "*" or names & set(as_list(principal.get("AWS", []))):
-            effects.add(statement["Effect"])
-    return effects == {"Allow"}
+    role = call.region.iam.roles.get(call.session.role_id) if call.session else None
+    principal_arn = role.arn if role else _caller_arn(call)
+    account = (call.region.account.id, call.region.arn("iam", "root"))
+    names = {"*", *account, _caller_arn(call), principal_arn}
+    about_caller = [
+        statement | {"Resource": "*"}
+        for statement in as_list(json.loads(document)["Statement"])
+        if (principal := statement.get("Principal", {})) == "*"
+        or names & set(as_list(principal.get("AWS", [])))
+    ]
+    context = {"aws:PrincipalArn": principal_arn, "sts:ExternalId": call.get("ExternalId")}
+    return policy.allows([{"Statement": about_caller}], "sts:AssumeRole", "*", context)
 
 
 @handles("sts", "AssumeRole")
@@ -36,7 +41,11 @@ def assume_role(call: Call) -> Json:
     if not role or not _trusts(role.assume_role_policy_document, call):
         message = f"User: {_caller_arn(call)} is not authorized to perform: sts:AssumeRole"
         raise AwsError("AccessDenied", f"{message} on resource: {arn}", 403)
-    session, credentials = access.open_session(region, role, call["RoleSessionName"])
+    limit, seconds = call.get("Policy"), call.get("DurationSeconds", 3600)
+    if len(limit or "") > 2048 or (call.session and seconds > 3600):
+        raise AwsError("ValidationError", "The policy or the duration exceeds its limit.", 400)
+    name = call["RoleSessionName"]
+    session, credentials = access.open_session(region, role, name, limit=limit, seconds=seconds)
     return {
         "Credentials": credentials | {"SessionToken": session.token},
         "AssumedRoleUser": {"AssumedRoleId": session.user_id, "Arn": session.arn},

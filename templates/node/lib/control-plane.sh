@@ -3,6 +3,7 @@
 . /opt/kedger/lib/identity.sh
 . /opt/kedger/lib/etcd.sh
 . /opt/kedger/lib/space.sh
+. /opt/kedger/lib/pod-role.sh
 
 find_name() {
   local instance name
@@ -122,6 +123,10 @@ register() {
 
 join_cluster() {
   systemctl stop kedger-{admit,addons,backup,upkeep}.service 2>/dev/null || true
+  systemctl daemon-reload
+  step "keep the instance's role from pods" divert_metadata
+  # For hooks. The API server must not wait for STS.
+  attempt renew_pod_credentials
   step "start containerd and the hooks" start_runtime
   step "find the node's name" find_name
   step "fetch the cluster's keys" fetch_keys
@@ -139,6 +144,7 @@ join_cluster() {
   step "start the API server, controller manager and scheduler" start_components
   step "register the node" register
   systemctl start kedger-{admit,addons}.service
+  has_joined || step "get credentials for pods" renew_pod_credentials
   step "report that this member is ready" s3_put "etcd/ready/$MEMBER" "$RUN"/generation-id
   cp "$RUN"/generation-id "$STATE"/joined
 }
@@ -160,4 +166,9 @@ follow_cluster() {
   serve_balancer_name
 }
 
-watch_cluster() { every 10 follow_cluster; }
+watch_cluster() {
+  every 10 renew_pod_credentials &
+  # Reloading a firewall can empty the tables.
+  every 30 divert_metadata &
+  every 10 follow_cluster
+}

@@ -130,3 +130,37 @@ fn an_existing_profile_and_security_groups_are_used_and_never_changed() {
     assert_ne!(cluster.named("role", "nodes"), Value::Null);
     cluster.delete(&before);
 }
+
+#[test]
+fn a_control_plane_role_of_the_users_own_must_trust_itself() {
+    let mut cluster = Cluster::new();
+    let profile = "arn:aws:iam::123456789012:instance-profile/mine";
+    cluster.control_plane["iam"] = json!({"profile": profile});
+    assert_has(cluster.refusal(), &["no instance profile mine"]);
+
+    let iam = |action, params| cluster.sandbox.aws("iam", action, params);
+    let policy = |statements| json!({"Version": "2012-10-17", "Statement": statements}).to_string();
+    let ec2 = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "ec2.amazonaws.com"}});
+    iam(
+        "CreateInstanceProfile",
+        json!({"InstanceProfileName": "mine"}),
+    );
+    iam(
+        "CreateRole",
+        json!({"RoleName": "mine", "AssumeRolePolicyDocument": policy(json!([ec2]))}),
+    );
+    iam(
+        "AddRoleToInstanceProfile",
+        json!({"InstanceProfileName": "mine", "RoleName": "mine"}),
+    );
+    let refusal = cluster.refusal();
+    assert_has(&refusal, &["role mine may not assume itself"]);
+
+    let advised = &refusal[refusal.find('{').unwrap()..=refusal.rfind('}').unwrap()];
+    let advised: Value = serde_json::from_str(advised).unwrap();
+    iam(
+        "UpdateAssumeRolePolicy",
+        json!({"RoleName": "mine", "PolicyDocument": policy(json!([ec2, advised]))}),
+    );
+    cluster.apply();
+}
