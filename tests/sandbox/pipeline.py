@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import sandbox.sts  # noqa: F401  (registers its handlers)
-from sandbox import access, consistency, limits, paging, permissions, wire
+from sandbox import access, consistency, constraints, limits, paging, permissions, wire
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
 from sandbox.audit import watch
 from sandbox.faults import Faults
@@ -102,7 +102,9 @@ def _handle(
             access.authorize(call, session)
         with around(call):
             if scope.service == "s3":
+                constraints.check(call, s3.modelled_params(call))
                 return s3.serve(call), effect
+            constraints.check(call, call.params)
             limits.check(call)
             return wire.encode(call, paging.paged(call, _result)), effect
     except AwsError as error:

@@ -70,11 +70,16 @@ def decode(request: Request, region: Region, service: str) -> Call:
         values = dict(parse_qsl(form, keep_blank_values=True))
         action = values.get("Action", "")
     call = Call(region, service, action, {}, request=request, path_params=path_params)
+    call.params = parse(call, request, values, path_params)
+    return call
+
+
+def parse(call: Call, request: Request, values: Any, path_params: Json) -> Json:
     try:
-        parser = PROTOCOL_PARSERS[protocol](call.operation)
+        parser = PROTOCOL_PARSERS[PROTOCOLS[call.service]](call.operation)
     except OperationNotFoundError:
-        raise AwsError("InvalidAction", f"The action {action} is not valid.", 400) from None
-    call.params = parser.parse(
+        raise AwsError("InvalidAction", f"The action {call.action} is not valid.", 400) from None
+    return parser.parse(
         {
             "method": request.method,
             "values": values,
@@ -84,7 +89,6 @@ def decode(request: Request, region: Region, service: str) -> Call:
             "url_params": path_params,
         }
     )
-    return call
 
 
 def encode(call: Call, result: Json) -> Reply:

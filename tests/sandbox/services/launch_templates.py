@@ -1,6 +1,5 @@
 """Launch templates. We keep them: moto mangles their versions, tags and user data."""
 
-import re
 from copy import deepcopy
 
 from sandbox import limits
@@ -9,8 +8,6 @@ from sandbox.emulator import handles
 from sandbox.model import AwsError, Call, Json, new_id, now, tag_map
 from sandbox.services.filters import Filters
 from sandbox.services.resources import TEMPLATE, requested_tags
-
-_NAME = re.compile(r"[a-zA-Z0-9().\-/_]{3,128}")
 
 
 def find(region: Region, reference: Json) -> Json:
@@ -69,14 +66,10 @@ def _finish_template(region: Region, template: Json, item: Json) -> None:
 @handles("ec2", "CreateLaunchTemplate")
 def create_template(call: Call) -> Json:
     region, name = call.region, call["LaunchTemplateName"]
-    if not _NAME.fullmatch(name):
-        message = "A launch template name has 3 to 128 letters, numbers and - ( ) . / _"
-        raise AwsError("InvalidLaunchTemplateName.MalformedException", message)
     if any(other["LaunchTemplateName"] == name for other in region.templates.values()):
         message = "Launch template name already in use."
         raise AwsError("InvalidLaunchTemplateName.AlreadyExistsException", message)
     _check_data(call["LaunchTemplateData"])
-    _check_description(call)
     template_id = new_id("lt")
     template = region.templates[template_id] = {
         "LaunchTemplateId": template_id,
@@ -92,16 +85,10 @@ def create_template(call: Call) -> Json:
     return {"LaunchTemplate": TEMPLATE.describe(region, template_id)}
 
 
-def _check_description(call: Call) -> None:
-    if len(call.get("VersionDescription", "")) > 255:
-        raise AwsError("InvalidParameterValue", "A version description has up to 255 characters")
-
-
 @handles("ec2", "CreateLaunchTemplateVersion")
 def create_version(call: Call) -> Json:
     template, data = find(call.region, call.params), call["LaunchTemplateData"]
     _check_data(data)
-    _check_description(call)
     if "SourceVersion" in call.params:
         data = version_of(template, call["SourceVersion"])["LaunchTemplateData"] | data
     return {"LaunchTemplateVersion": _add_version(call, template, data)}

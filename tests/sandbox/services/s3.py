@@ -23,6 +23,7 @@ _SUBRESOURCES = {
     "lifecycle": "LifecycleConfiguration",
     "location": "Location",
     "logging": "Logging",
+    "object-lock": "ObjectLockConfiguration",
     "ownershipControls": "OwnershipControls",
     "policy": "Policy",
     "policyStatus": "PolicyStatus",
@@ -48,6 +49,7 @@ _IRREGULAR = {
     "PostObject?uploadId": "CompleteMultipartUpload",
     "PostObject?uploads": "CreateMultipartUpload",
     "PutBucket": "CreateBucket",
+    **{f"{v}BucketObjectLockConfiguration": f"{v}ObjectLockConfiguration" for v in ("Get", "Put")},
     "PutObject?uploadId": "UploadPart",
     **{f"{v}BucketPublicAccessBlock": f"{v}PublicAccessBlock" for v in ("Get", "Put", "Delete")},
 }
@@ -80,6 +82,13 @@ def decode(request: Request, region: Region) -> Call:
             e.text for e in ElementTree.fromstring(request.body).iterfind(".//{*}Key")
         ]
     return Call(region, "s3", action, params, request=request)
+
+
+def modelled_params(call: Call) -> Json:
+    """Every parameter, where `decode` takes only those that the log and permissions need."""
+    assert call.request
+    values = wire.moto_request(call.request, {}).args
+    return wire.parse(call, call.request, values, call.pick("Bucket", "Key"))
 
 
 def serve(call: Call) -> Reply:
