@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::addon::{Addon, Chart};
-use super::cloud_controller::release_for;
 use super::context::{Context, Controller};
 use super::grants::allow;
-use crate::error::Result;
+use crate::error::{Context as _, Result};
 use crate::spec::{InstanceGroup, Manifest, NodeTemplate, Role};
 
 const NAME: &str = "cluster-autoscaler";
@@ -24,12 +23,13 @@ const CONTROLLER: Controller = Controller {
     service_account: NAME,
 };
 /// It embeds the scheduler, and so must match the cluster's minor.
-const RELEASES: [(u64, &str); 5] = [
+const RELEASES: [(u64, &str); 6] = [
     (32, "v1.32.7"),
     (33, "v1.33.5"),
     (34, "v1.34.4"),
     (35, "v1.35.1"),
     (36, "v1.36.0"),
+    (37, "v1.37.0"),
 ];
 const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler";
 
@@ -38,6 +38,13 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
     if !settings.enabled {
         return Ok(None);
     }
+    let (_, tag) = RELEASES
+        .into_iter()
+        .find(|(minor, _)| *minor == cx.version.minor)
+        .context(format!(
+            "no autoscaler is known for Kubernetes {}",
+            cx.version
+        ))?;
     let makes_priorities =
         settings.uses_priorities() && settings.create_priority_expander_config != Some(false);
     let mut release = cx.release(
@@ -46,7 +53,7 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             "nameOverride": NAME,
             "awsRegion": cx.identity.region,
             "autoDiscovery": {"clusterName": cx.identity.name},
-            "image": {"tag": release_for(cx, &RELEASES)?},
+            "image": {"tag": tag},
             "expanderPriorities": makes_priorities.then(|| priorities(cx.manifest)),
             "podAnnotations": settings.pod_annotations,
             "resources": {"requests": {"cpu": settings.cpu_request, "memory": settings.memory_request}},

@@ -4,7 +4,7 @@
 //! kedger-addons 1
 //!
 //! addon cilium        starts an add-on
-//! version 1.19.6      a field of one word
+//! version 1.19.11     a field of one word
 //! values:             a block, whose lines start with two spaces, or "! " if they are secret
 //!   ipam: …
 //!

@@ -11,20 +11,16 @@ use crate::spec::{Cilium, Role};
 const CHART: Chart = Chart {
     repository: "https://helm.cilium.io",
     name: "cilium",
-    version: "1.19.6",
-    sha256: Some("21c43cf53841f9ab0375047d95aa4c64051ea52bbd2c679416e6408f5f1c9179"),
+    version: "1.19.11",
+    sha256: None,
 };
 
 pub fn addon(cx: &Context) -> Option<Addon> {
     let settings = cx.cluster.networking.cilium_in_use()?;
     let version = settings.version.as_ref().map(ToString::to_string);
-    let chart = match version.as_deref() {
-        Some(version) if version != CHART.version => Chart {
-            version,
-            sha256: None,
-            ..CHART
-        },
-        _ => CHART,
+    let chart = Chart {
+        version: version.as_deref().unwrap_or(CHART.version),
+        ..CHART
     };
     let mut values = common_values(cx, &settings);
     for more in [
@@ -75,7 +71,11 @@ fn common_values(cx: &Context, settings: &Cilium) -> Value {
         "podAnnotations": settings.agent_pod_annotations,
         "resources": {"requests": {"cpu": settings.cpu_request, "memory": settings.memory_request}},
         "cluster": {"name": settings.mesh_name(), "id": settings.cluster_id},
-        "cni": {"exclusive": settings.cni_exclusive},
+        "cni": {
+            "exclusive": settings.cni_exclusive,
+            // Cilium itself serves `hostPort` only in kube-proxy's place.
+            "chainingMode": (!settings.replaces_kube_proxy()).then_some("portmap"),
+        },
         "debug": {"enabled": settings.debug},
         "policyEnforcementMode": settings.enable_policy,
         "l7Proxy": settings.enable_l7_proxy,

@@ -13,7 +13,7 @@ use super::addon::{Addon, SYSTEM_NAMESPACE, parse_objects};
 use super::context::{CONTROL_PLANE_LABEL, Context, without_capabilities};
 use super::grants::allow;
 use super::{Grant, Grantee};
-use crate::error::{Context as _, Result};
+use crate::error::Result;
 use crate::policy::Statement;
 use crate::spec::Role;
 
@@ -21,15 +21,8 @@ pub const NAME: &str = "aws-cloud-controller-manager";
 pub const ELB: &str = "elasticloadbalancing";
 const ACCESS: &str = include_str!("../../templates/addons/cloud-controller-access.yaml");
 const CONFIG_DIRECTORY: &str = "/etc/kubernetes/cloud";
-
-/// Upstream supports only the matching minor, and has no image for some of its tags.
-const RELEASES: [(u64, &str); 5] = [
-    (32, "v1.32.8"),
-    (33, "v1.33.4"),
-    (34, "v1.34.3"),
-    (35, "v1.35.2"),
-    (36, "v1.36.1"),
-];
+/// One release for every Kubernetes, as in kops 1.37. v1.34.3 and v1.35.2 cannot keep kubenet's routes.
+const IMAGE: &str = "registry.k8s.io/provider-aws/cloud-controller-manager:v1.37.1";
 
 pub fn addon(cx: &Context) -> Result<Addon> {
     let config = cloud_config(cx)?;
@@ -40,7 +33,7 @@ pub fn addon(cx: &Context) -> Result<Addon> {
         "metadata": {"name": NAME, "namespace": SYSTEM_NAMESPACE},
         "data": {"config": config},
     }));
-    objects.push(daemon_set(cx, &config)?);
+    objects.push(daemon_set(cx, &config));
     Ok(Addon {
         objects,
         // Always the instance's role, so that a first boot depends on nothing published.
@@ -50,18 +43,6 @@ pub fn addon(cx: &Context) -> Result<Addon> {
         )],
         ..Addon::empty(NAME)
     })
-}
-
-/// An image's tag from a table by minor version.
-pub fn release_for(cx: &Context, releases: &[(u64, &'static str)]) -> Result<&'static str> {
-    let (_, tag) = releases
-        .iter()
-        .find(|(minor, _)| *minor == cx.version.minor)
-        .context(format!(
-            "no add-ons are known for Kubernetes {}",
-            cx.version
-        ))?;
-    Ok(tag)
 }
 
 fn manages_routes(cx: &Context) -> bool {
@@ -133,12 +114,10 @@ fn flags(cx: &Context) -> Vec<String> {
         .collect()
 }
 
-fn daemon_set(cx: &Context, config: &str) -> Result<Value> {
+fn daemon_set(cx: &Context, config: &str) -> Value {
     let settings = &cx.cluster.addons.cloud_controller_manager;
-    let release = release_for(cx, &RELEASES)?;
-    let default_image = format!("registry.k8s.io/provider-aws/cloud-controller-manager:{release}");
     let labels = json!({"k8s-app": NAME});
-    Ok(json!({
+    json!({
         "apiVersion": "apps/v1",
         "kind": "DaemonSet",
         "metadata": {"name": NAME, "namespace": SYSTEM_NAMESPACE, "labels": labels},
@@ -159,7 +138,7 @@ fn daemon_set(cx: &Context, config: &str) -> Result<Value> {
                     "serviceAccountName": NAME,
                     "containers": [{
                         "name": NAME,
-                        "image": cx.image(settings.image.as_ref().unwrap_or(&default_image)),
+                        "image": cx.image(settings.image.as_deref().unwrap_or(IMAGE)),
                         "args": flags(cx),
                         "env": [
                             {"name": "KUBERNETES_SERVICE_HOST", "value": "127.0.0.1"},
@@ -173,7 +152,7 @@ fn daemon_set(cx: &Context, config: &str) -> Result<Value> {
                 },
             },
         },
-    }))
+    })
 }
 
 fn permissions(cx: &Context) -> Vec<Statement> {

@@ -9,9 +9,9 @@ use super::files::script;
 use super::{Files, Node};
 use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path, yaml};
 
-const CONTAINERD: Version = Version::new(2, 3, 4);
-const RUNC: Version = Version::new(1, 4, 3);
-const PAUSE: &str = "registry.k8s.io/pause:3.10.1";
+const CONTAINERD: Version = Version::new(2, 3, 6);
+const RUNC: Version = Version::new(1, 5, 1);
+const PAUSE: &str = "registry.k8s.io/pause:3.10.2";
 const CONFIG: &str = "/etc/containerd/config.toml";
 const HOSTS: &str = "/etc/containerd/certs.d";
 const KUBENET: &str = "/etc/containerd/kubenet.conflist";
@@ -86,6 +86,7 @@ fn configuration(node: &Node, settings: &Settings) -> String {
         let cri = r#"plugins."io.containerd.grpc.v1.cri""#;
         (2, cri, cri, "sandbox_image")
     } else {
+        // Every 2.x reads this format, and 2.3 migrates it in memory.
         let runtime = r#"plugins."io.containerd.cri.v1.runtime""#;
         (
             3,

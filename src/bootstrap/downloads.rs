@@ -6,18 +6,19 @@ use super::{Files, Node, containerd, etcd};
 use crate::error::{Context, Result};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest, Role};
 
-/// Digests of the default versions, from the tables of kops and, for etcd, Kubespray, and Helm's release notes.
+/// Digests of most default versions, from the tables of kops and, for etcd, Kubespray, and Helm's release notes.
 const BUILT_IN: &str = include_str!("SHA256SUMS");
 const BIN: &str = "/usr/local/bin";
 pub const CREDENTIAL_PROVIDERS: &str = "/opt/kedger/credential-providers";
 
 /// By minor: the newest patch that we know, and the CNI plugins.
-const RELEASES: [(u64, u64, Version); 5] = [
+const RELEASES: [(u64, u64, Version); 6] = [
     (32, 13, Version::new(1, 6, 2)),
     (33, 13, Version::new(1, 6, 2)),
     (34, 10, Version::new(1, 7, 1)),
     (35, 7, Version::new(1, 8, 0)),
     (36, 3, Version::new(1, 9, 1)),
+    (37, 4, Version::new(1, 9, 1)),
 ];
 const HELM: Version = Version::new(4, 2, 0);
 const ECR_PROVIDER: Version = Version::new(1, 31, 7);

@@ -17,7 +17,8 @@ pub fn version(cluster: &ClusterSpec, kubernetes: &Version) -> Version {
         .and_then(|etcd| etcd.settings.version.clone());
     written.unwrap_or(match kubernetes.minor {
         ..34 => Version::new(3, 5, 31),
-        _ => Version::new(3, 6, 12),
+        34..37 => Version::new(3, 6, 12),
+        _ => Version::new(3, 7, 3),
     })
 }
 

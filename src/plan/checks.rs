@@ -12,6 +12,8 @@ use crate::store::Pins;
 
 /// How many minor versions a kubelet may be behind the API server.
 const KUBELET_SKEW: u64 = 3;
+/// The oldest patch of each minor that etcd's upgrade guides let go on to the next.
+const ETCD_READY_TO_UPGRADE: [Version; 2] = [Version::new(3, 5, 26), Version::new(3, 6, 11)];
 
 /// A load balancer can gain or lose a zone, but not change its place in one.
 fn check_placements(want: &LoadBalancer, have: &LoadBalancer, ids: &Ids) -> Result<()> {
@@ -112,6 +114,19 @@ fn check_step(what: &str, from: &Version, to: &Version) -> Result<()> {
     Ok(())
 }
 
+fn check_etcd_patch(from: &Version, to: &Version) -> Result<()> {
+    let is_ahead = |ready: &&Version| ready.minor == from.minor && *ready > from;
+    match ETCD_READY_TO_UPGRADE.iter().find(is_ahead) {
+        Some(ready) if to.minor > from.minor => Err(Error::new(format!(
+            "etcd cannot go safely from {from} to {to}"
+        ))
+        .hint(format!(
+            "set `etcdClusters[].version` to {ready} or a later patch, and roll the cluster first"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// `control_plane` and `workers` are the versions that instances run.
 pub fn check_versions(
     manifest: &Manifest,
@@ -149,7 +164,8 @@ pub fn check_versions(
         .is_none_or(|etcd| etcd.settings.version.is_none());
     match &pins.etcd_version {
         Some(applied) if !(is_taken_back && follows_kubernetes) => {
-            check_step("etcd", applied, &etcd)
+            check_step("etcd", applied, &etcd)?;
+            check_etcd_patch(applied, &etcd)
         }
         _ => Ok(()),
     }

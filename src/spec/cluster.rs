@@ -15,7 +15,7 @@ use super::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterSpec {
-    /// The Kubernetes version, 1.32 to 1.36.
+    /// The Kubernetes version, 1.32 to 1.37.
     #[schemars(with = "format::SemVer")]
     pub kubernetes_version: Version,
     /// An `s3://` prefix for what nodes read. Default: the state store, else a bucket of the cluster's own.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use semver::Version;
 
 /// The minor versions of Kubernetes 1 that can be run.
-pub const SUPPORTED_MINORS: RangeInclusive<u64> = 32..=36;
+pub const SUPPORTED_MINORS: RangeInclusive<u64> = 32..=37;
 
 /// A version with or without its `v`.
 pub fn parse_version(text: &str) -> Option<Version> {

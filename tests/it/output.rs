@@ -16,6 +16,7 @@ fn run(sandbox: &Sandbox, line: &str, stdout: impl Into<Stdio>) -> (Option<i32>,
         .env("AWS_ENDPOINT_URL", sandbox.url())
         .env("AWS_EC2_METADATA_DISABLED", "true")
         .env("HTTPS_PROXY", sandbox.url())
+        .env("SSL_CERT_FILE", &*crate::sandbox::AUTHORITY)
         .env("NO_PROXY", "127.0.0.1")
         .env("KEDGER_STATE_STORE", &sandbox.state_store)
         .env("KEDGER_CLUSTER_NAME", CLUSTER)

@@ -30,6 +30,13 @@ pub const STATE_BUCKET: &str = "kedger-state";
 const PATIENCE: Duration = Duration::from_secs(300);
 
 static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
+/// The certificate under which the sandbox answers for the publishers of checksums.
+pub static AUTHORITY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let reply = SERVER.control("000000000000", Method::GET, "authority", &json!({}));
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.crt", process::id()));
+    fs::write(&path, reply.unwrap()["pem"].as_str().unwrap()).unwrap();
+    path
+});
 
 /// The sandbox's Python, able to import the packages under `tests/`.
 pub fn python() -> Command {
@@ -185,8 +192,9 @@ impl Sandbox {
             .env("AWS_REGION", &self.region)
             .env("AWS_ENDPOINT_URL", self.url())
             .env("AWS_EC2_METADATA_DISABLED", "true")
-            // The sandbox refuses every tunnel, so no real host is reached or even resolved.
+            // The sandbox opens no tunnel, so no real host is reached or even resolved.
             .env("HTTPS_PROXY", self.url())
+            .env("SSL_CERT_FILE", &*AUTHORITY)
             .env("NO_PROXY", "127.0.0.1")
             .env("KEDGER_STATE_STORE", &self.state_store)
             .env("KEDGER_CLUSTER_NAME", CLUSTER);

@@ -114,6 +114,19 @@ fn an_edited_spec_cannot_skip_or_go_back_either() {
     }
 }
 
+#[test]
+fn etcd_leaves_a_minor_only_from_a_patch_that_is_ready() {
+    let old = "spec.etcdClusters[0].version=3.6.10";
+    let cluster = Cluster::create(&["--zones", "eu-west-1a", "--set", old]);
+    let to = |version: &str| {
+        let edit = format!("edit cluster --set spec.etcdClusters[0].version={version}");
+        cluster.kedger(&edit).ok();
+        cluster.sandbox.kedger(&["update", "cluster"])
+    };
+    assert_says(&to("3.7.3").fails(), &["from 3.6.10 to 3.7.3", "3.6.11"]);
+    to("3.6.11").ok();
+}
+
 fn upgraded_from_a_reviewed_plan() -> Cluster {
     let flags = [
         "--zones",

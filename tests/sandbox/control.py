@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 from botocore.exceptions import BotoCoreError
 
-from sandbox import access, anonymous, client, crowd, snapshot
+from sandbox import access, anonymous, client, crowd, publishers, snapshot
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
 from sandbox.audit import watch
 from sandbox.faults import Faults
@@ -78,6 +78,8 @@ def _answer(account: Account, route: str, request: Request) -> Any:
             account.recording.clear()
         case ["POST", "credentials"]:
             return access.instance_credentials(account.region(region), body["instance"])
+        case ["GET", "authority"]:
+            return {"pem": publishers.authority()}
         case ["PUT", "console"]:
             account.region(region).console_output[body["instance"]] = body["text"]
         case _:

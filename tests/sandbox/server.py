@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from moto.core.utils import get_service_model
 
-from sandbox import access, client, control, pipeline, snapshot
+from sandbox import access, client, control, pipeline, publishers, snapshot
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
 from sandbox.emulator import responder_class
 from sandbox.faults import Faults
@@ -124,7 +124,12 @@ class _Connection(BaseHTTPRequestHandler):
 
     def do_CONNECT(self) -> None:
         """Clients get us as their HTTPS proxy, so that they reach no real host."""
-        self._send(Reply(403, body=b"The sandbox does not connect to other hosts"))
+        if self.path.removesuffix(":443") not in publishers.HOSTS:
+            self._send(Reply(403, body=b"The sandbox does not connect to other hosts"))
+            return
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        self.close_connection = True
+        publishers.serve(self.connection)
 
     def _read_body(self) -> bytes | None:
         """None if the client went away half way: AWS does not act on half a request."""

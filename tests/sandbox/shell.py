@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sandbox import Sandbox
+from sandbox import Sandbox, publishers
 
 ACCOUNT = "123456789012"
 REGION = "eu-west-1"
@@ -27,6 +27,7 @@ The state store is s3://{BUCKET}. Try:
 
 
 def environment(url: str, scratch: Path) -> dict[str, str]:
+    (scratch / "authority.crt").write_text(publishers.authority())
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -47,6 +48,7 @@ def environment(url: str, scratch: Path) -> dict[str, str]:
         "PATH": f"{scratch}{os.pathsep}{kept.get('PATH', os.defpath)}",
         **dict.fromkeys(("HTTPS_PROXY", "https_proxy"), url),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+        "SSL_CERT_FILE": str(scratch / "authority.crt"),
         "ZDOTDIR": str(scratch),
         "PS1": r"(sandbox) \W \$ ",
     }

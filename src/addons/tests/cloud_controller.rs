@@ -38,16 +38,11 @@ fn it_is_installed_first_and_the_pod_network_second() {
 }
 
 #[test]
-fn it_and_the_autoscaler_match_every_supported_minor() {
+fn the_autoscaler_matches_every_supported_minor() {
     for minor in spec::SUPPORTED_MINORS {
         let cluster = with(
             controllers(),
             json!({"kubernetesVersion": format!("1.{minor}.1")}),
-        );
-        let image = pod(cluster.clone())["containers"][0]["image"].to_string();
-        assert!(
-            image.contains(&format!("/cloud-controller-manager:v1.{minor}.")),
-            "{image}"
         );
         let tag = addon(cluster, "cluster-autoscaler").release.unwrap().values["image"]["tag"]
             .to_string();

@@ -122,7 +122,7 @@ pub struct Flags {
     pub bastion_image: Option<String>,
 
     /// The Kubernetes version; a minor one such as 1.35 stands for its newest known patch
-    #[arg(long, value_name = "VERSION", default_value = "1.36", value_parser = version, help_heading = KUBERNETES)]
+    #[arg(long, value_name = "VERSION", default_value = "1.37", value_parser = version, help_heading = KUBERNETES)]
     pub kubernetes_version: Version,
     /// Feature gates for every component; -NAME turns one off
     #[arg(long, value_name = "GATES", value_delimiter = ',', allow_hyphen_values = true, help_heading = KUBERNETES)]

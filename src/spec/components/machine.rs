@@ -29,7 +29,7 @@ pub struct MachineFields {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Containerd {
-    /// containerd's version, 1.7 or later. Default: 2.3.4.
+    /// containerd's version, 1.7 or later. Default: 2.3.6.
     #[schemars(with = "Option<format::SemVer>")]
     pub version: Option<Version>,
     /// runc.
@@ -40,7 +40,7 @@ pub struct Containerd {
     pub config_override: Option<String>,
     /// The addresses to try first, by registry; `*` is any other.
     pub registry_mirrors: BTreeMap<String, Vec<String>>,
-    /// The pause image. Default: `registry.k8s.io/pause:3.10.1`.
+    /// The pause image. Default: `registry.k8s.io/pause:3.10.2`.
     pub sandbox_image: Option<String>,
     /// The log's level. Default: `info`.
     #[schemars(extend("enum" = ["trace", "debug", "info", "warn", "error", "fatal", "panic"]))]
@@ -50,7 +50,7 @@ pub struct Containerd {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Runc {
-    /// runc's version. Default: 1.4.3.
+    /// runc's version. Default: 1.5.1.
     #[schemars(with = "Option<format::SemVer>")]
     pub version: Option<Version>,
 }

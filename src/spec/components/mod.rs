@@ -169,7 +169,7 @@ pub struct PodResources {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct EtcdFields {
-    /// etcd's version. Default: 3.5.31 before Kubernetes 1.34, then 3.6.12.
+    /// etcd's version. Default: 3.5.31, 3.6.12 from Kubernetes 1.34, and 3.7.3 from 1.37.
     #[schemars(with = "Option<format::SemVer>")]
     pub version: Option<Version>,
     /// Another image of that version, with `etcd` on its path.

@@ -425,12 +425,15 @@ fn check_etcd(manifest: &Manifest, problems: &mut Problems) {
         manager,
         ..
     } = &etcd.settings;
-    let supported = Version::new(3, 5, 11)..Version::new(3, 7, 0);
+    let supported = Version::new(3, 5, 11)..Version::new(3, 8, 0);
     if version
         .as_ref()
         .is_some_and(|version| !supported.contains(version))
     {
-        problems.error(at("version"), "etcd must be 3.6, or 3.5.11 or a later 3.5");
+        problems.error(
+            at("version"),
+            "etcd must be 3.7, 3.6, or 3.5.11 or a later 3.5",
+        );
     }
     if image.as_deref().is_some_and(|image| !is_image(image)) {
         problems.error(at("image"), "this is not the name of an image");
