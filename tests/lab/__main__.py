@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from lab import artifacts, downloads
+from lab import addons, conformance, downloads, stack, upstream
 from lab.layout import CACHE, INSTANCES, OPERATOR_ENVIRONMENT, RUN, SOURCE
 
 USAGE = """\
 usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
+       scripts/lab --real [ARGUMENTS]      the same for the default stack, built from source
        scripts/lab --keep                  keep a lab running until this command is ended
        scripts/lab --run [COMMAND]         run a command, or a shell, in the kept lab
        scripts/lab --on INSTANCE [COMMAND] the same on one of its instances
@@ -34,10 +35,11 @@ AT_ONCE = 2
 NO_TESTS = 5
 LOCK = CACHE / "lock"
 NAMESPACES = CACHE / "namespaces"
-# What kubelet and the boot scripts set on a real node.
+# What kubelet, Cilium and the boot scripts set on a real node.
 HOST_SYSCTLS = (
     "kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/max_map_count",
     "fs/inotify/max_user_instances", "net/ipv4/ip_forward", "net/netfilter/nf_conntrack_max",
+    "kernel/unprivileged_bpf_disabled", "kernel/timer_migration", "net/core/bpf_jit_enable",
 )  # fmt: skip
 
 
@@ -50,7 +52,7 @@ def host_sysctls() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def running_lab() -> Iterator[None]:
+def running_lab(versions: tuple[str, ...] = downloads.KUBERNETES_VERSIONS) -> Iterator[None]:
     RUN.mkdir(parents=True, exist_ok=True)
     with LOCK.open("w") as lock:
         try:
@@ -59,8 +61,9 @@ def running_lab() -> Iterator[None]:
             sys.stderr.write("lab: waiting for another lab to end\n")
             fcntl.flock(lock, fcntl.LOCK_EX)
         downloads.fetch_all()
-        artifacts.release_files()
-        artifacts.images()
+        for offered in map(stack.at, versions):
+            offered.release_files()
+            offered.images()
         before = host_sysctls()
         with subprocess.Popen(
             [sys.executable, "-m", "lab.keeper", NAMESPACES],
@@ -122,6 +125,10 @@ def run_all(arguments: list[str]) -> int:
     return max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS)
 
 
+def names_tests(arguments: list[str]) -> bool:
+    return any(Path(argument.partition("::")[0]).suffix == ".py" for argument in arguments)
+
+
 def main() -> int:
     match sys.argv[1:]:
         case ["--help"] | ["--on"]:
@@ -140,12 +147,18 @@ def main() -> int:
             return run_inside(
                 ["sh", "-c", enter, str(INSTANCES / instance / "pid"), *(command or ["bash"])]
             )
+        case ["--real", *arguments]:
+            addons.build_all()
+            conformance.runner()
+            conformance.workload_images()
+            tests = [] if names_tests(arguments) else [str(SOURCE / "real")]
+            with running_lab(upstream.KUBERNETES_VERSIONS):
+                return run_inside(["pytest", *arguments, *tests])
         case arguments:
-            names_tests = any(
-                Path(argument.partition("::")[0]).suffix == ".py" for argument in arguments
-            )
             with running_lab():
-                return run_inside(["pytest", *arguments]) if names_tests else run_all(arguments)
+                if names_tests(arguments):
+                    return run_inside(["pytest", *arguments])
+                return run_all(arguments)
 
 
 sys.exit(main())

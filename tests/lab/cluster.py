@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 import yaml
 
-from lab import artifacts, downloads
+from lab import downloads, images, stack, upstream
 from lab.account import Json, client
+from lab.cgroups import has_cgroup_v2
 from lab.layout import (
     DENIED_CALLS,
     INSTANCES,
@@ -23,6 +24,7 @@ from lab.layout import (
     REGISTRY_HOST,
     RUN,
     SERVICES_ADDRESS,
+    STATE_BUCKET,
 )
 from lab.system import run
 
@@ -66,7 +68,7 @@ class Cluster:
         self.mirror = MIRROR / self.name
         self.charts = self.mirror / "charts"
         self.ec2, self.autoscaling = client("ec2"), client("autoscaling")
-        self.spec = _spec(f"https://{MIRROR_HOST}/{self.name}", version)
+        self.spec = _small_spec(version) | self.lab_settings(version)
         self.groups: dict[str, Json] = {}
         self.add_control_plane("a")
         self._environment = os.environ | {
@@ -76,8 +78,45 @@ class Cluster:
         }
         self._denials_seen = 0
         self.directory.mkdir()
-        run("cp", "--recursive", "--symbolic-link", artifacts.release_files(), self.mirror)
-        self.charts.mkdir()
+        self.charts.mkdir(parents=True)
+        self.offer(version)
+
+    def offer(self, version: str) -> None:
+        """Puts a Kubernetes version, and what goes with it, in the mirror and the registry."""
+        offered = stack.at(version)
+        run("cp", "-rsfT", offered.release_files(), self.mirror)
+        images.publish(offered.images())
+
+    def lab_settings(self, version: str) -> Json:
+        """The fields without which no cluster runs in the lab."""
+        mirror, offered = f"https://{MIRROR_HOST}/{self.name}", stack.at(version)
+        runtime = "grpc.v1.cri" if offered.containerd.startswith("1.") else "cri.v1.runtime"
+        settings = {
+            "assets": {
+                "fileRepository": mirror,
+                "chartRepository": f"{mirror}/charts",
+                "containerProxy": REGISTRY_HOST,
+                "versions": {
+                    "cniPlugins": offered.cni_plugins,
+                    "helm": stack.HELM_VERSION,
+                    "ecrCredentialProvider": stack.ECR_PROVIDER_VERSION,
+                },
+            },
+            "containerd": {
+                "version": offered.containerd,
+                "runc": {"version": offered.runc},
+                # Root may lack CAP_SYS_RESOURCE where the lab runs.
+                "configAdditions": {
+                    f'plugins."io.containerd.{runtime}".restrict_oom_score_adj': True
+                },
+            },
+            # The size of the connection table belongs to the shared kernel.
+            "kubeProxy": {"conntrackMaxPerCore": 0},
+        }
+        if version in upstream.KUBERNETES_VERSIONS and not has_cgroup_v2():
+            for field in ("kubelet", "masterKubelet"):
+                settings[field] = {"extraConfig": {"failCgroupV1": False}}
+        return settings
 
     def add_group(self, name: str, subnets: list[str], size: int, **fields: Any) -> None:
         basics = {"role": "Node", "image": IMAGE, "machineType": "m6i.large", "subnets": subnets}
@@ -186,6 +225,12 @@ class Cluster:
         libraries = ". /opt/kedger/lib/common.sh; . /opt/kedger/lib/etcd.sh"
         return self.on(instance_id, f"{libraries}; etcd_ctl {arguments}")
 
+    def stored_key(self, name: str) -> str:
+        """The key in the state bucket of something that nodes read."""
+        prefix = f"_kedger/nodes/{self.name}/"
+        stored = client("s3").list_objects_v2(Bucket=STATE_BUCKET, Prefix=prefix)["Contents"]
+        return str(next(each["Key"] for each in stored if each["Key"].endswith(f"/{name}")))
+
     def console(self, instance_id: str) -> str:
         return str(self.ec2.get_console_output(InstanceId=instance_id).get("Output", ""))
 
@@ -219,7 +264,7 @@ class Cluster:
         return done
 
 
-def _spec(mirror: str, version: str) -> Json:
+def _small_spec(version: str) -> Json:
     return {
         "kubernetesVersion": version,
         "networkCIDR": "172.20.0.0/16",
@@ -231,25 +276,7 @@ def _spec(mirror: str, version: str) -> Json:
         "api": {"loadBalancer": {"type": "Public"}},
         # Only the operator is let in, so a node that took the public way to the API would fail.
         "kubernetesApiAccess": [f"{SERVICES_ADDRESS}/32"],
-        "etcdClusters": [{"name": "main", "version": artifacts.ETCD_VERSION, "etcdMembers": []}],
-        "assets": {
-            "fileRepository": mirror,
-            "chartRepository": f"{mirror}/charts",
-            "containerProxy": REGISTRY_HOST,
-            "versions": {
-                "cniPlugins": artifacts.CNI_VERSION,
-                "helm": artifacts.HELM_VERSION,
-                "ecrCredentialProvider": artifacts.ECR_PROVIDER_VERSION,
-            },
-        },
-        "containerd": {
-            "version": artifacts.CONTAINERD_VERSION,
-            "runc": {"version": artifacts.RUNC_VERSION},
-            # Root may lack CAP_SYS_RESOURCE where the lab runs.
-            "configAdditions": {'plugins."io.containerd.grpc.v1.cri".restrict_oom_score_adj': True},
-        },
-        # The size of the connection table belongs to the shared kernel.
-        "kubeProxy": {"conntrackMaxPerCore": 0},
+        "etcdClusters": [{"name": "main", "version": stack.at(version).etcd, "etcdMembers": []}],
         # Many tests wait for a dead Node to go.
         "kubeControllerManager": {"nodeMonitorGracePeriod": "30s"},
         "cloudConfig": {"awsEBSCSIDriver": {"enabled": False}},

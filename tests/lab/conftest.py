@@ -61,8 +61,13 @@ def launched(cluster):
     yield cluster
     running.remove(cluster)
     if not os.environ.get("KEDGER_LAB_KEEP"):
+        (vpc,) = {instance["VpcId"] for instance in cluster.instances().values()}
         cluster.delete()
         assert not cluster.instances()
+        # It could not go with a balancer or a security group of a controller's in it.
+        assert vpc not in {each["VpcId"] for each in cluster.ec2.describe_vpcs()["Vpcs"]}
+        groups = client("elbv2").describe_target_groups()["TargetGroups"]
+        assert vpc not in {group["VpcId"] for group in groups}
 
 
 @pytest.fixture(autouse=True)

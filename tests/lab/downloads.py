@@ -24,15 +24,8 @@ PROGRAM_PACKAGES = (
     "containerd", "runc", "containernetworking-plugins", "etcd-server", "etcd-client",
     "busybox-static",
 )  # fmt: skip
-INSTALL = f"""
-export DEBIAN_FRONTEND=noninteractive
-apt-get update
-apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-  {" ".join(IMAGE_PACKAGES)}
-apt-get clean
-cd /var/cache/apt
-apt-get download {" ".join(PROGRAM_PACKAGES)}
-"""
+# In namespaces of its own, a killed installation leaves no mount and no process.
+ISOLATED = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
 
 
 def cached(name: str, recipe: object, build: Callable[[Path], None]) -> Path:
@@ -57,17 +50,35 @@ def debian() -> Path:
         mirror = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()[
             :1
         ]
-        # In namespaces of its own, a killed debootstrap leaves no mount and no process.
-        isolated = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
-        run(*isolated, "debootstrap", "--variant=minbase", DEBIAN_RELEASE, root, *mirror)
+        run(*ISOLATED, "debootstrap", "--variant=minbase", DEBIAN_RELEASE, root, *mirror)
         for setting in ("/etc/hosts", "/etc/resolv.conf"):
             shutil.copyfile(setting, root / setting[1:])
-        run(*isolated, "chroot", root, "sh", "-euc", INSTALL)
+        _install(root, IMAGE_PACKAGES)
+        download = ("env", "--chdir=/var/cache/apt", "apt-get", "download", *PROGRAM_PACKAGES)
+        run(*ISOLATED, "chroot", root, *download)
         for package in (root / "var/cache/apt").glob("*.deb"):
             run("dpkg-deb", "--extract", package, directory / "programs")
             package.unlink()
 
     return cached("debian", (DEBIAN_RELEASE, IMAGE_PACKAGES, PROGRAM_PACKAGES), build)
+
+
+def debian_with(*packages: str) -> Path:
+    """A root filesystem from which images take programs that nodes do not have."""
+
+    def build(root: Path) -> None:
+        run("cp", "--archive", debian() / "root", root)
+        _install(root, packages)
+
+    return cached("debian-tools", (debian(), packages), build)
+
+
+def _install(root: Path, packages: tuple[str, ...]) -> None:
+    apt = (*ISOLATED, "chroot", root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get")
+    run(*apt, "update")
+    quickly = ("--no-install-recommends", "-o", "Dpkg::Options::=--force-unsafe-io")
+    run(*apt, "install", "--yes", *quickly, *packages)
+    run(*apt, "clean")
 
 
 def conda(package: str, version: str) -> Path:

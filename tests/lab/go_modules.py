@@ -4,15 +4,13 @@ import json
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.downloads import cached
 from lab.system import run
 
 BUILD_ENVIRONMENT = ("GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false", "GOGC=250")
-# Compiling takes the lab longer than running, so only the standard library is inlined.
-COMPILER_FLAGS = ("-gcflags=all=-dwarf=false -l", "-gcflags=std=-dwarf=false")
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,10 @@ class Module:
     siblings: str = ""
     tags: str = ""
     cgo: bool = False
+    # Modules to take under the name that its go.mod requires, and not from their replacements.
+    unreplaced: tuple[str, ...] = ()
+    # Compiling costs the lab more than running, except for the programs that are always at work.
+    busy: bool = field(default=False, repr=False)
 
     def source(self) -> Path:
         download = ("go", "-C", os.sep, "mod", "download", "-json", f"{self.path}@{self.version}")
@@ -32,29 +34,37 @@ class Module:
 
     def program(self, package: str, test: bool = False) -> Path:
         """`go install` refuses a module that replaces others, as nearly all of these do."""
+        # Ginkgo knows a compiled suite by its suffix.
+        file = "program.test" if test else "program"
 
         def build(directory: Path) -> None:
             directory.mkdir()
             go = ("env", *BUILD_ENVIRONMENT, f"CGO_ENABLED={self.cgo:d}", "go", "-C", self.source())
             stamps = " ".join(f"-X {stamp}" for stamp in self.stamps)
+            effort = "-l" if self.busy else "-N -l"
             run(
                 *go,
                 *(("test", "-c", "-vet=off") if test else ("build",)),
                 *("-modfile", self._published_requirements(directory), "-trimpath"),
-                *(*COMPILER_FLAGS, f"-ldflags=-s -w {stamps}", f"-tags={self.tags}"),
-                *("-o", directory / "program", f"./{package}"),
+                *(f"-gcflags=all=-dwarf=false {effort}", "-gcflags=std=-dwarf=false"),
+                *(f"-ldflags=-s -w {stamps}", f"-tags={self.tags}"),
+                *("-o", directory / file, f"./{package}"),
             )
 
         name = re.sub(r"/v[0-9]+$", "", str(Path(self.path, package))).rpartition("/")[2]
-        return cached(f"go-{name}-{self.version}", (self, package), build) / "program"
+        return cached(f"go-{name}-{self.version}", (self, package), build) / file
 
     def _published_requirements(self, directory: Path) -> Path:
         for name in ("go.mod", "go.sum"):
             shutil.copyfile(self.source() / name, directory / name)
         requirements = directory / "go.mod"
         edit = ("go", "mod", "edit")
-        for replaced in json.loads(run(*edit, "-json", requirements)).get("Replace") or []:
+        declared = json.loads(run(*edit, "-json", requirements))
+        required = {module["Path"] for module in declared["Require"]}
+        for replaced in declared.get("Replace") or []:
             name = replaced["Old"]["Path"]
-            if replaced["New"]["Path"].startswith("."):
+            if name in self.unreplaced or (name not in required and not self.siblings):
+                run(*edit, f"-dropreplace={name}", requirements)
+            elif replaced["New"]["Path"].startswith("."):
                 run(*edit, f"-replace={name}={name}@{self.siblings or self.version}", requirements)
         return requirements

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from lab import artifacts
+from lab import images
 from lab.layout import CA_CERTIFICATE, MIRROR, MIRROR_HOST, REGISTRY_HOST, RUN, SERVICES_ADDRESS
 from lab.system import in_background, run
 
@@ -47,7 +47,6 @@ def serve_names(resolve: Callable[[str], list[str]]) -> None:
 
 def serve_downloads() -> None:
     """Serves MIRROR and the images over TLS, under a certificate authority made for this run."""
-    images = artifacts.images()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -55,7 +54,7 @@ def serve_downloads() -> None:
         def do_HEAD(self) -> Path | None:
             path = self.path.partition("?")[0]
             file = (
-                _image_file(images, path)
+                _image_file(path)
                 if self.headers["Host"] == REGISTRY_HOST
                 else MIRROR / path.lstrip("/")
             )
@@ -65,8 +64,8 @@ def serve_downloads() -> None:
             self.send_response(200)
             self.send_header("Content-Length", str(file.stat().st_size))
             if file.name == "manifest":
-                self.send_header("Content-Type", artifacts.MANIFEST_TYPE)
-                self.send_header("Docker-Content-Digest", f"sha256:{artifacts.digest(file)}")
+                self.send_header("Content-Type", images.MANIFEST_TYPE)
+                self.send_header("Docker-Content-Digest", f"sha256:{images.digest(file)}")
             self.end_headers()
             return file
 
@@ -104,24 +103,10 @@ class QuietServer(ThreadingHTTPServer):
             return
 
 
-def _image_file(images: dict[tuple[str, str], Path], path: str) -> Path | None:
+def _image_file(path: str) -> Path | None:
     """Only the last part of a repository's name counts, so any mirror layout works."""
     request = re.fullmatch(r"/v2/(?:.+/)?([^/]+)/(manifests|blobs)/([^/]+)", path)
-    if not request:
-        return None
-    name, kind, reference = request.groups()
-    for (image, tag), directory in images.items():
-        if image != name:
-            continue
-        if kind == "blobs":
-            if (directory / reference).exists():
-                return directory / reference
-        elif (
-            tag in (reference, artifacts.ANY_TAG)
-            or reference == f"sha256:{artifacts.digest(directory / 'manifest')}"
-        ):
-            return directory / "manifest"
-    return None
+    return images.published(*request.groups()) if request else None
 
 
 def _tls() -> ssl.SSLContext:

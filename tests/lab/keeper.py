@@ -1,27 +1,23 @@
 """Gives the cloud its namespaces and cgroups, and outlives a killed `scripts/lab` to clean up.
 
-Processes, mounts, networks and loop devices end with the namespaces. Only cgroups need removing.
+Processes, mounts, networks and loop devices end with the namespaces. That leaves cgroups and disks.
 """
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from lab.system import CGROUPS, in_cgroups, lab_cgroup_name, make_cgroups, remove_cgroups
-
-# A lab is dozens of processes, which would otherwise share the weight of one.
-CPU_SHARES = 8 * 1024
+from lab import cgroups
+from lab.layout import DISKS
 
 
 def keep(namespaces: Path) -> None:
     namespaces.unlink(missing_ok=True)
-    remove_cgroups(list(CGROUPS.glob(f"**/{lab_cgroup_name()}")))
-    groups = make_cgroups(lab_cgroup_name())
-    for group in groups:
-        if (group / "cpu.shares").exists():
-            (group / "cpu.shares").write_text(str(CPU_SHARES))
+    shutil.rmtree(DISKS, ignore_errors=True)
+    groups = cgroups.for_lab()
     command = [
-        *in_cgroups(groups),
+        *cgroups.entering(cgroups.children(groups, "cloud")),
         *("setpriv", "--pdeathsig", "KILL"),
         *("unshare", "--net", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child"),
         # The shell reaps orphans.
@@ -30,7 +26,8 @@ def keep(namespaces: Path) -> None:
     with subprocess.Popen(command) as lab:
         namespaces.symlink_to(f"/proc/{lab.pid}/ns")
     namespaces.unlink()
-    remove_cgroups(groups)
+    cgroups.remove(groups)
+    shutil.rmtree(DISKS, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,14 @@ from pathlib import Path
 SOURCE = Path(__file__).parent
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("KEDGER_CACHE") or _USER_CACHE / "kedger").resolve() / "lab"
+# Each instance's images, which are too large to keep in memory.
+DISKS = CACHE / "disks"
 
 # A tmpfs that only the lab's mount namespace sees.
 RUN = CACHE / "run"
 INSTANCES = RUN / "instances"
 MIRROR = RUN / "mirror"
+REGISTRY = RUN / "registry"
 CA_CERTIFICATE = RUN / "ca.crt"
 LOG = RUN / "lab.log"
 # The calls of instances that AWS refused to authorise, one JSON object a line.

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lab import downloads, machine_image
+from lab import cgroups, downloads, machine_image
 from lab.account import Instance
-from lab.layout import INSTANCES, RUN, SOURCE
-from lab.system import LoopDevice, Network, in_background, in_cgroups, make_cgroups, remove_cgroups
+from lab.layout import DISKS, INSTANCES, RUN, SOURCE
+from lab.system import LoopDevice, Network, in_background
 from lab.vpc import Router
 
 VOLUMES = RUN / "volumes"
@@ -85,6 +85,7 @@ class Machine:
         self._power_off()
         self.attach(frozenset())
         os.close(self._console)
+        in_background(shutil.rmtree, DISKS / self._instance.id, True)
         for entry in self._directory.iterdir():
             if entry.is_dir():
                 shutil.rmtree(entry)
@@ -124,11 +125,11 @@ class Machine:
     def _power_on(self) -> None:
         self._network = Network(self._directory / "network")
         self._router.plug(self._instance, self._network)
-        self._cgroups = make_cgroups(self._instance.id)
+        self._cgroups = cgroups.beside_own(self._instance.id)
         layers = f"{machine_image.LAYER}:{downloads.debian() / 'root'}"
         self._process = subprocess.Popen(
             [
-                *in_cgroups(self._cgroups),
+                *cgroups.entering(self._cgroups),
                 *("nsenter", f"--net={self._network.path}"),
                 *(
                     "unshare",
@@ -143,6 +144,7 @@ class Machine:
                 *(
                     SOURCE / "power-on.sh",
                     self._directory,
+                    DISKS / self._instance.id,
                     layers,
                     machine_image.SYSCTLS,
                     os.ttyname(self._console),
@@ -169,4 +171,4 @@ class Machine:
         pid.unlink()
         self._router.unplug(self._instance)
         self._network.remove()
-        remove_cgroups(self._cgroups)
+        cgroups.remove(self._cgroups)

@@ -1,8 +1,8 @@
 #!/bin/bash
 # Becomes an instance's systemd. Runs as PID 1 of fresh namespaces.
-# Usage: power-on.sh INSTANCE_DIRECTORY IMAGE_LAYERS SYSCTL_DIRECTORY CONSOLE
+# Usage: power-on.sh INSTANCE_DIRECTORY DISK_DIRECTORY IMAGE_LAYERS SYSCTL_DIRECTORY CONSOLE
 set -euo pipefail
-instance=$1 layers=$2 sysctls=$3 console=$4
+instance=$1 disk=$2 layers=$3 sysctls=$4 console=$5
 
 cd "$instance"
 mkdir -p root work
@@ -10,10 +10,9 @@ mount -t overlay -o "lowerdir=$layers,upperdir=disk,workdir=work" overlay root
 cd root
 
 # An overlay cannot hold another overlay's upper layer.
-for directory in containerd kubelet; do
-  mkdir -p "../$directory" "var/lib/$directory"
-  mount --bind "../$directory" "var/lib/$directory"
-done
+mkdir -p "$disk" ../kubelet var/lib/{containerd,kubelet}
+mount --bind "$disk" var/lib/containerd
+mount --bind ../kubelet var/lib/kubelet
 
 mount --bind ../dev dev
 mount --bind "$console" dev/console
@@ -28,23 +27,28 @@ done
 mount --rbind ../sysctls proc/sys
 
 mount -t sysfs -o ro sysfs sys
-mount -t tmpfs -o mode=755 tmpfs sys/fs/cgroup
-while IFS=: read -r _ controllers _; do
-  name=${controllers#name=}
-  hierarchy=sys/fs/cgroup/${name:-unified}
-  [[ -d /$hierarchy ]] || continue
-  mkdir "$hierarchy"
-  case $controllers in
-    '') mount -t cgroup2 cgroup2 "$hierarchy" ;;
-    name=*) mount -t cgroup -o "none,$controllers" cgroup "$hierarchy" ;;
-    *) mount -t cgroup -o "$controllers" cgroup "$hierarchy" ;;
-  esac
-done </proc/self/cgroup
+legacy=()
+if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
+  mount -t cgroup2 cgroup2 sys/fs/cgroup
+else
+  legacy=(SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1 systemd.unified_cgroup_hierarchy=0)
+  mount -t tmpfs -o mode=755 tmpfs sys/fs/cgroup
+  while IFS=: read -r _ controllers _; do
+    name=${controllers#name=}
+    hierarchy=sys/fs/cgroup/${name:-unified}
+    [[ -d /$hierarchy ]] || continue
+    mkdir "$hierarchy"
+    case $controllers in
+      '') mount -t cgroup2 cgroup2 "$hierarchy" ;;
+      name=*) mount -t cgroup -o "none,$controllers" cgroup "$hierarchy" ;;
+      *) mount -t cgroup -o "$controllers" cgroup "$hierarchy" ;;
+    esac
+  done </proc/self/cgroup
+fi
 
 pivot_root . mnt
 hash -r
 umount --lazy mnt
 mount --make-rshared /
 exec env -i container=lab /usr/bin/setpriv --bounding-set -sys_module,-sys_time,-sys_rawio,-sys_boot,-syslog,-mac_admin \
-  /usr/lib/systemd/systemd SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1 systemd.unified_cgroup_hierarchy=0 \
-  </dev/null >/dev/console 2>&1
+  /usr/lib/systemd/systemd "${legacy[@]}" </dev/null >/dev/console 2>&1

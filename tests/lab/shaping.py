@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lab import artifacts
+from lab import images
 from lab.cluster import BUSYBOX, Cluster
 from lab.system import run
 
@@ -70,5 +70,5 @@ def _publish_package(repository: Path) -> None:
     (tree / "DEBIAN/control").write_text(control)
     (tree / "greeting").write_text("hello")
     run("dpkg-deb", "--build", "-Zgzip", tree, package)
-    facts = f"Size: {package.stat().st_size}\nSHA256: {artifacts.digest(package)}\n"
+    facts = f"Size: {package.stat().st_size}\nSHA256: {images.digest(package)}\n"
     (repository / "Packages").write_text(f"{control}Filename: ./{package.name}\n{facts}")

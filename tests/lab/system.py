@@ -1,9 +1,8 @@
-"""The kernel's parts that the lab uses: processes, network namespaces, cgroups and loop devices."""
+"""The kernel's parts that the lab uses: processes, network namespaces and loop devices."""
 
 import contextlib
 import ctypes
 import fcntl
-import hashlib
 import os
 import socket
 import stat
@@ -13,15 +12,12 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lab.layout import CACHE
-
 CLONE_NEWNET = 0x40000000
 LOOP_CTL_GET_FREE = 0x4C82
 LOOP_CONFIGURE = 0x4C0A
 LO_FLAGS_AUTOCLEAR = 4
 LOOP_MAJOR = 7
 
-CGROUPS = Path("/sys/fs/cgroup")
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -73,44 +69,6 @@ class Network:
 def _enter_network(descriptor: int) -> None:
     if _libc.setns(descriptor, CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
-
-
-def own_cgroups() -> list[Path]:
-    """This process's cgroup in every mounted hierarchy."""
-    groups = []
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        hierarchy = CGROUPS / (controllers.removeprefix("name=") or "unified")
-        if hierarchy.is_dir():
-            groups.append(hierarchy / path.lstrip("/"))
-    return groups
-
-
-def lab_cgroup_name() -> str:
-    return f"kedger-lab-{hashlib.sha256(bytes(CACHE)).hexdigest()[:8]}"
-
-
-def make_cgroups(name: str) -> list[Path]:
-    """A child of this process's cgroup in every hierarchy, so that its limits still hold."""
-    groups = [parent / name for parent in own_cgroups()]
-    for group in groups:
-        group.mkdir()
-        for setting in ("cpuset.cpus", "cpuset.mems"):
-            if (group / setting).exists():
-                (group / setting).write_text((group.parent / setting).read_text())
-    return groups
-
-
-def in_cgroups(groups: list[Path]) -> list[str]:
-    """A prefix that runs a command in these cgroups."""
-    join = 'while [ "$1" != -- ]; do echo $$ > "$1/cgroup.procs"; shift; done; shift; exec "$@"'
-    return ["sh", "-euc", join, "sh", *map(str, groups), "--"]
-
-
-def remove_cgroups(groups: list[Path]) -> None:
-    for group in groups:
-        for directory, _, _ in os.walk(group, topdown=False):
-            os.rmdir(directory)
 
 
 class LoopDevice:

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from lab.account import client
-from lab.artifacts import write_archive
 from lab.cluster import eventually
+from lab.images import write_archive
 from lab.layout import ACCOUNT, AWS_ENDPOINT, REGION
 
 GREETING = b"""\

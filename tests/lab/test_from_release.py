@@ -1,15 +1,12 @@
 """A cluster of an earlier kedger is taken over, under a client that writes all the while."""
 
-import contextlib
-import itertools
 import json
 import os
-import threading
 
 import pytest
 
-from lab import workloads
-from lab.cluster import Cluster, CommandFailed
+from lab.cluster import Cluster
+from lab.writing import writing
 
 RELEASE = os.environ.get("KEDGER_LAB_RELEASE")
 pytestmark = pytest.mark.skipif(not RELEASE, reason="KEDGER_LAB_RELEASE names no earlier binary")
@@ -25,31 +22,6 @@ def cluster(launch):
         patch.setenv("KEDGER_BIN", RELEASE)
         launch(cluster)
     return cluster
-
-
-@contextlib.contextmanager
-def writing(cluster, prefix):
-    """Every write that the API acknowledged meanwhile is there at the end."""
-    stop, written = threading.Event(), set()
-
-    def write():
-        for number in itertools.count():
-            if stop.wait(2):
-                return
-            with contextlib.suppress(CommandFailed):
-                cluster.create(workloads.resource("v1", "ConfigMap", f"{prefix}-{number}"))
-                written.add(f"{prefix}-{number}")
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        writer.join()
-    cluster.validate()
-    assert written
-    assert written <= {each["metadata"]["name"] for each in cluster.get("configmaps")["items"]}
 
 
 def test_old_and_new_nodes_work_together_at_every_step(cluster):

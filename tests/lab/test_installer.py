@@ -16,8 +16,8 @@ import pytest
 import yaml
 
 from lab import downloads
-from lab.artifacts import write_archive
 from lab.cluster import CommandFailed, eventually
+from lab.images import write_archive
 from lab.layout import SOURCE
 from lab.system import run
 

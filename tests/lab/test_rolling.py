@@ -96,6 +96,7 @@ def test_upgrading_to_the_next_minor(cluster):
         return kubelets | {image.partition(":")[2] for image in following}
 
     assert versions() == {f"v{OLD_VERSION}"}
+    cluster.offer(NEW_VERSION)
     cluster.spec["kubernetesVersion"] = NEW_VERSION
     with undisturbed(cluster):
         cluster.kedger("upgrade", "cluster", "--kubernetes-version", NEW_VERSION, "--yes")

@@ -13,11 +13,13 @@ def kubernetes(version: str) -> Module:
     fields = (f"gitVersion=v{version}", f"gitMajor={major}", f"gitMinor={minor}")
     packages = ("k8s.io/component-base/version", "k8s.io/client-go/pkg/version")
     stamps = tuple(f"{package}.{field}" for package in packages for field in fields)
-    return Module("k8s.io/kubernetes", f"v{version}", stamps, siblings=f"v0.{minor}.{patch}")
+    return Module(
+        "k8s.io/kubernetes", f"v{version}", stamps, siblings=f"v0.{minor}.{patch}", busy=True
+    )
 
 
 def etcd(part: str, version: str) -> Module:
-    return Module(f"go.etcd.io/etcd/{part}/v3", f"v{version}")
+    return Module(f"go.etcd.io/etcd/{part}/v3", f"v{version}", busy=True)
 
 
 def coredns(version: str) -> Module:
@@ -25,12 +27,16 @@ def coredns(version: str) -> Module:
 
 
 CLOUD_CONTROLLER = Module(
-    "k8s.io/cloud-provider-aws", "v1.37.1", ("k8s.io/component-base/version.gitVersion=v1.37.1",)
+    "k8s.io/cloud-provider-aws",
+    "v1.37.1",
+    ("k8s.io/component-base/version.gitVersion=v1.37.1",),
+    unreplaced=("github.com/google/cel-go",),
 )
 CONTAINERD = Module(
     "github.com/containerd/containerd/v2",
     "v2.3.6",
     ("github.com/containerd/containerd/v2/version.Version=v2.3.6",),
+    busy=True,
 )
 RUNC = Module("github.com/opencontainers/runc", "v1.5.1", tags="seccomp", cgo=True)
 CNI_PLUGINS = Module("github.com/containernetworking/plugins", "v1.9.1")
@@ -59,3 +65,4 @@ METRICS_SERVER = Module(
 )
 BALANCER_CONTROLLER = Module("sigs.k8s.io/aws-load-balancer-controller/v3", "v3.5.0")
 IDENTITY_WEBHOOK = Module("github.com/aws/amazon-eks-pod-identity-webhook", "v0.6.17")
+GINKGO = Module("github.com/onsi/ginkgo/v2", "v2.32.0")

@@ -1,6 +1,7 @@
 """Small applications for the tests, made of busybox."""
 
 import contextlib
+import urllib.request
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -68,6 +69,21 @@ def await_ready(cluster: Cluster, *deployments: str) -> None:
         return current and counts == [found["spec"]["replicas"]] * 2
 
     eventually(f"{' and '.join(deployments)} to be ready", lambda: all(map(ready, deployments)))
+
+
+def await_balancer(cluster: Cluster, kind: str, name: str) -> str:
+    """The host name of a Service's or an Ingress's load balancer."""
+    path = "jsonpath={.status.loadBalancer.ingress[0].hostname}"
+    return eventually("a balancer", lambda: cluster.kubectl("get", kind, name, "-o", path))
+
+
+def await_answer(url: str) -> str:
+    def answer() -> str | None:
+        with contextlib.suppress(OSError), urllib.request.urlopen(url, timeout=5) as reply:
+            return str(reply.read().decode().strip())
+        return None
+
+    return eventually(f"an answer from {url}", answer)
 
 
 @contextlib.contextmanager

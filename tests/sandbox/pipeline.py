@@ -8,7 +8,16 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import sandbox.sts  # noqa: F401  (registers its handlers)
-from sandbox import access, consistency, constraints, limits, paging, permissions, wire
+from sandbox import (
+    access,
+    consistency,
+    constraints,
+    limits,
+    paging,
+    permissions,
+    web_identity,
+    wire,
+)
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
 from sandbox.audit import watch
 from sandbox.faults import Faults
@@ -28,7 +37,8 @@ class Outcome:
 
 def serve(cloud: Cloud, request: Request) -> Outcome:
     start = time.time()
-    scope = wire.scope_of(request) or wire.Scope("", DEFAULT_REGION, "s3")
+    anonymous = wire.Scope("", DEFAULT_REGION, "s3")
+    scope = wire.scope_of(request) or web_identity.scope_of(request) or anonymous
     with LOCK:
         try:
             account, session = access.identify(cloud, request, scope)

@@ -4,6 +4,8 @@ from sandbox.emulator import handles, moto
 from sandbox.model import Call, Json
 from sandbox.services import interfaces, load_balancers
 
+_DEFAULT_CHECK = {"Interval": 30, "Timeout": 5, "UnhealthyThreshold": 2, "HealthyThreshold": 10}
+
 
 @handles("elb", "CreateLoadBalancer")
 def create_balancer(call: Call) -> Json:
@@ -15,6 +17,9 @@ def create_balancer(call: Call) -> Json:
     # Without a group, moto makes one of its own, which AWS does only in a default VPC.
     groups = groups or [region.ec2.get_default_security_group(subnets[0].vpc_id).id]
     result = moto(Call(region, "elb", call.action, call.params | {"SecurityGroups": groups}))
+    port = call["Listeners"][0]["InstancePort"]
+    check = {"LoadBalancerName": name, "HealthCheck": _DEFAULT_CHECK | {"Target": f"TCP:{port}"}}
+    moto(Call(region, "elb", "ConfigureHealthCheck", check))
     for subnet in subnets:
         eni = interfaces.create(region, subnet, f"ELB {name}", groups, public=scheme != "internal")
         interfaces.mark_managed(region, eni, "interface", "amazon-elb")
