@@ -1,5 +1,6 @@
 """A cluster in the lab, as its operator sees it: through `kedger`, `kubectl` and the AWS API."""
 
+import copy
 import json
 import os
 import secrets
@@ -91,7 +92,16 @@ class Cluster:
         """The fields without which no cluster runs in the lab."""
         mirror, offered = f"https://{MIRROR_HOST}/{self.name}", stack.at(version)
         runtime = "grpc.v1.cri" if offered.containerd.startswith("1.") else "cri.v1.runtime"
-        settings = {
+        # The disk that holds the images is this machine's, and may be nearly full.
+        kubelet: Json = {
+            "evictionHard": "memory.available<100Mi",
+            "imageGCHighThresholdPercent": 100,
+        }
+        if version in upstream.KUBERNETES_VERSIONS and not has_cgroup_v2():
+            kubelet["extraConfig"] = {"failCgroupV1": False}
+        return {
+            "kubelet": kubelet,
+            "masterKubelet": copy.deepcopy(kubelet),
             "assets": {
                 "fileRepository": mirror,
                 "chartRepository": f"{mirror}/charts",
@@ -113,10 +123,6 @@ class Cluster:
             # The size of the connection table belongs to the shared kernel.
             "kubeProxy": {"conntrackMaxPerCore": 0},
         }
-        if version in upstream.KUBERNETES_VERSIONS and not has_cgroup_v2():
-            for field in ("kubelet", "masterKubelet"):
-                settings[field] = {"extraConfig": {"failCgroupV1": False}}
-        return settings
 
     def add_group(self, name: str, subnets: list[str], size: int, **fields: Any) -> None:
         basics = {"role": "Node", "image": IMAGE, "machineType": "m6i.large", "subnets": subnets}

@@ -25,11 +25,11 @@ def shape(cluster: Cluster, group: str) -> None:
     cluster.spec |= {
         "kubeAPIServer": {"auditLogPath": AUDIT_LOG, "auditPolicyFile": policy},
         "kubeScheduler": {"extraArgs": {"leader-elect-resource-name": "our-scheduler"}},
-        "kubelet": {"maxPods": 50, "kubeReserved": {"cpu": "100m"}},
         "sysctlParameters": ["net.core.somaxconn=1234"],
         "fileAssets": [{"path": policy, "roles": ["ControlPlane"], "content": AUDIT_POLICY}],
         "hooks": [{"name": "early", "before": ["kubelet.service"], "manifest": EARLY_HOOK}],
     }
+    cluster.spec["kubelet"] |= {"maxPods": 50, "kubeReserved": {"cpu": "100m"}}
     cluster.spec["kubeControllerManager"]["nodeCIDRMaskSize"] = 25
     cluster.spec["kubeProxy"]["metricsBindAddress"] = "127.0.0.1:10111"
     _publish_package(cluster.mirror / "apt")

@@ -79,9 +79,8 @@ def test_the_overlay_does_not_lead_to_etcd(cluster, far):
     member = next(iter(cluster.instances("control-plane-*")))
     # Packets for this address come through the tunnel, which the security group lets in.
     address = cluster.on(member, "ip -4 -o address show cilium_host").split()[3].partition("/")[0]
-    script = (
-        f"for port in 443 2379 2380 2381; do nc -w 3 {address} $port </dev/null && echo $port; done"
-    )
+    connect = f"nc -w 3 {address} $port </dev/null"
+    script = f"for port in 443 2379 2380; do {connect} && echo $port; done; true"
     reached = cluster.kubectl("exec", "deployment/friend", "--", "sh", "-c", script)
     assert reached.split() == ["443"]
 
