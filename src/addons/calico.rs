@@ -62,10 +62,10 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     cx.swap_image(&mut release, "quay.io/tigera/operator", None);
     let mut addon = Addon::of_release("calico", release);
     if source_check.is_some_and(|check| check != "DoNothing") {
-        addon.grants = Grant::for_every_node(&[allow(
-            "ec2",
-            "DescribeInstances ModifyNetworkInterfaceAttribute",
-        )]);
+        addon.grants = Grant::for_every_node(&[
+            allow("ec2", "DescribeInstances"),
+            cx.if_tagged(allow("ec2", "ModifyNetworkInterfaceAttribute")),
+        ]);
     }
     Some(addon)
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::addon::{Addon, SYSTEM_NAMESPACE, parse_objects};
 use super::context::{CONTROL_PLANE_LABEL, Context, without_capabilities};
-use super::grants::allow;
+use super::grants::{allow, allow_tags_on_creation};
 use super::{Grant, Grantee};
 use crate::error::Result;
 use crate::policy::Statement;
@@ -196,7 +196,7 @@ pub fn balancer_permissions(cx: &Context) -> Vec<Statement> {
         allow("iam", "CreateServiceLinkedRole").when("StringEquals", "iam:AWSServiceName", "elasticloadbalancing.amazonaws.com"),
         cx.if_tagging(allow("ec2", "CreateSecurityGroup")),
         allow("ec2", "CreateSecurityGroup").on([cx.ec2_arn("vpc/*")]),
-        allow("ec2", "CreateTags").when("StringEquals", "ec2:CreateAction", "CreateSecurityGroup"),
+        allow_tags_on_creation(&["CreateSecurityGroup"]),
         cx.if_tagging(allow(ELB, "CreateListener CreateLoadBalancer CreateTargetGroup")),
         allow(ELB, "AddTags").when("Null", "elasticloadbalancing:CreateAction", "false"),
         cx.if_tagged(allow("ec2", "AuthorizeSecurityGroupIngress DeleteSecurityGroup RevokeSecurityGroupIngress")),

@@ -47,6 +47,11 @@ pub(super) fn allow(service: &str, actions: &str) -> Statement {
     )
 }
 
+/// Allows tags on what these actions of EC2 make.
+pub(super) fn allow_tags_on_creation(actions: &[&str]) -> Statement {
+    allow("ec2", "CreateTags").when("StringEquals", "ec2:CreateAction", actions)
+}
+
 /// One grant for each grantee, in as few statements as can be: a role's policies have a size limit.
 pub(super) fn merged(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
     let mut merged: Vec<Grant> = Vec::new();
@@ -66,24 +71,28 @@ pub(super) fn merged(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
     merged
 }
 
+/// Joins statements that differ only in one of these lists.
 fn add(statements: &mut Vec<Statement>, new: Statement) {
-    let alike = statements
-        .iter_mut()
-        .find(|known| scope(known).is_some() && scope(known) == scope(&new));
-    let known_actions = alike.and_then(|known| known.0["Action"].as_array_mut());
-    match (known_actions, new.0["Action"].as_array()) {
-        (Some(known), Some(actions)) => {
-            known.extend(actions.iter().cloned());
+    for list in ["/Action", "/Condition/StringEquals/ec2:CreateAction"] {
+        let Some((rest, items)) = split(&new, list) else {
+            continue;
+        };
+        let alike = statements
+            .iter_mut()
+            .find(|known| split(known, list).is_some_and(|(other, _)| other == rest));
+        if let Some(known) = alike.and_then(|known| known.0.pointer_mut(list)?.as_array_mut()) {
+            known.extend(items);
             known.sort_by_cached_key(Value::to_string);
             known.dedup();
+            return;
         }
-        _ => statements.push(new),
     }
+    statements.push(new);
 }
 
-/// Everything but the actions, of a statement that lists some.
-fn scope(statement: &Statement) -> Option<Value> {
-    let mut fields = statement.0.as_object()?.clone();
-    fields.remove("Action").filter(Value::is_array)?;
-    Some(fields.into())
+/// The statement without a list, and that list's items.
+fn split(statement: &Statement, list: &str) -> Option<(Value, Vec<Value>)> {
+    let mut rest = statement.0.clone();
+    let items = std::mem::take(rest.pointer_mut(list)?.as_array_mut()?);
+    Some((rest, items))
 }

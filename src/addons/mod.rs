@@ -75,7 +75,7 @@ fn enabled(cx: &Context) -> Result<Vec<Addon>> {
         cilium::addon(cx),
         calico::addon(cx),
         flannel::addon(cx),
-        vpc_cni::addon(cx),
+        vpc_cni::addon(cx)?,
         cert_manager::addon(cx),
         storage::snapshot_controller(cx),
         storage::ebs_driver(cx),

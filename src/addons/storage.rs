@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::addon::{Addon, Chart, Release};
 use super::context::{Context, Controller};
-use super::grants::allow;
+use super::grants::{allow, allow_tags_on_creation};
 use crate::names::ID_TAG;
 use crate::policy::Statement;
 
@@ -155,11 +155,7 @@ fn permissions(cx: &Context) -> Vec<Statement> {
              DescribeVolumeStatus DescribeVolumes DescribeVolumesModifications",
         ),
         making(allow("ec2", "CopyVolumes CreateVolume")).on([cx.ec2_arn("volume/*")]),
-        allow("ec2", "CreateTags").when(
-            "StringEquals",
-            "ec2:CreateAction",
-            ["CopyVolumes", "CreateSnapshot", "CreateVolume"].as_slice(),
-        ),
+        allow_tags_on_creation(&["CopyVolumes", "CreateSnapshot", "CreateVolume"]),
         on_its_own(allow(
             "ec2",
             "AttachVolume CopyVolumes DeleteVolume DetachVolume ModifyVolume",

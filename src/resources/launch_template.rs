@@ -10,7 +10,7 @@ use futures::future::try_join;
 use super::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource, Tags};
 use crate::aws::{self, Aws, During, Listing};
 use crate::error::Result;
-use crate::names::{GROUP_TAG, ID_TAG};
+use crate::names::{CLUSTER_TAG_PREFIX, GROUP_TAG, ID_TAG};
 
 /// The longest description that a version can have.
 const DESCRIPTION_LIMIT: usize = 255;
@@ -249,10 +249,13 @@ impl LaunchTemplate {
                 .spot_options(spot.build())
                 .build()
         };
-        let tags = |resource| {
+        // By this tag a pod network may change the interface. It adds tags of its own, and 50 is the limit.
+        let mut interface_tags = self.instance_tags.clone();
+        interface_tags.retain(|key, _| key.starts_with(CLUSTER_TAG_PREFIX));
+        let tags = |resource, tags| {
             ec2::LaunchTemplateTagSpecificationRequest::builder()
                 .resource_type(resource)
-                .set_tags(Some(aws::to_ec2_tags(&self.instance_tags)))
+                .set_tags(Some(aws::to_ec2_tags(tags)))
                 .build()
         };
         let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
@@ -286,8 +289,9 @@ impl LaunchTemplate {
             .set_user_data(aws::non_empty(Some(
                 &BASE64_STANDARD.encode(&self.user_data),
             )))
-            .tag_specifications(tags(ResourceType::Instance))
-            .tag_specifications(tags(ResourceType::Volume))
+            .tag_specifications(tags(ResourceType::Instance, &self.instance_tags))
+            .tag_specifications(tags(ResourceType::Volume, &self.instance_tags))
+            .tag_specifications(tags(ResourceType::NetworkInterface, &interface_tags))
             .build())
     }
 

@@ -4,6 +4,7 @@ mod access;
 mod addons;
 mod external_dns;
 mod iam;
+mod interfaces;
 mod workload_identity;
 
 use serde_json::{Value, json};

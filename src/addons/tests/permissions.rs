@@ -61,6 +61,20 @@ fn workers_get_only_what_their_pod_network_needs() {
 }
 
 #[test]
+fn the_vpc_cni_keeps_the_clusters_tag_beside_the_users() {
+    let ours = "kubernetes.io/cluster/test.example.com";
+    let theirs = json!({"team": "a", ours: "no"}).to_string();
+    let env = json!([{"name": "ADDITIONAL_ENI_TAGS", "value": theirs}]);
+    let addon = addon(
+        json!({"networking": {"amazonvpc": {"env": env}}}),
+        "aws-vpc-cni",
+    );
+    let tags = &addon.release.unwrap().values["env"]["ADDITIONAL_ENI_TAGS"];
+    let tags: Value = serde_json::from_str(tags.as_str().unwrap()).unwrap();
+    assert_eq!([&tags["team"], &tags[ours]], ["a", "owned"]);
+}
+
+#[test]
 fn a_controllers_permissions_leave_the_control_plane_with_it() {
     let shared = policy_of(controllers(), Role::ControlPlane);
     let split = policy_of(with(controllers(), own_roles()), Role::ControlPlane);

@@ -16,6 +16,7 @@ const REFUSED: &str = r#"
 - [{networking: {calico: {ipipMode: Always, vxlanMode: Always}}}, vxlanMode]
 - [{networking: {calico: {ipipMode: Always, encapsulationMode: vxlan}}}, ipipMode]
 - [{networking: {calico: {crossSubnet: true, awsSrcDstCheck: Enable}}}, awsSrcDstCheck]
+- [{networking: {amazonvpc: {env: [{name: ADDITIONAL_ENI_TAGS, value: a=b}]}}}, ADDITIONAL_ENI_TAGS]
 - [{kubeProxy: {enabled: false}}, kubeProxy.enabled]
 - [{cloudControllerManager: {configureCloudRoutes: true}}, configureCloudRoutes]
 - [{cloudControllerManager: {extraArgs: {--v: "4"}}}, extraArgs]

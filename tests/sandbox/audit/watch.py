@@ -65,7 +65,7 @@ def watching(call: Call) -> Iterator[None]:
         yield
     elif not command:
         # Otherwise a command whose name got lost would pass every check.
-        if account.commands:
+        if account.commands and not (call.session and call.session.instance_arn):
             account.unclaimed_writes.append(f"{_shown(call)} came from no announced command")
         yield
     else:
