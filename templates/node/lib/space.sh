@@ -7,13 +7,16 @@ etcd_number() { etcd_ctl endpoint status -w json | grep -oP "\"$1\":\K\d+" | hea
 # The kinds that are raised, such as NOSPACE.
 alarms() { etcd_ctl alarm list | sed -n 's/.*alarm:\([A-Z]*\).*/\1/p' | sort -u; }
 
-# defragment LEAST-WASTE: of each member that wastes this many bytes, this one last.
+all_healthy() { ENDPOINTS='' etcd_ctl endpoint health --cluster &>/dev/null; }
+
+# defragment LEAST-WASTE [CONDITION]: each member that wastes this many bytes, this one last, while the condition holds.
 defragment() {
   local ENDPOINTS size used others
   IFS=, read -ra others <<<"$(other_endpoints)"
   for ENDPOINTS in "${others[@]}" https://127.0.0.1:2379; do
     if ! size=$(etcd_number dbSize) || ! used=$(etcd_number dbSizeInUse); then continue; fi
     ((size - used >= $1)) || continue
+    "${2:-true}" || return 0
     log "defragmenting $ENDPOINTS, which uses $used of $size bytes"
     etcd_ctl --command-timeout 5m defrag
   done
