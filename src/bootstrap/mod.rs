@@ -130,6 +130,7 @@ fn add_scripts(node: &Node, files: &mut Files) -> Result<()> {
         scripts.extend([
             ("lib/role.sh", script!("lib/control-plane.sh").1),
             script!("lib/identity.sh"),
+            script!("lib/batch.sh"),
             script!("lib/admission.sh"),
             script!("lib/etcd.sh"),
             script!("lib/space.sh"),

@@ -250,10 +250,10 @@ fn a_node_is_named_as_the_cloud_controller_expects_in_every_region() {
         let library =
             ["settings", "identity"].map(|name| disk.read(&format!("/opt/kedger/lib/{name}.sh")));
         let name = |dns_name: &str| {
-            // The node's own `xml` needs GNU grep.
-            let xml =
-                format!("xml() {{ [ $1 = privateDnsName ] && echo {dns_name} || echo 10.0.1.5; }}");
-            bash(&format!("{}{xml}\nname_of - i-0abc", library.concat()))
+            bash(&format!(
+                "{}name_of i-0abc 10.0.1.5 {dns_name}",
+                library.concat()
+            ))
         };
         assert_eq!(
             name("ip-10-0-1-5.corp.example"),
@@ -489,4 +489,33 @@ fn old_backups_go_with_all_their_versions_but_the_newest_stays() {
     let all_old = expired(&backups, "20270101T000000Z");
     assert_eq!(all_old.lines().count(), 10);
     assert!(!all_old.contains(backups[5]));
+}
+
+#[test]
+fn defragmenting_stalls_one_member_at_a_time_and_only_while_all_are_healthy() {
+    let defragmented = |wasteful: &str, falls_sick: &str| {
+        let library = script!("lib/space.sh").1;
+        bash(&format!(
+            r#"set -euo pipefail
+            {library}
+            log() {{ :; }}
+            other_endpoints() {{ echo b,c; }}
+            etcd_ctl() {{
+              case $* in
+                'endpoint status'*)
+                  [[ $ENDPOINTS =~ ^({wasteful})$ ]] && used=1 || used=900
+                  echo '{{"dbSize":1000,"dbSizeInUse":'$used}} ;;
+                'endpoint health --cluster') [[ -z ${{sick:-}} ]] ;;
+                *defrag)
+                  printf '(%s' "${{ENDPOINTS/https*/self}}"; sleep 0.05; printf ')'
+                  [[ $ENDPOINTS != '{falls_sick}' ]] || sick=yes ;;
+              esac
+            }}
+            defragment 500 all_healthy
+            "#
+        ))
+    };
+    assert_eq!(defragmented(".*", ""), "(b)(c)(self)");
+    assert_eq!(defragmented("c", ""), "(c)");
+    assert_eq!(defragmented(".*", "b"), "(b)");
 }

@@ -29,6 +29,7 @@ OWN_CLUSTER = (
     "test_three_control_planes.py",
     "test_rolling.py",
     "test_installer.py",
+    "test_admission.py",
 )
 # Tests mostly wait, but two cores cannot boot more clusters than this together.
 AT_ONCE = 2

@@ -5,7 +5,6 @@ import hashlib
 import http.server
 import json
 import os
-import socket
 import subprocess
 import tarfile
 import textwrap
@@ -15,11 +14,10 @@ import time
 import pytest
 import yaml
 
-from lab import downloads
+from lab import api_server, downloads
 from lab.cluster import CommandFailed, eventually
 from lab.images import write_archive
 from lab.layout import SOURCE
-from lab.system import run
 
 INSTALLER = SOURCE.parents[1] / "templates/addons/install.sh"
 STATUS = ("configmap", "kedger-addons", "--namespace=kube-system")
@@ -42,11 +40,6 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]
 @pytest.fixture(autouse=True)
 def no_missing_permission():
     """Nothing here calls AWS."""
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def definition(plural, kind, note=""):
@@ -140,59 +133,15 @@ def serve_charts(directory):
     return server
 
 
-def start_api_server(directory):
-    etcd_url, port = f"http://127.0.0.1:{free_port()}", free_port()
-    key, tokens = directory / "key.pem", directory / "tokens"
-    run("openssl", "genrsa", "-out", key)
-    tokens.write_text("secret,admin,admin,system:masters\n")
-    server = {"server": f"https://127.0.0.1:{port}", "insecure-skip-tls-verify": True}
-    kubeconfig = {
-        "clusters": [{"name": "a", "cluster": server}],
-        "users": [{"name": "a", "user": {"token": "secret"}}],
-        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-        "current-context": "a",
-    }
-    (directory / "kubeconfig").write_text(json.dumps(kubeconfig))
-    etcd = [
-        downloads.debian() / "programs/usr/bin/etcd",
-        f"--data-dir={directory}/etcd",
-        f"--listen-client-urls={etcd_url}",
-        f"--advertise-client-urls={etcd_url}",
-        f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
-        "--unsafe-no-fsync",
-    ]
-    api_server = [
-        downloads.kubernetes(downloads.KUBERNETES_VERSIONS[-1]) / "kube-apiserver",
-        f"--etcd-servers={etcd_url}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        f"--secure-port={port}",
-        f"--cert-dir={directory}",
-        f"--token-auth-file={tokens}",
-        "--authorization-mode=RBAC",
-        "--allow-privileged",
-        "--service-account-issuer=https://127.0.0.1",
-        f"--service-account-key-file={key}",
-        f"--service-account-signing-key-file={key}",
-    ]
-    with (directory / "servers.log").open("w") as log:
-        return [subprocess.Popen(each, stdout=log, stderr=log) for each in (etcd, api_server)]
-
-
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     directory = tmp_path_factory.mktemp("installer")
-    charts, processes = serve_charts(directory), start_api_server(directory)
-    try:
+    charts = serve_charts(directory)
+    with api_server.running(directory):
         rig = Rig(directory, f"http://127.0.0.1:{charts.server_port}")
         eventually("the API server", lambda: rig.command("kubectl", "get", "--raw=/readyz"))
         yield rig
-    finally:
-        charts.shutdown()
-        for process in processes:
-            process.kill()
-            process.wait()
+    charts.shutdown()
 
 
 @pytest.fixture

@@ -192,6 +192,15 @@ def test_a_worker_that_asks_for_another_nodes_name_is_refused(cluster):
         cluster.on(worker, f"{NODE_LIBRARY}; kube PATCH /api/v1/nodes/{victim} {header} {patch}")
 
 
+def test_a_node_that_lost_a_label_fails_validation_until_it_asks_again(cluster):
+    (worker,) = cluster.instances("by-id")
+    label = "node-role.kubernetes.io/node"
+    cluster.kubectl("label", "node", worker, f"{label}-")
+    assert "has not been given its labels" in cluster.kedger("validate", "cluster", status=2)
+    cluster.on(worker, f"{NODE_LIBRARY}; send_request $(caller)")
+    eventually("the label", lambda: label in cluster.nodes()[worker]["metadata"]["labels"])
+
+
 def test_a_group_grows_onto_the_address_of_a_dead_node(cluster):
     ((dead, instance),) = cluster.instances("by-ip").items()
     (control_plane,) = cluster.instances("control-plane-a")

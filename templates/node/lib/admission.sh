@@ -1,32 +1,30 @@
 # shellcheck shell=bash
-# Answers a worker's request to join. Its key is the caller's IAM user id, `<role id>:<instance id>`,
+# Answers workers' requests to join. A request's key is the caller's IAM user id, `<role id>:<instance id>`,
 # and nothing in its body is trusted but as a public key.
+#
+# A request stays open until its Node has its labels, so another member can take over at any point.
 
+# Holds the patch with the labels of each Node that is awaited, as `<caller>@<node>`.
 ADMITTED=$RUN/admitted
+# EC2 takes 200 values in a call's filters.
+BATCH_SIZE=100
 
-close() {
-  s3_purge "join/answers/$1"
-  s3_purge "join/requests/$1"
-  rm -rf "${ADMITTED:?}/$1"
-}
+close() { printf '%s\n' "join/answers/$1" "join/requests/$1" >>"$SCRATCH"/closing; }
 
 refuse() {
   log "refused $1: $2"
-  echo "refused: $2" >answer
-  s3_purge "join/answers/$1"
-  s3_put "join/answers/$1" answer
-  s3_purge "join/requests/$1"
-  rm -rf "${ADMITTED:?}/$1"
+  close "$1"
+  echo "refused: $2" >"$SCRATCH/refused/join/answers/$1"
   exit 0
 }
 
 # check_role CALLER PROFILE: IAM allows few calls a second, so a match is remembered for a while.
 check_role() {
   local known=$RUN/roles/$2:${1%:*} roles
-  ! fresh "$known" 300 || return 0
+  [[ ! -e $known ]] || return 0
   roles=$(query iam "$IAM_REGION" "$IAM_HOST" 2010-05-08 GetInstanceProfile "InstanceProfileName=$2")
   [[ $roles == *"<RoleId>${1%:*}<"* ]] || refuse "$1" "that is not the instance's role"
-  install -D /dev/null "$known"
+  touch "$known"
 }
 
 # A configuration is named by its digest, and so never changes.
@@ -34,68 +32,150 @@ labels_of() {
   local known=$RUN/labels/${1##*/}
   if [[ ! -s $known ]]; then
     s3_get "$1" >script
-    sed -n '3s/^# labels: //p' script >new-labels
-    mkdir -p "${known%/*}"
-    mv new-labels "$known"
+    sed -n '3s/^# labels: //p' script >labels
+    mv labels "$known"
   fi
-  cat "$known"
+  echo "$(<"$known")"
 }
 
-answer() {
-  local caller=$1 id=${1#*:} instance profile group config name provider file
-  enter_scratch
-  instance=$(instances "instance-id=$id" "tag:kedger.io/cluster-id=$CLUSTER_ID" instance-state-name=running)
-  if [[ $instance != *"<instanceId>$id<"* ]]; then
-    log "dropped the request of $caller: not a running instance of this cluster"
-    close "$caller"
-    exit 0
-  fi
-  profile=$(grep -oP '<iamInstanceProfile>.*?<arn>\K[^<]*' <<<"$instance") || refuse "$caller" "the instance has no role"
+# judge CALLER INSTANCE NODE ITS-PROVIDER: in the caller's own directory. Leaves the answer to be sent.
+judge() {
+  local caller=$1 name=$3 provider=$4 id address zone profile group config facts labels patch file
+  local request=../join/requests/$caller
+  cd "$caller" || exit
+  IFS='|' read -r id address _ zone profile group <<<"$2"
+  [[ -n $profile ]] || refuse "$caller" "the instance has no role"
   check_role "$caller" "${profile##*/}"
 
-  s3_get "join/requests/$caller" --range 0-16383 >request
-  group=$(grep -oP '<key>kops\.k8s\.io/instancegroup</key>\s*<value>\K[^<]*' <<<"$instance" || true)
-  config=$(values request config | head -n 1)
+  read -r _ config <"$request" || true
   [[ $config =~ ^config/nodes/"$group"/[0-9a-f]{64}$ ]] || refuse "$caller" "that is not the configuration of the instance's group"
-  openssl req -in request -verify -noout 2>&1 | grep -q 'verify OK' || refuse "$caller" "that is not a certificate request"
-  [[ $(openssl req -in request -noout -subject -nameopt RFC2253) == "subject=CN=$id" ]] ||
-    refuse "$caller" "an instance can ask only for itself, as CN=$id"
-  labels_of "$config" >labels
+  # The subject's line is told from the verdict's by its `=`, and cannot hold a line break.
+  facts=$'\n'$(openssl req -in "$request" -verify -noout -subject -nameopt RFC2253 -pubkey 2>&1 || true)$'\n'
+  [[ $facts =~ $'\n'[^=$'\n']*'verify OK'$'\n' ]] || refuse "$caller" "that is not a certificate request"
+  [[ $facts == *$'\n'"subject=CN=$id"$'\n'* ]] || refuse "$caller" "an instance can ask only for itself, as CN=$id"
 
-  name=$(name_of "$instance" "$id")
-  provider=$(provider_of "$name")
+  labels=$(labels_of "$config")
+  # A providerID cannot change, so the API refuses this for any other instance's Node.
+  patch="{\"metadata\":{\"labels\":$labels},\"spec\":{\"providerID\":\"aws:///$zone/$id\"}}"
   # Its kubelet has a certificate, and from now on any pod on the host's network has its role.
   if [[ ${provider##*/} == "$id" ]]; then
     log "$id has joined already, and gets only its labels"
-  else
-    release_name "$name" "$id" "$provider"
-    openssl req -in request -noout -pubkey >key.pub
-    issue_node_certificates key.pub "$name" "$(xml privateIpAddress <<<"$instance")"
-    cp "$PKI"/ca.crt .
-    {
-      echo "node $name"
-      for file in ca.crt kubelet-client.crt kubelet-server.crt; do echo "file $file" && cat $file; done
-    } >answer
-    s3_put "join/answers/$caller" answer
-    log "admitted $id as $name"
+    echo "$patch" >"$ADMITTED/$caller@$name"
+    return
   fi
-  mkdir -p "$ADMITTED/$caller"
-  cp labels "$ADMITTED/$caller"
-  echo "$name" >"$ADMITTED/$caller/name"
+  release_name "$name" "$id" "$provider"
+  echo "$facts" >key.pub
+  issue_node_certificates key.pub "$name" "$address"
+  printf '%s\n' "$name" "$patch" >awaited
+  {
+    echo "node $name"
+    for file in "$PKI"/ca.crt kubelet-client.crt kubelet-server.crt; do printf 'file %s\n%s\n' "${file##*/}" "$(<"$file")"; done
+  } >"../join/answers/$caller"
 }
 
-# A request stays open until its Node has its labels, so another member can take over at any point.
-# Labelling comes before answering again, or a long round would never get to it.
-serve() {
-  local caller=$1 name provider
-  if [[ -s $ADMITTED/$caller/name ]]; then
-    name=$(<"$ADMITTED/$caller/name")
-    provider=$(provider_of "$name")
-    if [[ ${provider##*/} == "${caller#*:}" ]]; then
-      patch_node "$name" "{\"metadata\":{\"labels\":$(<"$ADMITTED/$caller/labels")}}"
+# These three fill and read the arrays of answer_batch, by caller.
+find_instances() {
+  local ids rows row caller address dns_name name
+  local -A row_of
+  ids=$(IFS=, && echo "${*#*:}")
+  rows=$(instances "instance-id=$ids" "tag:kedger.io/cluster-id=$CLUSTER_ID" instance-state-name=running)
+  while read -r row; do [[ -z $row ]] || row_of[${row%%|*}]=$row; done <<<"$rows"
+  for caller; do
+    row=${row_of[${caller#*:}]:-}
+    IFS='|' read -r _ address dns_name _ <<<"$row"
+    if [[ -z $row ]]; then
+      log "dropped the request of $caller: not a running instance of this cluster"
       close "$caller"
-      return
+    elif name=$(name_of "${caller#*:}" "$address" "$dns_name"); then
+      instance_by[$caller]=$row node_by[$caller]=$name
     fi
-  fi
-  fresh "$ADMITTED/$caller/name" 300 || answer "$caller"
+  done
+}
+
+# A caller about whose Node the API gave no verdict gets no entry.
+find_providers() {
+  local caller status node
+  while read -r status caller; do
+    case $status in
+      200 | 404) provider_by[$caller]='' ;;
+      *) log "cannot read the Node ${node_by[$caller]}: status $status" ;;
+    esac
+  done < <(for caller; do node_transfer "$caller" "${node_by[$caller]}" "output = \"$caller/node\""; done | run_transfers)
+  for caller in "${!provider_by[@]}"; do
+    node=$(<"$caller/node")
+    [[ ! $node =~ .*\"providerID\":\"([^\"]*) ]] || provider_by[$caller]=${BASH_REMATCH[1]}
+  done
+}
+
+judge_all() {
+  local replies status key caller started=0
+  replies=$(s3_each get "${@/#/join/requests/}")
+  while read -r status key; do
+    # The last is S3's answer for a range of an empty object.
+    [[ $status =~ ^(200|206|416)$ ]] || continue
+    caller=${key##*/}
+    ((++started <= 4)) || wait -n || true
+    judge "$caller" "${instance_by[$caller]}" "${node_by[$caller]}" "${provider_by[$caller]}" </dev/null &
+  done <<<"$replies"
+  wait
+}
+
+send_answers() {
+  local status key caller name patch
+  s3_each put join/answers/* | while read -r status key; do
+    caller=${key##*/}
+    if [[ $status != 200 ]]; then log "cannot answer $caller: status $status" && continue; fi
+    { read -r name && read -r patch; } <"$caller/awaited"
+    echo "$patch" >"$ADMITTED/$caller@$name"
+    log "admitted ${caller#*:} as $name"
+  done
+}
+
+answer_batch() {
+  local -A instance_by=() node_by=() provider_by=()
+  cd "$(mktemp -d "$SCRATCH"/batch.XXXXXX)" || exit
+  mkdir -p join/{requests,answers} "$@"
+  find_instances "$@"
+  find_providers "${!instance_by[@]}"
+  judge_all "${!provider_by[@]}"
+  send_answers
+}
+
+label_nodes() {
+  local entry status
+  for entry in "$ADMITTED"/*; do
+    node_transfer "${entry##*/}" "${entry##*@}" 'output = /dev/null' 'request = PATCH' \
+      'header = "Content-Type: application/merge-patch+json"' "data-binary = \"@$entry\""
+  done | run_transfers | while read -r status entry; do
+    [[ $status == 200 || $status == 404 ]] || log "cannot label ${entry#*@}: status $status"
+    [[ $status != 200 ]] || { close "${entry%@*}" && echo "$ADMITTED/$entry"; }
+  done | xargs -r rm
+}
+
+# The callers with an open request that is neither awaited nor about to be closed.
+unanswered() {
+  printf '%s\n' "$ADMITTED"/* | sed 's|.*/|join/requests/|; s|@.*||' | cat - closing >answered
+  grep -vxFf answered requests | grep -oP '^join/requests/\K[A-Z0-9]+:i-[0-9a-f]+$' || true
+}
+
+# Labelling comes between batches, or a long round would never get to it.
+serve_requests() {
+  local batch
+  shopt -s nullglob
+  enter_scratch
+  s3_list join/requests/ >requests
+  [[ -s requests ]] || return 0
+  mkdir -p "$ADMITTED" "$RUN"/{roles,labels} refused/join/answers
+  touch closing
+  label_nodes
+  # An answer that led to no Node is given again, and a role is looked up again.
+  find "$ADMITTED" "$RUN"/roles -type f -mmin +5 -delete
+  unanswered >callers
+  while mapfile -t -n $BATCH_SIZE -u 3 batch && ((${#batch[@]})); do
+    attempt answer_batch "${batch[@]}"
+    label_nodes
+  done 3<callers
+  [[ ! -s closing ]] || s3_purge_listed join/ closing
+  cd refused || exit
+  s3_each put join/answers/* >/dev/null
 }

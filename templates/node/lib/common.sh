@@ -61,12 +61,12 @@ every() {
   done
 }
 
-# within SECONDS COMMAND...: waits for a simple test to pass.
+# within SECONDS COMMAND...: waits for a simple test to pass, trying every PAUSE seconds.
 within() {
   local deadline=$((SECONDS + $1))
   until "${@:2}" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || return 1
-    sleep 1
+    sleep "${PAUSE:-1}"
   done
 }
 
@@ -92,14 +92,24 @@ query() {
 
 ec2() { query ec2 "$REGION" "ec2.$REGION" 2016-11-15 "$@"; }
 
-# instances FILTER=VALUE...: without their interfaces, whose fields have the same names as their own.
+# instances FILTER=VALUE[,VALUE...]...: a line of `id|address|DNS name|zone|profile|group` for each.
 instances() {
-  local filters=() index=0 pair
+  local filters=() index=0 pair choices choice
   for pair in "$@"; do
-    ((++index))
-    filters+=("Filter.$index.Name=${pair%%=*}" "Filter.$index.Value.1=${pair#*=}")
+    filters+=("Filter.$((++index)).Name=${pair%%=*}")
+    IFS=, read -ra choices <<<"${pair#*=}"
+    for choice in "${!choices[@]}"; do filters+=("Filter.$index.Value.$((choice + 1))=${choices[choice]}"); done
   done
-  ec2 DescribeInstances "${filters[@]}" | sed 's|<networkInterfaceSet>.*</networkInterfaceSet>||'
+  # By depth, since fields come in any order and an interface's have the same names as its instance's.
+  ec2 DescribeInstances "${filters[@]}" | awk -v RS='<' -F'>' -v OFS='|' '
+    NR == 1 || /^\?/ || $1 ~ /\/$/ { next }
+    !/^\// { if (++depth == 6) field = $1; text[depth > 6 ? field "." $1 : $1] = $2; next }
+    depth == 7 && field == "tagSet" && text["tagSet.key"] == "kops.k8s.io/instancegroup" { text["group"] = text["tagSet.value"] }
+    depth-- == 5 && "instanceId" in text {
+      print text["instanceId"], text["privateIpAddress"], text["privateDnsName"],
+        text["placement.availabilityZone"], text["iamInstanceProfile.arn"], text["group"]
+      split("", text)
+    }'
 }
 
 s3_put() { s3 "$(s3_path "$1")" "$2" -T "$2" -H Expect: "${@:3}" >/dev/null; }
@@ -108,7 +118,7 @@ s3_put() { s3 "$(s3_path "$1")" "$2" -T "$2" -H Expect: "${@:3}" >/dev/null; }
 s3_list() {
   local reply key
   reply=$(s3 "$BUCKET?encoding-type=url&list-type=2&prefix=$(percent_encode "$ROOT$1")" /dev/null) || return
-  xml Key <<<"$reply" | while read -r key; do relative_key "$key"; done || true
+  xml Key <<<"$reply" | while read -r key; do relative_key key "$key" && echo "$key"; done || true
 }
 
 # Every key with this prefix, with old versions and delete markers, as `key version` lines.
@@ -118,19 +128,20 @@ s3_list_versions() {
     query="encoding-type=url${key:+&key-marker=$(percent_encode "$ROOT$key")}&prefix=$(percent_encode "$ROOT$1")"
     reply=$(s3 "$BUCKET?$query${version:+&version-id-marker=$(percent_encode "$version")}&versions=" /dev/null) || return
     while read -r entry; do
-      [[ $entry =~ \<Key\>([^\<]*) ]] && key=$(relative_key "${BASH_REMATCH[1]}")
+      [[ $entry =~ \<Key\>([^\<]*) ]] && relative_key key "${BASH_REMATCH[1]}"
       [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "$key ${BASH_REMATCH[1]}"
     done < <(tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>')
     [[ $reply == *'<IsTruncated>true<'* ]] || return 0
-    key=$(relative_key "$(xml NextKeyMarker <<<"$reply")")
+    relative_key key "$(xml NextKeyMarker <<<"$reply")"
     version=$(xml NextVersionIdMarker <<<"$reply" || true)
   done
 }
 
+# relative_key VARIABLE LISTED-KEY: a subshell for each key would make a long listing slow.
 relative_key() {
-  local key=${1//+/ }
-  printf -v key %b "${key//%/\\x}"
-  echo "${key#"$ROOT"}"
+  local decoded=${2//+/ }
+  printf -v decoded %b "${decoded//%/\\x}"
+  printf -v "$1" %s "${decoded#"$ROOT"}"
 }
 
 s3_delete_version() { s3 "$(s3_path "$1")?versionId=$(percent_encode "$2")" /dev/null -X DELETE >/dev/null; }

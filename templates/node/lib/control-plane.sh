@@ -6,10 +6,11 @@
 . /opt/kedger/lib/pod-role.sh
 
 find_name() {
-  local instance name
+  local instance address dns_name name
   [[ ! -s $STATE/node-name ]] || return 0
   instance=$(instances "instance-id=$INSTANCE_ID")
-  name=$(name_of "$instance" "$INSTANCE_ID")
+  IFS='|' read -r _ address dns_name _ <<<"$instance"
+  name=$(name_of "$INSTANCE_ID" "$address" "$dns_name")
   echo "$name" >"$STATE"/node-name
 }
 

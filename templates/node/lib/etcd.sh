@@ -100,7 +100,8 @@ locate_peer() {
   fi
   holder=$(holder_of "$(volume_of "$1")")
   [[ -n $holder ]] || return 0
-  address=$(instances "instance-id=$holder" | xml privateIpAddress)
+  address=$(instances "instance-id=$holder" | cut -d'|' -f2)
+  [[ -n $address ]] || return 0
   set_host "$host" "$address"
   remember "peer-$1" "$address"
 }

@@ -1,23 +1,22 @@
 # shellcheck shell=bash
 # Names and certificates of nodes. Only the control plane has this, and the key to use it.
 
-# name_of INSTANCE-XML ID: built from the address, since DHCP options can change every name that the instance sees.
+# name_of ID ADDRESS DNS-NAME: built from the address, since DHCP options can change every name that the instance sees.
 name_of() {
-  local dns_name address
-  dns_name=$(xml privateDnsName <<<"$1" || true)
-  address=$(xml privateIpAddress <<<"$1")
-  case $dns_name in
-    '') fail "$2 has no private DNS name yet" ;;
-    i-*) echo "$2" ;;
-    *) echo "ip-${address//./-}.$HOSTNAME_DOMAIN" ;;
+  case $3 in
+    '') fail "$1 has no private DNS name yet" ;;
+    i-*) echo "$1" ;;
+    *) echo "ip-${2//./-}.$HOSTNAME_DOMAIN" ;;
   esac
 }
 
 # issue PUBLIC-KEY-FILE SUBJECT USAGE [ALTERNATIVE-NAMES]
 # Each lasts a random while longer than promised, so that nodes of one age do not all stop on one day.
 issue() {
+  local serial
+  printf -v serial %08x "$SRANDOM" "$SRANDOM" "$SRANDOM" "$SRANDOM"
   openssl x509 -new -force_pubkey "$1" -subj "$2" -CA "$PKI"/ca.crt -CAkey "$PKI"/ca.key \
-    -days $((CERTIFICATE_DAYS + SRANDOM % 60)) -set_serial "0x$(openssl rand -hex 16)" -extfile <(
+    -days $((CERTIFICATE_DAYS + SRANDOM % 60)) -set_serial "0x$serial" -extfile <(
       echo 'basicConstraints=critical,CA:FALSE'
       echo 'keyUsage=critical,digitalSignature'
       echo "extendedKeyUsage=$3"
@@ -40,7 +39,7 @@ release_name() {
   [[ -n $provider && ${provider##*/} != "$2" ]] || return 0
   [[ $provider == aws://*/i-* ]] || fail "the Node $1 belongs to $provider"
   holder=$(instances "instance-id=${provider##*/}" instance-state-name=running)
-  [[ $holder != *'<instanceId>'* ]] || fail "the Node $1 belongs to $provider, which is running"
+  [[ -z $holder ]] || fail "the Node $1 belongs to $provider, which is running"
   log "removing the Node $1 of the lost instance ${provider##*/}"
   kube DELETE "/api/v1/nodes/$1" >/dev/null
 }

@@ -41,7 +41,7 @@ obtain_certificates() {
   caller=$(caller)
   enter_scratch
   send_request "$caller"
-  within 30 answered "$caller" || fail "no answer from the control plane"
+  PAUSE=0.3 within 30 answered "$caller" || fail "no answer from the control plane"
   ! grep '^refused: ' answer || exit 1
   awk '/^file / { file = $2; next } file ~ /^[a-z-]+\.crt$/ { print >file }' answer
   [[ $(openssl x509 -in kubelet-client.crt -noout -pubkey) == "$(openssl pkey -in "$PKI"/kubelet-client.key -pubout)" ]] ||

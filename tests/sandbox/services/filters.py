@@ -63,6 +63,9 @@ class Filters:
     def pass_tags(self, tags: Mapping[str, str]) -> bool:
         return all(any(map(test, tag_candidates(name, tags))) for name, test in self._tags)
 
+    def pass_id(self, id_key: str, resource_id: str) -> bool:
+        return all(test(resource_id) for path, test in self._fields if path == [id_key])
+
     def pass_fields(self, item: Json) -> bool:
         return all(any(map(test, _values(item, path))) for path, test in self._fields)
 

@@ -66,7 +66,9 @@ class Kind:
             raise self.not_found(missing[0])
         filters, tags = Filters(call, self.shape), region.ec2.tags
         tagged = (
-            id_ for id_ in dict.fromkeys(ids or stored) if filters.pass_tags(tags.get(id_, {}))
+            id_
+            for id_ in dict.fromkeys(ids or stored)
+            if filters.pass_id(self.id_key, id_) and filters.pass_tags(tags.get(id_, {}))
         )
         described = (self.describe(region, id_, stored[id_]) for id_ in tagged)
         return [item for item in described if filters.pass_fields(item)]

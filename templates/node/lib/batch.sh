@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2153
+# Many calls by one curl, since starting it and shaking hands cost far more than a call does.
+
+# transfer LABEL URL OPTION-LINE...: a part of curl's configuration, for run_transfers.
+transfer() {
+  printf '%s\n' next "url = \"$2\"" "write-out = \"%{exitcode} %{http_code} $1\\n\"" 'max-time = 30' "${@:3}"
+}
+
+# Prints `STATUS LABEL` for each transfer on stdin that got a whole reply.
+run_transfers() {
+  local config
+  config=$(sed 1d)
+  [[ -n $config ]] || return 0
+  { curl -sS --no-progress-meter --parallel --parallel-max 16 -K - <<<"$config" || true; } | sed -n 's/^0 //p'
+}
+
+# node_transfer LABEL NODE OPTION-LINE...
+node_transfer() {
+  transfer "$1" "https://$API_HOST/api/v1/nodes/$2?pretty=false" \
+    "cacert = $PKI/ca.crt" "cert = $API_CLIENT.crt" "key = $API_CLIENT.key" "${@:3}"
+}
+
+# s3_each get|put KEY...: between each key and the file of that name, as run_transfers does.
+# A key may need no encoding but of its colons. Reads stop at 16 KiB.
+s3_each() {
+  (($# > 1)) || return 0
+  local root keys digest key options
+  root=${AWS_ENDPOINT_URL:-https://s3.$BUCKET_REGION.$AWS_DOMAIN}
+  root=${root%/}/$(s3_path '')
+  keys=$(credentials)
+  keys=$(<"$keys")
+  [[ $1 == put ]] || truncate -s 0 "${@:2}"
+  sha256sum "${@:2}" | while read -r digest key; do
+    options=("output = \"$key\"" 'range = 0-16383')
+    [[ $1 != put ]] || options=('output = /dev/null' "upload-file = \"$key\"" 'header = "Expect:"')
+    transfer "$key" "$root${key//:/%3A}" "$keys" "aws-sigv4 = \"aws:amz:$BUCKET_REGION:s3\"" \
+      "header = \"x-amz-content-sha256: $digest\"" "${options[@]}"
+  done | run_transfers
+}
+
+# s3_purge_listed PREFIX FILE: every version of the keys in the file, which all have that prefix.
+s3_purge_listed() {
+  local versions batch entry root digest reply
+  versions=$(s3_list_versions "$1")
+  root=$(sed 's/&/\&amp;/g; s/</\&lt;/g' <<<"$ROOT")
+  awk 'NR == FNR { listed[$0]; next } NF == 2 && $1 in listed' "$2" - <<<"$versions" |
+    while mapfile -t -n 1000 batch && ((${#batch[@]})); do
+      {
+        printf '<Delete><Quiet>true</Quiet>'
+        for entry in "${batch[@]}"; do
+          printf '<Object><Key>%s</Key><VersionId>%s</VersionId></Object>' "$root${entry% *}" "${entry#* }"
+        done
+        printf '</Delete>'
+      } >deletion
+      digest=$(openssl dgst -md5 -binary deletion | base64)
+      reply=$(s3 "$BUCKET?delete=" deletion --data-binary @deletion -H 'Content-Type: application/xml' -H "Content-MD5: $digest")
+      [[ $reply != *'<Error>'* ]] || fail "cannot delete under $1: $(xml Message <<<"$reply" | sort -u)"
+    done
+}
