@@ -29,6 +29,20 @@ impl Error {
         Self::new(causes.join(": "))
     }
 
+    /// One error that tells all of these, if there are any.
+    pub fn of_all(mut errors: Vec<Self>) -> Option<Self> {
+        if errors.len() <= 1 {
+            return errors.pop();
+        }
+        let mut all = Self::new(format!("there are {} problems", errors.len()));
+        for (number, error) in (1..).zip(errors) {
+            all.message += &format!("\n  {number}. {error}");
+            let hints = error.hints.iter().map(|hint| format!("{number}. {hint}"));
+            all.hints.extend(hints);
+        }
+        Some(all)
+    }
+
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self

@@ -22,6 +22,7 @@ mod ops;
 mod pki;
 mod plan;
 mod policy;
+mod preflight;
 mod region;
 mod resources;
 mod rolling;

@@ -39,6 +39,7 @@ listings! {
     "ec2:DescribeInternetGateways" ec2::describe_internet_gateways::DescribeInternetGatewaysFluentBuilder => ec2::types::InternetGateway,
     "ec2:DescribeLaunchTemplateVersions" ec2::describe_launch_template_versions::DescribeLaunchTemplateVersionsFluentBuilder => ec2::types::LaunchTemplateVersion,
     "ec2:DescribeLaunchTemplates" ec2::describe_launch_templates::DescribeLaunchTemplatesFluentBuilder => ec2::types::LaunchTemplate,
+    "ec2:DescribeManagedPrefixLists" ec2::describe_managed_prefix_lists::DescribeManagedPrefixListsFluentBuilder => ec2::types::ManagedPrefixList,
     "ec2:DescribeNatGateways" ec2::describe_nat_gateways::DescribeNatGatewaysFluentBuilder => ec2::types::NatGateway,
     "ec2:DescribeNetworkAcls" ec2::describe_network_acls::DescribeNetworkAclsFluentBuilder => ec2::types::NetworkAcl,
     "ec2:DescribeNetworkInterfaces" ec2::describe_network_interfaces::DescribeNetworkInterfacesFluentBuilder => ec2::types::NetworkInterface,
@@ -46,6 +47,7 @@ listings! {
     "ec2:DescribeSecurityGroupRules" ec2::describe_security_group_rules::DescribeSecurityGroupRulesFluentBuilder => ec2::types::SecurityGroupRule,
     "ec2:DescribeSecurityGroups" ec2::describe_security_groups::DescribeSecurityGroupsFluentBuilder => ec2::types::SecurityGroup,
     "ec2:DescribeSubnets" ec2::describe_subnets::DescribeSubnetsFluentBuilder => ec2::types::Subnet,
+    "ec2:DescribeTransitGatewayVpcAttachments" ec2::describe_transit_gateway_vpc_attachments::DescribeTransitGatewayVpcAttachmentsFluentBuilder => ec2::types::TransitGatewayVpcAttachment,
     "ec2:DescribeVolumes" ec2::describe_volumes::DescribeVolumesFluentBuilder => ec2::types::Volume,
     "ec2:DescribeVpcEndpoints" ec2::describe_vpc_endpoints::DescribeVpcEndpointsFluentBuilder => ec2::types::VpcEndpoint,
     "ec2:DescribeVpcPeeringConnections" ec2::describe_vpc_peering_connections::DescribeVpcPeeringConnectionsFluentBuilder => ec2::types::VpcPeeringConnection,
@@ -58,5 +60,7 @@ listings! {
     "iam:ListInstanceProfiles" iam::list_instance_profiles::ListInstanceProfilesFluentBuilder => iam::types::InstanceProfile,
     "iam:ListRolePolicies" iam::list_role_policies::ListRolePoliciesFluentBuilder => String,
     "iam:ListRoles" iam::list_roles::ListRolesFluentBuilder => iam::types::Role,
+    "iam:SimulateCustomPolicy" iam::simulate_custom_policy::SimulateCustomPolicyFluentBuilder => iam::types::EvaluationResult,
+    "iam:SimulatePrincipalPolicy" iam::simulate_principal_policy::SimulatePrincipalPolicyFluentBuilder => iam::types::EvaluationResult,
     "route53:ListHostedZones" route53::list_hosted_zones::ListHostedZonesFluentBuilder => route53::types::HostedZone,
 }

@@ -88,6 +88,7 @@ clients! {
     elb: aws_sdk_elasticloadbalancingv2,
     events: aws_sdk_eventbridge,
     iam: aws_sdk_iam,
+    quotas: aws_sdk_servicequotas,
     route53: aws_sdk_route53,
     s3: aws_sdk_s3,
     sqs: aws_sdk_sqs,

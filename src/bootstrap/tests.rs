@@ -73,6 +73,34 @@ fn user_data_is_small_and_names_the_body() {
 }
 
 #[test]
+fn a_boot_first_says_if_its_image_is_unsupported() {
+    let user_data = String::from_utf8(rendered("workers", json!({}), json!({})).user_data).unwrap();
+    let start = user_data
+        .split("/opt/kedger/start <<'KEDGER_EOF'\n")
+        .nth(1)
+        .unwrap();
+    let (before_any_call, _) = start.split_once(". /opt/kedger/lib/").unwrap();
+    for (curl, dpkg, is_supported) in [
+        ("echo curl 8.14.1 libcurl", "true", true),
+        ("echo curl 7.88.1 libcurl", "true", true),
+        ("echo curl 7.81.0 libcurl", "true", false),
+        ("return 127", "true", false),
+        ("echo curl 8.5.0 libcurl", "false", false),
+    ] {
+        let image = format!("curl() {{ {curl}; }}; command() {{ {dpkg}; }}");
+        let said = bash(&format!(
+            "{image}\n(\n{before_any_call}echo goes on\n)\ntrue"
+        ));
+        let expected = if is_supported {
+            "goes on"
+        } else {
+            "kedger: failed: unsupported image"
+        };
+        assert!(said.starts_with(expected), "{curl}: {said}");
+    }
+}
+
+#[test]
 fn large_user_data_is_refused_unless_it_compresses() {
     let parts =
         json!([{"name": "big.sh", "type": "text/x-shellscript", "content": "true\n".repeat(4000)}]);
@@ -267,7 +295,7 @@ fn a_node_is_named_as_the_cloud_controller_expects_in_every_region() {
 fn a_groups_kubelet_goes_over_the_clusters() {
     let config = rendered(
         "workers",
-        json!({"kubelet": {"maxPods": 50, "kubeReserved": {"cpu": "1"}, "featureGates": {"A": "true"}}}),
+        json!({"kubelet": {"maxPods": 50, "kubeReserved": {"cpu": "1"}, "featureGates": {"AllBeta": "true"}}}),
         json!({
             "kubelet": {"maxPods": 20, "kubeReserved": {"memory": "1Gi"}, "evictionHard": "memory.available<1Gi"},
             "nodeLabels": {"team": "a", "node-role.kubernetes.io/spot": "yes"},
@@ -281,7 +309,7 @@ fn a_groups_kubelet_goes_over_the_clusters() {
         kubelet["kubeReserved"],
         json!({"cpu": "1", "memory": "1Gi", "ephemeral-storage": "1Gi"})
     );
-    assert_eq!(kubelet["featureGates"], json!({"A": true}));
+    assert_eq!(kubelet["featureGates"], json!({"AllBeta": true}));
     assert_eq!(kubelet["evictionHard"], json!({"memory.available": "1Gi"}));
     assert_eq!(kubelet["clusterDNS"], json!(["100.64.0.10"]));
     assert_eq!(kubelet["registerWithTaints"][0]["key"], "gpu");

@@ -88,6 +88,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     }
     let upgraded = spec::load_stored(&documents)?.manifest;
     plan::check_versions(&upgraded, pins, &members, &workers)?;
+    spec::refuse_removed_settings(&upgraded)?;
     let rows = changes.into_iter().map(|change| {
         vec![
             format!("{}/{}", change.kind, change.name),

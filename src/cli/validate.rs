@@ -1,5 +1,6 @@
 //! `validate cluster`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -8,8 +9,10 @@ use humantime::parse_duration;
 use super::Global;
 use super::output::Format;
 use crate::error::Result;
+use crate::kube::health::Subject;
 use crate::kube::validation::Validation;
 use crate::kube::{Access, diagnose};
+use crate::ops::Session;
 use crate::spec::yaml;
 use crate::ui::{self, Progress};
 
@@ -58,8 +61,9 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let progress = Progress::spinner(format!("Validating {name}"));
     let started = Instant::now();
     let (mut passes, mut said) = (0, String::new());
+    let mut told = BTreeSet::new();
     let mut validation = loop {
-        let validation = Validation::run(&session, &kube, args.max_unready_nodes).await?;
+        let mut validation = Validation::run(&session, &kube, args.max_unready_nodes).await?;
         let time_left = args
             .wait
             .unwrap_or_default()
@@ -84,6 +88,11 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
                 args.interval.min(time_left)
             }
         };
+        for reason in failed_launches(&session, &mut validation).await {
+            if told.insert(reason.clone()) {
+                ui::warn(reason);
+            }
+        }
         tokio::time::sleep(pause).await;
     };
     diagnose::explain(
@@ -102,6 +111,22 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         true => ExitCode::SUCCESS,
         false => ExitCode::from(UNHEALTHY),
     })
+}
+
+/// Why groups are short of instances, which is worth knowing before the wait is over.
+async fn failed_launches(session: &Session, validation: &mut Validation) -> Vec<String> {
+    let mut short = Vec::from_iter(&mut validation.findings.failures);
+    short.retain(|finding| finding.subject == Subject::InstanceGroup);
+    let findings = short.iter_mut().map(|finding| &mut **finding);
+    diagnose::explain(&session.aws, &validation.fleet, findings).await;
+    let reasons = short.iter().filter_map(|finding| {
+        Some(format!(
+            "instance group {}: {}",
+            finding.name,
+            finding.detail.as_ref()?
+        ))
+    });
+    reasons.collect()
 }
 
 fn print(name: &str, validation: &Validation) -> Result<()> {

@@ -1,7 +1,10 @@
 //! The Route 53 zone for the cluster's records.
 
-use crate::aws::{Aws, Listing};
+use futures::future::try_join_all;
+
+use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Error, Result};
+use crate::names::ID_TAG;
 use crate::spec::{DnsType, Manifest};
 
 #[derive(Debug, Clone)]
@@ -22,7 +25,38 @@ impl HostedZone {
     }
 }
 
-pub(super) async fn find(aws: &Aws, manifest: &Manifest) -> Result<Option<HostedZone>> {
+/// The one of these private zones that resolves in the cluster's VPC.
+async fn associated<'a>(
+    aws: &Aws,
+    manifest: &Manifest,
+    cluster_id: &str,
+    zones: Vec<&'a HostedZone>,
+) -> Result<Option<&'a HostedZone>> {
+    let vpcs: Vec<String> = match &manifest.cluster.network_id {
+        Some(id) => vec![id.clone()],
+        None => {
+            let ours = aws::filter(format!("tag:{ID_TAG}"), [cluster_id]);
+            let found = aws.ec2().describe_vpcs().filters(ours).all().await?;
+            found.into_iter().filter_map(|vpc| vpc.vpc_id).collect()
+        }
+    };
+    let get = |zone: &&HostedZone| aws.route53().get_hosted_zone().id(&zone.id).send();
+    let described = try_join_all(zones.iter().map(get)).await;
+    let place = described
+        .during("route53:GetHostedZone")?
+        .iter()
+        .position(|zone| {
+            let mut linked = zone.vpcs().iter().filter_map(|vpc| vpc.vpc_id.as_ref());
+            linked.any(|id| vpcs.contains(id))
+        });
+    Ok(place.map(|place| zones[place]))
+}
+
+pub(super) async fn find(
+    aws: &Aws,
+    manifest: &Manifest,
+    cluster_id: &str,
+) -> Result<Option<HostedZone>> {
     let cluster = &manifest.cluster;
     let is_required = cluster.dns_type() != DnsType::None;
     let bastion_name = cluster
@@ -71,11 +105,20 @@ pub(super) async fn find(aws: &Aws, manifest: &Manifest) -> Result<Option<Hosted
                 ),
             )
         }
-        [first, second, ..] if first.name == second.name => Err(Error::new(format!(
-            "several hosted zones are named {}: {} and {}",
-            first.name, first.id, second.id
-        ))
-        .hint("set `dnsZone` to the id of one")),
+        [first, second, ..] if first.name == second.name => {
+            let namesakes = zones.iter().filter(|zone| zone.name == first.name);
+            if wants_private
+                && let Some(zone) =
+                    associated(aws, manifest, cluster_id, namesakes.collect()).await?
+            {
+                return Ok(Some(zone.clone()));
+            }
+            Err(Error::new(format!(
+                "several hosted zones are named {}: {} and {}",
+                first.name, first.id, second.id
+            ))
+            .hint("set `dnsZone` to the id of one"))
+        }
         [zone, ..] => Ok(Some(zone.clone())),
     }
 }

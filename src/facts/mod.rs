@@ -30,6 +30,7 @@ impl Facts {
     pub async fn read(
         aws: &Aws,
         manifest: &Manifest,
+        cluster_id: &str,
         pinned: &BTreeMap<String, PinnedImage>,
     ) -> Result<Self> {
         let images = async {
@@ -43,7 +44,7 @@ impl Facts {
         };
         let (vpc, hosted_zone, images) = futures::join!(
             Box::pin(borrowed::check(aws, manifest)),
-            Box::pin(hosted_zone::find(aws, manifest)),
+            Box::pin(hosted_zone::find(aws, manifest, cluster_id)),
             Box::pin(images)
         );
         Ok(Self {

@@ -3,6 +3,7 @@
 use aws_sdk_autoscaling::types::ScalingActivityStatusCode as Outcome;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
+use jiff::Timestamp;
 
 use super::health::{self, Finding, Subject};
 use crate::aws::{Aws, During};
@@ -52,10 +53,17 @@ async fn failed_launch(aws: &Aws, fleet: &Fleet, name: &str) -> Result<Option<St
     let Some(group) = fleet.groups.iter().find(|group| group.name == name) else {
         return Ok(None);
     };
+    let reason = launch_failure(aws, &group.auto_scaling_group, Timestamp::MIN).await?;
+    Ok(reason.map(|reason| format!("a launch failed: {reason}")))
+}
+
+/// AWS's reason for the auto scaling group's last failure, if that was recent.
+pub async fn launch_failure(aws: &Aws, group: &str, since: Timestamp) -> Result<Option<String>> {
+    const CLOCK_SKEW_SECONDS: i64 = 30;
     let recent = aws
         .autoscaling()
         .describe_scaling_activities()
-        .auto_scaling_group_name(&group.auto_scaling_group)
+        .auto_scaling_group_name(group)
         .max_records(5)
         .send()
         .await
@@ -69,8 +77,11 @@ async fn failed_launch(aws: &Aws, fleet: &Fleet, name: &str) -> Result<Option<St
                 Some(Outcome::Failed | Outcome::Cancelled)
             )
         })
-        .and_then(|activity| activity.status_message())
-        .map(|message| format!("a launch failed: {message}")))
+        .filter(|activity| {
+            let start = activity.start_time();
+            start.is_none_or(|start| start.secs() + CLOCK_SKEW_SECONDS >= since.as_second())
+        })
+        .and_then(|activity| activity.status_message.clone()))
 }
 
 pub async fn console_output(aws: &Aws, id: &str) -> Result<String> {

@@ -34,7 +34,7 @@ struct Service<'a> {
     security_groups: &'a [Ref],
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     pub(super) fn balancers(
         &mut self,
         network: &Network,
@@ -67,6 +67,20 @@ impl Builder<'_> {
                 .map(|service| self.front(service, network))
                 .transpose()?,
         })
+    }
+
+    /// Those of the spec that the balancer is in. AWS cannot move it within a zone.
+    fn subnets_of_balancer(&self, name: &str, network: &Network) -> Vec<&'a Subnet> {
+        let Some((_, balancer)) = self.inputs.live.named::<LoadBalancer>(name) else {
+            return Vec::new();
+        };
+        let ids = self.inputs.live.ids();
+        let holds_it = |subnet: &&Subnet| {
+            let placed = balancer.placements.get(&subnet.zone);
+            let id = ids.id(&network.subnets[&subnet.name].subnet);
+            placed.is_some_and(|placed| ids.id(&placed.subnet) == id)
+        };
+        self.cluster.subnets.iter().filter(holds_it).collect()
     }
 
     fn front(&mut self, service: Service, network: &Network) -> Result<Front> {
@@ -102,9 +116,16 @@ impl Builder<'_> {
             };
             (subnet.zone.clone(), placement)
         };
+        let name = balancer_name(service.balancer_prefix, self.name);
+        let kept = match service.fixed {
+            [] => self.subnets_of_balancer(&name, network),
+            _ => Vec::new(),
+        };
+        // The last of a zone wins.
         let placements: BTreeMap<_, _> = service
             .subnets
             .iter()
+            .chain(&kept)
             .filter(is_regular)
             .map(placement)
             .collect();
@@ -136,13 +157,7 @@ impl Builder<'_> {
             has_addresses: true,
         };
         let shown = self.shown_as(&self.named(service.balancer_prefix));
-        let balancer = self
-            .add_tagged(
-                &balancer_name(service.balancer_prefix, self.name),
-                shown,
-                balancer,
-            )
-            .reference();
+        let balancer = self.add_tagged(&name, shown, balancer).reference();
         Ok(Front {
             balancer,
             target_group: (target_name, target_group),

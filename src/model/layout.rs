@@ -79,6 +79,7 @@ impl Layout {
             let kinds: Vec<_> = undecided.iter().map(|subnet| subnet.kind).collect();
             let chosen = spec::allocate_subnets(
                 *networks.first().context("the VPC has no range")?,
+                cluster.widest_subnet(),
                 &used,
                 &kinds,
             )?;

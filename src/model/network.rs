@@ -324,8 +324,12 @@ impl<'a> Builder<'a> {
 
     fn s3_endpoint(&mut self, network: &Network) {
         let live = self.inputs.live;
-        let served = live
-            .named::<S3Endpoint>(self.name)
+        let existing = live.named::<S3Endpoint>(self.name);
+        // It would lead round the way out that the VPC's owner chose. One that is in use stays.
+        if self.cluster.network_id.is_some() && existing.is_none() {
+            return;
+        }
+        let served = existing
             .map(|(_, endpoint)| endpoint.route_tables.clone())
             .unwrap_or_default();
         // The endpoint adds a route, which a released table must not get.

@@ -8,6 +8,7 @@ pub mod delete_group;
 mod execute;
 pub mod fleet;
 mod hold;
+mod launches;
 pub mod members;
 mod planning;
 pub mod restore;

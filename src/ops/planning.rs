@@ -32,6 +32,9 @@ pub struct Planned {
     pub pins: Pins,
     /// What remains to be remembered once the whole plan is applied.
     pub final_claims: Claims,
+    /// What the plan was made from.
+    pub identity: Identity,
+    pub live: Inventory,
 }
 
 impl Planned {
@@ -58,6 +61,8 @@ impl Planned {
             choices: self.choices,
             final_claims: pins.claims.clone(),
             pins,
+            identity: self.identity,
+            live: self.live,
         }
     }
 }
@@ -81,7 +86,7 @@ pub async fn plan(
         let (account, rivals, facts, live) = futures::join!(
             cloud::account(session),
             Rivals::read(session, &cloud),
-            Facts::read(&session.aws, manifest, &choices.images),
+            Facts::read(&session.aws, manifest, &session.state.id, &choices.images),
             listed
         );
         // In the order in which their errors explain each other.
@@ -253,6 +258,8 @@ pub async fn plan(
         choices,
         pins,
         final_claims,
+        identity,
+        live,
     })
 }
 

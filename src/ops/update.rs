@@ -1,24 +1,25 @@
 //! Makes AWS match the spec.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use jiff::Timestamp;
 use semver::Version;
 
 use super::planning::{self, Planned};
-use super::{Hold, Session, cloud, execute, locked};
+use super::{Hold, Session, cloud, execute, launches, locked};
 use crate::apply::Applier;
 use crate::aws;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig::{self, ExportOptions};
 use crate::names::NodeStore;
 use crate::plan::file::{Choices, PlanFile};
 use crate::plan::{Action, Change, Format, Step};
+use crate::preflight::Preflight;
 use crate::resources::volume::Volume;
 use crate::resources::{Key, Kind, Ref};
 use crate::store::Recent;
-use crate::{rolling, ui};
+use crate::{rolling, spec, ui};
 
 #[derive(Default)]
 pub struct Options<'a> {
@@ -51,7 +52,7 @@ pub struct Outcome {
 /// Plans and prints the plan. With `yes`, also applies it.
 pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome> {
     if !options.yes {
-        return Ok(outcome(&show_plan(session, options).await?));
+        return Ok(outcome(&show_plan(session, options).await?.0));
     }
     if let Some(hold) = options.hold {
         return plan_and_apply(session, options, hold).await;
@@ -132,13 +133,36 @@ pub async fn plan_worker_upgrade(
     Ok(planned)
 }
 
-async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
-    // Not in `plan`: this must hold up neither a restore nor a delete.
+/// Returns the plan, and the size of each auto scaling group that it grows.
+async fn show_plan(
+    session: &Session,
+    options: &Options<'_>,
+) -> Result<(Planned, BTreeMap<String, u32>)> {
+    // Not in `plan`: these checks must hold up neither a restore nor a delete.
     crate::facts::profiles::check(&session.aws, &session.manifest).await?;
-    let planned = plan(session, options).await?;
+    let mut planned = plan(session, options).await?;
     if let Some(reviewed) = options.reviewed {
         reviewed.verify(&planned.plan, &planned.report)?;
     }
+    if (planned.plan.changes.iter()).any(|change| change.key().kind == Kind::NodeConfig) {
+        spec::refuse_removed_settings(&session.manifest)?;
+    }
+    let preflight = Preflight {
+        aws: &session.aws,
+        manifest: &session.manifest,
+        identity: &planned.identity,
+        store: (planned.pins.node_store.as_ref()).context("the plan has no node store")?,
+        plan: &planned.plan,
+        live: &planned.live,
+        is_applying: options.yes,
+    };
+    let checking = ui::Progress::spinner("Checking what the plan adds");
+    planned
+        .report
+        .notes
+        .extend(Box::pin(preflight.run()).await?);
+    drop(checking);
+    let growing = preflight.growing_groups();
     planned.report.print(options.format)?;
     if let Some(path) = options.save_to {
         let file = PlanFile::new(
@@ -165,7 +189,7 @@ async fn show_plan(session: &Session, options: &Options<'_>) -> Result<Planned> 
             path.display()
         ));
     }
-    Ok(planned)
+    Ok((planned, growing))
 }
 
 async fn plan_and_apply(
@@ -173,15 +197,19 @@ async fn plan_and_apply(
     options: &Options<'_>,
     hold: &Hold,
 ) -> Result<Outcome> {
-    let planned = hold.guarded(show_plan(session, options)).await?;
-    let result = outcome(&planned);
+    let (planned, growing) = hold.guarded(show_plan(session, options)).await?;
+    let (result, began) = (outcome(&planned), Timestamp::now());
     apply(session, hold, planned, &options.terminations).await?;
     if let Some(export) = &options.kubeconfig {
         kubeconfig::export(session, export).await.map_err(|error| {
             error.hint("the plan is applied; `kedger export kubeconfig` tries this again")
         })?;
     }
-    Ok(result)
+    hold.guarded(async {
+        launches::watch(&session.aws, &session.state.id, &growing, began).await;
+        Ok(result)
+    })
+    .await
 }
 
 /// Carries out a plan that has been shown.

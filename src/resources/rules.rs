@@ -199,6 +199,13 @@ impl Author {
 pub struct Rules(BTreeMap<String, Entry>);
 
 impl Rules {
+    /// As AWS's quota counts them, but for a prefix list's further entries.
+    pub fn inbound_ipv4_count(&self) -> usize {
+        let inbound = self.0.values().map(|it| &it.rule).filter(|it| !it.egress);
+        let is_ipv6 = |rule: &&Rule| matches!(rule.peer, Peer::Range(IpNet::V6(_)));
+        inbound.filter(|rule| !is_ipv6(rule)).count()
+    }
+
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
         Self(
             rules

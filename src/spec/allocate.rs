@@ -2,20 +2,33 @@
 
 use ipnet::Ipv4Net;
 
-use super::SubnetType;
+use super::{ClusterSpec, SubnetType};
 use crate::error::{Error, Result};
 
 /// The prefix lengths that AWS allows a VPC or subnet.
 pub(super) const PREFIX_LENGTHS: std::ops::RangeInclusive<u8> = 16..=28;
 
+impl ClusterSpec {
+    /// The prefix length of the largest subnet that we choose. Others need room in a borrowed VPC too.
+    pub fn widest_subnet(&self) -> u8 {
+        match self.network_id {
+            None => *PREFIX_LENGTHS.start(),
+            Some(_) if self.networking.pods_use_vpc_addresses() => 21,
+            Some(_) => 23,
+        }
+    }
+}
+
 /// A free range for each wanted subnet, in their order. As in kops, each is an eighth of the
-/// network and a utility subnet a sixty-fourth; they are halved until all fit.
+/// network and a utility subnet an eighth of that. None is wider than the prefix length `widest`,
+/// and they are halved until all fit.
 pub fn allocate_subnets(
     network: Ipv4Net,
+    widest: u8,
     taken: &[Ipv4Net],
     wanted: &[SubnetType],
 ) -> Result<Vec<Ipv4Net>> {
-    let (widest, narrowest) = PREFIX_LENGTHS.into_inner();
+    let narrowest = *PREFIX_LENGTHS.end();
     ((network.prefix_len() + 3).clamp(widest, narrowest)..=narrowest)
         .find_map(|length| place(network.trunc(), taken, wanted, length))
         .ok_or_else(|| {
@@ -61,7 +74,7 @@ mod tests {
 
     fn allocated(network: &str, taken: &[&str], wanted: &[SubnetType]) -> Result<String> {
         let taken: Vec<Ipv4Net> = taken.iter().map(|range| range.parse().unwrap()).collect();
-        let ranges = allocate_subnets(network.parse().unwrap(), &taken, wanted)?;
+        let ranges = allocate_subnets(network.parse().unwrap(), 16, &taken, wanted)?;
         let ranges: Vec<String> = ranges.iter().map(Ipv4Net::to_string).collect();
         Ok(ranges.join(" "))
     }
@@ -110,7 +123,7 @@ mod tests {
             let network = range(0, length);
             let inside = |host: u32| host >> (length - 16);
             let mut used: Vec<_> = taken.iter().map(|(host, length)| range(inside(*host), *length)).collect();
-            let Ok(chosen) = allocate_subnets(network, &used, &wanted) else {
+            let Ok(chosen) = allocate_subnets(network, 16, &used, &wanted) else {
                 let free = network.subnets(28).unwrap().filter(|it| !used.iter().any(|u| u.contains(it)));
                 prop_assert!(free.count() < wanted.len());
                 return Ok(());

@@ -34,7 +34,18 @@ impl NoEffect {
         }
     }
 
+    /// A feature that we lack, with `false` or `enabled: false`.
+    const fn when_off(path: &'static str) -> Self {
+        Self::when(
+            path,
+            &["false"],
+            "this is not supported, so it can only be off",
+        )
+    }
+
     pub(super) fn covers(&self, node: &Node) -> bool {
+        let switch = node.entries().and_then(|entries| entries.get("enabled"));
+        let node = switch.map_or(node, |switch| &switch.value);
         let is_empty_map = node.entries().is_some_and(|entries| entries.is_empty());
         let Some(text) = node.text().or(is_empty_map.then_some("{}")) else {
             return self.values.is_empty();
@@ -50,6 +61,7 @@ impl NoEffect {
 const BOOKKEEPING: &str = "the state store keeps its own history";
 const BY_SUBNET: &str = "each subnet's `type` decides this";
 const UNUSED: &str = "kops does not use it either";
+const GOSSIP: &str = "nodes find the API without gossip or DNS";
 const ETCD_TLS: &str = "etcd always uses mutual TLS";
 const KUBELET_AUTH: &str =
     "the kubelet always has the API server authenticate and authorise callers";
@@ -86,13 +98,47 @@ const WITHOUT_EFFECT: &[NoEffect] = &[
     NoEffect::when("InstanceGroup.spec.manager", &["CloudGroup"], "a group is always an auto scaling group"),
     NoEffect::always("InstanceGroup.spec.compressUserData", "user data only names the node's configuration, so it is always small"),
     NoEffect::when("InstanceGroup.spec.rootVolumeDeleteOnTermination", &["true"], "a root volume always goes with its instance"),
+    NoEffect::always("Cluster.spec.gossipConfig", GOSSIP),
+    NoEffect::always("Cluster.spec.dnsControllerGossipConfig", GOSSIP),
+    NoEffect::when_off("Cluster.spec.encryptionConfig"),
+    NoEffect::when_off("Cluster.spec.isolateMasters"),
+    NoEffect::when_off("Cluster.spec.karpenter"),
+    NoEffect::when_off("Cluster.spec.useHostCertificates"),
+    NoEffect::when_off("Cluster.spec.kubeDNS.nodeLocalDNS"),
+    NoEffect::when_off("Cluster.spec.cloudConfig.gcpPDCSIDriver"),
+    NoEffect::when_off("Cluster.spec.cloudControllerManager.allowUntaggedCloud"),
+    NoEffect::when_off("Cluster.spec.cloudControllerManager.enableLeaderMigration"),
+    NoEffect::when_off("Cluster.spec.kubeAPIServer.auditDynamicConfiguration"),
+    NoEffect::when_off("Cluster.spec.kubeAPIServer.enableBootstrapTokenAuth"),
+    NoEffect::when_off("Cluster.spec.kubeAPIServer.enableContentionProfiling"),
+    NoEffect::when_off("Cluster.spec.kubeControllerManager.enableContentionProfiling"),
+    NoEffect::when_off("Cluster.spec.kubeControllerManager.enableLeaderMigration"),
+    NoEffect::when_off("Cluster.spec.kubeScheduler.enableContentionProfiling"),
+    NoEffect::when_off("Cluster.spec.kubeScheduler.usePolicyConfigMap"),
+    NoEffect::when_off("Cluster.spec.networking.calico.allowIPForwarding"),
+    NoEffect::when_off("Cluster.spec.networking.calico.bpfEnabled"),
+    NoEffect::when_off("Cluster.spec.networking.calico.typhaPrometheusMetricsEnabled"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.autoDirectNodeRoutes"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.enableLocalRedirectPolicy"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.enableServiceTopology"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.enableTracing"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.enableUnreachableRoutes"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.etcdManaged"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.gatewayAPI"),
+    NoEffect::when_off("Cluster.spec.networking.cilium.preallocateBPFMaps"),
+    NoEffect::when_off("Cluster.spec.networking.cni.usesSecondaryIP"),
+    NoEffect::when_off("*.spec.containerd.gvisor"),
+    NoEffect::when_off("*.spec.containerd.installCriCtl"),
+    NoEffect::when_off("*.spec.containerd.installNerdCtl"),
+    NoEffect::when_off("*.spec.containerd.nvidiaGPU"),
+    NoEffect::when_off("*.spec.containerd.selinuxEnabled"),
+    NoEffect::when_off("*.spec.containerd.skipInstall"),
+    NoEffect::when_off("*.spec.containerd.useECRCredentialsForMirrors"),
 ];
 
 const IPV6: &str = "IPv6 subnets are not supported; use IPv4 ranges";
 const KARPENTER: &str =
     "Karpenter is not supported; use auto scaling groups with `clusterAutoscaler`";
-const GOSSIP: &str =
-    "gossip is not supported; set `topology.dns.type: None`, which needs no DNS zone";
 
 /// What to do instead, for a path, or a path with one value.
 #[rustfmt::skip]
@@ -105,8 +151,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("InstanceGroup.spec.manager", KARPENTER),
     ("InstanceGroup.spec.role=APIServer", "groups of API servers alone are not supported; use a larger or three-member control plane"),
     ("InstanceGroup.spec.zones", "name the subnets in `subnets`"),
-    ("Cluster.spec.gossipConfig", GOSSIP),
-    ("Cluster.spec.dnsControllerGossipConfig", GOSSIP),
+    ("Cluster.spec.kubeAPIServer.admissionControl", "name the plugins that you want beside the default ones in `enableAdmissionPlugins`"),
     ("Cluster.spec.target", "there is no Terraform output; `update cluster` shows the plan and applies it"),
     ("Cluster.spec.authorization.alwaysAllow", "RBAC is always on; use `rbac: {}`"),
     ("Cluster.spec.docker", "the runtime is always containerd"),

@@ -239,6 +239,7 @@ impl Walk {
                 parent: parent.clone(),
                 key: key.to_owned(),
                 is_unknown,
+                inner: node.entries().and_then(|all| all.keys().next().cloned()),
             });
         });
     }

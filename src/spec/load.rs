@@ -114,8 +114,8 @@ fn overlay<'a>(kept: &'a [Part], given: &'a [Part], report: &mut Report<'a>) -> 
                 continue;
             }
             Some(old) => {
-                let dropped = old.problems.0.iter().filter_map(|old| old.dropped.clone());
-                draft.tolerated = dropped.collect();
+                let dropped = old.problems.0.iter().filter_map(|old| old.dropped.as_ref());
+                draft.tolerated = dropped.map(Dropped::path).collect();
             }
             None => {}
         }
@@ -166,7 +166,7 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
 
     let (cluster_draft, cluster) = cluster?;
     groups.sort_by(|a, b| a.name.cmp(&b.name));
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         name: drafts[cluster_draft].part.document.name.clone(),
         cluster,
         groups,
@@ -177,6 +177,7 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
     let has_subnets = manifest.cluster.subnets.len() <= rules::MOST_SUBNETS
         && !broken.any(|path| path.starts_with("spec.subnets") && rules::decides_placement(path));
     let findings = &mut drafts[cluster_draft].findings;
+    rules::replace_gossip(&mut manifest, findings);
     rules::cluster(&manifest, has_subnets, findings);
     if is_sound && has_subnets {
         rules::placement(&manifest, findings);
@@ -209,7 +210,7 @@ struct Draft<'a> {
     findings: Problems,
     broken: HashSet<String>,
     /// The fields that `--lenient` let into the stored version.
-    tolerated: HashSet<Dropped>,
+    tolerated: HashSet<String>,
 }
 
 impl<'a> Draft<'a> {
@@ -264,7 +265,12 @@ impl<'a> Draft<'a> {
         all.extend(findings.filter(|finding| !is_knock_on(&finding.path)));
         all.retain(|problem| !self.is_stored || problem.severity != Severity::Note);
         for problem in &mut all {
-            let is_allowed = |field| lenient || self.is_stored || self.tolerated.contains(field);
+            if problem.spares_stored && self.is_stored {
+                problem.severity = Severity::Warning;
+            }
+            let is_allowed = |field: &Dropped| {
+                lenient || self.is_stored || self.tolerated.contains(&field.path())
+            };
             if problem.dropped.as_ref().is_some_and(is_allowed) {
                 problem.severity = Severity::Warning;
                 problem.message += ", and is ignored";

@@ -10,12 +10,20 @@ pub(super) enum Severity {
 }
 
 /// A field that loading leaves out, which `--lenient` allows.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone)]
 pub(super) struct Dropped {
     /// The object that holds it, such as `Cluster.spec.subnets[]`.
     pub parent: String,
     pub key: String,
     pub is_unknown: bool,
+    /// The first field inside it.
+    pub inner: Option<String>,
+}
+
+impl Dropped {
+    pub fn path(&self) -> String {
+        format!("{}.{}", self.parent, self.key)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -27,6 +35,7 @@ pub struct Problem {
     pub(super) message: String,
     pub(super) hint: Option<String>,
     pub(super) dropped: Option<Dropped>,
+    pub(super) spares_stored: bool,
 }
 
 impl Problem {
@@ -49,6 +58,13 @@ pub struct Problems(pub(super) Vec<Problem>);
 impl Problems {
     pub fn error(&mut self, path: impl Into<String>, text: impl Into<String>) -> &mut Problem {
         self.add(Severity::Error, path.into(), text.into())
+    }
+
+    /// Only a warning in a stored document, which an error would close to every command.
+    pub(super) fn error_unless_stored(&mut self, path: String, text: String) -> &mut Problem {
+        let problem = self.error(path, text);
+        problem.spares_stored = true;
+        problem
     }
 
     pub fn warn(&mut self, path: impl Into<String>, text: impl Into<String>) -> &mut Problem {
@@ -75,6 +91,7 @@ impl Problems {
             message,
             hint: None,
             dropped: None,
+            spares_stored: false,
         });
         &mut self.0[index]
     }

@@ -118,6 +118,7 @@ impl Target {
                         parent,
                         key: key.clone(),
                         is_unknown: true,
+                        inner: None,
                     });
                 }
                 target.shape = child;

@@ -5,7 +5,7 @@ use super::classes;
 use super::problems::{Dropped, listed};
 use super::shape::Shape;
 
-/// Names from eksctl and the AWS API that turn up in groups.
+/// Names from eksctl and the AWS API that turn up in groups and subnets.
 const SYNONYMS: &[(&str, &str)] = &[
     ("instanceType", "machineType"),
     ("instanceTypes", "mixedInstancesPolicy"),
@@ -16,6 +16,10 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("ami", "image"),
     ("labels", "nodeLabels"),
     ("tags", "cloudLabels"),
+    ("availabilityZone", "zone"),
+    ("az", "zone"),
+    ("availabilityZones", "subnets"),
+    ("cidrBlock", "cidr"),
 ];
 
 /// The candidate that is a typo away, whatever its case.
@@ -39,7 +43,9 @@ pub(super) fn choice<S: AsRef<str>>(word: &str, choices: &[S]) -> String {
 
 /// A hint for an unknown field: its right spelling or place, or else what may stand there.
 pub(super) fn field(unknown: &Dropped) -> String {
-    let Dropped { parent, key, .. } = unknown;
+    let Dropped {
+        parent, key, inner, ..
+    } = unknown;
     if key.contains('\u{a0}') {
         return "this line has no-break spaces; use ordinary ones".to_owned();
     }
@@ -66,6 +72,16 @@ pub(super) fn field(unknown: &Dropped) -> String {
         let shortest = siblings.iter().filter(holds).min_by_key(|name| name.len());
         shortest.map(|name| sibling(name))
     };
+    // A level too many, unless a field of this name elsewhere has the same inside it.
+    let unwrapped = || {
+        let inner = inner.as_deref()?;
+        let is_sibling =
+            siblings.contains(&inner) || classes::kops_fields(parent).any(|name| name == inner);
+        let both = format!(".{key}.{inner}");
+        let (_, path) = parent.split_once('.')?;
+        (is_sibling && !known.iter().any(|path| path.ends_with(&both)))
+            .then(|| format!("`{inner}` belongs directly under `{path}`, without `{key}`"))
+    };
     let moved = |same_kind: bool| {
         let (object, _) = split
             .clone()
@@ -80,6 +96,7 @@ pub(super) fn field(unknown: &Dropped) -> String {
     synonym
         .map(|(_, ours)| sibling(ours))
         .or_else(|| respelt().filter(|_| key.len() > 4))
+        .or_else(unwrapped)
         .or_else(|| moved(true))
         .or_else(respelt)
         .or_else(longer)

@@ -17,6 +17,7 @@ mod kills;
 mod namesakes;
 mod network;
 mod plan_files;
+mod preflight;
 mod previews;
 mod put_back;
 mod races;

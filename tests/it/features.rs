@@ -158,6 +158,14 @@ impl Cluster {
         let subnet =
             json!({"VpcId": vpc, "CidrBlock": "172.20.0.0/20", "AvailabilityZone": "eu-west-1a"});
         let subnet = ec2("CreateSubnet", subnet)["Subnet"]["SubnetId"].take();
+        let transit =
+            ec2("CreateTransitGateway", json!({}))["TransitGateway"]["TransitGatewayId"].take();
+        let tables = json!({"Filters": [{"Name": "vpc-id", "Values": [vpc]}]});
+        let table = ec2("DescribeRouteTables", tables)["RouteTables"][0]["RouteTableId"].take();
+        ec2(
+            "CreateRoute",
+            json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", "TransitGatewayId": transit}),
+        );
         let fields = json!({
             "networkID": vpc,
             "subnets": [{"name": "a", "zone": "eu-west-1a", "type": "Private", "id": subnet}],

@@ -112,6 +112,9 @@ fn an_instance_that_never_launched_or_joined_is_explained() {
         ],
     );
     assert_eq!(output.stdout.matches("early boot").count(), 19);
+
+    let mut waiting = cluster.kedger("validate cluster --wait 1h").spawn();
+    assert!(waiting.wait_for_stderr("a launch failed: There is no Spot capacity"));
 }
 
 #[test]

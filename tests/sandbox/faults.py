@@ -20,6 +20,7 @@ _THROTTLED = {
     **dict.fromkeys(
         ("elb", "elbv2", "events", "kms", "ssm"), ("ThrottlingException", "Rate exceeded", 400)
     ),
+    "service-quotas": ("TooManyRequestsException", "Rate exceeded", 400),
 }
 _STATUS = {
     **dict.fromkeys(("AccessDenied", "UnauthorizedOperation"), 403),
@@ -100,6 +101,7 @@ class Faults:
     linger_ms: float = 0
     failed_nat_gateways: int = 0
     launch_error: str | None = None
+    quotas: dict[str, int] = field(default_factory=dict)
     page_size: int | None = None
     shuffle: bool = False
     reformat_policies: bool = False

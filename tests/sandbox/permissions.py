@@ -42,7 +42,7 @@ class Need:
 
 
 def prefix(service: str) -> str:
-    return "elasticloadbalancing" if service in ("elb", "elbv2") else service
+    return "elasticloadbalancing" if service in ("elb", "elbv2") else service.replace("-", "")
 
 
 def iam_action(call: Call) -> str:

@@ -21,7 +21,7 @@ from sandbox.shapes import to_xml
 PROTOCOLS = {
     "ec2": "ec2",
     **dict.fromkeys(("autoscaling", "elb", "elbv2", "iam", "sts"), "query"),
-    **dict.fromkeys(("events", "kms", "sqs", "ssm"), "json"),
+    **dict.fromkeys(("events", "kms", "service-quotas", "sqs", "ssm"), "json"),
     **dict.fromkeys(("route53", "s3"), "rest-xml"),
 }
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/aws4_request")
@@ -42,7 +42,7 @@ def scope_of(request: Request) -> Scope | None:
     key, region, service = match.groups()
     if service == "elasticloadbalancing":
         service = "elb" if b"Version=2012-06-01" in request.body else "elbv2"
-    return Scope(key, region, service)
+    return Scope(key, region, "service-quotas" if service == "servicequotas" else service)
 
 
 def moto_request(request: Request, headers: dict[str, str]) -> Any:

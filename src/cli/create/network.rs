@@ -112,9 +112,14 @@ pub async fn divide(
     let open = cluster.subnets.iter().enumerate();
     let open = open.filter(|(_, subnet)| subnet.id.is_none() && subnet.cidr.is_none());
     let (indexes, kinds): (Vec<_>, Vec<_>) = open.map(|(index, it)| (index, it.kind)).unzip();
+    // With the flag, the user has set a part of the VPC aside for the cluster.
+    let widest = |network: &Ipv4Net| match flags.network_cidr.contains(network) {
+        true => network.prefix_len(),
+        false => cluster.widest_subnet(),
+    };
     let attempts = networks
         .iter()
-        .map(|network| allocate_subnets(*network, &taken, &kinds));
+        .map(|network| allocate_subnets(*network, widest(network), &taken, &kinds));
     let chosen = attempts.reduce(|first, next| first.or_else(|error| next.or(Err(error))));
     for (index, range) in indexes.iter().zip(chosen.transpose()?.unwrap_or_default()) {
         document.set(&format!("spec.subnets[{index}].cidr={range}"))?;

@@ -29,6 +29,7 @@ macro_rules! settings {
 mod control_plane;
 mod kubelet;
 mod machine;
+mod releases;
 mod rules;
 
 use std::ops::RangeInclusive;
@@ -42,6 +43,7 @@ use super::format;
 pub use control_plane::*;
 pub use kubelet::*;
 pub use machine::*;
+pub use releases::refuse_removed_settings;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]

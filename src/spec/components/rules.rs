@@ -77,10 +77,12 @@ impl Rules for ComponentFields {
             );
         }
         check_etcd(manifest, problems);
+        releases::check_cluster(manifest, problems);
     }
 
-    fn check_group(_: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
+    fn check_group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
         let fields = &group.spec.components;
+        releases::check_group(manifest, &fields.kubelet, problems);
         check_kubelet("spec.kubelet", &fields.kubelet, problems);
         check_machine(&fields.machine, problems);
         let mut names = BTreeSet::from(["nodeup.sh"]);

@@ -128,19 +128,31 @@ pub(super) fn balancer_zones(manifest: &Manifest, problems: &mut Problems) {
     }
 }
 
+fn has_gossip_name(manifest: &Manifest) -> bool {
+    let api = manifest.cluster.api_name(&manifest.name);
+    manifest.name.ends_with(".k8s.local") && api.ends_with(".k8s.local")
+}
+
+/// kops makes no record for such a name either, though it writes `dns.type: Public` into the spec.
+pub(in crate::spec) fn replace_gossip(manifest: &mut Manifest, problems: &mut Problems) {
+    // ExternalDNS needs a zone, whatever the cluster is called.
+    let needs_zone = manifest.cluster.addons.external_dns.is_enabled();
+    let is_said = manifest.cluster.topology.dns.kind == Some(DnsType::None);
+    if has_gossip_name(manifest) && !is_said && !needs_zone {
+        if manifest.cluster.dns_type() != DnsType::None {
+            manifest.cluster.topology.dns.kind = Some(DnsType::None);
+        }
+        problems.note(
+            "metadata.name",
+            "a name in `.k8s.local` gets neither gossip nor DNS records: the API is reached by its load balancer's name",
+        );
+    }
+}
+
 pub(super) fn dns(manifest: &Manifest, problems: &mut Problems) {
     let cluster = &manifest.cluster;
     let has_records = cluster.dns_type() != DnsType::None;
-    if manifest.name.ends_with(".k8s.local") && cluster.topology.dns.kind != Some(DnsType::None) {
-        let message = "a name in `.k8s.local` asks kops for gossip, which is not supported";
-        if has_records {
-            problems.error("metadata.name", message).hint(
-                "set `spec.topology.dns.type: None` and remove any `dnsZone`: the API is then reached by its load balancer's name",
-            );
-        } else {
-            let instead = "the API is reached by its load balancer's name, as with `spec.topology.dns.type: None`";
-            problems.note("metadata.name", message).hint(instead);
-        }
+    if has_gossip_name(manifest) && !has_records {
         return;
     }
     let bastion = cluster.topology.bastion.as_ref();

@@ -19,7 +19,7 @@ use super::{
     SUPPORTED_MINORS,
 };
 
-pub(super) use access::ssh_key;
+pub(super) use access::{replace_gossip, ssh_key};
 pub use names::cluster_name;
 pub(super) use network::MOST_SUBNETS;
 

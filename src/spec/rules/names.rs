@@ -16,9 +16,12 @@ pub fn cluster_name(text: &str) -> Result<String> {
     let name = dns_name(text).filter(|name| name.len() == text.len());
     name.filter(|name| (3..=LONGEST_CLUSTER).contains(&name.len()))
         .ok_or_else(|| {
-            Error::new(format!("{} cannot be a cluster's name", quoted(text))).hint(format!(
-                "use a DNS name such as demo.example.com: 3 to {LONGEST_CLUSTER} letters, digits, hyphens and dots"
-            ))
+            let hint = match text.split('.').map(str::len).max() {
+                Some(longest @ 64..) if only(text, "-.") => format!("a part between dots may have 63 characters, and one has {longest}"),
+                _ if only(text, "-.") && (3..=LONGEST_CLUSTER).contains(&text.len()) => "each part between dots must start and end with a letter or digit".to_owned(),
+                _ => format!("use a DNS name such as demo.example.com: 3 to {LONGEST_CLUSTER} letters, digits, hyphens and dots"),
+            };
+            Error::new(format!("{} cannot be a cluster's name", quoted(text))).hint(hint)
         })
 }
 

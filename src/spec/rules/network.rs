@@ -184,7 +184,7 @@ fn room(cluster: &ClusterSpec, problems: &mut Problems) {
     let open = cluster.subnets.iter().filter(|it| it.cidr.is_none());
     let wanted: Vec<_> = open.map(|subnet| subnet.kind).collect();
     if cluster.subnets.len() <= MOST_TRIED
-        && let Err(error) = allocate_subnets(network, &taken, &wanted)
+        && let Err(error) = allocate_subnets(network, cluster.widest_subnet(), &taken, &wanted)
     {
         problems
             .error("spec.networkCIDR", error.message())

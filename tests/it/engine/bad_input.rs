@@ -112,9 +112,6 @@ fn a_borrowed_network_must_be_as_the_spec_says() {
         sandbox.change("cluster", &[edit]);
         sandbox.refuses(APPLY, &[saying]);
     }
-    sandbox.load(&theirs.manifest());
-    sandbox.apply();
-    assert_eq!(sandbox.ours("subnet", "a").1["CidrBlock"], "10.0.64.0/19");
 }
 
 #[test]

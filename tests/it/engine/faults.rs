@@ -289,6 +289,8 @@ fn something_misnamed_in_the_spec_is_not_waited_for() {
             sandbox.account
         )],
     );
+    let unchecked = json!({"effect": "error", "action": "GetPolicy", "code": "AccessDenied"});
+    sandbox.faults(json!({"rules": [unchecked]}));
     assert_says(
         &sandbox.line(APPLY).fails().stderr,
         &[

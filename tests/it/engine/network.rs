@@ -82,6 +82,8 @@ fn egress_and_additional_routes_come_and_go_and_other_routes_stay() {
     let transit = text(
         &sandbox.aws("ec2", "CreateTransitGateway", json!({}))["TransitGateway"]["TransitGatewayId"],
     );
+    let attachment = json!({"TransitGatewayId": transit, "VpcId": sandbox.id_of("vpc", ""), "SubnetIds": [sandbox.id_of("subnet", "a")]});
+    sandbox.aws("ec2", "CreateTransitGatewayVpcAttachment", attachment);
     let by_hand = json!({"RouteTableId": sandbox.id_of("route-table", "private-eu-west-1a"), "DestinationCidrBlock": "10.7.0.0/16", "TransitGatewayId": transit});
     sandbox.aws("ec2", "CreateRoute", by_hand);
     let route =

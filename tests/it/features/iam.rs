@@ -134,7 +134,8 @@ fn an_existing_profile_and_security_groups_are_used_and_never_changed() {
 #[test]
 fn a_control_plane_role_of_the_users_own_must_trust_itself() {
     let mut cluster = Cluster::new();
-    let profile = "arn:aws:iam::123456789012:instance-profile/mine";
+    let account = &cluster.sandbox.account;
+    let profile = format!("arn:aws:iam::{account}:instance-profile/mine");
     cluster.control_plane["iam"] = json!({"profile": profile});
     assert_has(cluster.refusal(), &["no instance profile mine"]);
 

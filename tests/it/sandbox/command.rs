@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 use std::{fmt, fs, thread};
@@ -114,6 +115,17 @@ impl Running {
             thread::sleep(Duration::from_millis(10));
         }
         true
+    }
+
+    /// False if the command ends before it has printed this.
+    pub fn wait_for_stderr(&mut self, text: &str) -> bool {
+        let file = self.stderr.try_clone().unwrap();
+        self.wait_until(|| {
+            // By offset, since the command shares the file's position.
+            let mut printed = vec![0; file.metadata().unwrap().len().try_into().unwrap()];
+            file.read_exact_at(&mut printed, 0).unwrap();
+            String::from_utf8_lossy(&printed).contains(text)
+        })
     }
 
     pub fn wait(mut self) -> Output {

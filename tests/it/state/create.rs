@@ -60,7 +60,7 @@ fn every_flag_reaches_the_spec() {
         --control-plane-tenancy dedicated --node-count 3 --node-size m6i.large,m5.large --node-volume-size 80 --node-security-groups sg-0a,sg-0b \
         --image ami-0a --bastion --bastion-image ami-0b --cloud-labels 'Owner=Zoë Doe,code=0420' --admin-access 203.0.113.0/24,pl-0a \
         --api-loadbalancer-type internal --api-public-name k8s.example.com --dns private --dns-zone example.com --ssh-public-key=~/.ssh/id.pub \
-        --discovery-store s3://public/ --etcd-storage-type gp2 --encrypt-etcd-storage --kubernetes-feature-gates -Old,New \
+        --discovery-store s3://public/ --etcd-storage-type gp2 --encrypt-etcd-storage --kubernetes-feature-gates -AllAlpha,AllBeta \
         --set spec.deletionProtection=true --unset spec.iam.allowContainerRegistry";
     insta::assert_snapshot!(kedger(&sandbox, line).ok());
 }
@@ -127,7 +127,7 @@ fn new_subnets_avoid_those_of_a_shared_vpc() {
     assert_eq!(cluster["spec"]["networkCIDR"], "172.31.0.0/16");
     assert_eq!(
         subnets(cluster, &["/cidr"]),
-        "172.31.64.0/19, 172.31.96.0/19"
+        "172.31.48.0/23, 172.31.50.0/23"
     );
 
     let cluster = &documents(&sandbox, &format!("{flags} --network-cidr 172.31.128.0/20"))[0];
@@ -158,7 +158,7 @@ fn a_full_vpcs_secondary_range_is_used() {
         cluster["spec"]["additionalNetworkCIDRs"],
         json!(["10.1.0.0/16"])
     );
-    assert_eq!(subnets(cluster, &["/cidr"]), "10.1.0.0/19");
+    assert_eq!(subnets(cluster, &["/cidr"]), "10.1.0.0/23");
 }
 
 #[test]

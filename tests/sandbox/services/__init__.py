@@ -13,9 +13,11 @@ from sandbox.services import (  # noqa: F401
     launch_templates,
     lifecycle,
     load_balancers,
+    quotas,
     resources,
     routes,
     security_groups,
+    simulator,
     volumes,
     vpcs,
 )

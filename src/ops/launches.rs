@@ -1,0 +1,84 @@
+//! Watches the first launches of an apply, so that AWS's reason for a failure is told at once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+
+use crate::aws::{Aws, Backoff, Listing};
+use crate::error::Result;
+use crate::kube::diagnose;
+use crate::names::ID_TAG;
+use crate::ui;
+
+/// AWS usually has an instance in service, or has given up on it, within this time.
+const PATIENCE: Duration = Duration::from_secs(45);
+/// Groups that fail together usually fail alike.
+const MOST_ASKED: usize = 5;
+
+/// Those of the groups that have fewer instances past `Pending` than they should.
+async fn short(aws: &Aws, cluster_id: &str, sizes: &BTreeMap<String, u32>) -> Result<Vec<String>> {
+    let ours = aws_sdk_autoscaling::types::Filter::builder()
+        .name(format!("tag:{ID_TAG}"))
+        .values(cluster_id)
+        .build();
+    let request = aws.autoscaling().describe_auto_scaling_groups();
+    let mut groups = request.filters(ours).max_records(100).all().await?;
+    groups.retain(|group| {
+        let states = group
+            .instances()
+            .iter()
+            .filter_map(|it| it.lifecycle_state());
+        let up =
+            states.filter(|it| it.as_str() != "Pending" && !it.as_str().starts_with("Terminat"));
+        let size = group
+            .auto_scaling_group_name()
+            .and_then(|name| sizes.get(name));
+        size.is_some_and(|size| up.count() < *size as usize)
+    });
+    let mut names = Vec::from_iter(
+        groups
+            .into_iter()
+            .filter_map(|it| it.auto_scaling_group_name),
+    );
+    names.sort();
+    Ok(names)
+}
+
+async fn failures(
+    aws: &Aws,
+    cluster_id: &str,
+    sizes: &BTreeMap<String, u32>,
+    began: Timestamp,
+) -> Result<Vec<String>> {
+    let _watching = ui::Progress::spinner("Watching the launches");
+    let mut waiting = Backoff::default();
+    loop {
+        let short = short(aws, cluster_id, sizes).await?;
+        let asked = short.iter().take(MOST_ASKED).map(async |name| {
+            let reason = diagnose::launch_failure(aws, name, began).await?;
+            // EC2 learns of a new profile late, and the group tries again.
+            let reason =
+                reason.filter(|it| !it.to_lowercase().contains("invalid iam instance profile"));
+            Result::<_>::Ok(
+                reason.map(|reason| format!("{name} cannot launch an instance: {reason}")),
+            )
+        });
+        let failures = Vec::from_iter(try_join_all(asked).await?.into_iter().flatten());
+        if short.is_empty() || !failures.is_empty() || !waiting.pause_within(PATIENCE).await {
+            return Ok(failures);
+        }
+    }
+}
+
+/// Only warns: the plan is applied, and a group keeps trying by itself.
+pub async fn watch(aws: &Aws, cluster_id: &str, sizes: &BTreeMap<String, u32>, began: Timestamp) {
+    if sizes.is_empty() {
+        return;
+    }
+    match failures(aws, cluster_id, sizes, began).await {
+        Ok(failures) => failures.iter().for_each(ui::warn),
+        Err(error) => ui::note(format_args!("the launches were not watched: {error}")),
+    }
+}

@@ -1,0 +1,136 @@
+//! Whether an image that a template gains can be launched, and can run the node's scripts.
+
+use aws_sdk_ec2::types::Image;
+
+use super::groups::Touched;
+use super::{Finding, Findings, Preflight, in_chunks};
+use crate::aws::{self, Listing};
+use crate::spec::Role;
+
+/// How publishers begin the names of systems that have no dpkg, in lower case.
+const WITHOUT_DPKG: &[&str] = &[
+    "al2023-ami-",
+    "almalinux os ",
+    "amazon-eks-",
+    "amzn-ami-",
+    "amzn2-ami-",
+    "bottlerocket-",
+    "centos linux ",
+    "centos stream ",
+    "fedora-cloud-",
+    "fedora-coreos-",
+    "flatcar-",
+    "freebsd ",
+    "opensuse-",
+    "rhel-",
+    "rocky-",
+    "suse-sles-",
+    "talos-",
+    "windows_server-",
+];
+/// Their curl leaves the session token out of its signature, or cannot sign at all.
+const OLD_UBUNTU: &[&str] = &["trusty", "xenial", "bionic", "focal", "jammy"];
+const OLD_DEBIAN: &[&str] = &["debian-stretch-", "debian-10-", "debian-11-"];
+
+#[derive(Debug, PartialEq)]
+enum Lack {
+    Dpkg,
+    Curl,
+}
+
+/// What a publisher's image of this name lacks. Any other name may hold anything.
+fn lack(name: &str) -> Option<Lack> {
+    let name = name.to_lowercase();
+    let starts = |all: &[&str]| all.iter().any(|start| name.starts_with(start));
+    let is_old_ubuntu = name.starts_with("ubuntu")
+        && name.contains("/images/")
+        && (OLD_UBUNTU.iter()).any(|release| name.contains(&format!("-{release}-")));
+    match starts(WITHOUT_DPKG) {
+        true => Some(Lack::Dpkg),
+        false => (is_old_ubuntu || starts(OLD_DEBIAN)).then_some(Lack::Curl),
+    }
+}
+
+fn judge(touched: &Touched, image: Option<&Image>) -> Option<Finding> {
+    let (group, template) = (touched.group, touched.template);
+    let about = format!(
+        "instance group {}: the image {}",
+        group.name, template.image
+    );
+    let Some(image) = image else {
+        return Some(Finding::new(
+            format!("{about} is no longer available"),
+            "look it up again with --refresh-images, or name another in `image`",
+        ));
+    };
+    let name = image.name().unwrap_or_default();
+    // A bastion runs none of our scripts.
+    if let Some(lack) = lack(name).filter(|_| group.spec.role != Role::Bastion) {
+        let (why, can_be_mended) = match lack {
+            Lack::Dpkg => ("they need Ubuntu or Debian", false),
+            Lack::Curl => ("its curl is too old to sign their requests", true),
+        };
+        let finding = Finding::new(
+            format!("{about} ({name}) cannot run the node's scripts: {why}"),
+            "name an image of Ubuntu 24.04 or Debian 13, or remove `image` to get Ubuntu's",
+        );
+        let has_user_data = !group.spec.components.additional_user_data.is_empty();
+        return Some(finding.certain_if(!(can_be_mended && has_user_data)));
+    }
+    let device = image.root_device_name()?;
+    let mut mappings = image.block_device_mappings().iter();
+    let root = mappings.find(|mapping| mapping.device_name() == Some(device))?;
+    let (needed, given) = (
+        root.ebs()?.volume_size()?,
+        template.disks.get(device)?.size?,
+    );
+    (given < needed).then(|| {
+        Finding::new(
+            format!("{about} needs a root volume of {needed} GiB, and gets {given}"),
+            format!("set `rootVolumeSize` to {needed} or more"),
+        )
+    })
+}
+
+pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
+    let mut groups = preflight.touched_groups();
+    groups.retain(|it| {
+        let (image, disks) = (&it.template.image, &it.template.disks);
+        (it.before).is_none_or(|(_, old)| old.image != *image || old.disks != *disks)
+    });
+    let ids = groups.iter().map(|it| &it.template.image);
+    let images = in_chunks(ids, aws::FILTER_VALUES, async |ids| {
+        let request = preflight.aws.ec2().describe_images();
+        let request = request.filters(aws::filter("image-id", ids));
+        request.include_deprecated(true).all().await
+    })
+    .await?;
+    let findings = groups.iter().filter_map(|it| {
+        let id = Some(it.template.image.as_str());
+        judge(it, images.iter().find(|image| image.image_id() == id))
+    });
+    Ok(findings.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_publishers_name_tells_what_an_image_lacks() {
+        #[rustfmt::skip]
+        let names = [
+            ("amzn2-ami-hvm-2.0.20240109.0-x86_64-gp2", Some(Lack::Dpkg)),
+            ("RHEL-9.4.0_HVM-20240605-x86_64-82-Hourly2-GP3", Some(Lack::Dpkg)),
+            ("ubuntu/images/hvm-ssd/ubuntu-focal-20.04-amd64-server-20240228", Some(Lack::Curl)),
+            ("ubuntu-minimal/images/hvm-ssd/ubuntu-jammy-22.04-arm64-minimal-20240228", Some(Lack::Curl)),
+            ("debian-11-amd64-20240211-1654", Some(Lack::Curl)),
+            ("ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714", None),
+            ("debian-13-arm64-20260714-1", None),
+            ("golden-ubuntu-jammy-22.04-with-new-curl", None),
+        ];
+        for (name, lacks) in names {
+            assert_eq!(lack(name), lacks, "{name}");
+        }
+    }
+}

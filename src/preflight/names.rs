@@ -1,0 +1,111 @@
+//! Names that the plan needs and someone else has, in the kinds whose listings show only ours.
+
+use futures::future::try_join_all;
+
+use super::{Check, Finding, Findings, Preflight, check, in_chunks};
+use crate::aws::{self, During, Listing};
+use crate::error::Result;
+use crate::names::ID_TAG;
+use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::resources::instance_profile::InstanceProfile;
+use crate::resources::key_pair::KeyPair;
+use crate::resources::role::Role;
+use crate::resources::security_group::SecurityGroup;
+use crate::resources::{Key, Tags, Variant};
+
+/// How many names Auto Scaling takes in one call, and so fewer than EC2's filters.
+const NAMES_AT_ONCE: usize = 50;
+
+/// `list` gives the names that exist, each with its tags.
+async fn free<'a, R: Variant + 'a>(
+    preflight: &Preflight<'a>,
+    list: impl AsyncFn(Vec<String>) -> Result<Vec<(Option<String>, Tags)>>,
+) -> Findings {
+    let names = preflight.created::<R>().map(|it| it.name);
+    let mut taken = in_chunks(names, NAMES_AT_ONCE, list).await?;
+    // What an interrupted apply has just made can be found by name before it is listed.
+    taken.retain(|(_, tags)| tags.get(ID_TAG) != Some(&preflight.identity.id));
+    taken.sort();
+    let finding = |(name, _): (Option<String>, Tags)| {
+        let key = Key::new(R::KIND, name.unwrap_or_default());
+        Finding::new(
+            format!("{key} exists, and is not this cluster's"),
+            "kedger never takes over what it did not make: remove it, or choose another name",
+        )
+    };
+    Ok(taken.into_iter().map(finding).collect())
+}
+
+fn iam_tags(tags: &[aws_sdk_iam::types::Tag]) -> Tags {
+    aws::tag_map(tags.iter().map(|tag| (Some(tag.key()), Some(tag.value()))))
+}
+
+pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
+    let aws = preflight.aws;
+    let roles = free::<Role>(preflight, async move |names| {
+        let get = async |name: String| {
+            let reply = aws.iam().get_role().role_name(name).send().await;
+            aws::absent(reply.during("iam:GetRole"))
+        };
+        let replies = try_join_all(names.into_iter().map(get)).await?;
+        let found = replies.into_iter().filter_map(|reply| reply?.role);
+        Ok(Vec::from_iter(found.map(|it| {
+            (Some(it.role_name.clone()), iam_tags(it.tags()))
+        })))
+    });
+    let profiles = free::<InstanceProfile>(preflight, async move |names| {
+        let get = async |name: String| {
+            let request = aws.iam().get_instance_profile().instance_profile_name(name);
+            aws::absent(request.send().await.during("iam:GetInstanceProfile"))
+        };
+        let replies = try_join_all(names.into_iter().map(get)).await?;
+        let found = replies.into_iter().filter_map(|it| it?.instance_profile);
+        Ok(Vec::from_iter(found.map(|it| {
+            (Some(it.instance_profile_name.clone()), iam_tags(it.tags()))
+        })))
+    });
+    let groups = free::<AutoScalingGroup>(preflight, async move |names| {
+        let request = aws.autoscaling().describe_auto_scaling_groups();
+        let found = request
+            .set_auto_scaling_group_names(Some(names))
+            .all()
+            .await?;
+        Ok(Vec::from_iter(found.into_iter().map(|it| {
+            let tags = aws::tag_map(it.tags().iter().map(|tag| (tag.key(), tag.value())));
+            (it.auto_scaling_group_name, tags)
+        })))
+    });
+    let keys = free::<KeyPair>(preflight, async move |names| {
+        let request = aws.ec2().describe_key_pairs();
+        let reply = request.filters(aws::filter("key-name", names)).send().await;
+        let found = reply
+            .during("ec2:DescribeKeyPairs")?
+            .key_pairs
+            .into_iter()
+            .flatten();
+        Ok(Vec::from_iter(
+            found.map(|it| (it.key_name.clone(), aws::ec2_tags(it.tags()))),
+        ))
+    });
+    let firewalls = free::<SecurityGroup>(preflight, async move |names| {
+        let Some(vpc) = preflight.vpc() else {
+            return Ok(Vec::new());
+        };
+        let request = aws.ec2().describe_security_groups();
+        let request = request.filters(aws::filter("vpc-id", [vpc]));
+        let found = request
+            .filters(aws::filter("group-name", names))
+            .all()
+            .await?;
+        Ok(Vec::from_iter(found.iter().map(|it| {
+            (it.group_name.clone(), aws::ec2_tags(it.tags()))
+        })))
+    });
+    vec![
+        check("roles' names", roles),
+        check("instance profiles' names", profiles),
+        check("auto scaling groups' names", groups),
+        check("the key pair's name", keys),
+        check("security groups' names", firewalls),
+    ]
+}

@@ -1,0 +1,433 @@
+//! What the spec names outside the cluster, at the moment when the plan first uses it.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_elasticloadbalancingv2::types::TargetTypeEnum;
+use futures::future::try_join_all;
+
+use super::{Check, Finding, Findings, Preflight, check, in_chunks};
+use crate::aws::{self, During, Listing};
+use crate::error::Result;
+use crate::facts;
+use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::resources::launch_template::LaunchTemplate;
+use crate::resources::nat_gateway::NatGateway;
+use crate::resources::volume::Volume;
+
+/// Something that was found, and the VPCs in which it can be used.
+type Placed = (Option<String>, Vec<Option<String>>);
+
+impl Preflight<'_> {
+    /// The ids and ARNs from the spec that come into a field with this plan.
+    pub(super) fn newly_named(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let fields = self.plan.changes.iter().flat_map(|change| &change.diff.0);
+        let gained: Vec<_> = fields
+            .filter(|it| it.new.is_some() && !it.multiline)
+            .collect();
+        let holds =
+            |text: &Option<String>, id: &str| text.as_ref().is_some_and(|it| it.contains(id));
+        let mut named = facts::named_ids(self.manifest);
+        named.retain(|id| {
+            is_wanted(id)
+                && gained.iter().any(|field| match field.old {
+                    None => holds(&field.new, id) || holds(&field.key, id),
+                    Some(_) => holds(&field.new, id) && !holds(&field.old, id),
+                })
+        });
+        named.into_iter().collect()
+    }
+
+    fn missing(&self, what: &str, id: &str) -> Finding {
+        let identity = self.identity;
+        Finding::new(
+            format!(
+                "account {} has no {what} {id} in {}",
+                identity.account, identity.region
+            ),
+            "check that name in the spec, and that the credentials are for the right account",
+        )
+    }
+
+    /// For an ARN whose partition, region or account is not the cluster's.
+    fn elsewhere(&self, what: &str, arn: &str) -> Option<Finding> {
+        let [_, partition, service, region, account, ..] = Vec::from_iter(arn.split(':'))[..]
+        else {
+            return None;
+        };
+        let identity = self.identity;
+        // AWS's own policies have a word for an account, and a key can be shared.
+        let is_foreign = account.len() == 12 && account != identity.account && service != "kms";
+        let (theirs, ours) = if partition != identity.partition().name {
+            (
+                format!("the partition {partition}"),
+                identity.partition().name,
+            )
+        } else if !region.is_empty() && region != identity.region {
+            (region.to_owned(), &*identity.region)
+        } else {
+            is_foreign.then(|| (format!("account {account}"), &*identity.account))?
+        };
+        Some(Finding::new(
+            format!("the {what} {arn} is in {theirs}, and the cluster in {ours}"),
+            format!("name one in {ours}"),
+        ))
+    }
+
+    fn outside_vpc(&self, what: &str, id: &str, vpcs: &[Option<String>]) -> Option<Finding> {
+        match self.vpc() {
+            Some(vpc) if vpcs.iter().any(|it| it.as_deref() == Some(vpc)) => None,
+            Some(vpc) => Some(Finding::new(
+                format!("the {what} {id} does not belong to the cluster's VPC, {vpc}"),
+                "name one that is in that VPC, or attached to it",
+            )),
+            None => Some(Finding::new(
+                format!(
+                    "the {what} {id} cannot belong to the cluster's VPC, which is yet to be made"
+                ),
+                "borrow its VPC with `networkID`, or apply without it and add one of the new VPC",
+            )),
+        }
+    }
+}
+
+/// Each new ARN that holds `mark` and is in the cluster's account and region is given to `judge`.
+async fn each_arn(
+    preflight: &Preflight<'_>,
+    (what, mark): (&str, &str),
+    judge: impl AsyncFn(&str) -> Result<Option<Finding>>,
+) -> Findings {
+    let arns = preflight.newly_named(|id| id.starts_with("arn:") && id.contains(mark));
+    let findings = arns
+        .iter()
+        .map(async |arn| match preflight.elsewhere(what, arn) {
+            None => judge(arn).await,
+            elsewhere => Ok(elsewhere),
+        });
+    Ok(try_join_all(findings)
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+async fn policies(preflight: &Preflight<'_>) -> Findings {
+    each_arn(preflight, ("policy", ":policy/"), async |arn| {
+        let reply = preflight
+            .aws
+            .iam()
+            .get_policy()
+            .policy_arn(arn)
+            .send()
+            .await;
+        let is_missing = aws::absent(reply.during("iam:GetPolicy"))?.is_none();
+        Ok(is_missing.then(|| {
+            let way_out = "correct the ARN, with its path, or create the policy first";
+            Finding::new(format!("IAM has no policy {arn}"), way_out)
+        }))
+    })
+    .await
+}
+
+async fn profiles(preflight: &Preflight<'_>) -> Findings {
+    each_arn(
+        preflight,
+        ("instance profile", ":instance-profile/"),
+        async |arn| {
+            let name = arn.rsplit('/').next().unwrap_or_default();
+            let request = preflight
+                .aws
+                .iam()
+                .get_instance_profile()
+                .instance_profile_name(name);
+            let reply = aws::absent(request.send().await.during("iam:GetInstanceProfile"))?;
+            Ok(match reply.and_then(|reply| reply.instance_profile) {
+                None => Some(Finding::new(
+                    format!("IAM has no instance profile {arn}"),
+                    "correct `iam.profile`, or remove it to get the cluster's own",
+                )),
+                Some(profile) if profile.roles().is_empty() => Some(Finding::new(
+                    format!("the instance profile {arn} has no role"),
+                    "add one with `aws iam add-role-to-instance-profile`",
+                )),
+                Some(_) => None,
+            })
+        },
+    )
+    .await
+}
+
+async fn target_groups(preflight: &Preflight<'_>) -> Findings {
+    let what = "target group";
+    each_arn(preflight, (what, ":targetgroup/"), async |arn| {
+        let request = preflight
+            .aws
+            .elb()
+            .describe_target_groups()
+            .target_group_arns(arn);
+        let found = aws::absent(request.all().await)?.and_then(|mut all| all.pop());
+        Ok(match found {
+            None => Some(preflight.missing(what, arn)),
+            Some(found)
+                if found
+                    .target_type()
+                    .is_some_and(|it| *it != TargetTypeEnum::Instance) =>
+            {
+                let way_out = "name one whose target type is `instance`";
+                Some(Finding::new(
+                    format!("the {what} {arn} takes no instances"),
+                    way_out,
+                ))
+            }
+            Some(found) => preflight.outside_vpc(what, arn, &[found.vpc_id]),
+        })
+    })
+    .await
+}
+
+async fn classic_balancers(preflight: &Preflight<'_>) -> Findings {
+    let what = "Classic load balancer";
+    let gained = preflight.changed::<AutoScalingGroup>().flat_map(|it| {
+        let had = move |name| {
+            it.have
+                .is_some_and(|have| have.classic_balancers.contains(name))
+        };
+        it.want
+            .classic_balancers
+            .iter()
+            .filter(move |name| !had(*name))
+    });
+    let findings = BTreeSet::from_iter(gained).into_iter().map(async |name| {
+        let request = preflight.aws.classic_elb().describe_load_balancers();
+        let found = aws::absent(request.load_balancer_names(name).all().await)?;
+        Result::<_>::Ok(match found.and_then(|mut all| all.pop()) {
+            None => Some(preflight.missing(what, name)),
+            Some(found) => preflight.outside_vpc(what, name, &[found.vpc_id]),
+        })
+    });
+    Ok(try_join_all(findings)
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+/// The keys of instances' volumes and of etcd's.
+async fn keys(preflight: &Preflight<'_>) -> Findings {
+    let templates = preflight.changed::<LaunchTemplate>();
+    let disks = templates.flat_map(|it| it.want.disks.values().map(|disk| &disk.kms_key));
+    let volumes = preflight.created::<Volume>().map(|it| &it.want.kms_key);
+    let keys: BTreeSet<_> = disks.chain(volumes).flatten().collect();
+    Ok(keys
+        .iter()
+        .filter_map(|key| preflight.elsewhere("KMS key", key))
+        .collect())
+}
+
+/// `list` gives those of the new ids with this prefix that exist.
+async fn in_vpc(
+    preflight: &Preflight<'_>,
+    (what, prefix): (&str, &str),
+    list: impl AsyncFn(Vec<String>) -> Result<Vec<Placed>>,
+) -> Findings {
+    let ids = preflight.newly_named(|id| id.starts_with(prefix));
+    let found = in_chunks(&ids, aws::FILTER_VALUES / 2, list).await?;
+    let judge = |id: &String| match found.iter().find(|(it, _)| it.as_ref() == Some(id)) {
+        None => Some(preflight.missing(what, id)),
+        Some((_, vpcs)) => preflight.outside_vpc(what, id, vpcs),
+    };
+    Ok(ids.iter().filter_map(judge).collect())
+}
+
+fn route_targets<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
+    let aws = preflight.aws;
+    let transit = in_vpc(preflight, ("transit gateway", "tgw-"), async move |ids| {
+        let request = aws.ec2().describe_transit_gateway_vpc_attachments();
+        let mut all = request
+            .filters(aws::filter("transit-gateway-id", &ids))
+            .all()
+            .await?;
+        all.retain(|it| {
+            !it.state()
+                .is_some_and(|state| state.as_str().starts_with("delet"))
+        });
+        let vpcs = |id: &String| {
+            let its = all
+                .iter()
+                .filter(|it| it.transit_gateway_id.as_ref() == Some(id));
+            its.map(|it| it.vpc_id.clone()).collect()
+        };
+        Ok(ids.iter().map(|id| (Some(id.clone()), vpcs(id))).collect())
+    });
+    let peerings = in_vpc(
+        preflight,
+        ("peering connection", "pcx-"),
+        async move |ids| {
+            let request = aws.ec2().describe_vpc_peering_connections();
+            let all = request
+                .filters(aws::filter("vpc-peering-connection-id", ids))
+                .all()
+                .await?;
+            Ok(Vec::from_iter(all.into_iter().map(|it| {
+                let ends = [it.requester_vpc_info, it.accepter_vpc_info];
+                (
+                    it.vpc_peering_connection_id,
+                    ends.map(|end| end?.vpc_id).into(),
+                )
+            })))
+        },
+    );
+    let internet = in_vpc(preflight, ("internet gateway", "igw-"), async move |ids| {
+        let request = aws.ec2().describe_internet_gateways();
+        let all = request
+            .filters(aws::filter("internet-gateway-id", ids))
+            .all()
+            .await?;
+        Ok(Vec::from_iter(all.into_iter().map(|it| {
+            let vpcs = it.attachments.into_iter().flatten().map(|it| it.vpc_id);
+            (it.internet_gateway_id, vpcs.collect())
+        })))
+    });
+    let vpns = in_vpc(preflight, ("VPN gateway", "vgw-"), async move |ids| {
+        let request = aws.ec2().describe_vpn_gateways();
+        let reply = request
+            .filters(aws::filter("vpn-gateway-id", ids))
+            .send()
+            .await;
+        let all = reply.during("ec2:DescribeVpnGateways")?.vpn_gateways;
+        Ok(Vec::from_iter(all.into_iter().flatten().map(|it| {
+            let vpcs = it.vpc_attachments.into_iter().flatten().map(|it| it.vpc_id);
+            (it.vpn_gateway_id, vpcs.collect())
+        })))
+    });
+    let interfaces = in_vpc(preflight, ("network interface", "eni-"), async move |ids| {
+        let request = aws.ec2().describe_network_interfaces();
+        let all = request
+            .filters(aws::filter("network-interface-id", ids))
+            .all()
+            .await?;
+        Ok(Vec::from_iter(
+            all.into_iter()
+                .map(|it| (it.network_interface_id, vec![it.vpc_id])),
+        ))
+    });
+    let instances = in_vpc(preflight, ("instance", "i-"), async move |ids| {
+        let request = aws.ec2().describe_instances();
+        let all = request
+            .filters(aws::filter("instance-id", ids))
+            .all()
+            .await?;
+        let all = all
+            .into_iter()
+            .flat_map(|it| it.instances.unwrap_or_default());
+        Ok(Vec::from_iter(
+            all.map(|it| (it.instance_id, vec![it.vpc_id])),
+        ))
+    });
+    vec![
+        check("transit gateways", transit),
+        check("peering connections", peerings),
+        check("internet gateways", internet),
+        check("VPN gateways", vpns),
+        check("network interfaces", interfaces),
+        check("routes' instances", instances),
+    ]
+}
+
+/// Every plan holds these against a borrowed VPC. This is for the cluster's own.
+async fn in_own_vpc(preflight: &Preflight<'_>) -> Findings {
+    if preflight.manifest.cluster.network_id.is_some() {
+        return Ok(Vec::new());
+    }
+    let ec2 = preflight.aws.ec2();
+    let groups = in_vpc(preflight, ("security group", "sg-"), async |ids| {
+        let request = ec2.describe_security_groups();
+        let all = request.filters(aws::filter("group-id", ids)).all().await?;
+        Ok(Vec::from_iter(
+            all.into_iter().map(|it| (it.group_id, vec![it.vpc_id])),
+        ))
+    });
+    let gateways = in_vpc(preflight, ("NAT gateway", "nat-"), async |ids| {
+        let request = ec2.describe_nat_gateways();
+        let all = request
+            .filter(aws::filter("nat-gateway-id", ids))
+            .all()
+            .await?;
+        Ok(Vec::from_iter(
+            all.into_iter()
+                .map(|it| (it.nat_gateway_id, vec![it.vpc_id])),
+        ))
+    });
+    let (groups, gateways) = futures::try_join!(groups, gateways)?;
+    // A security group can be associated with further VPCs.
+    let is_new_vpc = preflight.vpc().is_none();
+    let groups = groups.into_iter().map(|it| it.certain_if(is_new_vpc));
+    Ok(groups.chain(gateways).collect())
+}
+
+async fn prefix_lists(preflight: &Preflight<'_>) -> Findings {
+    let mut ids = preflight.newly_named(|id| id.starts_with("pl-"));
+    let found = in_chunks(&ids, aws::FILTER_VALUES, async |ids| {
+        let request = preflight.aws.ec2().describe_managed_prefix_lists();
+        request
+            .filters(aws::filter("prefix-list-id", ids))
+            .all()
+            .await
+    })
+    .await?;
+    ids.retain(|id| found.iter().all(|it| it.prefix_list_id() != Some(id)));
+    Ok(ids
+        .iter()
+        .map(|id| preflight.missing("prefix list", id))
+        .collect())
+}
+
+async fn addresses(preflight: &Preflight<'_>) -> Findings {
+    let gateways = preflight.created::<NatGateway>();
+    let gateways = gateways.filter(|it| it.want.address.key().is_none());
+    let for_gateways = gateways.filter_map(|it| preflight.plan.ids.id(&it.want.address));
+    let placements = preflight.new_placements().into_iter();
+    let for_balancers = placements.filter_map(|(_, place)| place.allocation_id.as_deref());
+    let found = in_chunks(
+        for_gateways.chain(for_balancers),
+        aws::FILTER_VALUES,
+        async |ids| {
+            let request = preflight.aws.ec2().describe_addresses();
+            let reply = request
+                .filters(aws::filter("allocation-id", ids))
+                .send()
+                .await;
+            Ok(reply
+                .during("ec2:DescribeAddresses")?
+                .addresses
+                .unwrap_or_default())
+        },
+    )
+    .await?;
+    let in_use = found.iter().filter_map(|address| {
+        let holder = aws::non_empty(address.instance_id())
+            .or(aws::non_empty(address.network_interface_id()))?;
+        Some(Finding::new(
+            format!(
+                "the Elastic IP {} is in use by {holder}",
+                address.allocation_id()?
+            ),
+            "free it first, or name another",
+        ))
+    });
+    Ok(in_use.collect())
+}
+
+pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
+    let mut checks = vec![
+        check("KMS keys", keys(preflight)),
+        check("managed policies", policies(preflight)),
+        check("instance profiles", profiles(preflight)),
+        check("target groups", target_groups(preflight)),
+        check("Classic load balancers", classic_balancers(preflight)),
+        check("security groups and NAT gateways", in_own_vpc(preflight)),
+        check("prefix lists", prefix_lists(preflight)),
+        check("Elastic IPs", addresses(preflight)),
+    ];
+    checks.extend(route_targets(preflight));
+    checks
+}
