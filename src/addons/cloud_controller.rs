@@ -191,6 +191,8 @@ pub fn balancer_permissions(cx: &Context) -> Vec<Statement> {
             "DescribeListeners DescribeLoadBalancerAttributes DescribeLoadBalancers
              DescribeTargetGroupAttributes DescribeTargetGroups DescribeTargetHealth",
         ),
+        // Load balancing checks a new balancer's security groups with its maker's rights.
+        allow("ec2", "GetSecurityGroupsForVpc"),
         // An account's first load balancer makes the service's role.
         allow("ec2", "DescribeAccountAttributes DescribeInternetGateways"),
         allow("iam", "CreateServiceLinkedRole").when("StringEquals", "iam:AWSServiceName", "elasticloadbalancing.amazonaws.com"),

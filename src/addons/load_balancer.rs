@@ -74,7 +74,7 @@ fn permissions(cx: &Context) -> Vec<Statement> {
         allow(
             "ec2",
             "DescribeAddresses DescribeCoipPools DescribeIpamPools DescribeNetworkInterfaces DescribeTags
-             DescribeVpcPeeringConnections GetCoipPoolUsage GetSecurityGroupsForVpc",
+             DescribeVpcPeeringConnections GetCoipPoolUsage",
         ),
         allow(
             ELB,

@@ -282,6 +282,12 @@ impl Sandbox {
         self.control(Method::PUT, "faults", &faults);
     }
 
+    /// Makes the account a strict one. `json!({})` imposes every condition.
+    pub fn strict(&self, mut conditions: Value) {
+        conditions["region"] = self.region.clone().into();
+        self.control(Method::POST, "strict", &conditions);
+    }
+
     /// Waits for a `hang` or `hang_after` rule to catch a call. False if the command ends first.
     #[must_use]
     pub fn hangs(&self, running: &mut Running) -> bool {
@@ -345,6 +351,8 @@ pub struct Request {
     pub error: Option<String>,
     pub fault: Option<String>,
     pub iam_action: String,
+    /// What AWS also asks of the caller.
+    pub dependent_actions: Vec<String>,
     /// The S3 key, if any.
     pub key: Option<String>,
     pub start: f64,

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, quote, unquote
 from sandbox import permissions, policy
 from sandbox.account import KEY_PREFIX, Account, Cloud, Region
 from sandbox.model import AwsError, Call, Json, Request, Session, now
-from sandbox.wire import Scope
+from sandbox.wire import PROTOCOLS, Scope
 
 _ACCOUNT_KEY = re.compile(KEY_PREFIX + r"(\d{12})")
 _SIGNATURE = re.compile(r"/(\d{8})/.*SignedHeaders=([^,]+),\s*Signature=(\w+)")
@@ -144,11 +144,15 @@ def authorize(call: Call, session: Session) -> None:
             policy.allows(map(json.loads, gate), need.action, need.resource, context)
             for gate in gates
         ):
-            code = {"ec2": "UnauthorizedOperation"}.get(call.service, "AccessDenied")
-            if call.service in ("events", "kms", "ssm"):
-                code = "AccessDeniedException"
-            message = f"User: {session.arn} is not authorized to perform: {need.action}"
-            raise AwsError(code, f"{message} on resource: {need.resource}", 403)
+            raise denied(call, session.arn, need)
+
+
+def denied(call: Call, caller: str, need: permissions.Need, why: str = "") -> AwsError:
+    code = {"ec2": "UnauthorizedOperation"}.get(call.service, "AccessDenied")
+    if PROTOCOLS[call.service] == "json" and call.service != "sqs":
+        code = "AccessDeniedException"
+    message = f"User: {caller} is not authorized to perform: {need.action}"
+    return AwsError(code, f"{message} on resource: {need.resource}{why}", 403)
 
 
 def _default_version(managed: Any) -> str:

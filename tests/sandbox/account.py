@@ -18,6 +18,7 @@ from moto.ec2.models.subnets import Subnet
 from moto.elb.models import elb_backends
 from moto.elbv2.models import elbv2_backends
 from moto.iam.models import iam_backends
+from moto.kms.models import kms_backends
 from moto.s3.models import s3_backends
 from moto.utilities.utils import get_partition
 
@@ -73,6 +74,9 @@ class Account:
         self.access_key = KEY_PREFIX + account_id
         self.regions: dict[str, Region] = {}
         self.faults = Faults()
+        self.strict: set[str] = set()
+        """The names of the conditions of `strict.py` that are on."""
+        self.required_tags: list[str] = []
         self.log: list[Json] = []
         self.commands: list[Command] = []
         self.unclaimed_writes: list[str] = []
@@ -132,6 +136,9 @@ class Region:
         self.images: dict[str, Json] = {}
         self.templates: dict[str, Json] = {}
         self.groups: dict[str, Group] = {}
+        self.metadata_defaults: Json = {}
+        self.foreign: set[str] = set()
+        """The buckets and VPCs that stand for another account's."""
         self.last_host: dict[str, int] = {}
         self.etcd_members: dict[str, str] = {}
         """By the digest of a node configuration, which may be deleted before its instance."""
@@ -139,12 +146,16 @@ class Region:
     @cached_property
     def ec2(self) -> Any:
         backend = ec2_backends[self.account.id][self.name]
-        backend.default_kms_key_id = self.arn("kms", "key/00000000-0000-4000-8000-000000000eb5")
+        backend.default_kms_key_id = self.managed_ebs_key
         # moto copies every reservation to find one instance.
         scan = backend.get_instance
         backend.get_instance = lambda id_: self.instances.get(id_) or scan(id_)
         backend.get_instance_by_id = lambda instance_id: self.instances.get(instance_id)
         return backend
+
+    @property
+    def managed_ebs_key(self) -> str:
+        return self.arn("kms", "key/00000000-0000-4000-8000-000000000eb5")
 
     @property
     def elb(self) -> Any:
@@ -157,6 +168,10 @@ class Region:
     @property
     def iam(self) -> Any:
         return iam_backends[self.account.id][self.partition]
+
+    @property
+    def kms(self) -> Any:
+        return kms_backends[self.account.id][self.name]
 
     @property
     def s3(self) -> Any:

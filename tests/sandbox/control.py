@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 from botocore.exceptions import BotoCoreError
 
-from sandbox import access, anonymous, client, crowd, publishers, snapshot
+from sandbox import access, anonymous, client, crowd, publishers, snapshot, strict
 from sandbox.account import DEFAULT_REGION, LOCK, Account, Cloud
 from sandbox.audit import watch
 from sandbox.faults import Faults
@@ -67,6 +67,10 @@ def _answer(account: Account, route: str, request: Request) -> Any:
             account.faults.lifted.set()
             account.faults = faults
             account.hidden_until.clear()
+            account.recording.clear()
+        case ["POST", "strict"]:
+            account.required_tags = body.get("required_tags", [])
+            strict.impose(account.region(region), body.get("only"), body.get("without", []))
             account.recording.clear()
         case ["GET", "hung"]:
             return {"calls": account.faults.hung}

@@ -18,6 +18,7 @@ _S3_ACTIONS = {
     "DeletePublicAccessBlock": "PutBucketPublicAccessBlock",
     "GetBucketEncryption": "GetEncryptionConfiguration",
     "GetBucketLifecycleConfiguration": "GetLifecycleConfiguration",
+    "GetObjectLockConfiguration": "GetBucketObjectLockConfiguration",
     "GetPublicAccessBlock": "GetBucketPublicAccessBlock",
     "HeadBucket": "ListBucket",
     "HeadObject": "GetObject",
@@ -49,12 +50,60 @@ def iam_action(call: Call) -> str:
     action = call.action
     if call.service == "s3":
         action = _S3_ACTIONS.get(action, action)
-        if "VersionId" in call.params and action in ("GetObject", "DeleteObject"):
+        if call.pick("VersionId", "VersionIds") and action in ("GetObject", "DeleteObject"):
             action += "Version"
     return f"{prefix(call.service)}:{action}"
 
 
 def needed(call: Call) -> list[Need]:
+    own = _for_the_call(call)
+    further = dependent_actions(call)
+    context = {
+        f"{prefix(call.service)}:CreateAction": call.action,
+        "iam:AWSServiceName": f"{prefix(call.service)}.amazonaws.com",
+    }
+    # Tagging is on the new resource, and the rest on things that the request does not name.
+    return own + [
+        Need(action, own[-1].resource if _is_own(call, action) else "*", own[-1].context | context)
+        for action in further
+    ]
+
+
+def _is_own(call: Call, action: str) -> bool:
+    return action.startswith(f"{prefix(call.service)}:")
+
+
+def dependent_actions(call: Call) -> list[str]:
+    """What AWS also asks of the caller, by its authorization reference and the services' guides."""
+    is_tagged = bool(call.get("Tags") or call.get("tags"))
+    actions = []
+    match call.service, call.action:
+        case "elb" | "elbv2", "CreateLoadBalancer":
+            actions += ["ec2:DescribeAccountAttributes", "ec2:DescribeInternetGateways"]
+            actions += ["iam:CreateServiceLinkedRole"]
+            actions += ["ec2:GetSecurityGroupsForVpc"] * bool(call.get("SecurityGroups"))
+        case "autoscaling", "CreateAutoScalingGroup" | "UpdateAutoScalingGroup":
+            if call.pick("LaunchTemplate", "MixedInstancesPolicy"):
+                actions += ["ec2:RunInstances", "ec2:CreateTags", "iam:PassRole"]
+            actions += ["iam:CreateServiceLinkedRole"] * call.action.startswith("Create")
+        case "ec2", "CreateVpcEndpoint":
+            actions += ["ec2:DescribeSecurityGroups", "ec2:DescribeSubnets", "ec2:DescribeVpcs"]
+        case "route53", "AssociateVPCWithHostedZone" | "DisassociateVPCFromHostedZone":
+            actions += ["ec2:DescribeVpcs"]
+        case "s3", "PutObject" if "ACL" in call.params:
+            actions += ["s3:PutObjectAcl"]
+    if is_tagged and call.action.startswith(("Create", "PutRule")):
+        actions += {
+            "elb": ["elasticloadbalancing:AddTags"],
+            "elbv2": ["elasticloadbalancing:AddTags"],
+            "events": ["events:TagResource"],
+            "iam": [f"iam:Tag{call.action.removeprefix('Create')}"],
+            "sqs": ["sqs:TagQueue"],
+        }.get(call.service, [])
+    return actions
+
+
+def _for_the_call(call: Call) -> list[Need]:
     if call.action == "GetCallerIdentity":
         return []
     if call.service == "s3":

@@ -15,6 +15,7 @@ from sandbox import (
     limits,
     paging,
     permissions,
+    strict,
     web_identity,
     wire,
 )
@@ -85,7 +86,7 @@ def _handle(
     entry: Json,
     around: Callable[[Call], AbstractContextManager[object]],
 ) -> tuple[Reply, str | None]:
-    entry.update(action="", params={}, write=False, iam_action="", key=None)
+    entry.update(action="", params={}, write=False, iam_action="", dependent_actions=[], key=None)
     entry["principal"] = session.arn if session else None
     effect = None
     try:
@@ -100,6 +101,7 @@ def _handle(
             params=json.loads(to_json(call.params)),
             write=call.is_write,
             iam_action=permissions.iam_action(call),
+            dependent_actions=permissions.dependent_actions(call),
             key=call.get("Key"),
         )
         effect = account.faults.effect_on(call)
@@ -110,10 +112,13 @@ def _handle(
         if session:
             access.check_signature(request, scope, session)
             access.authorize(call, session)
+        if around is not nullcontext:
+            strict.check(call)
         with around(call):
             if scope.service == "s3":
-                constraints.check(call, s3.modelled_params(call))
-                return s3.serve(call), effect
+                params = s3.modelled_params(call)
+                constraints.check(call, params)
+                return s3.serve(call, params), effect
             constraints.check(call, call.params)
             limits.check(call)
             return wire.encode(call, paging.paged(call, _result)), effect

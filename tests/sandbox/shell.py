@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sandbox import Sandbox, publishers
+from sandbox import Sandbox, publishers, strict
 
 ACCOUNT = "123456789012"
 REGION = "eu-west-1"
@@ -65,6 +65,9 @@ def main(command: list[str]) -> int:
     with Sandbox() as sandbox, tempfile.TemporaryDirectory(prefix="kedger-sandbox-") as scratch:
         location = {"CreateBucketConfiguration": {"LocationConstraint": REGION}}
         sandbox.call(ACCOUNT, "s3", "CreateBucket", {"Bucket": BUCKET, **location}, REGION)
+        if command[:1] == ["--strict"]:
+            command = command[1:]
+            strict.impose(sandbox.account(ACCOUNT).region(REGION), None, [])
         _install_commands(Path(scratch))
         if not command:
             print(_GREETING, file=sys.stderr)

@@ -159,7 +159,7 @@ def _s3(region: Region) -> Iterator[Entry]:
         settings = {
             "Region": bucket.region_name,
             "Versioning": bucket.versioning_status,
-            "Encryption": bucket.encryption,
+            "Encryption": getattr(bucket, "default_encryption", None),
             "PolicyDocument": bucket.policy.decode() if bucket.policy else None,
             "PublicAccessBlock": vars(block) if hasattr(block, "__dict__") else block,
             "Tags": region.s3.tagger.get_tag_dict_for_resource(bucket.arn),

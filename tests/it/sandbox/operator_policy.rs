@@ -19,14 +19,24 @@ static ALLOWED: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
         .collect()
 });
 
+fn is_allowed(action: &str) -> bool {
+    let mut starts = ALLOWED.iter().filter_map(|it| it.strip_suffix('*'));
+    ALLOWED.contains(action) || starts.any(|start| action.starts_with(start))
+}
+
 #[track_caller]
 pub fn assert_allows(log: &[Request]) {
     // Assuming a role is granted by that role, and not by this policy.
     let needed = log
         .iter()
-        .map(|request| &request.iam_action)
+        .flat_map(|request| {
+            request
+                .dependent_actions
+                .iter()
+                .chain([&request.iam_action])
+        })
         .filter(|action| *action != "sts:AssumeRole");
-    let missing: BTreeSet<_> = needed.filter(|action| !ALLOWED.contains(*action)).collect();
+    let missing: BTreeSet<_> = needed.filter(|action| !is_allowed(action)).collect();
     assert!(
         missing.is_empty(),
         "docs/operator-policy.json lacks {missing:?}"

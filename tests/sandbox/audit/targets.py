@@ -111,9 +111,10 @@ _TABLE: list[tuple[str, str, str | Finder, dict[Verb, str]]] = [
     ("ec2", "nat-gateway", "NatGatewayId", {DROP: "DeleteNatGateway"}),
     ("ec2", "s3-endpoint", _name_tag, {MAKE: "CreateVpcEndpoint"}),
     ("ec2", "s3-endpoint", "VpcEndpointId", {CHANGE: "ModifyVpcEndpoint"}),
-    ("ec2", "s3-endpoint", "VpcEndpointIds", {DROP: "DeleteVpcEndpoints"}),
+    ("ec2", "s3-endpoint aws-managed-endpoint", "VpcEndpointIds", {DROP: "DeleteVpcEndpoints"}),
     ("ec2", "security-group", _name_tag, {MAKE: "CreateSecurityGroup"}),
-    ("ec2", "security-group service-security-group", "GroupId", {DROP: "DeleteSecurityGroup"}),
+    ("ec2", "security-group service-security-group aws-managed-security-group", "GroupId", {
+        DROP: "DeleteSecurityGroup"}),
     ("ec2", "security-group-rules", "GroupId", {
         PUT: "AuthorizeSecurityGroupIngress AuthorizeSecurityGroupEgress",
         ANY: "RevokeSecurityGroupIngress RevokeSecurityGroupEgress"}),
@@ -228,6 +229,8 @@ def touched(call: Call) -> Iterator[Choices]:
                 yield [_target(region, DROP, "service-target-group", arn)]
         case "ec2", "CreateTags" | "DeleteTags":
             for handle in call["Resources"]:
+                # A rule's tags follow its group's.
+                handle = region.rules.get(handle, {}).get("GroupId", handle)
                 kind = _TAGGED_KINDS.get(handle.partition("-")[0], "resource")
                 yield [_target(region, CHANGE, kind, handle), _named(ANY, "subnet-tags", handle)]
         case "elbv2", "AddTags" | "RemoveTags":

@@ -17,6 +17,8 @@ _SWEPT_KINDS = (
     "security-group-rules",
     "pod-interface",
     "data-volume",
+    "aws-managed-endpoint",
+    "aws-managed-security-group",
 )
 
 
@@ -71,7 +73,7 @@ def _allows(command: Command, change: Change, verb: Verb) -> bool:
 
 
 def _is_listed_again(command: Command, region: Region, target: Target) -> bool:
-    """What Kubernetes made for the cluster while `delete cluster` ran."""
+    """What Kubernetes or AWS made for the cluster while `delete cluster` ran."""
     preview, handle = command.preview, target.handle
     if not preview.lists_again or target.kind not in _SWEPT_KINDS or handle in command.existing:
         return False
@@ -83,6 +85,8 @@ def _is_listed_again(command: Command, region: Region, target: Target) -> bool:
         tags = classic.tags
     else:
         tags = region.ec2.tags.get(handle, {})
+    if target.kind.startswith("aws-managed-"):
+        return "GuardDutyManaged" in tags
     return f"kubernetes.io/cluster/{preview.cluster}" in tags or preview.cluster in tags.values()
 
 

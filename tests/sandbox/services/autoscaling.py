@@ -7,7 +7,7 @@ from sandbox import limits
 from sandbox.account import Region
 from sandbox.emulator import handles
 from sandbox.model import AwsError, Call, Json, now, tag_map, unimplemented
-from sandbox.services import filters, instances, launch_templates, scaling
+from sandbox.services import filters, instances, keys, launch_templates, scaling
 from sandbox.services.scaling import Group
 
 _PLAIN_SETTINGS = (
@@ -219,7 +219,6 @@ def create_group(call: Call) -> None:
         raise invalid("The name of a group cannot contain a colon.")
     _check_target_groups(region, call.get("TargetGroupARNs", []))
     resource = f"autoScalingGroup:{uuid.uuid4()}:autoScalingGroupName/{name}"
-    role = "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
     defaults = {
         "AutoScalingGroupName": name,
         "AutoScalingGroupARN": region.arn("autoscaling", resource),
@@ -229,7 +228,7 @@ def create_group(call: Call) -> None:
         "HealthCheckGracePeriod": 0,
         "TerminationPolicies": ["Default"],
         "NewInstancesProtectedFromScaleIn": False,
-        "ServiceLinkedRoleARN": region.arn("iam", role),
+        "ServiceLinkedRoleARN": keys.scaling_role(region),
         "TargetGroupARNs": list(call.get("TargetGroupARNs", [])),
         "LoadBalancerNames": list(call.get("LoadBalancerNames", [])),
         "SuspendedProcesses": [],

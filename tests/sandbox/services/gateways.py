@@ -65,6 +65,13 @@ def disassociate_address(call: Call) -> Json:
     return moto(call)
 
 
+@handles("ec2", "DescribeNatGateways")
+def describe_nat_gateways(call: Call) -> Json:
+    # Those of a VPC that is shared through RAM are hidden from its participants.
+    found = NAT_GATEWAY.select(call)
+    return {"NatGateways": [item for item in found if item["VpcId"] not in call.region.foreign]}
+
+
 @handles("ec2", "CreateNatGateway")
 def create_nat_gateway(call: Call) -> Json:
     region, ec2 = call.region, call.region.ec2

@@ -1,6 +1,7 @@
 """EC2 instances: launching one with everything that its template says, and ending it."""
 
 import base64
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -13,7 +14,7 @@ from sandbox.account import Region
 from sandbox.emulator import handles
 from sandbox.model import AwsError, Call, Json, new_id, now
 from sandbox.services import catalogue, images, interfaces, launch_templates, volumes
-from sandbox.services.resources import INSTANCE, INTERFACE, SUBNET, requested_tags
+from sandbox.services.resources import INSTANCE, INTERFACE, SUBNET, meets_tag_policy, requested_tags
 
 _STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopped": 80}
 _METADATA_DEFAULTS = {
@@ -24,6 +25,8 @@ _METADATA_DEFAULTS = {
     "HttpProtocolIpv6": "disabled",
     "InstanceMetadataTags": "disabled",
 }
+
+_METADATA_KEY = re.compile(r"[0-9a-zA-Z\-_+=,.@:]{1,255}")
 
 state_observers: list[Callable[[Region, str], None]] = []
 """Told the id of each instance that has started, or has begun or finished terminating."""
@@ -110,10 +113,11 @@ def create(region: Region, data: Json, subnet: Any, tags: dict[str, str]) -> Any
         raise AwsError("Unsupported", message)
     tags = requested_tags(data, "instance") | tags
     limits.check_tag_count(tags, "TagLimitExceeded")
-    metadata = _METADATA_DEFAULTS | data.get("MetadataOptions", {})
-    if metadata["InstanceMetadataTags"] == "enabled" and any("/" in k or " " in k for k in tags):
-        message = "Tag keys with a slash or a space cannot be used with tags in instance metadata"
-        raise AwsError("InvalidParameterValue", message)
+    metadata = _metadata_options(region, data, tags)
+    for made in (tags, *(requested_tags(data, kind) for kind in ("volume", "network-interface"))):
+        if not meets_tag_policy(region, made):
+            message = "ec2:RunInstances has an explicit deny in a service control policy."
+            raise AwsError("UnauthorizedOperation", message, 403)
 
     interface = _interface_for(region, data, subnet)
     is_public = interface.public_ip_auto_assign
@@ -153,6 +157,25 @@ def create(region: Region, data: Json, subnet: Any, tags: dict[str, str]) -> Any
         volume = volumes.create(region, zone, disk, requested_tags(data, "volume"))
         region.ec2.attach_volume(volume.id, instance.id, device, disk.get("DeleteOnTermination"))
     return instance
+
+
+def _metadata_options(region: Region, data: Json, tags: dict[str, str]) -> Json:
+    options = _METADATA_DEFAULTS | region.metadata_defaults | data.get("MetadataOptions", {})
+    is_enforced = options.pop("HttpTokensEnforced", None) == "enabled"
+    if is_enforced and "HttpTokens" not in data.get("MetadataOptions", {}):
+        options["HttpTokens"] = "required"
+    if is_enforced and options["HttpTokens"] != "required":
+        raise AwsError("InvalidParameterValue", "This account launches only with IMDSv2 required.")
+    for key in tags if options["InstanceMetadataTags"] == "enabled" else []:
+        if not _METADATA_KEY.fullmatch(key):
+            message = f"'{key}' is not a valid tag key. Tag keys must match {_METADATA_KEY.pattern}"
+            raise AwsError("InvalidParameterValue", message)
+    return options
+
+
+@handles("ec2", "GetInstanceMetadataDefaults")
+def get_metadata_defaults(call: Call) -> Json:
+    return {"AccountLevel": dict(call.region.metadata_defaults)}
 
 
 def _interface_for(region: Region, data: Json, subnet: Any) -> Any:

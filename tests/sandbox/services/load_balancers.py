@@ -211,6 +211,7 @@ def create_target_group(call: Call) -> Json:
         group.attributes["preserve_client_ip.enabled"] = str(is_on).lower()
         group.attributes["proxy_protocol_v2.enabled"] = "false"
         group.attributes["deregistration_delay.connection_termination.enabled"] = "false"
+        group.attributes["target_health_state.unhealthy.connection_termination.enabled"] = "true"
     return result
 
 

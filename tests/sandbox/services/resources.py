@@ -168,6 +168,13 @@ def requested_tags(specifications: Call | Json, resource_type: str) -> dict[str,
     }
 
 
+def meets_tag_policy(region: Region, tags: Mapping[str, str]) -> bool:
+    account = region.account
+    return "tag_policy" not in account.strict or (
+        bool(tags) and all(key in tags for key in account.required_tags)
+    )
+
+
 def dependency_violation(resource_id: str) -> AwsError:
     message = f"The resource '{resource_id}' has dependencies and cannot be deleted."
     return AwsError("DependencyViolation", message)

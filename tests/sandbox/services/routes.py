@@ -6,7 +6,7 @@ from typing import Any
 from sandbox.account import Region
 from sandbox.emulator import handles, moto
 from sandbox.model import AwsError, Call, Json
-from sandbox.services import resources, vpcs
+from sandbox.services import interfaces, resources, vpcs
 from sandbox.services.resources import ENDPOINT, PREFIX_LIST, ROUTE_TABLE
 
 _DESTINATIONS = ("DestinationCidrBlock", "DestinationIpv6CidrBlock", "DestinationPrefixListId")
@@ -150,9 +150,18 @@ def create_endpoint(call: Call) -> Json:
         message = f"The Vpc Endpoint Service '{service}' does not exist"
         raise AwsError("InvalidServiceName", message)
     _check_endpoint_tables(region, service, tables)
-    params: Json = call.params | {"VpcEndpointType": kind, "RouteTableIds": []}
+    params: Json = call.params | {"VpcEndpointType": kind, "RouteTableIds": [], "SubnetIds": []}
     endpoint_id = moto(replace(call, params=params))["VpcEndpoint"]["VpcEndpointId"]
-    ENDPOINT.get(region, endpoint_id).route_table_ids = list(tables)
+    endpoint = ENDPOINT.get(region, endpoint_id)
+    endpoint.route_table_ids, endpoint.subnet_ids = list(tables), call.get("SubnetIds", [])
+    groups, description = call.get("SecurityGroupIds", []), f"VPC Endpoint Interface {endpoint_id}"
+    for subnet_id in endpoint.subnet_ids:
+        subnet = resources.SUBNET.get(region, subnet_id)
+        interface = interfaces.create(region, subnet, description, groups)
+        interfaces.mark_managed(region, interface, "vpc_endpoint", "amazon-aws")
+        endpoint.network_interface_ids.append(interface.id)
+    if groups:
+        region.overlay[endpoint_id]["Groups"] = [{"GroupId": group} for group in groups]
     return {"VpcEndpoint": ENDPOINT.describe(region, endpoint_id)}
 
 

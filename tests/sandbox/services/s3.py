@@ -14,6 +14,7 @@ from moto.s3.responses import S3Response
 from sandbox import permissions, policy, wire
 from sandbox.account import Region
 from sandbox.model import AwsError, Call, Json, Reply, Request, as_list, unimplemented
+from sandbox.services import buckets
 
 _VERBS = {"GET": "Get", "HEAD": "Head", "PUT": "Put", "POST": "Post", "DELETE": "Delete"}
 _SUBRESOURCES = {
@@ -78,9 +79,10 @@ def decode(request: Request, region: Region) -> Call:
     if action == "PutObject" and "CopySource" in params:
         action, params["CopySource"] = "CopyObject", unquote(params["CopySource"])
     if action == "DeleteObjects":
-        params["Keys"] = [
-            e.text for e in ElementTree.fromstring(request.body).iterfind(".//{*}Key")
-        ]
+        listed = ElementTree.fromstring(request.body)
+        params["Keys"] = [e.text for e in listed.iterfind(".//{*}Key")]
+        if versions := [e.text for e in listed.iterfind(".//{*}VersionId")]:
+            params["VersionIds"] = versions
     return Call(region, "s3", action, params, request=request)
 
 
@@ -91,7 +93,7 @@ def modelled_params(call: Call) -> Json:
     return wire.parse(call, call.request, values, call.pick("Bucket", "Key"))
 
 
-def serve(call: Call) -> Reply:
+def serve(call: Call, params: Json) -> Reply:
     region, request = call.region, call.request
     assert request
     bucket = region.s3.buckets.get(call.get("Bucket"))
@@ -104,14 +106,16 @@ def serve(call: Call) -> Reply:
     ):
         message = "The bucket you are attempting to access must be addressed in its own region."
         reply = wire.encode_error("s3", AwsError("PermanentRedirect", message, 301))
-    elif bucket and call.get("ExpectedBucketOwner", region.account.id) != region.account.id:
-        raise AwsError("AccessDenied", "Access Denied", 403)
     elif len(call.get("Keys", [])) > 1000:
         raise AwsError("MalformedXML", "A request can delete at most 1000 keys", 400)
     elif len(call.get("Key", "").encode()) > 1024:
         raise AwsError("KeyTooLongError", "Your key is too long", 400)
     else:
-        reply = _moto(call, _with_small_pages(call, _without_ignored_headers(call, request)))
+        if bucket:
+            buckets.check(call, bucket, params)
+        request = _without_ignored_headers(call, buckets.with_encryption(call, bucket))
+        setting = bucket and buckets.serve_setting(call, bucket, params)
+        reply = setting or _moto(call, _with_small_pages(call, request))
     if bucket and (reply.status == 301 or call.action in ("HeadBucket", "ListObjectsV2")):
         reply.headers["x-amz-bucket-region"] = bucket.region_name
     return reply
@@ -131,13 +135,12 @@ def _with_small_pages(call: Call, request: Request) -> Request:
     return replace(request, target=f"{request.path}?{urlencode(query)}")
 
 
-def _policy_verdict(call: Call, bucket_policy: bytes | None) -> Any:
+def _policy_verdict(call: Call, bucket_policy: bytes | None, path: str) -> Any:
     """Applies the statements that are about everyone. Loopback stands in for TLS."""
     if not bucket_policy:
         return PermissionResult.NEUTRAL
     statements = as_list(json.loads(bucket_policy)["Statement"])
     public = {"Statement": [s for s in statements if s.get("Principal") in ("*", {"AWS": "*"})]}
-    path = "/".join(call.pick("Bucket", "Key").values())
     resource = f"arn:{call.region.partition}:s3:::{path}"
     context = {
         "aws:SecureTransport": "true",
@@ -145,7 +148,7 @@ def _policy_verdict(call: Call, bucket_policy: bytes | None) -> Any:
     }
     effects = policy.effects([public], permissions.iam_action(call), resource, context)
     if "Deny" in effects:
-        raise AwsError("AccessDenied", "Access Denied", 403)
+        return PermissionResult.DENIED
     return PermissionResult.PERMITTED if effects else PermissionResult.NEUTRAL
 
 
@@ -159,8 +162,16 @@ def _moto(call: Call, request: Request) -> Reply:
         headers["content-type"] = "binary/octet-stream"
     if bucket := call.region.s3.buckets.get(call.get("Bucket")):
         # moto ignores conditions, so a policy that demands TLS would deny everyone.
-        verdict = _policy_verdict(call, bucket.policy)
-        bucket.get_permission = lambda *_: verdict
+        path = "/".join(call.pick("Bucket", "Key").values())
+        verdict = _policy_verdict(call, bucket.policy, path)
+        if call.action == "DeleteObjects":
+            bucket.get_permission = lambda _, arn: _policy_verdict(
+                call, bucket.policy, arn.partition(":::")[2]
+            )
+        elif verdict is PermissionResult.DENIED:
+            raise AwsError("AccessDenied", "Access Denied", 403)
+        else:
+            bucket.get_permission = lambda *_: verdict
     routed = wire.moto_request(request, headers)
     dispatch = S3Response.key_dispatch if "Key" in call.params else S3Response.bucket_dispatch
     try:

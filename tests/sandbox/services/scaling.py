@@ -8,7 +8,7 @@ from typing import Any
 
 from sandbox.account import Region
 from sandbox.model import AwsError, Json, now, tag_map
-from sandbox.services import catalogue, images, instances, launch_templates
+from sandbox.services import catalogue, images, instances, keys, launch_templates
 from sandbox.services.resources import SUBNET
 
 GROUP_TAG = "aws:autoscaling:groupName"
@@ -128,6 +128,8 @@ class Group:
         if self._needs_spot():
             data = data | {"InstanceMarketOptions": {"MarketType": "spot"}}
         tags = self._instance_tags() | instances.template_tags(version)
+        for mapping in data.get("BlockDeviceMappings", []):
+            keys.check_scaling_may_use(region, mapping.get("Ebs", {}))
         instance = instances.create(region, data, subnet, tags)
         self.record(f"Launching a new EC2 instance: {instance.id}")
         return self._membership(instance) | {

@@ -39,7 +39,7 @@ def create(region: Region, zone: str, settings: Json, tags: dict[str, str]) -> A
     volume = region.ec2.create_volume(
         settings["VolumeSize"],
         zone,
-        encrypted=settings.get("Encrypted", False),
+        encrypted=settings.get("Encrypted") or region.ec2.ebs_encryption_by_default,
         kms_key_id=settings.get("KmsKeyId"),
         volume_type=settings.get("VolumeType"),
         iops=settings.get("Iops"),
