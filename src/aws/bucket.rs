@@ -1,21 +1,23 @@
 //! One S3 bucket, in whichever region it is, with conditional writes.
 
+mod versions;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{Credentials, RequestChecksumCalculation};
-use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
 
-use super::During;
+use super::{During, absent, is_denied};
 use crate::error::{Context, Error, Result};
 
 const RACE_ATTEMPTS: u32 = 8;
-const KEYS_PER_DELETE: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Condition {
@@ -63,8 +65,7 @@ impl Bucket {
     pub fn on_server(config: &SdkConfig, name: &str, server: CompatibleServer) -> Self {
         let mut builder = aws_sdk_s3::config::Builder::from(config)
             .endpoint_url(server.endpoint)
-            .force_path_style(true)
-            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
+            .force_path_style(true);
         if let Some((id, secret)) = server.key {
             let credentials = Credentials::new(id, secret, None, None, "S3_ACCESS_KEY_ID");
             builder = builder.credentials_provider(credentials);
@@ -73,6 +74,8 @@ impl Bucket {
     }
 
     fn with(mut builder: aws_sdk_s3::config::Builder, name: &str, region: &str) -> Self {
+        // Uploads carry `content_md5`, which every server knows.
+        builder = builder.request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
         // The SDK does this by itself only over TLS, but no server has a host name for such a bucket.
         if name.contains('.') {
             builder = builder.force_path_style(true);
@@ -135,7 +138,9 @@ impl Bucket {
     ) -> Result<Option<String>> {
         let request = |s3: Client| {
             let put = s3.put_object().bucket(&self.name).key(key);
-            let put = put.body(bytes.to_vec().into());
+            let put = put
+                .content_md5(content_md5(bytes))
+                .body(bytes.to_vec().into());
             match condition {
                 Condition::Always => put.send(),
                 Condition::Absent => put.if_none_match("*").send(),
@@ -177,32 +182,34 @@ impl Bucket {
         }
     }
 
-    /// Deletes every version of these keys.
-    pub async fn delete_all(&self, keys: &[String]) -> Result<()> {
-        let keys: std::collections::BTreeSet<&str> = keys.iter().map(String::as_str).collect();
-        let (Some(first), Some(last)) = (keys.first(), keys.last()) else {
-            return Ok(());
-        };
-        let shared = first.chars().zip(last.chars()).take_while(|(a, b)| a == b);
-        let prefix: String = shared.map(|(c, _)| c).collect();
-        self.delete_versions(&prefix, |key| keys.contains(key))
-            .await
-    }
-
-    /// Deletes every version of every key that starts with `prefix`.
-    pub async fn delete_prefix(&self, prefix: &str) -> Result<()> {
-        self.delete_versions(prefix, |_| true).await
-    }
-
-    /// Fails if [`Self::delete_prefix`] could not find what to delete.
-    pub async fn try_listing_versions(&self, prefix: &str) -> Result<()> {
+    /// For a prefix that these credentials may list.
+    pub async fn is_owned_by(&self, account: &str, prefix: &str) -> Result<bool> {
         let request = |s3: Client| {
-            let list = s3.list_object_versions().bucket(&self.name).prefix(prefix);
-            list.max_keys(1).send()
+            let list = s3.list_objects_v2().bucket(&self.name).prefix(prefix);
+            list.max_keys(1).expected_bucket_owner(account).send()
         };
-        self.call("s3:ListBucketVersions", prefix, request)
+        match self.call("s3:ListBucket", prefix, request).await {
+            Err(error) if is_denied(&error) => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    /// The KMS key that the bucket's settings name for new objects.
+    pub async fn default_key(&self) -> Result<Option<String>> {
+        let request = |s3: Client| s3.get_bucket_encryption().bucket(&self.name).send();
+        let reply = match self
+            .call("s3:GetEncryptionConfiguration", "", request)
             .await
-            .map(drop)
+        {
+            Err(error) if error.has_code("ServerSideEncryptionConfigurationNotFoundError") => None,
+            reply => absent(reply)?,
+        };
+        let settings = reply.and_then(|it| it.server_side_encryption_configuration);
+        let mut rules = settings.into_iter().flat_map(|it| it.rules);
+        Ok(rules.find_map(|rule| {
+            rule.apply_server_side_encryption_by_default?
+                .kms_master_key_id
+        }))
     }
 
     pub async fn list(&self, prefix: &str) -> Result<Vec<ListedObject>> {
@@ -221,60 +228,6 @@ impl Bucket {
                 })
             })
             .collect()
-    }
-
-    async fn delete_versions(&self, prefix: &str, chosen: impl Fn(&str) -> bool) -> Result<()> {
-        let mut doomed = Vec::new();
-        let (mut after_key, mut after_version) = (None, None);
-        loop {
-            let request = |s3: Client| {
-                let list = s3.list_object_versions().bucket(&self.name).prefix(prefix);
-                list.set_key_marker(after_key.clone())
-                    .set_version_id_marker(after_version.clone())
-                    .send()
-            };
-            let page = self.call("s3:ListBucketVersions", prefix, request).await?;
-            let versions = page.versions().iter().map(|v| (v.key(), v.version_id()));
-            let markers = page.delete_markers().iter();
-            for (key, version) in versions.chain(markers.map(|m| (m.key(), m.version_id()))) {
-                if let Some(key) = key.filter(|key| chosen(key)) {
-                    let object = ObjectIdentifier::builder().key(key);
-                    doomed.push(object.set_version_id(version.map(Into::into)).build()?);
-                }
-            }
-            if page.is_truncated != Some(true) {
-                break;
-            }
-            (after_key, after_version) = (page.next_key_marker, page.next_version_id_marker);
-        }
-        for batch in doomed.chunks(KEYS_PER_DELETE) {
-            self.delete_batch(prefix, batch).await?;
-        }
-        Ok(())
-    }
-
-    async fn delete_batch(&self, prefix: &str, objects: &[ObjectIdentifier]) -> Result<()> {
-        const ACTION: &str = "s3:DeleteObjectVersion";
-        let batch = Delete::builder().set_objects(Some(objects.to_vec()));
-        let batch = batch.quiet(true).build()?;
-        let request = |s3: Client| {
-            let delete = s3.delete_objects().bucket(&self.name);
-            delete.delete(batch.clone()).send()
-        };
-        // S3 answers 200 even if it refuses every key.
-        let reply = self.call(ACTION, prefix, request).await?;
-        let Some(first) = reply.errors().first() else {
-            return Ok(());
-        };
-        let code = first.code().unwrap_or_default();
-        let message = format!(
-            "{}: {ACTION}: {code}: {} ({} of {} not deleted)",
-            self.url(first.key().unwrap_or(prefix)),
-            first.message().unwrap_or_default(),
-            reply.errors().len(),
-            objects.len(),
-        );
-        Err(Error::new(message).with_code(code))
     }
 
     /// S3 answers 409 when two conditional requests meet in flight; neither has lost yet.
@@ -347,6 +300,11 @@ impl Bucket {
     fn url(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.name)
     }
+}
+
+/// A bucket with Object Lock refuses an upload that has no checksum.
+pub fn content_md5(bytes: &[u8]) -> String {
+    BASE64_STANDARD.encode(Md5::digest(bytes))
 }
 
 fn client_in(builder: aws_sdk_s3::config::Builder, region: &str) -> Client {

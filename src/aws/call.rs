@@ -38,7 +38,7 @@ fn refused(action: &str, code: &str, message: Option<&str>) -> Error {
     ))
     .with_code(code);
     match code {
-        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => error.hint(format!("These credentials need {action}. docs/operator-policy.json has the whole policy.")),
+        _ if is_denied(&error) => error.hint(denial_hint(action, message.unwrap_or_default())),
         "ExpiredToken" | "ExpiredTokenException" | "RequestExpired" | "InvalidClientTokenId" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" => {
             error.hint("AWS does not accept these credentials. Renew them, for example with `aws sso login`.")
         }
@@ -49,6 +49,57 @@ fn refused(action: &str, code: &str, message: Option<&str>) -> Error {
             Some(quota) => error.hint(format!("The account has reached its quota of {quota}. Free some or raise it in Service Quotas, then run the same command again.")),
             None => error,
         },
+    }
+}
+
+pub fn is_denied(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Some("AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation")
+    )
+}
+
+/// AWS's message can name another action than the call's own, and says which kind of policy refused it.
+fn denial_hint(called: &str, message: &str) -> String {
+    let named = message
+        .split_once("not authorized to perform")
+        .and_then(|(_, rest)| {
+            let word = rest.trim_start_matches(':').split_whitespace().next()?;
+            Some(word.trim_end_matches('.')).filter(|word| word.contains(':'))
+        });
+    let action = named.unwrap_or(called);
+    let refusers = [
+        (
+            "service control policy",
+            "A service control policy of your organisation",
+        ),
+        (
+            "resource control policy",
+            "A resource control policy of your organisation",
+        ),
+        (
+            "permissions boundary",
+            "The permissions boundary of these credentials",
+        ),
+        ("session policy", "The session policy of these credentials"),
+        (
+            "VPC endpoint policy",
+            "The policy of the VPC endpoint that this call went through",
+        ),
+        (
+            "explicit deny in a resource-based",
+            "The resource's own policy",
+        ),
+        ("no resource-based policy", "The resource's own policy"),
+        ("explicit deny", "A Deny statement"),
+    ];
+    match refusers.iter().find(|(words, _)| message.contains(words)) {
+        Some((_, who)) => format!(
+            "{who} refuses {action}. That must change: no further grant to these credentials helps."
+        ),
+        None => format!(
+            "These credentials need {action}. docs/operator-policy.json has the whole policy."
+        ),
     }
 }
 
@@ -81,5 +132,33 @@ fn unanswered(action: &str, cause: &(dyn std::error::Error + 'static)) -> Error 
         error.with_code("NoCredentials").hint("No usable AWS credentials were found. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`.")
     } else {
         error.hint("AWS did not answer. Check the network, the region's name and AWS_ENDPOINT_URL.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_names_the_action_that_was_refused_and_who_refused_it() {
+        let user = "User: arn:aws:iam::111122223333:user/me is not authorized to perform";
+        for (rest, hint) in [
+            (
+                ": ec2:GetSecurityGroupsForVpc",
+                "These credentials need ec2:GetSecurityGroupsForVpc.",
+            ),
+            (" this operation.", "These credentials need a:Call."),
+            (
+                ": ec2:CreateTags on resource: * with an explicit deny in a service control policy",
+                "A service control policy of your organisation refuses ec2:CreateTags.",
+            ),
+            (
+                ": iam:PassRole because no permissions boundary allows the iam:PassRole action",
+                "The permissions boundary of these credentials refuses iam:PassRole.",
+            ),
+        ] {
+            let error = refused("a:Call", "AccessDenied", Some(&format!("{user}{rest}")));
+            assert!(error.hints()[0].starts_with(hint), "{error:?}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod bucket;
 mod call;
 mod ec2;
+pub mod kms;
 mod listing;
 mod retry;
 
@@ -88,6 +89,7 @@ clients! {
     elb: aws_sdk_elasticloadbalancingv2,
     events: aws_sdk_eventbridge,
     iam: aws_sdk_iam,
+    kms: aws_sdk_kms,
     quotas: aws_sdk_servicequotas,
     route53: aws_sdk_route53,
     s3: aws_sdk_s3,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use aws_sdk_ec2::types::RouteState;
 use ipnet::Ipv4Net;
 
 use crate::aws::{self, Aws, During, Listing};
@@ -185,6 +186,36 @@ async fn expect(
     Ok(())
 }
 
+/// In a VPC that is shared through RAM, the owner's gateways show only as the targets of routes.
+async fn nat_gateways(
+    aws: &Aws,
+    mut ids: Vec<String>,
+) -> Result<Vec<(Option<String>, Option<String>)>> {
+    let request = aws
+        .ec2()
+        .describe_nat_gateways()
+        .filter(aws::filter("nat-gateway-id", &ids))
+        .filter(aws::filter("state", ["pending", "available"]));
+    let listed = request.all().await?.into_iter();
+    let mut found = Vec::from_iter(listed.map(|it| (it.nat_gateway_id, it.vpc_id)));
+    ids.retain(|id| found.iter().all(|(found, _)| found.as_ref() != Some(id)));
+    if !ids.is_empty() {
+        let request = aws.ec2().describe_route_tables();
+        for table in request
+            .filters(aws::filter("route.nat-gateway-id", ids))
+            .all()
+            .await?
+        {
+            let active = table
+                .routes()
+                .iter()
+                .filter(|it| it.state() == Some(&RouteState::Active));
+            found.extend(active.map(|it| (it.nat_gateway_id.clone(), table.vpc_id.clone())));
+        }
+    }
+    Ok(found)
+}
+
 pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
     let (ec2, named) = (aws.ec2(), named_ids(manifest));
     let ids = |prefix: &str| {
@@ -205,16 +236,8 @@ pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<Borro
             .map(|it| (it.group_id, it.vpc_id))
             .collect())
     });
-    let nat_gateways = expect(manifest, "NAT gateway", ids("nat-"), async |ids| {
-        let request = ec2
-            .describe_nat_gateways()
-            .filter(aws::filter("nat-gateway-id", ids))
-            .filter(aws::filter("state", ["pending", "available"]));
-        let found = request.all().await?;
-        Ok(found
-            .into_iter()
-            .map(|it| (it.nat_gateway_id, it.vpc_id))
-            .collect())
+    let gateways = expect(manifest, "NAT gateway", ids("nat-"), async |ids| {
+        nat_gateways(aws, ids).await
     });
     let addresses = expect(manifest, "Elastic IP", ids("eipalloc-"), async |ids| {
         let found = ec2
@@ -250,14 +273,9 @@ pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<Borro
                 .collect())
         },
     );
-    let (vpc, groups, nat_gateways, addresses, keys) = futures::join!(
-        read_vpc(aws, manifest),
-        groups,
-        nat_gateways,
-        addresses,
-        keys
-    );
+    let (vpc, groups, gateways, addresses, keys) =
+        futures::join!(read_vpc(aws, manifest), groups, gateways, addresses, keys);
     let vpc = vpc?;
-    groups.and(nat_gateways).and(addresses).and(keys)?;
+    groups.and(gateways).and(addresses).and(keys)?;
     Ok(vpc)
 }

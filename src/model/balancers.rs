@@ -99,6 +99,11 @@ impl<'a> Builder<'a> {
             attributes: tags([
                 ("preserve_client_ip.enabled", "false"),
                 ("deregistration_delay.timeout_seconds", "30"),
+                // Otherwise a watch stays on a member that has left, and hangs when that is terminated.
+                (
+                    "deregistration_delay.connection_termination.enabled",
+                    "true",
+                ),
             ]),
         };
         let target_name = balancer_name(service.target_prefix, self.name);

@@ -353,7 +353,8 @@ impl Builder<'_> {
         };
         if drains {
             add_hook(
-                &format!("{}-NTHLifecycleHook", group.name),
+                // A hook's name cannot hold a dot.
+                &format!("{}-NTHLifecycleHook", group.name.replace('.', "-")),
                 "TERMINATING",
                 300,
                 "CONTINUE",

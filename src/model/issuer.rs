@@ -41,7 +41,10 @@ impl Builder<'_> {
         let published = documents.map(|(path, content)| {
             self.add_untagged(
                 &format!("{}/{path}", root.trim_end_matches('/')),
-                IssuerDocument { content },
+                IssuerDocument {
+                    content,
+                    is_under_kms: false,
+                },
             )
             .reference()
         });

@@ -16,67 +16,6 @@ use crate::store::Recent;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 
-/// The bucket, and the prefix in it under which this cluster's root lies.
-fn requested_store(session: &Session) -> Option<(String, String)> {
-    let path = session
-        .manifest
-        .cluster
-        .config_base
-        .as_ref()?
-        .trim_start_matches("s3://");
-    let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
-    let prefix = format!("{}/_kedger/", prefix.trim_matches('/'));
-    Some((bucket.to_owned(), prefix.trim_start_matches('/').to_owned()))
-}
-
-/// The store in a bucket of the cluster's own.
-pub fn own_store(session: &Session) -> NodeStore {
-    let id = &session.state.id;
-    NodeStore {
-        bucket: Cloud::own_bucket_name(id),
-        region: session.manifest.region().to_owned(),
-        root: format!("{id}/"),
-    }
-}
-
-/// Where the cluster's nodes read from, or will.
-pub async fn node_store(session: &Session) -> Result<NodeStore> {
-    let state = &session.state;
-    if let Some(pinned) = &state.pins.node_store {
-        return Ok(pinned.clone());
-    }
-    let region = session.manifest.region();
-    let Some((bucket, prefix)) = requested_store(session).or_else(|| session.store.s3_location())
-    else {
-        return Ok(own_store(session));
-    };
-    let (client, root) = (
-        session.bucket(&bucket, region),
-        format!("{prefix}nodes/{}/{}/", state.name, state.id),
-    );
-    // Any call finds out the bucket's region.
-    client.list(&root).await?;
-    Ok(NodeStore {
-        bucket,
-        region: client.region(),
-        root,
-    })
-}
-
-/// Refuses a `configBase` other than the one that the nodes were given.
-pub fn check_node_store(session: &Session, store: &NodeStore) -> Result<()> {
-    match requested_store(session) {
-        Some((bucket, prefix)) if bucket != store.bucket || !store.root.starts_with(&prefix) => {
-            let message = format!(
-                "configBase cannot change once the cluster is applied: its keys and backups are in s3://{}/{}",
-                store.bucket, store.root
-            );
-            Err(Error::new(message).hint("put the old value back, or remove the field"))
-        }
-        _ => Ok(()),
-    }
-}
-
 pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
     let (manifest, cluster) = (&session.manifest, &session.manifest.cluster);
     Cloud {
@@ -85,6 +24,7 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         cluster: &manifest.name,
         cluster_id: &session.state.id,
         region: manifest.region(),
+        labels: &cluster.cloud_labels,
         borrowed: facts::named_ids(manifest),
         borrowed_vpc: cluster.network_id.as_deref(),
         groups: manifest

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cloud::{self, Rivals, Settling};
-use super::{Hold, Session, execute, locked, update};
+use super::{Hold, Session, execute, locked, node_store, update};
 use crate::apply::Applier;
 use crate::aws;
 use crate::error::{Context, Error, Result};
@@ -69,7 +69,7 @@ async fn recall_apply(session: &mut Session, options: &Options, hold: Option<&Ho
         if state.pins.account.is_some() {
             return Ok((state, None));
         }
-        let cloud = cloud::open(session, &cloud::own_store(session));
+        let cloud = cloud::open(session, &node_store::own(session));
         let live = Inventory::read_by(&cloud::reader(session, &cloud), &[Lookup::Listed]).await?;
         if live
             .iter()
@@ -138,7 +138,7 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         .pins
         .node_store
         .clone()
-        .unwrap_or_else(|| cloud::own_store(session));
+        .unwrap_or_else(|| node_store::own(session));
     let cloud = Cloud {
         patience: options.wait,
         is_teardown: true,

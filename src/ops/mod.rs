@@ -1,5 +1,6 @@
 //! What commands do, apart from their arguments: load, lock, read, plan, apply.
 
+mod account_settings;
 pub mod backups;
 mod cloud;
 mod cluster_access;
@@ -10,6 +11,7 @@ pub mod fleet;
 mod hold;
 mod launches;
 pub mod members;
+mod node_store;
 mod planning;
 pub mod restore;
 mod session;

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use semver::Version;
 
 use super::cloud::{self, Rivals, Settling};
-use super::{Session, fleet};
+use super::{Session, account_settings, fleet, node_store};
 use crate::error::Result;
 use crate::facts::{Facts, checksums};
 use crate::model::{self, Layout, Model};
@@ -76,8 +76,8 @@ pub async fn plan(
 ) -> Result<Planned> {
     let manifest = &session.manifest;
     plan::check_pins(manifest, &pins)?;
-    let store = cloud::node_store(session).await?;
-    cloud::check_node_store(session, &store)?;
+    let (store, store_note) = Box::pin(node_store::choose(session)).await?;
+    node_store::check(session, &store)?;
     let cloud = cloud::open(session, &store);
     let mut settling = Settling::new(session, is_writing);
     let (identity, facts, layout, worker_version, mut model, mut live, reader) = loop {
@@ -163,6 +163,7 @@ pub async fn plan(
 
     let mut plan = Plan::converge(&model.desired, &live, &pins.claims, choices.strict)?;
     plan.notes.splice(0..0, std::mem::take(&mut model.notes));
+    plan.notes.extend(store_note);
     plan.remove(prune(&reader, &model, &live).await?);
     let wanted_version = &manifest.cluster.kubernetes_version;
     plan.unfinished_upgrade = (worker_version != *wanted_version).then(|| wanted_version.clone());
@@ -203,6 +204,8 @@ pub async fn plan(
     let members = manifest.cluster.etcd_members().len();
     if !choices.is_to_be_narrowed {
         plan::check_quorum(&mut plan, &model.desired, members)?;
+        let unchecked = Box::pin(account_settings::check(&session.aws, &identity, &plan)).await?;
+        plan.notes.extend(unchecked);
     }
 
     let mut final_claims = plan::claims(&model.desired);

@@ -251,7 +251,7 @@ pub async fn apply(
     session.save_pins(pins.clone()).await?;
 
     let applied = {
-        let store = cloud::node_store(session).await?;
+        let (store, _) = Box::pin(super::node_store::choose(session)).await?;
         let cloud = cloud::open(session, &store);
         let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, settling);
         let applied = Box::pin(execute::apply(

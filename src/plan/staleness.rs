@@ -135,6 +135,8 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
         // The instance itself says what it has of these.
         ("machineType" | "hostnameType" | "maxPrice" | "userDataCompressed", _)
         | ("instanceTag", Some(CONFIG_TAG)) => None,
+        // These decide only whether a launch is allowed.
+        ("allowsMetadataTags" | "launchesUntagged", _) => None,
         ("instanceTag", Some(VERSION_TAG)) => Some(from_to("Kubernetes version", change)),
         ("instanceTag", Some(key)) => Some(from_to(&format!("cloud label {key}"), change)),
         ("userData", _) if parts.is_empty() => {

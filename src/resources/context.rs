@@ -24,6 +24,8 @@ pub struct Cloud<'a> {
     pub cluster: &'a str,
     pub cluster_id: &'a str,
     pub region: &'a str,
+    /// The spec's `cloudLabels`.
+    pub labels: &'a Tags,
     /// Ids that the spec names. What they name is never ours to change, whatever its tags say.
     pub borrowed: BTreeSet<String>,
     pub borrowed_vpc: Option<&'a str>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use aws_sdk_s3::types::ObjectCannedAcl;
+use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
 use futures::future::try_join_all;
 
 use super::tags::{from_iam_tags, iam_tags};
@@ -117,6 +117,8 @@ const OWNER: &str = "kedger-cluster-id";
 #[derive(Debug, Clone)]
 pub struct IssuerDocument {
     pub content: Text,
+    /// S3 serves such an object only to callers who sign, and IAM does not.
+    pub is_under_kms: bool,
 }
 
 /// The bucket in its real region, the key, and whether the object exists.
@@ -168,6 +170,7 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
         .metadata()
         .and_then(|metadata| metadata.get(OWNER))
         .is_some_and(|owner| owner == reader.cluster_id);
+    let is_under_kms = object.ssekms_key_id().is_some();
     let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec())
         .into_owned()
         .into();
@@ -178,7 +181,14 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
     };
     Ok(Some(Found {
         ownership,
-        ..Found::ours(&name, &name, IssuerDocument { content })
+        ..Found::ours(
+            &name,
+            &name,
+            IssuerDocument {
+                content,
+                is_under_kms,
+            },
+        )
     }))
 }
 
@@ -186,28 +196,43 @@ impl IssuerDocument {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let (bucket, key, _) = locate(cx, cx.name()).await?;
         let (s3, body) = (bucket.client(), cx.resolve(&self.content)?);
-        let status = aws::absent(
-            cx.settled()
-                .call("s3:GetBucketPolicyStatus", || {
-                    s3.get_bucket_policy_status().bucket(bucket.name()).send()
-                })
-                .await,
-        )?;
-        // IAM must be able to read it: through the bucket's policy, else through an ACL.
-        let acl = (status.and_then(|reply| reply.policy_status?.is_public) != Some(true))
-            .then_some(ObjectCannedAcl::PublicRead);
-        let put = || {
-            s3.put_object()
-                .bucket(bucket.name())
-                .key(key)
-                .content_type("application/json")
-                .metadata(OWNER, cx.cluster_id)
-                .set_acl(acl.clone())
-                .body(body.clone().into_bytes().into())
-                .send()
+        let asking = cx.settled();
+        let status = asking.call("s3:GetBucketPolicyStatus", || {
+            s3.get_bucket_policy_status().bucket(bucket.name()).send()
+        });
+        // Another account's bucket may not say.
+        let is_public = match aws::absent(status.await) {
+            Err(error) if aws::is_denied(&error) => None,
+            status => Some(status?.and_then(|reply| reply.policy_status?.is_public) == Some(true)),
         };
-        let written = cx.ensure("s3:PutObject", &[], put).await;
-        written.map_err(|error| error.hint(format!("Give {} a bucket policy that lets anyone read this prefix, or allow public ACLs in it.", bucket.name())))
+        let put = async |acl: Option<ObjectCannedAcl>| {
+            let send = || {
+                s3.put_object()
+                    .bucket(bucket.name())
+                    .key(key)
+                    .content_type("application/json")
+                    .content_md5(aws::content_md5(body.as_bytes()))
+                    .server_side_encryption(ServerSideEncryption::Aes256)
+                    .metadata(OWNER, cx.cluster_id)
+                    .set_acl(acl.clone())
+                    .body(body.clone().into_bytes().into())
+                    .send()
+            };
+            cx.ensure("s3:PutObject", &[], send).await
+        };
+        // IAM must be able to read it: through the bucket's policy, else through an ACL.
+        let acl = (is_public != Some(true)).then_some(ObjectCannedAcl::PublicRead);
+        let written = match put(acl).await {
+            Err(error)
+                if is_public.is_none()
+                    && (aws::is_denied(&error)
+                        || error.has_code("AccessControlListNotSupported")) =>
+            {
+                put(None).await
+            }
+            written => written,
+        };
+        written.map_err(|error| error.hint(format!("Give {} a bucket policy that lets anyone read this prefix, or allow public ACLs in it. It must not demand KMS encryption, under which nobody can read without credentials.", bucket.name())))
     }
 }
 
@@ -215,7 +240,9 @@ impl Resource for IssuerDocument {
     const LOOKUP: Lookup = Lookup::Named;
 
     fn fields(&self, fields: &mut Fields) {
-        fields.document("content", Some(self.content.clone()));
+        fields
+            .flag("encryptedWithKms", self.is_under_kms)
+            .document("content", Some(self.content.clone()));
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {

@@ -10,7 +10,7 @@ use futures::future::try_join;
 use super::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource, Tags};
 use crate::aws::{self, Aws, During, Listing};
 use crate::error::Result;
-use crate::names::{CLUSTER_TAG_PREFIX, GROUP_TAG, ID_TAG};
+use crate::names::{CONFIG_TAG, GROUP_TAG, ID_TAG, NAME_TAG, VERSION_TAG};
 
 /// The longest description that a version can have.
 const DESCRIPTION_LIMIT: usize = 255;
@@ -71,6 +71,8 @@ pub struct LaunchTemplate {
     pub disks: BTreeMap<String, Disk>,
     pub ebs_optimized: Option<bool>,
     pub metadata_disabled: bool,
+    /// True unless it is turned off, since an account can turn it on. No instance with a slash in a tag's key then launches.
+    pub allows_metadata_tags: bool,
     pub http_tokens: Option<String>,
     pub hop_limit: Option<i32>,
     pub detailed_monitoring: bool,
@@ -79,6 +81,8 @@ pub struct LaunchTemplate {
     pub spot_price: Option<String>,
     pub user_data: Vec<u8>,
     pub instance_tags: Tags,
+    /// What a launch makes beside the instance, and would not tag as it should.
+    pub untagged: Vec<String>,
     /// A short digest of each part of the node configuration, so that a roll can say which one changed.
     pub config_parts: BTreeMap<String, String>,
     /// Of a version that exists.
@@ -89,6 +93,30 @@ pub struct LaunchTemplate {
 pub fn price(text: &str) -> String {
     text.parse::<f64>()
         .map_or_else(|_| text.to_owned(), |price| price.to_string())
+}
+
+/// What a launch makes. Tags for something that it does not make fail it.
+fn launched(is_spot: bool) -> impl Iterator<Item = ResourceType> {
+    [
+        ResourceType::Instance,
+        ResourceType::Volume,
+        ResourceType::NetworkInterface,
+    ]
+    .into_iter()
+    .chain(is_spot.then_some(ResourceType::SpotInstancesRequest))
+}
+
+/// An interface needs the labels that a tag policy may demand, and the cluster's tag, by which a pod
+/// network may change it. That adds tags of its own, and 50 is the limit, so the rest stay off.
+fn tags_for(resource: &ResourceType, of_instance: &Tags) -> Tags {
+    let mut tags = of_instance.clone();
+    if *resource == ResourceType::NetworkInterface {
+        tags.retain(|key, _| {
+            ![CONFIG_TAG, GROUP_TAG, NAME_TAG, VERSION_TAG].contains(&key.as_str())
+                && !key.starts_with("k8s.io/role/")
+        });
+    }
+    tags
 }
 
 /// None if someone has deleted the version, or its template.
@@ -142,10 +170,13 @@ impl LaunchTemplate {
             };
             Some((aws::string(mapping.device_name()), disk))
         };
-        let for_instances = data
-            .tag_specifications()
-            .iter()
-            .find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
+        let tags_of = |resource: &ResourceType| {
+            let mut specifications = data.tag_specifications().iter();
+            let its = specifications.find(|tags| tags.resource_type() == Some(resource));
+            its.map(|tags| aws::ec2_tags(tags.tags()))
+                .unwrap_or_default()
+        };
+        let instance_tags = tags_of(&ResourceType::Instance);
         let parts = version
             .version_description()
             .unwrap_or_default()
@@ -174,6 +205,10 @@ impl LaunchTemplate {
                 .metadata_options()
                 .and_then(|options| options.http_endpoint())
                 == Some(&ec2::LaunchTemplateInstanceMetadataEndpointState::Disabled),
+            allows_metadata_tags: data
+                .metadata_options()
+                .and_then(|options| options.instance_metadata_tags())
+                != Some(&ec2::LaunchTemplateInstanceMetadataTagsState::Disabled),
             http_tokens: data
                 .metadata_options()
                 .and_then(|options| options.http_tokens())
@@ -201,9 +236,11 @@ impl LaunchTemplate {
                 )
             }),
             user_data: BASE64_STANDARD.decode(data.user_data().unwrap_or_default())?,
-            instance_tags: for_instances
-                .map(|tags| aws::ec2_tags(tags.tags()))
-                .unwrap_or_default(),
+            untagged: launched(data.instance_market_options().is_some())
+                .filter(|resource| tags_of(resource) != tags_for(resource, &instance_tags))
+                .map(|resource| resource.to_string())
+                .collect(),
+            instance_tags,
             config_parts: parts
                 .map(|(name, digest)| (name.to_owned(), digest.to_owned()))
                 .collect(),
@@ -233,6 +270,7 @@ impl LaunchTemplate {
             .set_groups(Some(cx.ids_of(&self.security_groups)?));
         let metadata = ec2::LaunchTemplateInstanceMetadataOptionsRequest::builder()
             .http_endpoint(ec2::LaunchTemplateInstanceMetadataEndpointState::Enabled)
+            .instance_metadata_tags(ec2::LaunchTemplateInstanceMetadataTagsState::Disabled)
             .set_http_tokens(self.http_tokens.as_deref().map(Into::into))
             .set_http_put_response_hop_limit(self.hop_limit);
         let names = |kind: &str| {
@@ -249,13 +287,11 @@ impl LaunchTemplate {
                 .spot_options(spot.build())
                 .build()
         };
-        // By this tag a pod network may change the interface. It adds tags of its own, and 50 is the limit.
-        let mut interface_tags = self.instance_tags.clone();
-        interface_tags.retain(|key, _| key.starts_with(CLUSTER_TAG_PREFIX));
-        let tags = |resource, tags| {
+        let tags = |resource| {
+            let tags = tags_for(&resource, &self.instance_tags);
             ec2::LaunchTemplateTagSpecificationRequest::builder()
                 .resource_type(resource)
-                .set_tags(Some(aws::to_ec2_tags(tags)))
+                .set_tags(Some(aws::to_ec2_tags(&tags)))
                 .build()
         };
         let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
@@ -289,9 +325,9 @@ impl LaunchTemplate {
             .set_user_data(aws::non_empty(Some(
                 &BASE64_STANDARD.encode(&self.user_data),
             )))
-            .tag_specifications(tags(ResourceType::Instance, &self.instance_tags))
-            .tag_specifications(tags(ResourceType::Volume, &self.instance_tags))
-            .tag_specifications(tags(ResourceType::NetworkInterface, &interface_tags))
+            .set_tag_specifications(Some(
+                launched(self.spot_price.is_some()).map(tags).collect(),
+            ))
             .build())
     }
 
@@ -320,6 +356,7 @@ impl Resource for LaunchTemplate {
             disks,
             ebs_optimized,
             metadata_disabled,
+            allows_metadata_tags,
             http_tokens,
             hop_limit,
             detailed_monitoring,
@@ -328,6 +365,7 @@ impl Resource for LaunchTemplate {
             spot_price,
             user_data,
             instance_tags,
+            untagged,
             config_parts: _,
             version: _,
         } = self;
@@ -346,6 +384,8 @@ impl Resource for LaunchTemplate {
         fields
             .flag("ebsOptimized", *ebs_optimized == Some(true))
             .flag("metadataDisabled", *metadata_disabled)
+            .flag("allowsMetadataTags", *allows_metadata_tags)
+            .list("launchesUntagged", untagged)
             .optional("httpTokens", http_tokens.as_ref())
             .optional("httpPutResponseHopLimit", *hop_limit);
         fields

@@ -10,7 +10,7 @@ use futures::future::{try_join_all, try_join4};
 
 use super::tags::elb_tags;
 use super::{
-    Created, Cx, Diff, Fields, Found, Output, Outputs, Reader, Ref, Resource, Tagger, Tags,
+    Cloud, Created, Cx, Diff, Fields, Found, Output, Outputs, Reader, Ref, Resource, Tagger, Tags,
 };
 use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Context, Error, Result};
@@ -51,12 +51,9 @@ pub struct LoadBalancer {
 }
 
 /// The tags of load balancers or target groups, by ARN.
-pub(super) async fn tags_of(
-    reader: &Reader<'_>,
-    arns: &[String],
-) -> Result<BTreeMap<String, Tags>> {
+pub(super) async fn tags_of(cloud: &Cloud<'_>, arns: &[String]) -> Result<BTreeMap<String, Tags>> {
     let calls = arns.chunks(20).map(|arns| {
-        reader
+        cloud
             .aws
             .elb()
             .describe_tags()
@@ -282,6 +279,7 @@ impl LoadBalancer {
                             .protocol(ProtocolEnum::Tcp)
                             .port(*port)
                             .default_actions(forward.clone())
+                            .set_tags(Some(elb_tags(cx.tags)))
                             .send()
                     })
                     .await?

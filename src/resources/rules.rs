@@ -317,7 +317,8 @@ async fn authorize_together(
     egress: bool,
     permissions: &[IpPermission],
 ) -> Result<()> {
-    let ours = Tags::from([(ID_TAG.to_owned(), cx.cluster_id.to_owned())]);
+    let mut ours: Tags = cx.labels.clone();
+    ours.insert(ID_TAG.to_owned(), cx.cluster_id.to_owned());
     let tags = TagSpecification::builder()
         .resource_type(ResourceType::SecurityGroupRule)
         .set_tags(Some(aws::to_ec2_tags(&ours)))

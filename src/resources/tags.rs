@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cx, Diff};
-use crate::aws;
+use futures::future::try_join_all;
+
+use super::{Cx, Diff, Kind};
+use crate::aws::{self, Listing};
 use crate::error::Result;
 
 pub type Tags = BTreeMap<String, String>;
@@ -37,11 +39,54 @@ pub async fn retag(cx: &Cx<'_>, had: &Tags, diff: &Diff) -> Result<()> {
         all.extend(set);
         return set_tags(cx, &all).await;
     }
+    if !diff.has("tag") {
+        return Ok(());
+    }
+    // Parts first: no plan reads their tags, so the whole's must differ until they are done.
+    let parts = tagged_parts(cx).await?;
+    let of_part = async |id: &String| aws::absent(change_tags(&cx.on(id), &set, &removed).await);
+    try_join_all(parts.iter().map(of_part)).await?;
+    change_tags(cx, &set, &removed).await
+}
+
+/// The ids of what is tagged when it is made, and then follows the resource that it is part of.
+async fn tagged_parts(cx: &Cx<'_>) -> Result<Vec<String>> {
+    Ok(match cx.key.kind {
+        Kind::SecurityGroup => {
+            let request = cx.aws.ec2().describe_security_group_rules();
+            let request = request
+                .filters(aws::filter("group-id", [&cx.id]))
+                .filters(cx.our_tag());
+            let rules = cx
+                .call("ec2:DescribeSecurityGroupRules", || request.clone().all())
+                .await?;
+            rules
+                .into_iter()
+                .filter_map(|it| it.security_group_rule_id)
+                .collect()
+        }
+        Kind::LoadBalancer => {
+            let request = cx.aws.elb().describe_listeners().load_balancer_arn(&cx.id);
+            let listeners = cx
+                .call("elasticloadbalancing:DescribeListeners", || {
+                    request.clone().all()
+                })
+                .await?;
+            let arns = Vec::from_iter(listeners.into_iter().filter_map(|it| it.listener_arn));
+            let mut tags = super::load_balancer::tags_of(cx, &arns).await?;
+            tags.retain(|arn, tags| cx.ownership(arn, tags) == super::Ownership::Ours);
+            tags.into_keys().collect()
+        }
+        _ => Vec::new(),
+    })
+}
+
+async fn change_tags(cx: &Cx<'_>, set: &Tags, removed: &[String]) -> Result<()> {
     if !removed.is_empty() {
-        remove_tags(cx, &removed).await?;
+        remove_tags(cx, removed).await?;
     }
     if !set.is_empty() {
-        set_tags(cx, &set).await?;
+        set_tags(cx, set).await?;
     }
     Ok(())
 }

@@ -32,28 +32,40 @@ s3_each() {
   [[ $1 == put ]] || truncate -s 0 "${@:2}"
   sha256sum "${@:2}" | while read -r digest key; do
     options=("output = \"$key\"" 'range = 0-16383')
-    [[ $1 != put ]] || options=('output = /dev/null' "upload-file = \"$key\"" 'header = "Expect:"')
+    [[ $1 != put ]] || options=('output = /dev/null' "upload-file = \"$key\"" 'header = "Expect:"'
+      'header = "x-amz-sdk-checksum-algorithm: SHA256"' "header = \"x-amz-checksum-sha256: $(s3_checksum "$key")\"")
     transfer "$key" "$root${key//:/%3A}" "$keys" "aws-sigv4 = \"aws:amz:$BUCKET_REGION:s3\"" \
       "header = \"x-amz-content-sha256: $digest\"" "${options[@]}"
   done | run_transfers
 }
 
-# s3_purge_listed PREFIX FILE: every version of the keys in the file, which all have that prefix.
-s3_purge_listed() {
-  local versions batch entry root digest reply
-  versions=$(s3_list_versions "$1")
+# Deletes what the `key [version]` lines on stdin name.
+s3_delete_each() {
+  local batch entry key version root digest reply
   root=$(sed 's/&/\&amp;/g; s/</\&lt;/g' <<<"$ROOT")
-  awk 'NR == FNR { listed[$0]; next } NF == 2 && $1 in listed' "$2" - <<<"$versions" |
-    while mapfile -t -n 1000 batch && ((${#batch[@]})); do
-      {
-        printf '<Delete><Quiet>true</Quiet>'
-        for entry in "${batch[@]}"; do
-          printf '<Object><Key>%s</Key><VersionId>%s</VersionId></Object>' "$root${entry% *}" "${entry#* }"
-        done
-        printf '</Delete>'
-      } >deletion
-      digest=$(openssl dgst -md5 -binary deletion | base64)
-      reply=$(s3 "$BUCKET?delete=" deletion --data-binary @deletion -H 'Content-Type: application/xml' -H "Content-MD5: $digest")
-      [[ $reply != *'<Error>'* ]] || fail "cannot delete under $1: $(xml Message <<<"$reply" | sort -u)"
-    done
+  while mapfile -t -n 1000 batch && ((${#batch[@]})); do
+    {
+      printf '<Delete><Quiet>true</Quiet>'
+      for entry in "${batch[@]}"; do
+        read -r key version _ <<<"$entry"
+        printf '<Object><Key>%s</Key>%s</Object>' "$root$key" "${version:+<VersionId>$version</VersionId>}"
+      done
+      printf '</Delete>'
+    } >deletion
+    digest=$(openssl dgst -md5 -binary deletion | base64)
+    reply=$(s3 "$BUCKET?delete=" deletion --data-binary @deletion -H 'Content-Type: application/xml' -H "Content-MD5: $digest") || return
+    [[ $reply != *'<Error>'* ]] || { xml Message <<<"$reply" | sort -u >&2 && return 1; }
+  done
+}
+
+# s3_purge_listed PREFIX FILE: s3_purge for the keys in the file, which all have that prefix.
+s3_purge_listed() {
+  local versions
+  versions=$(s3_list_versions "$1")
+  versions=$(awk 'NR == FNR { listed[$0]; next } NF == 3 && $1 in listed' "$2" - <<<"$versions")
+  if awk 'NF && $3 != "marker"' <<<"$versions" | s3_delete_each 2>/dev/null; then
+    awk '$3 == "marker"' <<<"$versions" | s3_delete_each 2>/dev/null || true
+  else
+    awk '$3 == "latest" { print $1 }' <<<"$versions" | s3_delete_each || fail "cannot delete under $1"
+  fi
 }

@@ -112,7 +112,15 @@ instances() {
     }'
 }
 
-s3_put() { s3 "$(s3_path "$1")" "$2" -T "$2" -H Expect: "${@:3}" >/dev/null; }
+# A bucket with Object Lock refuses an upload that has no checksum.
+s3_checksum() { openssl dgst -sha256 -binary <"$1" | base64; }
+
+s3_put() {
+  local checksum
+  checksum=$(s3_checksum "$2") &&
+    s3 "$(s3_path "$1")" "$2" -T "$2" -H Expect: -H 'x-amz-sdk-checksum-algorithm: SHA256' \
+      -H "x-amz-checksum-sha256: $checksum" "${@:3}" >/dev/null
+}
 
 # The first 1,000 keys with this prefix. Unlike a failed read, an empty list proves absence.
 s3_list() {
@@ -121,15 +129,20 @@ s3_list() {
   xml Key <<<"$reply" | while read -r key; do relative_key key "$key" && echo "$key"; done || true
 }
 
-# Every key with this prefix, with old versions and delete markers, as `key version` lines.
+# Every key with this prefix, as `key version state` lines. The state is earlier, latest or marker.
 s3_list_versions() {
-  local reply entry key='' version='' query
+  local reply entry state key='' version='' query
   while :; do
     query="encoding-type=url${key:+&key-marker=$(percent_encode "$ROOT$key")}&prefix=$(percent_encode "$ROOT$1")"
     reply=$(s3 "$BUCKET?$query${version:+&version-id-marker=$(percent_encode "$version")}&versions=" /dev/null) || return
     while read -r entry; do
       [[ $entry =~ \<Key\>([^\<]*) ]] && relative_key key "${BASH_REMATCH[1]}"
-      [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "$key ${BASH_REMATCH[1]}"
+      case $entry in
+        '<DeleteMarker>'*) state=marker ;;
+        *'<IsLatest>true<'*) state=latest ;;
+        *) state=earlier ;;
+      esac
+      [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "$key ${BASH_REMATCH[1]} $state"
     done < <(tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>')
     [[ $reply == *'<IsTruncated>true<'* ]] || return 0
     relative_key key "$(xml NextKeyMarker <<<"$reply")"
@@ -146,13 +159,21 @@ relative_key() {
 
 s3_delete_version() { s3 "$(s3_path "$1")?versionId=$(percent_encode "$2")" /dev/null -X DELETE >/dev/null; }
 
-# Deletes an object so that a versioned bucket keeps nothing of it.
+# Deletes the versions that are listed on stdin. Once the bucket protects one, as Object Lock and MFA Delete
+# do, the rest only get a marker. Markers go last, or a protected version would become the latest again.
+s3_delete_versions() {
+  local key version state protected=''
+  while read -r key version state; do
+    [[ -n $protected ]] || s3_delete_version "$key" "$version" 2>/dev/null || protected=yes
+    [[ -z $protected || $state != latest ]] || s3 "$(s3_path "$key")" /dev/null -X DELETE >/dev/null || return
+  done < <(sort -k1,1 -k3,3)
+}
+
+# Deletes an object so that a versioned bucket keeps nothing of it, if the bucket allows that.
 s3_purge() {
-  local versions key version
+  local versions
   versions=$(s3_list_versions "$1") || return
-  while read -r key version; do
-    [[ $key != "$1" ]] || s3_delete_version "$key" "$version" || return
-  done <<<"$versions"
+  awk -v key="$1" '$1 == key' <<<"$versions" | s3_delete_versions
 }
 
 # Whether this instance has been through a whole boot. It then needs neither S3 nor EC2 for the next.

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 
-# expired THIN-BEFORE DROP-BEFORE: of the sorted `key version` lines on stdin, those to delete.
+# expired THIN-BEFORE DROP-BEFORE: of the sorted lines of s3_list_versions on stdin, those to delete.
 # Scheduled backups thin out to the first of each day. The newest backup stays, however old.
 expired() {
   awk -v thin="$1" -v drop="$2" '

@@ -1,0 +1,118 @@
+//! Chooses where in S3 a cluster's nodes find their configuration, keys and backups.
+
+use super::{Session, cloud};
+use crate::aws::kms::{self, KeyPolicy};
+use crate::aws::{self, Aws, Bucket};
+use crate::error::{Error, Result};
+use crate::names::NodeStore;
+use crate::resources::Cloud;
+
+/// The bucket, and the prefix in it under which this cluster's root lies.
+fn requested(session: &Session) -> Option<(String, String)> {
+    let path = session
+        .manifest
+        .cluster
+        .config_base
+        .as_ref()?
+        .trim_start_matches("s3://");
+    let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+    let prefix = format!("{}/_kedger/", prefix.trim_matches('/'));
+    Some((bucket.to_owned(), prefix.trim_start_matches('/').to_owned()))
+}
+
+/// The store in a bucket of the cluster's own.
+pub fn own(session: &Session) -> NodeStore {
+    let id = &session.state.id;
+    NodeStore {
+        bucket: Cloud::own_bucket_name(id),
+        region: session.manifest.region().to_owned(),
+        root: format!("{id}/"),
+    }
+}
+
+/// Where the cluster's nodes read from, or will, with a note if the state's bucket is passed over.
+pub async fn choose(session: &Session) -> Result<(NodeStore, Option<String>)> {
+    let state = &session.state;
+    if let Some(pinned) = &state.pins.node_store {
+        return Ok((pinned.clone(), None));
+    }
+    let Some((name, prefix)) = requested(session).or_else(|| session.store.s3_location()) else {
+        return Ok((own(session), None));
+    };
+    let bucket = session.bucket(&name, session.manifest.region());
+    let root = format!("{prefix}nodes/{}/{}/", state.name, state.id);
+    // Any call finds out the bucket's region.
+    bucket.list(&root).await?;
+    if requested(session).is_none()
+        && let Some(obstacle) = obstacle_for_nodes(session, &bucket, &root).await?
+    {
+        let note = format!(
+            "The cluster gets a bucket of its own for its keys, backups and node configuration, since {name} {obstacle}. If that admits the nodes' roles, set `configBase: {}` before the first apply to use it.",
+            session.store.location
+        );
+        return Ok((own(session), Some(note)));
+    }
+    let store = NodeStore {
+        bucket: name,
+        region: bucket.region(),
+        root,
+    };
+    Ok((store, None))
+}
+
+/// Why the policies that we give the nodes' roles may not be enough to use this bucket.
+async fn obstacle_for_nodes(
+    session: &Session,
+    bucket: &Bucket,
+    root: &str,
+) -> Result<Option<String>> {
+    let (account, key) = futures::join!(cloud::account(session), bucket.default_key());
+    let account = account?;
+    if !bucket.is_owned_by(&account, root).await? {
+        return Ok(Some("is in another account".to_owned()));
+    }
+    let key = match key {
+        Err(error) if aws::is_denied(&error) => None,
+        key => key?,
+    };
+    let Some(name) = key else {
+        return Ok(None);
+    };
+    let aws = Aws::new(&session.config, &bucket.region());
+    let is_open = async {
+        let Some(key) = kms::customer_key(&aws, &name).await? else {
+            return Ok(true);
+        };
+        if key.aws_account_id() != Some(&account) {
+            return Ok(false);
+        }
+        let policy = KeyPolicy::read(&aws, &key).await?;
+        let needed = ["kms:Decrypt", "kms:GenerateDataKey"];
+        Result::<_>::Ok(
+            needed
+                .iter()
+                .all(|action| policy.leaves_to_iam(&account, action)),
+        )
+    };
+    let is_open = match is_open.await {
+        Err(error) if aws::is_denied(&error) => false,
+        is_open => is_open?,
+    };
+    Ok((!is_open).then(|| {
+        format!("encrypts with {name}, whose policy is not seen to admit this account's roles")
+    }))
+}
+
+/// Refuses a `configBase` other than the one that the nodes were given.
+pub fn check(session: &Session, store: &NodeStore) -> Result<()> {
+    match requested(session) {
+        Some((bucket, prefix)) if bucket != store.bucket || !store.root.starts_with(&prefix) => {
+            let message = format!(
+                "configBase cannot change once the cluster is applied: its keys and backups are in s3://{}/{}",
+                store.bucket, store.root
+            );
+            Err(Error::new(message).hint("put the old value back, or remove the field"))
+        }
+        _ => Ok(()),
+    }
+}
