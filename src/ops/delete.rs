@@ -8,8 +8,10 @@ use crate::apply::Applier;
 use crate::aws;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig;
-use crate::plan::{Change, Format, Kept, Plan, Report, Why, is_listed_twice, teardown_plan};
-use crate::resources::{self, Cloud, Found, Inventory, Kind, Lookup, Ownership};
+use crate::plan::{
+    Change, Format, Kept, Plan, Report, Why, by_blocker, is_listed_twice, teardown_plan,
+};
+use crate::resources::{self, Cloud, Found, Holder, Inventory, Kind, Lookup, Ownership};
 use crate::spec::{self, Document, Manifest};
 use crate::store::{CONFLICT, Pins};
 use crate::{model, ui};
@@ -22,7 +24,7 @@ pub struct Options {
     pub format: Format,
 }
 
-const SECOND_LISTING: &str = "Instances are terminated first. Then what Kubernetes made for the cluster is listed again, so a load balancer or volume that it makes meanwhile is treated like those above.";
+const SECOND_LISTING: &str = "Instances are terminated first. Then what Kubernetes or AWS made for the cluster is listed again, so a load balancer or volume that is made meanwhile is treated like those above.";
 
 fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
     if !manifest.cluster.deletion_protection {
@@ -158,30 +160,55 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         )
     };
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
-    let mut rest = plan;
-    if !machines.is_empty() {
-        delete(&cloud, hold, &rest, &machines).await?;
-        // Only what Kubernetes makes is read again, so nothing else can join the plan.
-        let gone = |found: &Found| machines.iter().any(|change| change.key() == &found.key);
-        let mut second = Inventory::default();
-        second.extend(
-            live.into_all()
-                .filter(|found| !gone(found) && !is_listed_twice(found.key.kind)),
-        );
-        let previewed = rest.kept;
-        rest = hold
-            .guarded(second_listing(session, &cloud, second, options))
-            .await?;
-        rest.spare_unproven(&previewed);
+    if machines.is_empty() {
+        delete(&cloud, hold, &plan).await?;
+        return refuse_if_blocked(&plan.kept);
     }
-    delete(&cloud, hold, &rest, &rest.changes).await?;
-    refuse_if_blocked(&rest.kept)
+    let applier = Applier::new(&cloud, plan.ids.clone(), &machines, []);
+    let stopped = hold
+        .haltable(&cloud, applier.run(&Vec::from_iter(&machines)))
+        .await;
+    let survivors = Vec::from_iter(
+        applier
+            .left(&machines)
+            .into_iter()
+            .filter_map(Change::found),
+    );
+    let gone = |found: &Found| applier.is_done(&found.key);
+    // Only what others make is read again, so nothing else can join the plan.
+    let mut second = Inventory::default();
+    second.extend(
+        live.into_all()
+            .filter(|it| !gone(it) && !is_listed_twice(it.key.kind)),
+    );
+    let listed = hold.guarded(second_listing(session, &cloud, second, &survivors, options));
+
+    let Err(error) = stopped else {
+        let mut rest = listed.await?;
+        rest.spare_unproven(&plan.kept);
+        delete(&cloud, hold, &rest).await?;
+        return refuse_if_blocked(&rest.kept);
+    };
+    let mut left = applier.left(&plan.changes);
+    if cloud.check_not_halted().is_ok()
+        && let Ok(mut rest) = listed.await
+    {
+        rest.spare_unproven(&plan.kept);
+        rest.keep_for_survivors(&survivors);
+        let others = Applier::new(&cloud, rest.ids.clone(), &rest.changes, []);
+        // Each failure has been shown, and the first is the one to report.
+        let _ = hold
+            .haltable(&cloud, others.run(&Vec::from_iter(&rest.changes)))
+            .await;
+        left.retain(|change| !others.is_done(change.key()));
+    }
+    Err(execute::unfinished(error, &left))
 }
 
-async fn delete(cloud: &Cloud<'_>, hold: &Hold, plan: &Plan, changes: &[Change]) -> Result<()> {
-    let applier = Applier::new(cloud, plan.ids.clone(), changes, []);
+async fn delete(cloud: &Cloud<'_>, hold: &Hold, plan: &Plan) -> Result<()> {
+    let applier = Applier::new(cloud, plan.ids.clone(), &plan.changes, []);
     let deleted = hold
-        .haltable(cloud, applier.run(&Vec::from_iter(changes)))
+        .haltable(cloud, applier.run(&Vec::from_iter(&plan.changes)))
         .await;
     deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
 }
@@ -235,9 +262,10 @@ async fn second_listing(
     session: &Session,
     cloud: &Cloud<'_>,
     mut live: Inventory,
+    survivors: &[&Found],
     options: &Options,
 ) -> Result<Plan> {
-    let (swept, holders) = aws::read_whole(async || {
+    let (swept, mut holders) = aws::read_whole(async || {
         let reader = cloud::reader(session, cloud);
         let kinds = Kind::ALL
             .iter()
@@ -247,19 +275,16 @@ async fn second_listing(
     })
     .await?;
     live.extend(swept.into_all());
+    holders.extend(survivors.iter().map(|found| Holder::of_survivor(found)));
     Ok(teardown_plan(&live, &holders, options.delete_volumes))
 }
 
 pub(super) fn refuse_if_blocked(kept: &[Kept]) -> Result<()> {
     let blocked = kept.iter().filter_map(|kept| match &kept.why {
-        Why::Blocked(holders) => Some(format!(
-            "\n  {}: in use by {}",
-            kept.found.described(),
-            holders.join(", ")
-        )),
+        Why::Blocked(holders) => Some((kept.found.described(), holders.as_slice())),
         _ => None,
     });
-    match blocked.collect::<String>() {
+    match by_blocker(blocked).iter().flat_map(|line| ["\n  ", line]).collect::<String>() {
         blocked if blocked.is_empty() => Ok(()),
         blocked => Err(Error::new(format!("things that are not the cluster's keep these from being deleted:{blocked}"))
             .hint("remove those things, or set the cluster's tag on what they use to `shared` to leave it standing; then run this again")),

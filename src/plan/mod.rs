@@ -31,7 +31,7 @@ pub use handover::hand_over;
 pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;
 pub use quorum::check_quorum;
-pub use removal::{Kept, Removal, Why};
+pub use removal::{Kept, Removal, Why, by_blocker};
 pub use render::{Format, heading};
 pub use report::Report;
 pub use spec_changes::spec_changes;

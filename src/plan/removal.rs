@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use indexmap::IndexMap;
+
 use crate::names::{self, GROUP_TAG};
 use crate::resources::auto_scaling_group::AutoScalingGroup;
 use crate::resources::instances::Instances;
@@ -64,6 +66,28 @@ impl Kept {
     }
 }
 
+/// Lines that name each blocker once, with all that it holds. `blocked` has each resource with its blockers.
+pub fn by_blocker<'a>(blocked: impl Iterator<Item = (String, &'a [String])>) -> Vec<String> {
+    let mut held: IndexMap<&str, Vec<String>> = IndexMap::new();
+    for (resource, blockers) in blocked {
+        for blocker in blockers {
+            held.entry(blocker).or_default().push(resource.clone());
+        }
+    }
+    let mut lines: IndexMap<Vec<String>, Vec<&str>> = IndexMap::new();
+    for (blocker, resources) in held {
+        lines.entry(resources).or_default().push(blocker);
+    }
+    let line = |(resources, blockers): (Vec<String>, Vec<&str>)| {
+        format!(
+            "{}: in use by {}",
+            resources.join(", "),
+            blockers.join(", ")
+        )
+    };
+    lines.into_iter().map(line).collect()
+}
+
 #[derive(Debug, Default)]
 pub struct Removal {
     pub deleted: Vec<Found>,
@@ -76,6 +100,8 @@ struct Sorter<'a> {
     candidates: HashMap<&'a str, Vec<&'a Found>>,
     parts: HashMap<&'a str, Vec<&'a str>>,
     kept: BTreeMap<(&'a Key, &'a str), Kept>,
+    /// NAT gateways that nothing which stays sends through. A route alone is no reason to pay for one.
+    idle: HashSet<&'a str>,
 }
 
 impl<'a> Sorter<'a> {
@@ -112,16 +138,41 @@ impl<'a> Sorter<'a> {
             .chain(parts)
             .chain(implied)
         {
-            self.keep(id, why);
+            if !self.idle.contains(id) {
+                self.keep(id, why);
+            }
         }
     }
+}
+
+/// The NAT gateways to which no chain of needs leads from any of `senders`.
+fn idle_gateways(live: &Inventory, mut senders: Vec<String>) -> HashSet<&str> {
+    let mut by_id: HashMap<&str, Vec<&Found>> = HashMap::new();
+    for found in live.iter() {
+        by_id.entry(&found.id).or_default().push(found);
+    }
+    while let Some(id) = senders.pop() {
+        let reached = by_id.remove(id.as_str()).unwrap_or_default();
+        senders.extend(reached.into_iter().flat_map(Found::needs));
+    }
+    let unreached = by_id.into_values().flatten();
+    let gateways = unreached.filter(|found| found.key.kind == Kind::NatGateway);
+    gateways.map(|found| found.id.as_str()).collect()
 }
 
 impl Removal {
     /// Sorts what `is_unwanted` picks. `holders` is what uses the cluster's resources, ours or not.
     pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
+        let blocked = blockers(live, holders.iter());
+        let staying = live.iter().filter(|found| {
+            found.ownership == Ownership::Released
+                || (found.key.kind == Kind::Instances && !is_unwanted(found))
+        });
+        let held = blockers(live, holders.iter().filter(|it| it.may_send)).into_keys();
+        let senders = held.chain(staying.map(|found| found.id.as_str()));
         let mut sorter = Sorter {
             live,
+            idle: idle_gateways(live, senders.map(str::to_owned).collect()),
             candidates: HashMap::new(),
             parts: HashMap::new(),
             kept: BTreeMap::new(),
@@ -162,7 +213,6 @@ impl Removal {
             let why = Why::UntilRolled(found.key.name.clone());
             found.needs().iter().for_each(|id| sorter.keep(id, &why));
         }
-        let blocked = blockers(live, holders);
         let is_blocked = |found: &&Found| blocked.contains_key(found.id.as_str());
         let direct: Vec<&Found> = live
             .iter()
@@ -224,7 +274,10 @@ fn is_implied(user: &Found, other: &Found) -> bool {
 }
 
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
-fn blockers<'a>(live: &'a Inventory, holders: &'a [Holder]) -> HashMap<&'a str, BTreeSet<String>> {
+fn blockers<'a>(
+    live: &'a Inventory,
+    holders: impl Iterator<Item = &'a Holder>,
+) -> HashMap<&'a str, BTreeSet<String>> {
     let instances = live
         .of::<Instances>()
         .flat_map(|(_, instances)| instances.ids());
@@ -235,7 +288,7 @@ fn blockers<'a>(live: &'a Inventory, holders: &'a [Holder]) -> HashMap<&'a str, 
         .chain(instances)
         .collect();
     let mut blockers: HashMap<&str, BTreeSet<String>> = HashMap::new();
-    for holder in holders.iter().filter(|holder| {
+    for holder in holders.filter(|holder| {
         !holder
             .goes_with
             .iter()

@@ -5,7 +5,7 @@ use similar::TextDiff;
 
 use super::report::{Report, ShownChange, ShownForeign, ShownKept};
 use super::spec_changes::SpecChange;
-use super::{Action, NodeEffect};
+use super::{Action, NodeEffect, by_blocker};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
 use crate::ui::{self, count};
@@ -201,23 +201,18 @@ impl Report {
             }
         };
         let kept = |title: &str, blocked: bool| {
-            let line = |kept: &ShownKept| {
-                (
-                    ' ',
-                    format!(
-                        "{}: {}",
-                        named(&kept.kind, &kept.name, kept.id.as_ref()),
-                        kept.reason
-                    ),
-                )
-            };
+            let shown = |kept: &ShownKept| named(&kept.kind, &kept.name, kept.id.as_ref());
+            let picked = self.kept.iter().filter(|kept| kept.blocked == blocked);
+            let held = by_blocker(picked.clone().map(|it| (shown(it), it.blockers.as_slice())));
+            let others = picked
+                .filter(|kept| kept.blockers.is_empty())
+                .map(|kept| format!("{}: {}", shown(kept), kept.reason));
             Section {
                 title: title.to_owned(),
-                lines: self
-                    .kept
-                    .iter()
-                    .filter(|kept| kept.blocked == blocked)
-                    .map(line)
+                lines: held
+                    .into_iter()
+                    .chain(others)
+                    .map(|line| (' ', line))
                     .collect(),
             }
         };

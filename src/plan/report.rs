@@ -4,7 +4,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::spec_changes::SpecChange;
-use super::{Action, Change, Kept, NodeEffect, Plan};
+use super::{Action, Change, Kept, NodeEffect, Plan, Why};
 use crate::names::NodeStore;
 use crate::resources::{FieldChange, Found, Key, Kind};
 use crate::spec::secrets::without_logins;
@@ -71,6 +71,9 @@ pub struct ShownKept {
     pub reason: String,
     /// Whether something that is not the cluster's is in the way.
     pub blocked: bool,
+    /// Those things, if they use this resource itself.
+    #[serde(default)]
+    pub blockers: Vec<String>,
 }
 
 fn redacted(key: &Key, text: &str) -> String {
@@ -133,6 +136,10 @@ impl ShownKept {
             id: found.shown_id().map(str::to_owned),
             reason: kept.reason(),
             blocked: why.is_blocked(),
+            blockers: match why {
+                Why::Blocked(blockers) => blockers.clone(),
+                _ => Vec::new(),
+            },
         }
     }
 }

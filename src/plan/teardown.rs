@@ -1,9 +1,11 @@
 //! The plan that deletes a cluster.
 
 use super::{Kept, Plan, Removal, Why};
+use crate::resources::instances::{Instances, has_role};
 use crate::resources::{Found, Holder, Inventory, Kind, Lookup, leftovers};
+use crate::spec::Role;
 
-/// What Kubernetes makes, and rules, since it adds to those of our security groups.
+/// What Kubernetes and AWS make, and rules, since Kubernetes adds to those of our security groups.
 pub fn is_listed_twice(kind: Kind) -> bool {
     kind.lookup() == Lookup::Swept || kind == Kind::Rules
 }
@@ -33,6 +35,19 @@ pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool)
 }
 
 impl Plan {
+    /// While a control plane runs, it would make its load balancers again, and it needs the cluster's data.
+    /// Only the gateways and addresses that nothing needs then go, since they cost money.
+    pub fn keep_for_survivors(&mut self, survivors: &[&Found]) {
+        let runs = |found: &&Found| {
+            let mut instances = found.get::<Instances>().into_iter().flat_map(|all| &all.0);
+            found.is_control_plane() || instances.any(|it| has_role(it, Role::ControlPlane))
+        };
+        if survivors.iter().any(runs) {
+            self.changes
+                .retain(|it| matches!(it.key().kind, Kind::NatGateway | Kind::Address));
+        }
+    }
+
     /// What a preview took for another cluster's stays, even if the doubt has since gone.
     pub fn spare_unproven(&mut self, previewed: &[Kept]) {
         let unproven = previewed

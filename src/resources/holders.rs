@@ -1,21 +1,38 @@
 //! What uses the cluster's resources, so that a delete would fail or would break it.
 
-use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceType};
+mod interfaces;
 
-use super::in_vpc::{self, Balancer};
-use super::load_balancer::interface_description;
+use aws_sdk_ec2::types::{self as ec2, VpcEndpointType};
+
 use super::route_table::{is_main, table_of};
-use super::{Kind, Ownership, Reader, s3_endpoint, strangers, vpc};
+use super::{Found, Kind, Ownership, Reader, in_vpc, s3_endpoint, strangers, vpc};
 use crate::aws::{self, During, Listing};
 use crate::error::Result;
 
 #[derive(Debug, Clone)]
 pub struct Holder {
-    /// Such as `network interface eni-0abc of instance i-0def`.
+    /// Such as `instance web (i-0def)`. All that one thing holds has the same description.
     pub description: String,
     /// It lets go when any of these is deleted.
     pub goes_with: Vec<String>,
     pub holds: Vec<String>,
+    /// False if it surely opens no connections, and so needs no NAT gateway.
+    pub may_send: bool,
+}
+
+impl Holder {
+    /// For what a delete has tried to remove, and could not.
+    pub fn of_survivor(found: &Found) -> Self {
+        Self {
+            goes_with: Vec::new(),
+            ..holder(
+                found.key.kind.label(),
+                Some(&found.id),
+                None,
+                [found.id.as_str()],
+            )
+        }
+    }
 }
 
 /// Whether [`holders`] can name something in the way of deleting one of these.
@@ -36,61 +53,38 @@ pub fn can_be_held(kind: Kind) -> bool {
     )
 }
 
+pub(super) fn name_in(tags: &[ec2::Tag]) -> Option<&str> {
+    tags.iter().find(|tag| tag.key() == Some("Name"))?.value()
+}
+
 pub(super) fn holder<'a>(
     what: &str,
     id: Option<&str>,
+    name: Option<&str>,
     holds: impl IntoIterator<Item = &'a str>,
 ) -> Holder {
     let id = aws::string(id);
     Holder {
-        description: format!("{what} {id}"),
+        description: match name.filter(|name| !name.is_empty() && *name != id) {
+            Some(name) => format!("{what} {name} ({id})"),
+            None => format!("{what} {id}"),
+        },
         goes_with: vec![id],
         holds: holds.into_iter().map(str::to_owned).collect(),
+        may_send: true,
     }
 }
 
-fn of_interface(interface: &ec2::NetworkInterface, balancers: &[Balancer]) -> Option<Holder> {
-    let groups = interface
-        .groups()
-        .iter()
-        .filter_map(|group| group.group_id());
-    let mut holder = holder(
-        "network interface",
-        interface.network_interface_id(),
-        groups
-            .chain(interface.subnet_id())
-            .chain(interface.vpc_id()),
-    );
-    let description = interface.description().unwrap_or_default();
-    let (kind, owner, name) = if let Some(instance) = interface
-        .attachment()
-        .and_then(|attachment| attachment.instance_id())
-    {
-        ("instance", instance, instance)
-    } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway)
-        || description.starts_with("Interface for NAT Gateway")
-    {
-        let gateway = description.rsplit(' ').next()?;
-        ("NAT gateway", gateway, gateway)
-    } else if description.starts_with("ELB ") {
-        // Those of a load balancer that is already deleted go by themselves within minutes.
-        let balancer = balancers
-            .iter()
-            .find(|balancer| interface_description(&balancer.id) == description)?;
-        (
-            "load balancer",
-            balancer.id.as_str(),
-            balancer.name.as_str(),
-        )
-    } else {
-        if !description.is_empty() {
-            holder.description += &format!(" ({description})");
-        }
-        return Some(holder);
-    };
-    holder.description += &format!(" of {kind} {name}");
-    holder.goes_with.push(owner.to_owned());
-    Some(holder)
+fn of_endpoint<'a>(
+    endpoint: &ec2::VpcEndpoint,
+    holds: impl IntoIterator<Item = &'a str>,
+) -> Holder {
+    let name = name_in(endpoint.tags()).or(endpoint.service_name());
+    Holder {
+        // Other types carry traffic on, or connect to resources.
+        may_send: endpoint.vpc_endpoint_type() != Some(&VpcEndpointType::Interface),
+        ..holder("VPC endpoint", endpoint.vpc_endpoint_id(), name, holds)
+    }
 }
 
 fn of_group(group: &ec2::SecurityGroup) -> Holder {
@@ -105,7 +99,12 @@ fn of_group(group: &ec2::SecurityGroup) -> Holder {
     let vpc = group
         .vpc_id()
         .filter(|_| group.group_name() != Some("default"));
-    holder("security group", group.group_id(), peers.chain(vpc))
+    holder(
+        "security group",
+        group.group_id(),
+        group.group_name(),
+        peers.chain(vpc),
+    )
 }
 
 /// AWS would let a gateway go from under a route, and cut off whoever uses the table.
@@ -124,6 +123,7 @@ fn of_subnet(subnet: &ec2::Subnet, tables: &[ec2::RouteTable]) -> Holder {
     holder(
         "subnet",
         subnet.subnet_id(),
+        name_in(subnet.tags()),
         ways_out.chain(subnet.vpc_id()),
     )
 }
@@ -164,12 +164,18 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         let sides = [it.requester_vpc_info(), it.accepter_vpc_info()]
             .into_iter()
             .filter_map(|side| side?.vpc_id());
-        holder("peering connection", it.vpc_peering_connection_id(), sides)
+        holder(
+            "peering connection",
+            it.vpc_peering_connection_id(),
+            name_in(it.tags()),
+            sides,
+        )
     });
     let gateways = gateways.iter().map(|it| {
         holder(
             "internet gateway",
             it.internet_gateway_id(),
+            name_in(it.tags()),
             it.attachments().iter().filter_map(|to| to.vpc_id()),
         )
     });
@@ -177,6 +183,7 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         holder(
             "VPN gateway",
             it.vpn_gateway_id(),
+            name_in(it.tags()),
             it.vpc_attachments().iter().filter_map(|to| to.vpc_id()),
         )
     });
@@ -186,20 +193,8 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
 /// Ours are among them: the planner knows which of them are going.
 pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     // Boxed, since together they would overflow the stack of a debug build.
-    let (
-        interfaces,
-        balancers,
-        groups,
-        subnets,
-        tables,
-        endpoints,
-        acls,
-        mut all,
-        of_iam,
-        of_volumes,
-    ) = futures::try_join!(
-        Box::pin(in_vpc::vpc_interfaces(reader)),
-        Box::pin(in_vpc::balancers(reader)),
+    let (of_interfaces, groups, subnets, tables, endpoints, acls, mut all, of_iam, of_volumes) = futures::try_join!(
+        Box::pin(interfaces::holders(reader)),
         Box::pin(in_vpc::vpc_groups(reader)),
         Box::pin(in_vpc::vpc_subnets(reader)),
         Box::pin(in_vpc::vpc_route_tables(reader)),
@@ -209,12 +204,7 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         Box::pin(strangers::of_iam(reader)),
         Box::pin(strangers::of_volumes(reader)),
     )?;
-    all.extend(of_iam.into_iter().chain(of_volumes));
-    all.extend(
-        interfaces
-            .iter()
-            .filter_map(|interface| of_interface(interface, &balancers)),
-    );
+    all.extend([of_iam, of_volumes, of_interfaces].concat());
     all.extend(groups.iter().map(of_group));
     all.extend(subnets.iter().map(|it| of_subnet(it, &tables)));
     // The main table goes with its VPC.
@@ -222,6 +212,7 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         holder(
             "route table",
             it.route_table_id(),
+            name_in(it.tags()),
             gateways(it).chain(it.vpc_id()),
         )
     }));
@@ -232,18 +223,30 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     all.extend(tables.iter().filter(is_foreign).map(|it| {
         let targets = it.routes().iter().filter_map(|route| route.gateway_id());
         let endpoints = targets.filter(|id| id.starts_with("vpce-"));
-        holder("route table", it.route_table_id(), endpoints)
+        holder(
+            "route table",
+            it.route_table_id(),
+            name_in(it.tags()),
+            endpoints,
+        )
     }));
     all.extend(
         endpoints
             .iter()
             .filter(|it| s3_endpoint::is_alive(it))
-            .map(|it| holder("VPC endpoint", it.vpc_endpoint_id(), it.vpc_id())),
+            .map(|it| of_endpoint(it, it.vpc_id())),
     );
     all.extend(
         acls.iter()
             .filter(|it| it.is_default() != Some(true))
-            .map(|it| holder("network ACL", it.network_acl_id(), it.vpc_id())),
+            .map(|it| {
+                holder(
+                    "network ACL",
+                    it.network_acl_id(),
+                    name_in(it.tags()),
+                    it.vpc_id(),
+                )
+            }),
     );
     all.sort_by(|a, b| a.description.cmp(&b.description));
     Ok(all)

@@ -30,6 +30,7 @@ pub mod load_balancer;
 pub mod mixed_instances;
 pub mod nat_gateway;
 pub mod objects;
+pub mod planted;
 pub mod queue;
 pub mod role;
 pub mod route_table;
@@ -82,7 +83,7 @@ pub enum Lookup {
     Listed,
     /// By the names that the spec gives and those that the state remembers.
     Named,
-    /// Made by Kubernetes, and read only when the cluster is deleted.
+    /// Made by Kubernetes or AWS, and read only when the cluster is deleted.
     Swept,
 }
 
@@ -232,6 +233,8 @@ kinds! {
     services::ServiceBalancer "service-load-balancer",
     services::ServiceTargetGroup "service-target-group",
     services::ServiceSecurityGroup "service-security-group",
+    planted::PlantedEndpoint "aws-managed-endpoint",
+    planted::PlantedGroup "aws-managed-security-group",
     leftovers::PodInterface "pod-interface",
     leftovers::PodRoute "pod-route",
     leftovers::DataVolume "data-volume",

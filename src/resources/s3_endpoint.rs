@@ -97,32 +97,36 @@ impl Resource for S3Endpoint {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let action = "ec2:DeleteVpcEndpoints";
-        // This call reports failure inside a successful reply.
-        let delete = async || {
-            let reply = cx
-                .aws
-                .ec2()
-                .delete_vpc_endpoints()
-                .vpc_endpoint_ids(&cx.id)
-                .send()
-                .await
-                .during(action)?;
-            reply
-                .unsuccessful()
-                .iter()
-                .find_map(|item| item.error())
-                .map_or(Ok(()), |failure| {
-                    let code = aws::string(failure.code());
-                    Err(Error::new(format!(
-                        "{action}: {code}: {}",
-                        aws::string(failure.message())
-                    ))
-                    .with_code(code))
-                })
-        };
-        cx.remove(action, delete).await
+        delete_endpoint(cx).await
     }
+}
+
+pub(super) async fn delete_endpoint(cx: &Cx<'_>) -> Result<()> {
+    let action = "ec2:DeleteVpcEndpoints";
+    // This call reports failure inside a successful reply.
+    let delete = async || {
+        let reply = cx
+            .aws
+            .ec2()
+            .delete_vpc_endpoints()
+            .vpc_endpoint_ids(&cx.id)
+            .send()
+            .await
+            .during(action)?;
+        reply
+            .unsuccessful()
+            .iter()
+            .find_map(|item| item.error())
+            .map_or(Ok(()), |failure| {
+                let code = aws::string(failure.code());
+                Err(Error::new(format!(
+                    "{action}: {code}: {}",
+                    aws::string(failure.message())
+                ))
+                .with_code(code))
+            })
+    };
+    cx.remove(action, delete).await
 }
 
 /// The API's model capitalises states, and its replies do not.

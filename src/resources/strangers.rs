@@ -6,7 +6,7 @@ use std::rc::Rc;
 use aws_sdk_ec2::types::{self as ec2, Filter};
 use futures::future::try_join_all;
 
-use super::holders::{Holder, holder};
+use super::holders::{Holder, holder, name_in};
 use super::{Ownership, Reader};
 use crate::aws::{self, Listing};
 use crate::error::Result;
@@ -60,13 +60,22 @@ pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         versions.all()
     )?;
     let of_profiles = profiles.iter().map(|profile| Holder {
-        description: format!("instance profile {}", profile.instance_profile_name()),
         goes_with: vec![profile.arn().to_owned()],
-        holds: Vec::from_iter(profile.roles().iter().map(|role| role.arn().to_owned())),
+        ..holder(
+            "instance profile",
+            Some(profile.instance_profile_name()),
+            None,
+            profile.roles().iter().map(|role| role.arn()),
+        )
     });
     let of_instances = instances.iter().map(|instance| {
         let profile = instance.iam_instance_profile().and_then(|it| it.arn());
-        holder("instance", instance.instance_id(), profile)
+        holder(
+            "instance",
+            instance.instance_id(),
+            name_in(instance.tags()),
+            profile,
+        )
     });
     let of_templates = versions.iter().filter_map(|version| {
         let asked = version.launch_template_data()?.iam_instance_profile()?;
@@ -74,12 +83,12 @@ pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
             asked.arn() == Some(profile.arn())
                 || asked.name() == Some(profile.instance_profile_name())
         })?;
-        let what = format!("launch template {}", version.launch_template_name()?);
-        Some(Holder {
-            description: what,
-            goes_with: vec![version.launch_template_id()?.to_owned()],
-            holds: vec![profile.arn().to_owned()],
-        })
+        Some(holder(
+            "launch template",
+            version.launch_template_id(),
+            version.launch_template_name(),
+            [profile.arn()],
+        ))
     });
     Ok(of_profiles
         .chain(of_instances)
@@ -108,7 +117,14 @@ pub(super) async fn of_volumes(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         )
     });
     let instances = try_join_all(calls).await?;
-    let of_instance = |it: &ec2::Instance| holder("instance", it.instance_id(), volumes_of(it));
+    let of_instance = |it: &ec2::Instance| {
+        holder(
+            "instance",
+            it.instance_id(),
+            name_in(it.tags()),
+            volumes_of(it),
+        )
+    };
     Ok(instances.iter().flatten().map(of_instance).collect())
 }
 

@@ -1,7 +1,9 @@
 //! From a spec to AWS resources and back: `update cluster`, `delete cluster` and `delete ig`.
 
 mod bad_input;
+mod blockers;
 mod borrowing;
+mod buckets;
 mod calls;
 mod credentials;
 mod drift;
@@ -25,6 +27,7 @@ mod scenarios;
 mod sequences;
 mod stopping;
 mod story;
+mod strict;
 mod teardown;
 
 use std::collections::BTreeSet;

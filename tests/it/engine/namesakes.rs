@@ -52,6 +52,8 @@ fn what_an_earlier_cluster_left_stays_and_ours_goes() {
     let (sandbox, network) = account();
     services(&sandbox, &network, "earlier");
     let interface = pod_interface(&sandbox, &network.private, &[]);
+    // IAM dates a role to the second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     let before = sandbox.snapshot();
     sandbox.load(&network.all_borrowed());
     sandbox.apply();

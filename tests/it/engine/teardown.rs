@@ -300,7 +300,7 @@ fn a_profile_that_a_strangers_instance_or_template_uses_stays_with_its_role() {
 
     let blockers = [
         format!("instance-profile {nodes}: in use by instance {instance}"),
-        format!("instance-profile {masters}: in use by launch template theirs"),
+        format!("instance-profile {masters}: in use by launch template theirs (lt-"),
     ];
     let blockers = blockers.each_ref().map(String::as_str);
     assert_says(&sandbox.line("delete cluster").ok().stdout, &blockers);

@@ -1,0 +1,132 @@
+//! The network interfaces in the cluster's VPC, each as the thing that it belongs to.
+
+use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceType};
+
+use super::{Holder, holder, name_in, of_endpoint};
+use crate::aws::{self, Listing};
+use crate::error::Result;
+use crate::resources::in_vpc::{self, Balancer};
+use crate::resources::load_balancer::interface_description;
+use crate::resources::{Ownership, Reader, s3_endpoint, strangers};
+
+pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
+    let (interfaces, balancers, endpoints, instances, gateways) = futures::try_join!(
+        Box::pin(in_vpc::vpc_interfaces(reader)),
+        Box::pin(in_vpc::balancers(reader)),
+        Box::pin(in_vpc::vpc_endpoints(reader)),
+        Box::pin(neighbours(reader)),
+        Box::pin(gateways(reader)),
+    )?;
+    let owners = Owners {
+        balancers: &balancers,
+        endpoints: &endpoints,
+        instances: &instances,
+        gateways: &gateways,
+    };
+    Ok(interfaces
+        .iter()
+        .filter_map(|it| of_interface(it, &owners))
+        .collect())
+}
+
+/// What network interfaces belong to.
+struct Owners<'a> {
+    balancers: &'a [Balancer],
+    endpoints: &'a [ec2::VpcEndpoint],
+    instances: &'a [ec2::Instance],
+    gateways: &'a [ec2::NatGateway],
+}
+
+/// Named by its owner. None if that is already deleted, since it then goes by itself within minutes.
+fn of_interface(interface: &ec2::NetworkInterface, owners: &Owners) -> Option<Holder> {
+    let (id, description) = (
+        interface.network_interface_id()?,
+        interface.description().unwrap_or_default(),
+    );
+    let groups = interface
+        .groups()
+        .iter()
+        .filter_map(|group| group.group_id());
+    let holds = groups
+        .chain(interface.subnet_id())
+        .chain(interface.vpc_id());
+    let kind = interface.interface_type().map_or("", |kind| kind.as_str());
+    let endpoint =
+        (owners.endpoints.iter()).find(|it| it.network_interface_ids().iter().any(|its| its == id));
+    let mut holder = if let Some(instance) = interface.attachment().and_then(|it| it.instance_id())
+    {
+        let found = owners
+            .instances
+            .iter()
+            .find(|it| it.instance_id() == Some(instance));
+        holder(
+            "instance",
+            Some(instance),
+            found.and_then(|it| name_in(it.tags())),
+            holds,
+        )
+    } else if let Some(endpoint) = endpoint {
+        s3_endpoint::is_alive(endpoint).then(|| of_endpoint(endpoint, holds))?
+    } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway)
+        || description.starts_with("Interface for NAT Gateway")
+    {
+        let gateway = description.rsplit(' ').next();
+        let found = owners
+            .gateways
+            .iter()
+            .find(|it| it.nat_gateway_id() == gateway);
+        holder(
+            "NAT gateway",
+            gateway,
+            found.and_then(|it| name_in(it.tags())),
+            holds,
+        )
+    } else if description.starts_with("ELB ") {
+        let balancer =
+            (owners.balancers.iter()).find(|it| interface_description(&it.id) == description)?;
+        Holder {
+            // An application load balancer calls identity providers.
+            may_send: description.starts_with("ELB app/"),
+            ..holder(
+                "load balancer",
+                Some(&balancer.id),
+                Some(&balancer.name),
+                holds,
+            )
+        }
+    } else {
+        let is_loose = kind == "interface"
+            && interface.status() == Some(&NetworkInterfaceStatus::Available)
+            && interface.requester_managed() != Some(true);
+        let name = name_in(interface.tag_set()).unwrap_or(description);
+        Holder {
+            may_send: !is_loose && !["efs", "vpc_endpoint"].contains(&kind),
+            ..holder("network interface", Some(id), Some(name), holds)
+        }
+    };
+    holder.goes_with.push(id.to_owned());
+    Some(holder)
+}
+
+/// Other people's instances in the cluster's VPC, read only if an interface suggests that there are some.
+async fn neighbours(reader: &Reader<'_>) -> Result<Vec<ec2::Instance>> {
+    let interfaces = in_vpc::vpc_interfaces(reader).await?;
+    let is_theirs = |it: &ec2::NetworkInterface| {
+        it.attachment().is_some_and(|it| it.instance_id().is_some())
+            && reader.ownership("", &aws::ec2_tags(it.tag_set())) == Ownership::Foreign
+    };
+    if !interfaces.iter().any(is_theirs) {
+        return Ok(Vec::new());
+    }
+    let in_vpc = aws::filter("vpc-id", in_vpc::vpc_ids(reader).await?);
+    strangers::foreign_instances(reader, vec![in_vpc]).await
+}
+
+async fn gateways(reader: &Reader<'_>) -> Result<Vec<ec2::NatGateway>> {
+    let vpcs = in_vpc::vpc_ids(reader).await?;
+    if vpcs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = reader.aws.ec2().describe_nat_gateways();
+    request.filter(aws::filter("vpc-id", vpcs)).all().await
+}
