@@ -62,6 +62,13 @@ impl Cloud<'_> {
         aws::filter(format!("tag:{ID_TAG}"), [self.cluster_id])
     }
 
+    /// The tags of a security group's rule or a load balancer's listener.
+    pub fn part_tags(&self) -> Tags {
+        let mut tags = self.labels.clone();
+        tags.insert(ID_TAG.to_owned(), self.cluster_id.to_owned());
+        tags
+    }
+
     pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
         if tags
             .get(ID_TAG)

@@ -279,7 +279,7 @@ impl LoadBalancer {
                             .protocol(ProtocolEnum::Tcp)
                             .port(*port)
                             .default_actions(forward.clone())
-                            .set_tags(Some(elb_tags(cx.tags)))
+                            .set_tags(Some(elb_tags(&cx.part_tags())))
                             .send()
                     })
                     .await?

@@ -12,10 +12,10 @@ use ipnet::IpNet;
 
 use super::in_vpc;
 use super::security_group::our_groups;
-use super::{Created, Cx, Diff, Fields, Found, Key, Kind, Ownership, Reader, Ref, Resource, Tags};
+use super::{Created, Cx, Diff, Fields, Found, Key, Kind, Ownership, Reader, Ref, Resource};
 use crate::aws::{self, Listing};
 use crate::error::Result;
-use crate::names::{self, ID_TAG};
+use crate::names;
 
 /// How the cloud controller and the load balancer controller begin their rules' descriptions.
 const CONTROLLERS_MARKS: [&str; 2] = [
@@ -317,11 +317,9 @@ async fn authorize_together(
     egress: bool,
     permissions: &[IpPermission],
 ) -> Result<()> {
-    let mut ours: Tags = cx.labels.clone();
-    ours.insert(ID_TAG.to_owned(), cx.cluster_id.to_owned());
     let tags = TagSpecification::builder()
         .resource_type(ResourceType::SecurityGroupRule)
-        .set_tags(Some(aws::to_ec2_tags(&ours)))
+        .set_tags(Some(aws::to_ec2_tags(&cx.part_tags())))
         .build();
     let (ec2, permissions) = (cx.aws.ec2(), Some(permissions.to_vec()));
     if egress {

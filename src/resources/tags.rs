@@ -39,13 +39,14 @@ pub async fn retag(cx: &Cx<'_>, had: &Tags, diff: &Diff) -> Result<()> {
         all.extend(set);
         return set_tags(cx, &all).await;
     }
-    if !diff.has("tag") {
-        return Ok(());
-    }
+    let mut labels = set.clone();
+    labels.retain(|key, _| cx.labels.contains_key(key));
     // Parts first: no plan reads their tags, so the whole's must differ until they are done.
-    let parts = tagged_parts(cx).await?;
-    let of_part = async |id: &String| aws::absent(change_tags(&cx.on(id), &set, &removed).await);
-    try_join_all(parts.iter().map(of_part)).await?;
+    if !labels.is_empty() || !removed.is_empty() {
+        let of_part =
+            async |id: &String| aws::absent(change_tags(&cx.on(id), &labels, &removed).await);
+        try_join_all(tagged_parts(cx).await?.iter().map(of_part)).await?;
+    }
     change_tags(cx, &set, &removed).await
 }
 
