@@ -116,7 +116,7 @@ fn lives_in(protect: impl Fn(&Sandbox)) -> (Sandbox, String) {
     );
 
     let said = sandbox.line(DELETE).ok().stderr;
-    assert_eq!(sandbox.resources("object"), [json!(0); 0]);
+    assert_eq!(sandbox.resources("object").len(), 0);
     (sandbox, said)
 }
 
