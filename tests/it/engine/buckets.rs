@@ -28,12 +28,14 @@ impl Sandbox {
         let common =
             include_str!("../../../templates/node/lib/common.sh").replace("\n. /opt/", "\n# ");
         let whole = format!(
-            "{}imds() {{ :; }}\ncredentials() {{ echo {}; }}\n{common}{script}",
+            "{}imds() {{ :; }}\ncredentials() {{ echo {}; }}\n{common}{}{script}",
             include_str!("../../../templates/node/lib/aws.sh"),
             options.display(),
+            include_str!("../../../templates/node/lib/batch.sh"),
         );
         let output = std::process::Command::new("bash")
             .args(["-c", &whole])
+            .current_dir(self.home())
             .env_clear()
             .envs([("PATH", "/usr/bin:/bin"), ("AWS_ENDPOINT_URL", self.url())])
             .envs([
@@ -109,10 +111,12 @@ fn lives_in(protect: impl Fn(&Sandbox)) -> (Sandbox, String) {
         for key in join/a join/a join/ab backups/old backups/new; do s3_put $key /etc/passwd; done
         s3_purge join/a; s3_purge join/a; s3_purge join/none
         s3_list_versions backups/ | grep old | s3_delete_versions
+        mkdir join; echo x | tee join/b:1 >join/c; s3_each put join/* >/dev/null
+        echo join/c >closing; s3_purge_listed join/ closing; s3_purge_listed join/ closing
         s3_list join/; s3_list backups/";
     assert_eq!(
         sandbox.on_node("control-plane", script),
-        "join/ab\nbackups/new\n"
+        "join/ab\njoin/b:1\nbackups/new\n"
     );
 
     let said = sandbox.line(DELETE).ok().stderr;
