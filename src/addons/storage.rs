@@ -148,13 +148,18 @@ fn permissions(cx: &Context) -> Vec<Statement> {
             name,
         )
     };
-    let mut statements = vec![
+    let mut statements =
+        vec![
         allow(
             "ec2",
             "DescribeAvailabilityZones DescribeInstanceTypes DescribeInstances DescribeSnapshots
              DescribeVolumeStatus DescribeVolumes DescribeVolumesModifications",
         ),
         making(allow("ec2", "CopyVolumes CreateVolume")).on([cx.ec2_arn("volume/*")]),
+        // Without this dry run it silently caps gp3 at 16,000 IOPS.
+        allow("ec2", "CreateVolume")
+            .on([cx.ec2_arn("volume/*")])
+            .when("StringEquals", "aws:RequestTag/CSIVolumeName", "IopsLimitDryRun"),
         allow_tags_on_creation(&["CopyVolumes", "CreateSnapshot", "CreateVolume"]),
         on_its_own(allow(
             "ec2",
