@@ -152,17 +152,6 @@ def termination_handler() -> Addon | None:
     return _from_handed("aws-node-termination-handler", "/node-termination-handler", lab)
 
 
-def cert_manager() -> Addon | None:
-    names = [f"cert-manager-{part}" for part in ("controller", "webhook", "cainjector")]
-    found = {
-        (name, ANY_TAG): image(name, {name: program}, f"/{name}", User="1000")
-        for name in names
-        if (program := handed(name))
-    }
-    chart = handed("charts/cert-manager")
-    return Addon(found, chart) if chart and len(found) == len(names) else None
-
-
 def build_all() -> None:
     """Inside the lab, no registry is in reach."""
     served: tuple[Callable[[], Addon], ...] = (

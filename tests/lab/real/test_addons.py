@@ -1,5 +1,6 @@
 """Each built-in add-on does a job, under a role of its own and then under the control plane's."""
 
+import base64
 import json
 import re
 import secrets
@@ -14,12 +15,15 @@ from lab.cluster import eventually
 from lab.conftest import launched, make_public_bucket
 from lab.layout import ACCOUNT, AWS_ENDPOINT, REGION, STATE_BUCKET
 from lab.real.conftest import DefaultCluster, await_volume
+from lab.system import run
 
-OPTIONAL = {
+MAKERS = {
+    "awsLoadBalancerController": addons.balancer_controller,
     "clusterAutoscaler": addons.autoscaler,
+    "metricsServer": addons.metrics_server,
     "nodeTerminationHandler": addons.termination_handler,
-    "certManager": addons.cert_manager,
 }
+WEBHOOK = "pod-identity-webhook"
 READ_REPORTS = {
     "Effect": "Allow",
     "Action": "s3:GetObject",
@@ -49,13 +53,7 @@ def cluster():
         "discoveryStore": f"s3://{bucket}",
         "enableAWSOIDCProvider": True,
     }
-    makers = OPTIONAL | {
-        "metricsServer": addons.metrics_server,
-        "awsLoadBalancerController": addons.balancer_controller,
-    }
-    if addons.cert_manager():
-        makers["podIdentityWebhook"] = addons.identity_webhook
-    for field, make in makers.items():
+    for field, make in MAKERS.items():
         if addon := make():
             addon.offer(cluster)
             cluster.spec[field] = {"enabled": True}
@@ -94,6 +92,42 @@ def spare_node(cluster):
     return instance
 
 
+def start_webhook(cluster):
+    """The test does cert-manager's part."""
+    for kind in ("Issuer", "Certificate"):
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": "v1", "served": True, "storage": True}
+        spec = {
+            "group": "cert-manager.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+        }
+        definition = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        cluster.create(
+            workloads.resource(*definition, f"{kind.lower()}s.cert-manager.io", spec=spec)
+        )
+    key, certificate = cluster.directory / "webhook.key", cluster.directory / "webhook.crt"
+    name = f"subjectAltName=DNS:{WEBHOOK}.kube-system.svc"
+    request = ("req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=webhook")
+    run("openssl", *request, "-addext", name, "-keyout", key, "-out", certificate)
+    secret = ("secret", "tls", f"{WEBHOOK}-cert", f"--key={key}", f"--cert={certificate}")
+    cluster.kubectl("create", "--namespace=kube-system", *secret)
+
+    addons.identity_webhook().offer(cluster)
+    cluster.spec["certManager"] = {"enabled": True, "managed": False}
+    cluster.spec["podIdentityWebhook"] = {"enabled": True}
+    cluster.apply()
+    bundle = base64.b64encode(certificate.read_bytes()).decode()
+    trust = [
+        {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle}
+        for index in range(2)
+    ]
+    patch = ("patch", "mutatingwebhookconfiguration", WEBHOOK, "--type=json")
+    eventually("the webhook", lambda: cluster.kubectl(*patch, "--patch", json.dumps(trust)))
+    cluster.validate()
+
+
 def test_metrics_server_answers_top(cluster):
     def measured():
         return {
@@ -109,7 +143,7 @@ def test_metrics_server_answers_top(cluster):
 
 
 def test_a_pod_gets_its_role_and_no_more(cluster):
-    needs(cluster, "podIdentityWebhook")
+    start_webhook(cluster)
     cluster.create(workloads.resource("v1", "ServiceAccount", "reports"))
     cluster.create(workloads.idle("reports", serviceAccountName="reports"))
     workloads.await_ready(cluster, "reports")
