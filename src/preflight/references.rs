@@ -10,7 +10,6 @@ use crate::aws::{self, During, Listing};
 use crate::error::Result;
 use crate::facts;
 use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::launch_template::LaunchTemplate;
 use crate::resources::nat_gateway::NatGateway;
 use crate::resources::volume::Volume;
 
@@ -211,15 +210,27 @@ async fn classic_balancers(preflight: &Preflight<'_>) -> Findings {
         .collect())
 }
 
-/// The keys of instances' volumes and of etcd's.
-async fn keys(preflight: &Preflight<'_>) -> Findings {
-    let templates = preflight.changed::<LaunchTemplate>();
-    let disks = templates.flat_map(|it| it.want.disks.values().map(|disk| &disk.kms_key));
-    let volumes = preflight.created::<Volume>().map(|it| &it.want.kms_key);
-    let keys: BTreeSet<_> = disks.chain(volumes).flatten().collect();
-    Ok(keys
-        .iter()
-        .filter_map(|key| preflight.elsewhere("KMS key", key))
+async fn etcd_keys(preflight: &Preflight<'_>) -> Findings {
+    let volumes = preflight.created::<Volume>();
+    let keys: BTreeSet<&String> = volumes.filter_map(|it| it.want.kms_key.as_ref()).collect();
+    let findings = keys.into_iter().map(async |name| {
+        if let Some(elsewhere) = preflight.elsewhere("KMS key", name) {
+            return Ok(Some(elsewhere));
+        }
+        Result::<_>::Ok(
+            match aws::absent(aws::kms::customer_key(preflight.aws, name).await)? {
+                None => Some(preflight.missing("KMS key", name)),
+                Some(key) => key.filter(|key| !key.enabled).map(|_| {
+                    let way_out = "enable it, or name another in the members' `kmsKeyId`";
+                    Finding::new(format!("the KMS key {name} is not enabled"), way_out)
+                }),
+            },
+        )
+    });
+    Ok(try_join_all(findings)
+        .await?
+        .into_iter()
+        .flatten()
         .collect())
 }
 
@@ -419,7 +430,7 @@ async fn addresses(preflight: &Preflight<'_>) -> Findings {
 
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let mut checks = vec![
-        check("KMS keys", keys(preflight)),
+        check("etcd's KMS keys", etcd_keys(preflight)),
         check("managed policies", policies(preflight)),
         check("instance profiles", profiles(preflight)),
         check("target groups", target_groups(preflight)),

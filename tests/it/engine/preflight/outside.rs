@@ -33,6 +33,7 @@ fn a_reference_that_is_missing_or_elsewhere_is_refused() {
         ("cluster", format!("spec.iam.permissionsBoundary={}", iam("policy/nope")), "IAM has no policy"),
         ("cluster", "spec.kubernetesApiAccess=pl-0123456789abcdef0".to_owned(), "no prefix list pl-0123456789abcdef0"),
         ("cluster", "spec.etcdClusters[0].etcdMembers[0].kmsKeyId=arn:aws:kms:us-east-1:111122223333:key/1".to_owned(), "is in us-east-1"),
+        ("cluster", "spec.etcdClusters[0].etcdMembers[0].kmsKeyId=alias/nope".to_owned(), "no KMS key alias/nope"),
         ("cluster", route("tgw"), "transit gateway tgw-0123456789abcdef0 cannot belong"),
         ("cluster", route("pcx"), "no peering connection"),
         ("cluster", route("igw"), "no internet gateway"),
