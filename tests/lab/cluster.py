@@ -1,9 +1,11 @@
 """A cluster in the lab, as its operator sees it: through `kedger`, `kubectl` and the AWS API."""
 
+import contextlib
 import copy
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -27,7 +29,6 @@ from lab.layout import (
     SERVICES_ADDRESS,
     STATE_BUCKET,
 )
-from lab.system import run
 
 T = TypeVar("T")
 
@@ -85,7 +86,14 @@ class Cluster:
     def offer(self, version: str) -> None:
         """Puts a Kubernetes version, and what goes with it, in the mirror and the registry."""
         offered = stack.at(version)
-        run("cp", "-rsfT", offered.release_files(), self.mirror)
+
+        def link(source: str, name: str) -> None:
+            # Versions share some files, whose digests are pinned by now.
+            with contextlib.suppress(FileExistsError):
+                os.symlink(source, name)
+
+        files = offered.release_files()
+        shutil.copytree(files, self.mirror, copy_function=link, dirs_exist_ok=True)
         images.publish(offered.images())
 
     def lab_settings(self, version: str) -> Json:
