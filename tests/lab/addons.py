@@ -9,8 +9,8 @@ from pathlib import Path
 from lab import downloads, images, upstream
 from lab.account import client
 from lab.cluster import Cluster
-from lab.images import ANY_TAG, Images, image, program_image
-from lab.layout import AWS_ENDPOINT, METADATA_ADDRESS, STATE_BUCKET
+from lab.images import ANY_TAG, Contents, Images, image, program_image
+from lab.layout import AWS_ENDPOINT, METADATA_ADDRESS, REGION, STATE_BUCKET
 from lab.system import run
 
 # Programs and charts that no registry serves as a package. docs/node-lab.md lists them.
@@ -134,22 +134,31 @@ def identity_webhook() -> Addon:
     return Addon({("amazon-eks-pod-identity-webhook", module.version): program})
 
 
-def _from_handed(name: str, path: str, environment: dict[str, str] | None = None) -> Addon | None:
+def _from_handed(
+    name: str, path: str, files: Contents, environment: dict[str, str] | None = None
+) -> Addon | None:
     program, chart = handed(name), handed(f"charts/{name}")
     if not program or not chart:
         return None
-    found = {(name, ANY_TAG): program_image(path, program, environment)}
-    return Addon(found, chart)
+    found = image(name, {**files, path: program}, f"/{path}", environment=environment)
+    return Addon({(name, ANY_TAG): found}, chart)
 
 
 def autoscaler() -> Addon | None:
-    return _from_handed("cluster-autoscaler", "/cluster-autoscaler")
+    """It takes endpoints only from a file, which the chart's `cloudConfigPath` must name."""
+    endpoints = "".join(
+        f'[ServiceOverride "{service}"]\nService={service}\nURL={AWS_ENDPOINT}\n'
+        f"Region={REGION}\nSigningRegion={REGION}\n"
+        for service in ("autoscaling", "ec2")
+    )
+    files = {"endpoints": endpoints.encode()}
+    return _from_handed("cluster-autoscaler", "cluster-autoscaler", files)
 
 
 def termination_handler() -> Addon | None:
     # Its SDK is older than the standard variables.
     lab = {"AWS_ENDPOINT": AWS_ENDPOINT, "INSTANCE_METADATA_URL": f"http://{METADATA_ADDRESS}"}
-    return _from_handed("aws-node-termination-handler", "/node-termination-handler", lab)
+    return _from_handed("aws-node-termination-handler", "node-termination-handler", {}, lab)
 
 
 def build_all() -> None:

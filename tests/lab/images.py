@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lab import downloads
-from lab.layout import INSTANCE_ENVIRONMENT, REGISTRY
+from lab.layout import AWS_ENDPOINT, INSTANCE_ENVIRONMENT, REGISTRY
 from lab.system import run
 
 ANY_TAG = "any"
@@ -85,7 +85,9 @@ def image(
 ) -> Path:
     """Its programs find the lab's AWS, as those of an instance do."""
     path = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/bin"}
-    variables = {**path, **INSTANCE_ENVIRONMENT, **(environment or {})}
+    # The Go SDK exchanges a web identity before it has read the general endpoint.
+    sts = {"AWS_ENDPOINT_URL_STS": AWS_ENDPOINT}
+    variables = {**path, **INSTANCE_ENVIRONMENT, **sts, **(environment or {})}
     settings["Entrypoint"] = entrypoint
     settings["Env"] = [f"{key}={value}" for key, value in variables.items()]
 

@@ -15,8 +15,9 @@ _CODES = {
     "sqs": "InvalidParameterValue",
     **dict.fromkeys(("autoscaling", "elb", "elbv2", "iam", "sts"), "ValidationError"),
 }
-# S3's list of regions lacks the European Sovereign Cloud's.
-_OPEN_ENUMS = ("BucketLocationConstraint",)
+# S3's list of regions lacks the European Sovereign Cloud's, and SQS's model gives a message's
+# attributes the names of a queue's.
+_OPEN_ENUMS = ("BucketLocationConstraint", "AttributeNameList")
 _CATEGORY = re.compile(r"\\p\{([A-Z])\}")
 _ASCII = frozenset(map(chr, range(128)))
 # What Java's patterns have, and how Python spells it.

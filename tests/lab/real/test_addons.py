@@ -57,6 +57,8 @@ def cluster():
         if addon := make():
             addon.offer(cluster)
             cluster.spec[field] = {"enabled": True}
+    if "clusterAutoscaler" in cluster.spec:
+        cluster.spec["addonValues"]["cluster-autoscaler"] = {"cloudConfigPath": "/endpoints"}
     with launched(cluster):
         yield cluster
 
@@ -117,6 +119,9 @@ def start_webhook(cluster):
     addons.identity_webhook().offer(cluster)
     cluster.spec["certManager"] = {"enabled": True, "managed": False}
     cluster.spec["podIdentityWebhook"] = {"enabled": True}
+    # metrics-server would ask cert-manager for a certificate too.
+    unchanged = {"tls": {"type": "metrics-server"}, "apiService": {"insecureSkipTLSVerify": True}}
+    cluster.spec["addonValues"]["metrics-server"] = unchanged
     cluster.apply()
     bundle = base64.b64encode(certificate.read_bytes()).decode()
     trust = [
