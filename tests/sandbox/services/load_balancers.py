@@ -302,6 +302,17 @@ def add_tags(call: Call) -> None:
 def describe_tags(call: Call) -> Json:
     if not 1 <= len(call["ResourceArns"]) <= 20:
         raise AwsError("ValidationError", "Tags can be described for 1 to 20 resources at a time")
-    for arn in call["ResourceArns"]:
+    # moto cannot find a listener's default rule by its ARN.
+    defaults = [
+        rule.arn
+        for balancer in call.region.elbv2.load_balancers.values()
+        for listener in balancer.listeners.values()
+        for rule in listener.rules.values()
+        if rule.priority == "default" and rule.arn in call["ResourceArns"]
+    ]
+    others = [arn for arn in call["ResourceArns"] if arn not in defaults]
+    for arn in others:
         call.region.elbv2._get_resource_by_arn(arn)
-    return moto(call)
+    found = moto(Call(call.region, "elbv2", call.action, {"ResourceArns": others}))
+    untagged = [{"ResourceArn": arn, "Tags": []} for arn in defaults]
+    return {"TagDescriptions": [*found.get("TagDescriptions", []), *untagged]}
