@@ -177,8 +177,12 @@ def test_the_ebs_controller_makes_a_volume_and_deletes_it(cluster, roles):
 def test_the_balancer_controller_makes_a_balancer(cluster, roles):
     pods, service = workloads.web(f"shop-{roles}", 1)
     service["spec"] |= {"type": "LoadBalancer", "loadBalancerClass": "service.k8s.aws/nlb"}
-    scheme = "service.beta.kubernetes.io/aws-load-balancer-scheme"
-    service["metadata"]["annotations"] = {scheme: "internet-facing"}
+    prefix = "service.beta.kubernetes.io/aws-load-balancer"
+    service["metadata"]["annotations"] = {
+        f"{prefix}-scheme": "internet-facing",
+        # The lab gives a balancer one public address, whose zone may have no worker.
+        f"{prefix}-attributes": "load_balancing.cross_zone.enabled=true",
+    }
     cluster.create(pods, service)
     host = workloads.await_balancer(cluster, "service", f"shop-{roles}")
     assert host.startswith("k8s-default-")
