@@ -253,11 +253,13 @@ class Cluster:
         whole_lines = DENIED_CALLS.read_text().split("\n")[:-1]
         calls = map(json.loads, whole_lines[self._denials_seen :])
         self._denials_seen = len(whole_lines)
+        # Long role names are cut short.
+        label = self.name.partition(".")[0]
         # S3 also denies reading a key that is missing, to a caller who may not list it.
         return [
             call
             for call in calls
-            if self.name in call["principal"] and call["iam_action"] != "s3:GetObject"
+            if label in call["principal"] and call["iam_action"] != "s3:GetObject"
         ]
 
     def _run(
