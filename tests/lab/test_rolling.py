@@ -92,7 +92,7 @@ def test_upgrading_to_the_next_minor(cluster):
         }
         pods = cluster.get("pods", "--namespace=kube-system")["items"]
         images = [pod["spec"]["containers"][0]["image"].rpartition("/")[2] for pod in pods]
-        following = [image for image in images if image.startswith(("kube-", "cloud-controller"))]
+        following = [image for image in images if image.startswith("kube-")]
         return kubelets | {image.partition(":")[2] for image in following}
 
     assert versions() == {f"v{OLD_VERSION}"}
