@@ -31,6 +31,7 @@ CLOUD_CONTROLLER = Module(
     "v1.37.1",
     ("k8s.io/component-base/version.gitVersion=v1.37.1",),
     unreplaced=("github.com/google/cel-go",),
+    busy=True,
 )
 CONTAINERD = Module(
     "github.com/containerd/containerd/v2",
