@@ -52,6 +52,11 @@ def entering(groups: list[Path]) -> list[str]:
     return ["sh", "-euc", join, "sh", *map(str, groups), "--"]
 
 
+def take_back(pid: int) -> None:
+    for group in _own():
+        (group / "cgroup.procs").write_text(str(pid))
+
+
 def remove(groups: list[Path]) -> None:
     for group in groups:
         for directory, _, _ in os.walk(group, topdown=False):

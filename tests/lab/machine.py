@@ -159,6 +159,9 @@ class Machine:
         pid = ""
         while self._process.poll() is None and not (pid := children.read_text().strip()):
             time.sleep(0.01)
+        if pid and cgroups.has_cgroup_v2():
+            # Its systemd cannot hand out controllers while `unshare` sits in their cgroup.
+            cgroups.take_back(self._process.pid)
         (self._directory / "pid").write_text(pid)
 
     def _power_off(self) -> None:
