@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use leaky_bucket::RateLimiter;
-use tokio::time::Instant;
 
 use crate::error::{Error, Result};
+use crate::wait::Wait;
 
 /// How long a new resource may take to show in listings.
 pub const SETTLING_TIME: Duration = Duration::from_secs(10);
@@ -137,36 +137,9 @@ pub fn is_unanswered(error: &Error) -> bool {
     })
 }
 
-/// Pauses that grow, with jitter.
-pub struct Backoff {
-    started: Instant,
-    pause: Duration,
-}
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self {
-            started: Instant::now(),
-            pause: Duration::from_millis(300),
-        }
-    }
-}
-
-impl Backoff {
-    /// Pauses, unless `allowance` is used up.
-    pub async fn pause_within(&mut self, allowance: Duration) -> bool {
-        if self.started.elapsed() >= allowance {
-            return false;
-        }
-        tokio::time::sleep(self.pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
-        self.pause = self.pause.mul_f64(1.5).min(Duration::from_secs(5));
-        true
-    }
-}
-
 /// Reads again if something was deleted between its listing and its details.
 pub async fn read_whole<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
-    let mut waiting = Backoff::default();
+    let mut waiting = Wait::backing_off();
     for _ in 0..2 {
         match Box::pin(read()).await {
             Err(error) if is_not_found(&error) => waiting.pause_within(Duration::MAX).await,

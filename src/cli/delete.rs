@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{Global, delete_instance};
 use crate::error::{Error, Result};
-use crate::ops::{delete, delete_group};
+use crate::ops::{delete, delete_group, rolling};
 use crate::plan::Format;
-use crate::{rolling, ui};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

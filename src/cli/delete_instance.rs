@@ -7,7 +7,7 @@ use clap::ArgAction;
 use super::Global;
 use crate::error::Result;
 use crate::ops::locked;
-use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope, Single};
+use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope, Single};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -43,8 +43,8 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         pace: Pace::default(),
     };
     if args.yes {
-        locked(&mut session, "delete instance", async |session, hold| {
-            rolling::roll(session, hold, &request, Preview::print).await
+        locked(&mut session, "delete instance", async |session, lock| {
+            rolling::roll(session, lock, &request, Preview::print).await
         })
         .await?;
     } else {

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use super::Global;
+use crate::cluster::fleet::{Fleet, Instance};
 use crate::error::Result;
-use crate::fleet::{Fleet, Instance};
 use crate::ops::{self, Session};
 use crate::spec::{Egress, Manifest, Subnet};
 use crate::ui;

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Global;
+use crate::cluster::pki::AdminGroup;
 use crate::error::{Context, Result};
 use crate::kube::Access;
 use crate::kube::kubeconfig::{self, DEFAULT_ADMIN_LIFETIME, ExportOptions};
-use crate::pki::AdminGroup;
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]

@@ -7,13 +7,14 @@ use semver::Version;
 use serde::Serialize;
 
 use super::output::Format;
+use crate::cluster::Role;
+use crate::cluster::fleet::{Group, Instance};
 use crate::error::{Error, Result};
-use crate::fleet::{Group, Instance};
 use crate::kube::{self, Access, NODES, Survey};
-use crate::ops::{self, Session};
+use crate::ops::{self, Session, rolling};
 use crate::plan::staleness::upgrade_reason;
-use crate::spec::{Role, yaml};
-use crate::{rolling, ui};
+use crate::spec::yaml;
+use crate::ui;
 
 /// The list is most needed when the API is down, so it waits little.
 const API_PATIENCE: Duration = Duration::from_secs(5);

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use super::Global;
+use crate::cluster::Role;
 use crate::error::Result;
-use crate::ops::{Hold, Session, locked, update};
-use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::spec::Role;
+use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
+use crate::ops::{Lock, Session, locked, update};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -58,13 +58,13 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         ui::data("\nMust specify --yes to reconcile.");
         return Ok(ExitCode::SUCCESS);
     }
-    let work = async |session: &mut Session, hold: &Hold| reconcile(session, hold, request).await;
+    let work = async |session: &mut Session, lock: &Lock| reconcile(session, lock, request).await;
     locked(&mut session, "reconcile cluster", work).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Workers get a new version only from an update that finds it on the whole control plane.
-async fn reconcile(session: &mut Session, hold: &Hold, mut request: Request) -> Result<()> {
+async fn reconcile(session: &mut Session, lock: &Lock, mut request: Request) -> Result<()> {
     for (what, roles) in [
         ("the control plane", vec![Role::Bastion, Role::ControlPlane]),
         ("the workers", Vec::new()),
@@ -72,14 +72,14 @@ async fn reconcile(session: &mut Session, hold: &Hold, mut request: Request) -> 
         ui::status(format_args!("\nUpdating, for {what}"));
         let options = update::Options {
             yes: true,
-            hold: Some(hold),
+            lock: Some(lock),
             terminations: request.options.clone(),
             ..update::Options::default()
         };
         update::run(session, &options).await?;
         ui::status(format_args!("\nRolling {what}"));
         request.scope.roles = roles;
-        rolling::roll(session, hold, &request, Preview::print).await?;
+        rolling::roll(session, lock, &request, Preview::print).await?;
     }
     Ok(())
 }

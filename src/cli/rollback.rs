@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use super::output::print_diff;
 use super::{Global, files};
+use crate::cluster::Role;
 use crate::error::{Error, Result};
 use crate::ops::{self, Session};
-use crate::spec::{self, Loaded, Role};
+use crate::spec::{self, Loaded};
 use crate::store::{self, State, Store};
 use crate::{plan, ui};
 

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use super::Global;
 use super::output::Format;
+use crate::cluster::Role;
 use crate::error::Result;
-use crate::ops::{Hold, Session, locked};
-use crate::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::spec::{Role, yaml};
+use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
+use crate::ops::{Lock, Session, locked};
+use crate::spec::yaml;
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -84,7 +85,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         locked(
             &mut session,
             "rolling-update cluster",
-            async |session, hold| rolling::roll(session, hold, &request, show).await,
+            async |session, lock| rolling::roll(session, lock, &request, show).await,
         )
         .await?;
     } else {
@@ -98,8 +99,9 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 }
 
 async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<()> {
-    let undo = async |session: &mut Session, hold: &Hold| {
-        hold.guarded(rolling::abort(session, request, true)).await
+    let undo = async |session: &mut Session, lock: &Lock| {
+        lock.interruptible(rolling::abort(session, request, true))
+            .await
     };
     let found = match yes {
         true => locked(session, "rolling-update cluster --abort", undo).await?,

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use super::Global;
 use super::output::DocumentFormat;
 use crate::error::{Context, Result};
-use crate::kube::{Access, dump};
+use crate::kube::Access;
+use crate::ops::api::dump;
 use crate::spec::yaml;
 use crate::ui;
 

@@ -9,14 +9,15 @@ use clap::ArgAction;
 
 use super::Global;
 use super::files::{Leniency, read_files};
+use crate::cluster::Role;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions, parse_lifetime};
-use crate::ops::{Session, update};
+use crate::ops::{Session, rolling, update};
 use crate::plan::Format;
 use crate::plan::file::PlanFile;
-use crate::spec::{self, File, Manifest, Role};
+use crate::spec::{self, File, Manifest};
 use crate::store::State;
-use crate::{rolling, ui};
+use crate::ui;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

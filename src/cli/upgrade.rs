@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use semver::Version;
 
 use super::Global;
+use crate::cluster::Role;
 use crate::error::Result;
 use crate::ops::{self, Session};
-use crate::spec::{self, Document, Role};
-use crate::{bootstrap, plan, ui};
+use crate::spec::{self, Document};
+use crate::{node, plan, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -110,9 +111,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 fn parse_version(text: &str) -> Result<Version, String> {
     let text = text.strip_prefix('v').unwrap_or(text);
     match text.strip_prefix("1.").map(str::parse) {
-        Some(Ok(minor)) => {
-            bootstrap::default_patch(minor).ok_or(format!("1.{minor} is not supported"))
-        }
+        Some(Ok(minor)) => node::default_patch(minor).ok_or(format!("1.{minor} is not supported")),
         _ => {
             Version::parse(text).map_err(|_| "expected a version such as 1.35 or 1.35.7".to_owned())
         }
@@ -122,7 +121,7 @@ fn parse_version(text: &str) -> Result<Version, String> {
 fn next_step(running: &Version) -> Version {
     let newest = [running.minor, running.minor + 1]
         .into_iter()
-        .filter_map(bootstrap::default_patch);
+        .filter_map(node::default_patch);
     newest
         .filter(|version| version > running)
         .min()

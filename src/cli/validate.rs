@@ -10,9 +10,9 @@ use super::Global;
 use super::output::Format;
 use crate::error::Result;
 use crate::kube::health::Subject;
-use crate::kube::validation::Validation;
 use crate::kube::{Access, diagnose};
 use crate::ops::Session;
+use crate::ops::api::validation::Validation;
 use crate::spec::yaml;
 use crate::ui::{self, Progress};
 

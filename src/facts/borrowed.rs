@@ -7,9 +7,10 @@ use ipnet::Ipv4Net;
 
 use crate::aws::{self, Aws, During, Listing};
 use crate::error::{Error, Result};
-use crate::resources::key_pair::KeyPair;
-use crate::resources::subnet::Subnet;
-use crate::resources::{Tags, vpc};
+use crate::resources::Tags;
+use crate::resources::compute::key_pair::KeyPair;
+use crate::resources::network::subnet::Subnet;
+use crate::resources::network::vpc;
 use crate::spec::{Manifest, Source};
 
 #[derive(Debug, Clone)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use crate::bootstrap::Download;
 use crate::error::{Context, Result};
+use crate::node::Download;
 use crate::spec::secrets::without_logins;
 
 /// A checksum file holds one digest alone, or a line for each file.

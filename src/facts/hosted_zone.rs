@@ -3,8 +3,8 @@
 use futures::future::try_join_all;
 
 use crate::aws::{self, Aws, During, Listing};
+use crate::cluster::names::ID_TAG;
 use crate::error::{Error, Result};
-use crate::names::ID_TAG;
 use crate::spec::{DnsType, Manifest};
 
 #[derive(Debug, Clone)]

@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 
 use super::machines::{self, Architectures};
 use crate::aws::{self, Aws, During, Listing};
+use crate::cluster::pins::PinnedImage;
+use crate::cluster::region::Partition;
 use crate::error::{Context, Error, Result};
-use crate::region::Partition;
 use crate::spec::Manifest;
-use crate::store::PinnedImage;
 
 #[derive(Debug, Default)]
 pub struct Images {

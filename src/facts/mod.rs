@@ -10,9 +10,9 @@ pub mod profiles;
 use std::collections::BTreeMap;
 
 use crate::aws::{self, Aws, During};
+use crate::cluster::pins::PinnedImage;
 use crate::error::{Context, Result};
 use crate::spec::Manifest;
-use crate::store::PinnedImage;
 
 pub use borrowed::{BorrowedVpc, LiveSubnet, named_ids};
 pub use hosted_zone::HostedZone;

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::aws::{self, Aws, During};
+use crate::cluster::{Role, policy};
 use crate::error::{Context, Error, Result};
-use crate::policy;
-use crate::spec::{Manifest, Role};
+use crate::spec::Manifest;
 
 /// The control plane's pods get their credentials by a session that its role opens on itself.
 pub async fn check(aws: &Aws, manifest: &Manifest) -> Result<()> {

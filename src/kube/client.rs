@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::kubeconfig;
+use crate::cluster::names::internal_api_name;
+use crate::cluster::pki::Keys;
 use crate::error::{Context, Error, Result};
-use crate::names::internal_api_name;
 use crate::ops::{self, Session};
-use crate::pki::Keys;
 
 /// The codes of errors from the API are HTTP statuses.
 pub const NOT_FOUND: &str = "404";

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::health::{self, Finding, Subject};
 use crate::aws::{Aws, During};
+use crate::cluster::Role;
+use crate::cluster::fleet::{Fleet, Instance};
 use crate::error::Result;
-use crate::fleet::{Fleet, Instance};
-use crate::spec::Role;
 
 /// Instances that fail together usually fail alike.
 const MOST_EXPLAINED: usize = 5;

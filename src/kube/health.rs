@@ -4,9 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{Node, Placement, Pod, Survey, Unmanaged, marks};
-use crate::bootstrap::NODE_CERTIFICATE_DAYS;
-use crate::fleet::{Group, Instance};
-use crate::spec::{Manifest, Role};
+use crate::cluster::Role;
+use crate::cluster::fleet::{Group, Instance};
+use crate::node::NODE_CERTIFICATE_DAYS;
+use crate::spec::Manifest;
 
 /// A certificate this close to its end draws a warning, and its node is rolled.
 const RENEWAL_DAYS: i64 = 60;

@@ -9,10 +9,10 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
+use crate::cluster::names::internal_api_name;
+use crate::cluster::pki::{AdminGroup, Keys};
 use crate::error::{Context, Error, Result};
-use crate::names::internal_api_name;
 use crate::ops::{self, Session};
-use crate::pki::{AdminGroup, Keys};
 use crate::spec::DnsType;
 use crate::{env, ui};
 use entries::{Claim, Owner, body};

@@ -3,16 +3,14 @@
 mod client;
 pub mod diagnose;
 pub mod drain;
-pub mod dump;
 pub mod health;
 pub mod kubeconfig;
 pub mod marks;
 mod objects;
 mod provider_id;
 mod survey;
-pub mod validation;
 
-pub use crate::fleet::Placement;
+pub use crate::cluster::fleet::Placement;
 pub use client::*;
 pub use objects::*;
 pub use survey::*;

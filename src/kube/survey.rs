@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::provider_id::ProviderId;
 use super::{Node, Pod, marks};
-use crate::fleet::{Fleet, Instance};
-use crate::region::region_of_zone;
+use crate::cluster::fleet::{Fleet, Instance};
+use crate::cluster::region::region_of_zone;
 
 /// What a Node is, if it is none of the cluster's instances.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use super::firewall::{API_PORT, Firewall, SSH_PORT};
 use super::network::Network;
 use super::{Builder, tags};
+use crate::cluster::Role;
+use crate::cluster::names::balancer_name;
 use crate::error::{Error, Result};
-use crate::names::balancer_name;
 use crate::resources::Ref;
-use crate::resources::load_balancer::{self, Listener, LoadBalancer, Placement};
-use crate::resources::target_group::{self, TargetGroup};
-use crate::spec::{BalancerScheme, BalancerSubnet, Role, Subnet};
+use crate::resources::network::load_balancer::{self, Listener, LoadBalancer, Placement};
+use crate::resources::network::target_group::{self, TargetGroup};
+use crate::spec::{BalancerScheme, BalancerSubnet, Subnet};
 
 pub(super) struct Front {
     pub balancer: Ref,

@@ -4,7 +4,7 @@ use super::Builder;
 use super::balancers::Balancers;
 use super::network::Network;
 use crate::error::{Error, Result};
-use crate::resources::dns::{DnsRecord, ZoneLink};
+use crate::resources::network::dns::{DnsRecord, ZoneLink};
 use crate::resources::{Output, Text};
 
 impl Builder<'_> {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::network::Network;
 use super::{Builder, ROLES};
-use crate::names;
-use crate::resources::instances::Instances;
-use crate::resources::rules::{Peer, Rule, Rules, Traffic};
-use crate::resources::security_group::SecurityGroup;
+use crate::cluster::{Role, names};
+use crate::resources::compute::instances::Instances;
+use crate::resources::network::rules::{Peer, Rule, Rules, Traffic};
+use crate::resources::network::security_group::SecurityGroup;
 use crate::resources::{Key, Kind, Ref};
-use crate::spec::{InstanceGroup, Role, Source};
+use crate::spec::{InstanceGroup, Source};
 
 pub(super) const API_PORT: i32 = 443;
 pub(super) const SSH_PORT: i32 = 22;

@@ -9,17 +9,19 @@ use super::firewall::Firewall;
 use super::network::Network;
 use super::storage::Storage;
 use super::{Builder, succession, version_for};
+use crate::aws;
+use crate::cluster::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
+use crate::cluster::{HostnameType, Role};
 use crate::error::{Context, Error, Result};
-use crate::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
-use crate::resources::auto_scaling_group::{AutoScalingGroup, target_group_name};
-use crate::resources::group_parts::{LifecycleHook, WarmPool};
-use crate::resources::key_pair::KeyPair;
-use crate::resources::launch_template::{self, LaunchTemplate, price};
-use crate::resources::mixed_instances::{Mixed, Requirements};
-use crate::resources::objects::{NodeConfig, split_key};
+use crate::node::{self, addons};
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, target_group_name};
+use crate::resources::compute::group_parts::{LifecycleHook, WarmPool};
+use crate::resources::compute::key_pair::KeyPair;
+use crate::resources::compute::launch_template::{self, LaunchTemplate, price};
+use crate::resources::compute::mixed_instances::{Mixed, Requirements};
+use crate::resources::storage::objects::{NodeConfig, split_key};
 use crate::resources::{Ref, Tags};
-use crate::spec::{self, HostnameType, InstanceGroup, InstanceGroupSpec, Role};
-use crate::{addons, aws, bootstrap};
+use crate::spec::{self, InstanceGroup, InstanceGroupSpec};
 
 pub(super) struct Surroundings {
     pub network: Network,
@@ -267,12 +269,12 @@ impl Builder<'_> {
         storage: &Storage,
     ) -> Result<Option<Ref>> {
         if group.spec.role == Role::Bastion {
-            template.user_data = bootstrap::bastion_user_data(group)?;
+            template.user_data = node::bastion_user_data(group)?;
             return Ok(None);
         }
         let inputs = self.inputs;
         let version = version_for(inputs.manifest, group.spec.role, inputs.worker_version);
-        let config = bootstrap::render(
+        let config = node::render(
             &self.boot_context(),
             group,
             &inputs.facts.images.of_group(&group.name).architecture,

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::issuer::Provider;
 use super::{Builder, ROLES};
-use crate::addons::{self, Catalogue, Grant, Grantee};
+use crate::cluster::policy::{self, Statement};
+use crate::cluster::{Role, names};
 use crate::error::{Context, Error, Result};
-use crate::policy::{self, Statement};
-use crate::resources::instance_profile::InstanceProfile;
-use crate::resources::{Ref, Wanted, role};
-use crate::spec::Role;
-use crate::{bootstrap, names};
+use crate::node::addons::{self, Catalogue, Grant, Grantee};
+use crate::node::{self};
+use crate::resources::iam::instance_profile::InstanceProfile;
+use crate::resources::iam::role;
+use crate::resources::{Ref, Wanted};
 
 /// For all of a role's inline policies together, white space aside.
 const POLICY_SIZE_LIMIT: usize = 10_240;
@@ -77,7 +78,7 @@ impl Builder<'_> {
         let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": service}});
         let mut trust = vec![Statement(trust)];
         trust.extend((role == Role::ControlPlane).then(|| self.trust_in_itself()));
-        let mut statements = bootstrap::permissions(&self.boot_context(), role);
+        let mut statements = node::permissions(&self.boot_context(), role);
         statements.extend(grant.iter().flat_map(|grant| grant.statements.clone()));
         role::Role {
             trust: policy::document(trust),
@@ -107,7 +108,7 @@ impl Builder<'_> {
             .when(
                 "ArnEquals",
                 "aws:PrincipalArn",
-                bootstrap::control_plane_role(identity),
+                node::control_plane_role(identity),
             )
     }
 

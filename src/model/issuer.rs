@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::Builder;
 use super::storage::Storage;
-use crate::addons;
-use crate::resources::issuer::{IssuerDocument, OidcProvider};
+use crate::node::addons;
+use crate::resources::iam::issuer::{IssuerDocument, OidcProvider};
 use crate::resources::{Output, Ref, Text};
 
 pub(super) struct Provider {

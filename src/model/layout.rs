@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
 
+use crate::cluster::names::{ID_TAG, NAME_TAG};
 use crate::error::{Context, Error, Result};
 use crate::facts::{BorrowedVpc, LiveSubnet};
-use crate::names::{ID_TAG, NAME_TAG};
-use crate::resources::{Inventory, subnet};
+use crate::resources::Inventory;
+use crate::resources::network::subnet;
 use crate::spec::{self, ClusterSpec, Manifest, Subnet};
 
 #[derive(Debug, Default)]

@@ -16,12 +16,13 @@ use std::collections::BTreeMap;
 
 use semver::Version;
 
+use crate::cluster::Role;
+use crate::cluster::names::{self, ID_TAG, Identity, LEGACY_CLUSTER_TAG, NAME_TAG, NodeStore};
 use crate::error::Result;
 use crate::facts::Facts;
-use crate::names::{self, ID_TAG, Identity, LEGACY_CLUSTER_TAG, NAME_TAG, NodeStore};
+use crate::node::{self, addons};
 use crate::resources::{Any, Desired, Inventory, Tags, Wanted};
-use crate::spec::{ClusterSpec, InstanceGroup, Manifest, Role};
-use crate::{addons, bootstrap};
+use crate::spec::{ClusterSpec, InstanceGroup, Manifest};
 
 pub use groups::GroupPlacement;
 pub use layout::Layout;
@@ -148,7 +149,7 @@ impl<'a> Builder<'a> {
             .filter(move |group| group.spec.role == role)
     }
 
-    fn boot_context(&self) -> bootstrap::Context<'a> {
+    fn boot_context(&self) -> node::Context<'a> {
         let Inputs {
             manifest,
             identity,
@@ -156,7 +157,7 @@ impl<'a> Builder<'a> {
             checksums,
             ..
         } = self.inputs;
-        bootstrap::Context {
+        node::Context {
             manifest,
             identity,
             store,

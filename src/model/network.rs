@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::{Builder, tags};
+use crate::cluster::{HostnameType, names};
 use crate::error::{Context, Error, Result};
-use crate::names;
-use crate::resources::address::Address;
-use crate::resources::internet_gateway::InternetGateway;
-use crate::resources::nat_gateway::NatGateway;
-use crate::resources::route_table::RouteTable;
-use crate::resources::s3_endpoint::S3Endpoint;
-use crate::resources::subnet_tags::SubnetTags;
-use crate::resources::vpc::{Vpc, VpcCidr};
-use crate::resources::{Key, Kind, Ownership, Ref, Tags, subnet};
-use crate::spec::{Egress, HostnameType, NatGateways, Subnet, SubnetType};
+use crate::resources::network::address::Address;
+use crate::resources::network::internet_gateway::InternetGateway;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::route_table::RouteTable;
+use crate::resources::network::s3_endpoint::S3Endpoint;
+use crate::resources::network::subnet;
+use crate::resources::network::subnet_tags::SubnetTags;
+use crate::resources::network::vpc::{Vpc, VpcCidr};
+use crate::resources::{Key, Kind, Ownership, Ref, Tags};
+use crate::spec::{Egress, NatGateways, Subnet, SubnetType};
 
 const ANYWHERE: &str = "0.0.0.0/0";
 

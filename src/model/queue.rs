@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::Builder;
-use crate::addons::Catalogue;
-use crate::names::{self, TERMINATION_RULES};
-use crate::policy::{self, Statement};
-use crate::resources::event_rule::EventRule;
-use crate::resources::queue::Queue;
+use crate::cluster::names::{self, TERMINATION_RULES};
+use crate::cluster::policy::{self, Statement};
+use crate::node::addons::Catalogue;
+use crate::resources::events::event_rule::EventRule;
+use crate::resources::events::queue::Queue;
 use crate::resources::{Key, Kind};
 
 const RULE_NAME_LIMIT: usize = 64;

@@ -3,13 +3,14 @@
 use super::balancers::Balancers;
 use super::network::Network;
 use super::{Builder, groups};
-use crate::addons::Catalogue;
-use crate::names::{ETCD_VOLUME_TAG, NodeStore};
-use crate::resources::bucket::NodeBucket;
-use crate::resources::objects::{ClusterKeys, Object};
-use crate::resources::volume::Volume;
+use crate::cluster::Role;
+use crate::cluster::names::{ETCD_VOLUME_TAG, NodeStore};
+use crate::node::addons::Catalogue;
+use crate::resources::storage::bucket::NodeBucket;
+use crate::resources::storage::objects::{ClusterKeys, Object};
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Output, Ref, Text};
-use crate::spec::{EtcdMember, Role};
+use crate::spec::EtcdMember;
 
 pub(super) struct Storage {
     pub bucket: Option<Ref>,

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inputs;
 use super::network::Network;
-use crate::names::{self, TAINT_TAG_PREFIX};
-use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::cluster::Role;
+use crate::cluster::names::{self, TAINT_TAG_PREFIX};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::{Ownership, has_role};
-use crate::spec::Role;
 use crate::ui;
 
 /// A group that leaves or comes.

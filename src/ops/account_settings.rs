@@ -6,11 +6,11 @@ use futures::future::try_join_all;
 
 use crate::aws::kms::{self, KeyPolicy};
 use crate::aws::{self, Aws, During};
+use crate::cluster::names::Identity;
 use crate::error::{Error, Result};
-use crate::names::Identity;
 use crate::plan::Plan;
 use crate::resources::Variant;
-use crate::resources::launch_template::{Disk, LaunchTemplate};
+use crate::resources::compute::launch_template::{Disk, LaunchTemplate};
 
 const SCALING_ROLE: &str =
     "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling";

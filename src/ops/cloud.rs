@@ -7,12 +7,13 @@ use aws_sdk_autoscaling::types::Filter;
 use jiff::Timestamp;
 
 use super::Session;
-use crate::aws::{self, Backoff, Listing, Pacer, SETTLING_TIME};
+use crate::aws::{self, Listing, Pacer, SETTLING_TIME};
+use crate::cluster::names::{self, ID_TAG, NodeStore};
+use crate::cluster::pins::Recent;
 use crate::error::{Error, Result};
 use crate::facts;
-use crate::names::{self, ID_TAG, NodeStore};
 use crate::resources::{Cloud, Inventory, Key, Reader, Tags};
-use crate::store::Recent;
+use crate::wait::Wait;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -179,7 +180,7 @@ fn age(recent: &Recent) -> Option<Duration> {
 pub struct Settling {
     expected: Vec<Key>,
     allowance: Duration,
-    waiting: Backoff,
+    waiting: Wait,
 }
 
 impl Settling {
@@ -194,7 +195,7 @@ impl Settling {
         Self {
             expected: still_fresh(recent),
             allowance,
-            waiting: Backoff::default(),
+            waiting: Wait::backing_off(),
         }
     }
 

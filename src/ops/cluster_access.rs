@@ -3,9 +3,9 @@
 use std::net::Ipv4Addr;
 
 use super::Session;
+use crate::cluster::names::NodeStore;
+use crate::cluster::pki::Keys;
 use crate::error::{Context, Error, Result};
-use crate::names::NodeStore;
-use crate::pki::Keys;
 
 /// Where the API's load balancer is.
 pub struct Discovery {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::applier::Applier;
 use super::cloud::{self, Rivals, Settling};
-use super::{Hold, Session, execute, locked, node_store, update};
-use crate::apply::Applier;
-use crate::aws;
+use super::{Lock, Session, execute, locked, node_store, update};
+use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig;
 use crate::plan::{
@@ -13,8 +13,8 @@ use crate::plan::{
 };
 use crate::resources::{self, Cloud, Found, Holder, Inventory, Kind, Lookup, Ownership};
 use crate::spec::{self, Document, Manifest};
-use crate::store::{CONFLICT, Pins};
-use crate::{model, ui};
+use crate::store::CONFLICT;
+use crate::{aws, model, ui};
 
 pub struct Options {
     pub yes: bool,
@@ -40,14 +40,15 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
         recall_apply(session, options, None).await?;
         return teardown(session, options, None).await;
     }
-    locked(session, "delete cluster", async |session, hold| {
+    locked(session, "delete cluster", async |session, lock| {
         refuse_if_protected(&session.manifest)?;
-        recall_apply(session, options, Some(hold)).await?;
+        recall_apply(session, options, Some(lock)).await?;
         if !options.unregister {
-            hold.guarded(kubeconfig::mark_own_entries(session)).await?;
+            lock.interruptible(kubeconfig::mark_own_entries(session))
+                .await?;
         }
-        teardown(session, options, Some(hold)).await?;
-        hold.guarded(session.store.remove(&session.state.name))
+        teardown(session, options, Some(lock)).await?;
+        lock.interruptible(session.store.remove(&session.state.name))
             .await
     })
     .await?;
@@ -62,7 +63,7 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
 }
 
 /// A state that was put back from history may not know of the last apply, or of any.
-async fn recall_apply(session: &mut Session, options: &Options, hold: Option<&Hold>) -> Result<()> {
+async fn recall_apply(session: &mut Session, options: &Options, lock: Option<&Lock>) -> Result<()> {
     if options.unregister {
         return Ok(());
     }
@@ -86,14 +87,14 @@ async fn recall_apply(session: &mut Session, options: &Options, hold: Option<&Ho
         }
         Ok((state, None))
     };
-    let (state, pins) = match hold {
-        Some(hold) => hold.guarded(recalled).await?,
+    let (state, pins) = match lock {
+        Some(lock) => lock.interruptible(recalled).await?,
         None => recalled.await?,
     };
     session.state = state;
     match pins {
         // Once what is listed has gone, a rerun would have no other sign of the rest.
-        Some(pins) if hold.is_some() => session.save_pins(pins).await?,
+        Some(pins) if lock.is_some() => session.save_pins(pins).await?,
         Some(pins) => session.state.pins = pins,
         None => {}
     }
@@ -108,11 +109,11 @@ async fn pins_from_aws(session: &Session) -> Result<Pins> {
 }
 
 /// From here on no edit is stored, and one that came while AWS was being read stops the delete.
-async fn begin(session: &Session, hold: &Hold) -> Result<()> {
+async fn begin(session: &Session, lock: &Lock) -> Result<()> {
     let cluster = session.state.of_kind(Document::CLUSTER).next();
     let cluster = cluster.context("the state holds no Cluster document")?;
     let begun = session.store.begin_delete(&session.state, cluster);
-    let Err(error) = hold.guarded(begun).await else {
+    let Err(error) = lock.interruptible(begun).await else {
         return Ok(());
     };
     if error.has_code(CONFLICT) {
@@ -123,14 +124,14 @@ async fn begin(session: &Session, hold: &Hold) -> Result<()> {
 }
 
 /// Shows what goes, and with the lock deletes it.
-async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> Result<()> {
+async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> Result<()> {
     if options.unregister {
         ui::status(format_args!(
             "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
             session.described()
         ));
-        return match hold {
-            Some(hold) => begin(session, hold).await,
+        return match lock {
+            Some(lock) => begin(session, lock).await,
             None => Ok(()),
         };
     }
@@ -146,12 +147,12 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         is_teardown: true,
         ..cloud::open(session, &store)
     };
-    let preview = aws::read_whole(async || preview(session, &cloud, options, hold.is_some()).await);
-    let Some(hold) = hold else {
+    let preview = aws::read_whole(async || preview(session, &cloud, options, lock.is_some()).await);
+    let Some(lock) = lock else {
         return preview.await.map(drop);
     };
-    let (plan, live) = hold.guarded(preview).await?;
-    begin(session, hold).await?;
+    let (plan, live) = lock.interruptible(preview).await?;
+    begin(session, lock).await?;
 
     let is_machine = |change: &&Change| {
         matches!(
@@ -161,12 +162,12 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
     };
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
     if machines.is_empty() {
-        delete(&cloud, hold, &plan).await?;
+        delete(&cloud, lock, &plan).await?;
         return refuse_if_blocked(&plan.kept);
     }
     let applier = Applier::new(&cloud, plan.ids.clone(), &machines, []);
-    let stopped = hold
-        .haltable(&cloud, applier.run(&Vec::from_iter(&machines)))
+    let stopped = lock
+        .finishing_calls(&cloud, applier.run(&Vec::from_iter(&machines)))
         .await;
     let survivors = Vec::from_iter(
         applier
@@ -181,12 +182,12 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         live.into_all()
             .filter(|it| !gone(it) && !is_listed_twice(it.key.kind)),
     );
-    let listed = hold.guarded(second_listing(session, &cloud, second, &survivors, options));
+    let listed = lock.interruptible(second_listing(session, &cloud, second, &survivors, options));
 
     let Err(error) = stopped else {
         let mut rest = listed.await?;
         rest.spare_unproven(&plan.kept);
-        delete(&cloud, hold, &rest).await?;
+        delete(&cloud, lock, &rest).await?;
         return refuse_if_blocked(&rest.kept);
     };
     let mut left = applier.left(&plan.changes);
@@ -197,18 +198,18 @@ async fn teardown(session: &Session, options: &Options, hold: Option<&Hold>) -> 
         rest.keep_for_survivors(&survivors);
         let others = Applier::new(&cloud, rest.ids.clone(), &rest.changes, []);
         // Each failure has been shown, and the first is the one to report.
-        let _ = hold
-            .haltable(&cloud, others.run(&Vec::from_iter(&rest.changes)))
+        let _ = lock
+            .finishing_calls(&cloud, others.run(&Vec::from_iter(&rest.changes)))
             .await;
         left.retain(|change| !others.is_done(change.key()));
     }
     Err(execute::unfinished(error, &left))
 }
 
-async fn delete(cloud: &Cloud<'_>, hold: &Hold, plan: &Plan) -> Result<()> {
+async fn delete(cloud: &Cloud<'_>, lock: &Lock, plan: &Plan) -> Result<()> {
     let applier = Applier::new(cloud, plan.ids.clone(), &plan.changes, []);
-    let deleted = hold
-        .haltable(cloud, applier.run(&Vec::from_iter(&plan.changes)))
+    let deleted = lock
+        .finishing_calls(cloud, applier.run(&Vec::from_iter(&plan.changes)))
         .await;
     deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
 }

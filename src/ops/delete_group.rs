@@ -1,13 +1,14 @@
 //! Deletes one instance group: its machines first, and then its document, so that a rerun still finds it.
 
+use super::applier::Applier;
 use super::cloud::{self, Rivals};
+use super::rolling::Options;
 use super::{Session, execute, locked};
-use crate::apply::Applier;
+use crate::cluster::Role;
 use crate::error::{Context, Error, Result};
 use crate::plan::{self, Format, Plan, Removal, Report};
 use crate::resources::{Cloud, Found, Inventory, Kind};
-use crate::rolling::Options;
-use crate::spec::{self, Document, Role};
+use crate::spec::{self, Document};
 use crate::ui;
 
 /// The documents without the group's, if they are valid so.
@@ -97,23 +98,23 @@ pub async fn run(
     options: &Options,
     confirmed: Option<&Plan>,
 ) -> Result<()> {
-    locked(session, "delete ig", async |session, hold| {
+    locked(session, "delete ig", async |session, lock| {
         let rest = without(session, group)?;
-        let plan = hold
-            .guarded(planned(session, group, options, confirmed))
+        let plan = lock
+            .interruptible(planned(session, group, options, confirmed))
             .await?;
         super::delete::refuse_if_blocked(&plan.kept)?;
         if let Some(store) = &session.state.pins.node_store {
-            hold.guarded(execute::check_can_begin(session, &plan, options))
+            lock.interruptible(execute::check_can_begin(session, &plan, options))
                 .await?;
             let document = session.state.group(group)?;
-            hold.guarded(session.store.begin_delete(&session.state, document))
+            lock.interruptible(session.store.begin_delete(&session.state, document))
                 .await?;
             let cloud = cloud::open(session, store);
             let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, []);
-            execute::apply(session, &cloud, hold, &applier, &plan, options).await?;
+            execute::apply(session, &cloud, lock, &applier, &plan, options).await?;
         }
-        hold.check()?;
+        lock.check()?;
         session.save_documents(rest).await
     })
     .await

@@ -1,14 +1,14 @@
 //! Applies a plan under the lock: first what adds, then the drains, then what takes away.
 
-use super::{Hold, Session, fleet};
-use crate::apply::Applier;
+use super::applier::Applier;
+use super::rolling::{self, Gate, Options};
+use super::{Lock, Session, fleet};
 use crate::aws::Retry;
 use crate::error::{Error, Result};
 use crate::kube::{self, Kube, health};
 use crate::plan::{Action, Change, Drain, Plan};
-use crate::resources::auto_scaling_group::{LAUNCH, set_min, set_processes};
+use crate::resources::compute::auto_scaling_group::{LAUNCH, set_min, set_processes};
 use crate::resources::{Cloud, Cx, Key, Kind, Tags};
-use crate::rolling::{self, Gate, Options};
 use crate::ui;
 
 /// Says what is left to do, and how to go on.
@@ -70,7 +70,7 @@ pub async fn check_can_begin(session: &Session, plan: &Plan, options: &Options) 
 pub async fn apply(
     session: &Session,
     cloud: &Cloud<'_>,
-    hold: &Hold,
+    lock: &Lock,
     applier: &Applier<'_>,
     plan: &Plan,
     options: &Options,
@@ -89,7 +89,7 @@ pub async fn apply(
             && ending().any(|effect| change.group() == Some(&effect.group))
     }));
     let phases = async {
-        hold.haltable(cloud, applier.run(&adding)).await?;
+        lock.finishing_calls(cloud, applier.run(&adding)).await?;
         let shrunk = async {
             let retired = async {
                 let kube = reach_api(session, plan, options).await?;
@@ -99,8 +99,8 @@ pub async fn apply(
                 }
                 drain(session, applier, &gate, kube.as_ref(), &drains).await
             };
-            hold.guarded(retired).await?;
-            hold.haltable(cloud, applier.run(&shrinking)).await
+            lock.interruptible(retired).await?;
+            lock.finishing_calls(cloud, applier.run(&shrinking)).await
         };
         let shrunk = shrunk.await;
         // After a kill, the next plan shows the suspension as drift and lifts it.
@@ -116,7 +116,7 @@ pub async fn apply(
                 .filter(|drain| drain.pauses_launches)
                 .filter(stays)
             {
-                hold.check()?;
+                lock.check()?;
                 on_group(applier, drain, async |cx| {
                     set_processes(cx, Vec::new(), vec![LAUNCH.to_owned()]).await
                 })
@@ -126,7 +126,7 @@ pub async fn apply(
         };
         let resumed = resumed.await;
         shrunk.and(resumed)?;
-        hold.haltable(cloud, applier.run(&deletes)).await
+        lock.finishing_calls(cloud, applier.run(&deletes)).await
     };
     phases
         .await

@@ -9,17 +9,17 @@ use jiff::Timestamp;
 
 use super::{Session, cloud};
 use crate::aws::{self, Aws, Listing};
+use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::names::{self, VERSION_TAG};
+use crate::cluster::region::hostname_domain;
+use crate::cluster::{HostnameType, Role};
 use crate::error::Result;
-use crate::fleet::{Fleet, Group, Instance};
-use crate::names::{self, VERSION_TAG};
 use crate::plan::staleness::{Launch, Versions};
-use crate::region::hostname_domain;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::instances::{self, Instances};
-use crate::resources::launch_template::{self, LaunchTemplate};
-use crate::resources::subnet::Subnet;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances::{self, Instances};
+use crate::resources::compute::launch_template::{self, LaunchTemplate};
+use crate::resources::network::subnet::Subnet;
 use crate::resources::{Found, Inventory, Kind, Ownership};
-use crate::spec::{HostnameType, Role};
 
 /// A template's versions never change, so a roll, which reads the fleet again and again, fetches each once.
 static FETCHED: Mutex<Versions> = Mutex::new(Versions::new());

@@ -6,11 +6,12 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
-use crate::aws::{Aws, Backoff, Listing};
+use crate::aws::{Aws, Listing};
+use crate::cluster::names::ID_TAG;
 use crate::error::Result;
 use crate::kube::diagnose;
-use crate::names::ID_TAG;
 use crate::ui;
+use crate::wait::Wait;
 
 /// AWS usually has an instance in service, or has given up on it, within this time.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -53,7 +54,7 @@ async fn failures(
     began: Timestamp,
 ) -> Result<Vec<String>> {
     let _watching = ui::Progress::spinner("Watching the launches");
-    let mut waiting = Backoff::default();
+    let mut waiting = Wait::backing_off();
     loop {
         let short = short(aws, cluster_id, sizes).await?;
         let asked = short.iter().take(MOST_ASKED).map(async |name| {

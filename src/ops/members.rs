@@ -8,12 +8,13 @@ use jiff::Timestamp;
 
 use super::{Session, cloud};
 use crate::aws::{self, During};
+use crate::cluster::names;
 use crate::error::Result;
-use crate::names;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::instances::{self, Instances};
-use crate::resources::volume::Volume;
-use crate::resources::{Inventory, Kind, target_group};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances::{self, Instances};
+use crate::resources::network::target_group;
+use crate::resources::storage::volume::Volume;
+use crate::resources::{Inventory, Kind};
 
 /// Followed by a member. Its instance writes this as it starts etcd.
 const STARTED: &str = "etcd/members/";

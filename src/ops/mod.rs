@@ -1,6 +1,8 @@
 //! What commands do, apart from their arguments: load, lock, read, plan, apply.
 
 mod account_settings;
+pub mod api;
+mod applier;
 pub mod backups;
 mod cloud;
 mod cluster_access;
@@ -8,16 +10,17 @@ pub mod delete;
 pub mod delete_group;
 mod execute;
 pub mod fleet;
-mod hold;
 mod launches;
+mod lock;
 pub mod members;
 mod node_store;
 mod planning;
 pub mod restore;
+pub mod rolling;
 mod session;
 pub mod update;
 
 pub use crate::facts::images;
 pub use cluster_access::{discovery, keys};
-pub use hold::{Hold, locked};
+pub use lock::{Lock, locked};
 pub use session::{Session, cloud_config};

@@ -3,8 +3,8 @@
 use super::{Session, cloud};
 use crate::aws::kms::{self, KeyPolicy};
 use crate::aws::{self, Aws, Bucket};
+use crate::cluster::names::NodeStore;
 use crate::error::{Error, Result};
-use crate::names::NodeStore;
 use crate::resources::Cloud;
 
 /// The bucket, and the prefix in it under which this cluster's root lies.

@@ -7,22 +7,23 @@ use semver::Version;
 
 use super::cloud::{self, Rivals, Settling};
 use super::{Session, account_settings, fleet, node_store};
+use crate::cluster::Role;
+use crate::cluster::names::{self, CONFIG_TAG, Identity, VERSION_TAG};
+use crate::cluster::pins::Pins;
 use crate::error::Result;
 use crate::facts::{Facts, checksums};
 use crate::model::{self, Layout, Model};
-use crate::names::{self, CONFIG_TAG, Identity, VERSION_TAG};
 use crate::plan::file::Choices;
 use crate::plan::{self, Action, Change, Circumstances, Claims, Plan, Removal, Report};
-use crate::resources::instances::{self, Instances};
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::objects::{NodeConfig, Object};
-use crate::resources::volume::Volume;
+use crate::resources::compute::instances::{self, Instances};
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::storage::objects::{NodeConfig, Object};
+use crate::resources::storage::volume::Volume;
 use crate::resources::{
     self, Any, Cloud, Desired, Found, Inventory, Key, Kind, Lookup, Reader, Ref, Variant, Wanted,
 };
-use crate::spec::{self, Manifest, Role};
-use crate::store::Pins;
-use crate::{aws, bootstrap};
+use crate::spec::{self, Manifest};
+use crate::{aws, node};
 
 pub struct Planned {
     pub plan: Plan,
@@ -241,7 +242,7 @@ pub async fn plan(
         region: Some(identity.region.clone()),
         node_store: Some(store.clone()),
         kubernetes_version: Some(version.clone()),
-        etcd_version: Some(bootstrap::etcd_version(&manifest.cluster, version)),
+        etcd_version: Some(node::etcd_version(&manifest.cluster, version)),
         networking: Some(manifest.cluster.networking.provider().to_owned()),
         images: choices.images.clone(),
         checksums: choices.checksums.clone(),
@@ -304,7 +305,7 @@ fn downloads(
     manifest: &Manifest,
     facts: &Facts,
     worker_version: &Version,
-) -> BTreeSet<bootstrap::Download> {
+) -> BTreeSet<node::Download> {
     let kinds: BTreeSet<(Role, &str)> = manifest
         .groups
         .iter()
@@ -316,7 +317,7 @@ fn downloads(
         })
         .collect();
     let of_kind = |(role, architecture)| {
-        bootstrap::unpinned_downloads(
+        node::unpinned_downloads(
             manifest,
             architecture,
             model::version_for(manifest, role, worker_version),

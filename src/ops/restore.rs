@@ -12,15 +12,15 @@ use tokio::time::{Instant, sleep};
 use super::backups::{self, Backup, TIME_FORMAT};
 use super::members::READY;
 use super::planning::Planned;
-use super::{Hold, Session, cloud, fleet, locked, update};
+use super::rolling::{self, Gate, ensure_ours};
+use super::{Lock, Session, cloud, fleet, locked, update};
 use crate::aws::{self, Condition, During, Listing};
+use crate::cluster::names::NodeStore;
 use crate::error::{Error, Result};
-use crate::names::NodeStore;
 use crate::plan::{Action, Change, Format};
-use crate::resources::load_balancer::LoadBalancer;
-use crate::resources::volume::{Volume, is_alive};
+use crate::resources::network::load_balancer::LoadBalancer;
+use crate::resources::storage::volume::{Volume, is_alive};
 use crate::resources::{Found, Kind, Ref, Wanted};
-use crate::rolling::{self, Gate, ensure_ours};
 use crate::ui::{self, Progress};
 
 /// Names the life of the etcd cluster that members should run, and the backup that it starts from.
@@ -49,14 +49,14 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
     if !options.yes {
         return restore(session, options, None).await;
     }
-    locked(session, "restore", async |session, hold| {
-        restore(session, options, Some(hold)).await
+    locked(session, "restore", async |session, lock| {
+        restore(session, options, Some(lock)).await
     })
     .await
 }
 
 /// Without the lock, only says what would happen.
-async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) -> Result<bool> {
+async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) -> Result<bool> {
     // In another account, every volume would seem lost.
     let (volumes, _) = futures::try_join!(volumes(session), cloud::account(session))?;
     let members: Vec<String> = volumes.keys().cloned().collect();
@@ -72,7 +72,7 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
         }
     };
     let planned = match must_apply {
-        true => Some(plan_volumes(session, &members, &lost, hold.is_some()).await?),
+        true => Some(plan_volumes(session, &members, &lost, lock.is_some()).await?),
         false => None,
     };
     let instances = instances_of(session, &lost).await?;
@@ -81,7 +81,7 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
         ui::data("");
         planned.report.print_without_nodes(Format::Text)?;
     }
-    let Some(hold) = hold else {
+    let Some(lock) = lock else {
         return Ok(true);
     };
 
@@ -93,16 +93,16 @@ async fn restore(session: &mut Session, options: &Options, hold: Option<&Hold>) 
         }
         retire(session, &lost, &instances).await
     };
-    hold.guarded(prepare).await?;
+    lock.interruptible(prepare).await?;
     if let Some(planned) = planned {
-        Box::pin(update::apply(session, hold, planned, &Default::default())).await?;
+        Box::pin(update::apply(session, lock, planned, &Default::default())).await?;
     }
     let awaited = match backup {
         Some(_) => members,
         None => lost,
     };
     if !options.wait.is_zero() {
-        hold.guarded(await_members(session, awaited, options.wait))
+        lock.interruptible(await_members(session, awaited, options.wait))
             .await?;
     }
     Ok(true)

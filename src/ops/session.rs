@@ -5,12 +5,12 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_sts::config::SharedCredentialsProvider;
 
 use crate::aws::{Aws, Bucket};
-use crate::env;
+use crate::cluster::names::NodeStore;
+use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
-use crate::names::NodeStore;
-use crate::plan;
 use crate::spec::{self, Document, Loaded, Manifest};
-use crate::store::{Pins, State, Store};
+use crate::store::{State, Store};
+use crate::{env, plan};
 
 pub struct Session {
     pub store: Store,

@@ -6,26 +6,25 @@ use std::path::Path;
 use jiff::Timestamp;
 use semver::Version;
 
+use super::applier::Applier;
 use super::planning::{self, Planned};
-use super::{Hold, Session, cloud, execute, launches, locked};
-use crate::apply::Applier;
-use crate::aws;
+use super::{Lock, Session, cloud, execute, launches, locked, rolling};
+use crate::cluster::names::NodeStore;
+use crate::cluster::pins::Recent;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig::{self, ExportOptions};
-use crate::names::NodeStore;
 use crate::plan::file::{Choices, PlanFile};
 use crate::plan::{Action, Change, Format, Step};
 use crate::preflight::Preflight;
-use crate::resources::volume::Volume;
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Key, Kind, Ref};
-use crate::store::Recent;
-use crate::{rolling, spec, ui};
+use crate::{aws, spec, ui};
 
 #[derive(Default)]
 pub struct Options<'a> {
     pub yes: bool,
     /// The caller's, if it holds the lock.
-    pub hold: Option<&'a Hold>,
+    pub lock: Option<&'a Lock>,
     pub format: Format,
     pub terminations: rolling::Options,
     /// Also removes the rules and policies that others have added.
@@ -54,11 +53,11 @@ pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome
     if !options.yes {
         return Ok(outcome(&show_plan(session, options).await?.0));
     }
-    if let Some(hold) = options.hold {
-        return plan_and_apply(session, options, hold).await;
+    if let Some(lock) = options.lock {
+        return plan_and_apply(session, options, lock).await;
     }
-    locked(session, "update cluster", async |session, hold| {
-        plan_and_apply(session, options, hold).await
+    locked(session, "update cluster", async |session, lock| {
+        plan_and_apply(session, options, lock).await
     })
     .await
 }
@@ -195,17 +194,17 @@ async fn show_plan(
 async fn plan_and_apply(
     session: &mut Session,
     options: &Options<'_>,
-    hold: &Hold,
+    lock: &Lock,
 ) -> Result<Outcome> {
-    let (planned, growing) = hold.guarded(show_plan(session, options)).await?;
+    let (planned, growing) = lock.interruptible(show_plan(session, options)).await?;
     let (result, began) = (outcome(&planned), Timestamp::now());
-    apply(session, hold, planned, &options.terminations).await?;
+    apply(session, lock, planned, &options.terminations).await?;
     if let Some(export) = &options.kubeconfig {
         kubeconfig::export(session, export).await.map_err(|error| {
             error.hint("the plan is applied; `kedger export kubeconfig` tries this again")
         })?;
     }
-    hold.guarded(async {
+    lock.interruptible(async {
         launches::watch(&session.aws, &session.state.id, &growing, began).await;
         Ok(result)
     })
@@ -215,7 +214,7 @@ async fn plan_and_apply(
 /// Carries out a plan that has been shown.
 pub async fn apply(
     session: &mut Session,
-    hold: &Hold,
+    lock: &Lock,
     planned: Planned,
     terminations: &rolling::Options,
 ) -> Result<()> {
@@ -231,7 +230,7 @@ pub async fn apply(
         cloud_only: choices.cloud_only,
         ..terminations.clone()
     };
-    hold.guarded(execute::check_can_begin(session, &plan, terminations))
+    lock.interruptible(execute::check_can_begin(session, &plan, terminations))
         .await?;
 
     let changes_aws = !plan.changes.is_empty();
@@ -247,7 +246,7 @@ pub async fn apply(
             resources: creates,
         };
     }
-    hold.check()?;
+    lock.check()?;
     session.save_pins(pins.clone()).await?;
 
     let applied = {
@@ -257,7 +256,7 @@ pub async fn apply(
         let applied = Box::pin(execute::apply(
             session,
             &cloud,
-            hold,
+            lock,
             &applier,
             &plan,
             terminations,
@@ -286,7 +285,7 @@ pub async fn apply(
     if applied.is_ok() {
         pins.claims = final_claims;
     }
-    let saved = match hold.check() {
+    let saved = match lock.check() {
         Ok(()) => session.save_pins(pins).await,
         lost => lost,
     };

@@ -2,13 +2,14 @@
 
 use semver::Version;
 
+use crate::cluster::Role;
+use crate::cluster::names::NodeStore;
+use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
-use crate::names::NodeStore;
-use crate::resources::load_balancer::{LoadBalancer, Placement};
-use crate::resources::volume::Volume;
+use crate::resources::network::load_balancer::{LoadBalancer, Placement};
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Variant, Wanted, has_role};
-use crate::spec::{Manifest, Role};
-use crate::store::Pins;
+use crate::spec::Manifest;
 
 /// How many minor versions a kubelet may be behind the API server.
 const KUBELET_SKEW: u64 = 3;
@@ -157,7 +158,7 @@ pub fn check_versions(
         .kubernetes_version
         .as_ref()
         .is_some_and(|applied| wanted < applied);
-    let etcd = crate::bootstrap::etcd_version(&manifest.cluster, wanted);
+    let etcd = crate::node::etcd_version(&manifest.cluster, wanted);
     let follows_kubernetes = manifest
         .cluster
         .etcd()

@@ -10,9 +10,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Plan, Report};
+use crate::cluster::pins::PinnedImage;
 use crate::error::{Context, Error, Result};
 use crate::spec::Document;
-use crate::store::{self, PinnedImage};
+use crate::store;
 
 /// Raise it with any change that an older version would misread.
 const FORMAT: u32 = 1;

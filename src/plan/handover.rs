@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{Action, Change, Plan, Step};
-use crate::names::TAINT_TAG_PREFIX;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::launch_template::LaunchTemplate;
+use crate::cluster::Role;
+use crate::cluster::names::TAINT_TAG_PREFIX;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::{
     Any, FieldChange, Found, Inventory, Kind, Ownership, Variant, Wanted, has_role,
 };
-use crate::spec::Role;
 
 /// What must be the same in two groups for the nodes of one to stand in for the other's.
 fn likeness<'a>(live: &'a Inventory, found: &'a Found) -> Option<impl PartialEq + 'a> {

@@ -20,7 +20,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::resources::load_balancer::LoadBalancer;
+use crate::resources::network::load_balancer::LoadBalancer;
 use crate::resources::{
     Desired, Diff, Fields, Found, Ids, Inventory, Key, Kind, Lookup, Output, Ownership, Wanted,
     is_standard_tag,

@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 use super::shrinking::{Replacement, replacements, take_evenly};
 use super::staleness::{Launch, Versions, upgrade_reason};
 use super::{Plan, Step};
+use crate::cluster::Role;
+use crate::cluster::fleet::Placement;
+use crate::cluster::names::{self, VERSION_TAG};
 use crate::error::{Error, Result};
-use crate::fleet::Placement;
 use crate::model::{GroupPlacement, Model};
-use crate::names::{self, VERSION_TAG};
-use crate::resources::auto_scaling_group::{AutoScalingGroup, LAUNCH};
-use crate::resources::group_parts::WarmPool;
-use crate::resources::instances::{self, Instances};
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::volume::Volume;
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, LAUNCH};
+use crate::resources::compute::group_parts::WarmPool;
+use crate::resources::compute::instances::{self, Instances};
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Found, Inventory, Kind, Ownership};
-use crate::spec::Role;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -1,11 +1,11 @@
 //! Refuses a plan that would take etcd's majority down. `rolling::Gate` then watches each termination.
 
 use super::Plan;
+use crate::cluster::Role;
+use crate::cluster::fleet::has_quorum;
 use crate::error::{Error, Result};
-use crate::fleet::has_quorum;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::{Desired, Tags, Variant, has_role};
-use crate::spec::Role;
 
 pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Result<()> {
     let ending = plan.nodes.iter().filter(|it| !it.etcd_leaving.is_empty());

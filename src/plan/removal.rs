@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-use crate::names::{self, GROUP_TAG};
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::instances::Instances;
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::objects::split_key;
-use crate::resources::subnet_tags::SubnetTags;
+use crate::cluster::Role;
+use crate::cluster::names::{self, GROUP_TAG};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances::Instances;
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::network::subnet_tags::SubnetTags;
+use crate::resources::storage::objects::split_key;
 use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership, volumes_of};
-use crate::spec::Role;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Why {

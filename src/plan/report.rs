@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::spec_changes::SpecChange;
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
-use crate::names::NodeStore;
+use crate::cluster::names::NodeStore;
+use crate::node::{self, addons};
 use crate::resources::{FieldChange, Found, Key, Kind};
 use crate::spec::secrets::without_logins;
-use crate::{addons, bootstrap};
 
 /// Stands for both sides of a change that is all in the hidden parts.
 pub(super) const SECRET: &str = "(a secret)";
@@ -79,7 +79,7 @@ pub struct ShownKept {
 fn redacted(key: &Key, text: &str) -> String {
     without_logins(&match key.kind {
         Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
-        Kind::NodeConfig | Kind::LaunchTemplate => bootstrap::redacted(text),
+        Kind::NodeConfig | Kind::LaunchTemplate => node::redacted(text),
         _ => text.to_owned(),
     })
 }

@@ -6,8 +6,9 @@ use aws_sdk_ec2::types::Instance;
 use jiff::Timestamp;
 
 use crate::model::GroupPlacement;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::{Ids, instances};
+use crate::resources::Ids;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances;
 
 /// Instances that AWS terminates, without a drain.
 pub(super) struct Replacement<'a> {

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::Instance;
 use semver::Version;
 
-use crate::names::{CONFIG_TAG, VERSION_TAG};
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::instances::{self, TemplateVersion};
-use crate::resources::launch_template::LaunchTemplate;
+use crate::cluster::HostnameType;
+use crate::cluster::names::{CONFIG_TAG, VERSION_TAG};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances::{self, TemplateVersion};
+use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::{FieldChange, Ids, Resource};
-use crate::spec::HostnameType;
 
 /// The versions of templates that instances were launched from, as far as they still exist.
 pub type Versions = BTreeMap<TemplateVersion, LaunchTemplate>;

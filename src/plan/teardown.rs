@@ -1,9 +1,10 @@
 //! The plan that deletes a cluster.
 
 use super::{Kept, Plan, Removal, Why};
-use crate::resources::instances::{Instances, has_role};
-use crate::resources::{Found, Holder, Inventory, Kind, Lookup, leftovers};
-use crate::spec::Role;
+use crate::cluster::Role;
+use crate::resources::compute::instances::{Instances, has_role};
+use crate::resources::swept::leftovers;
+use crate::resources::{Found, Holder, Inventory, Kind, Lookup};
 
 /// What Kubernetes and AWS make, and rules, since Kubernetes adds to those of our security groups.
 pub fn is_listed_twice(kind: Kind) -> bool {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Finding, Preflight};
-use crate::names;
-use crate::resources::auto_scaling_group::{AutoScalingGroup, LAUNCH};
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::volume::Volume;
+use crate::cluster::names;
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, LAUNCH};
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Ref, Variant};
 use crate::spec::InstanceGroup;
 

@@ -5,7 +5,7 @@ use aws_sdk_ec2::types::Image;
 use super::groups::Touched;
 use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
-use crate::spec::Role;
+use crate::cluster::Role;
 
 /// How publishers begin the names of systems that have no dpkg, in lower case.
 const WITHOUT_DPKG: &[&str] = &[

@@ -23,10 +23,10 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 
 use crate::aws::Aws;
+use crate::cluster::names::{Identity, NodeStore};
 use crate::error::{Error, Result};
-use crate::names::{Identity, NodeStore};
 use crate::plan::Plan;
-use crate::resources::load_balancer::{LoadBalancer, Placement};
+use crate::resources::network::load_balancer::{LoadBalancer, Placement};
 use crate::resources::{Found, Inventory, Key, Kind, Ref, Variant};
 use crate::spec::{self, Manifest};
 

@@ -4,13 +4,13 @@ use futures::future::try_join_all;
 
 use super::{Check, Finding, Findings, Preflight, check, in_chunks};
 use crate::aws::{self, During, Listing};
+use crate::cluster::names::ID_TAG;
 use crate::error::Result;
-use crate::names::ID_TAG;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::instance_profile::InstanceProfile;
-use crate::resources::key_pair::KeyPair;
-use crate::resources::role::Role;
-use crate::resources::security_group::SecurityGroup;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::key_pair::KeyPair;
+use crate::resources::iam::instance_profile::InstanceProfile;
+use crate::resources::iam::role::Role;
+use crate::resources::network::security_group::SecurityGroup;
 use crate::resources::{Key, Tags, Variant};
 
 /// How many names Auto Scaling takes in one call, and so fewer than EC2's filters.

@@ -8,9 +8,9 @@ use futures::future::try_join_all;
 use super::simulation::{self, is_allowed, is_final};
 use super::{Check, Finding, Findings, Preflight, check};
 use crate::aws::{self, During, Listing};
+use crate::cluster::Role;
+use crate::cluster::names::NodeStore;
 use crate::error::Result;
-use crate::names::NodeStore;
-use crate::spec::Role;
 
 const READ: &str = "s3:GetObject";
 

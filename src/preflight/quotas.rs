@@ -10,10 +10,10 @@ use crate::aws::{self, During, Listing};
 use crate::error::{Context, Result};
 use crate::plan::Action;
 use crate::resources::Kind;
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::nat_gateway::NatGateway;
-use crate::resources::role::Role;
-use crate::resources::rules::Rules;
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::iam::role::Role;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::rules::Rules;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Quota {

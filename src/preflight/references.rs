@@ -9,9 +9,9 @@ use super::{Check, Finding, Findings, Preflight, check, in_chunks};
 use crate::aws::{self, During, Listing};
 use crate::error::Result;
 use crate::facts;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::nat_gateway::NatGateway;
-use crate::resources::volume::Volume;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::storage::volume::Volume;
 
 /// Something that was found, and the VPCs in which it can be used.
 type Placed = (Option<String>, Vec<Option<String>>);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
 use crate::resources::Ref;
-use crate::resources::nat_gateway::NatGateway;
-use crate::resources::subnet::Subnet;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::subnet::Subnet;
 
 /// AWS keeps these in every subnet.
 const RESERVED: u32 = 5;

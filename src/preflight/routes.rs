@@ -7,8 +7,9 @@ use aws_sdk_ec2::types::{NetworkAcl, NetworkAclEntry, RouteState, RouteTable, Ru
 use super::groups::Touched;
 use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
-use crate::resources::nat_gateway::NatGateway;
-use crate::spec::{Role, Subnet};
+use crate::cluster::Role;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::spec::Subnet;
 
 const ANYWHERE: &str = "0.0.0.0/0";
 

@@ -9,11 +9,12 @@ use super::groups::Touched;
 use super::quotas::Quota;
 use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
-use crate::names::{ID_TAG, NAME_TAG};
+use crate::cluster::names::{ID_TAG, NAME_TAG};
 use crate::plan::Action;
-use crate::resources::auto_scaling_group::AutoScalingGroup;
-use crate::resources::launch_template::LaunchTemplate;
-use crate::resources::{Kind, instances};
+use crate::resources::Kind;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances;
+use crate::resources::compute::launch_template::LaunchTemplate;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pool {

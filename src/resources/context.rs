@@ -14,8 +14,8 @@ use tokio::sync::{OnceCell, SetOnce};
 use super::watch::Watches;
 use super::{Found, Ids, Key, Kind, Output, Ownership, Ref, Tags, Text};
 use crate::aws::{self, Aws, Bucket, During, Pacer, Retry};
+use crate::cluster::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
 use crate::error::{Context, Error, Result};
-use crate::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
 
 /// One cluster's part of an account.
 pub struct Cloud<'a> {
@@ -264,7 +264,7 @@ impl Cx<'_> {
         action: &'static str,
         send: impl Fn() -> F,
     ) -> Result<T> {
-        let mut waiting = aws::Backoff::default();
+        let mut waiting = crate::wait::Wait::backing_off();
         loop {
             tokio::select! {
                 () = self.pacer.admit(action) => {}
@@ -321,7 +321,7 @@ impl Cx<'_> {
         what: &str,
         probe: impl AsyncFn() -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut waiting = aws::Backoff::default();
+        let mut waiting = crate::wait::Wait::backing_off();
         loop {
             self.check_not_halted()?;
             if let Some(answer) = probe().await? {

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{Any, Fields, Key, Outputs, Reader, Ref, Tags, Variant};
-use crate::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
-use crate::spec::Role;
+use crate::cluster::Role;
+use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
 
 #[derive(Debug, Clone)]
 pub struct Wanted {

@@ -4,8 +4,9 @@ mod interfaces;
 
 use aws_sdk_ec2::types::{self as ec2, VpcEndpointType};
 
-use super::route_table::{is_main, table_of};
-use super::{Found, Kind, Ownership, Reader, in_vpc, s3_endpoint, strangers, vpc};
+use super::network::route_table::{is_main, table_of};
+use super::network::{in_vpc, s3_endpoint, vpc};
+use super::{Found, Kind, Ownership, Reader, strangers};
 use crate::aws::{self, During, Listing};
 use crate::error::Result;
 

@@ -4,45 +4,18 @@ mod context;
 mod envelope;
 mod fields;
 mod holders;
-mod in_vpc;
 mod inventory;
-mod provenance;
 mod reference;
 mod strangers;
 mod tags;
 mod watch;
 
-pub mod address;
-pub mod auto_scaling_group;
-pub mod bucket;
-pub mod dns;
-pub mod event_rule;
-pub mod external_records;
-pub mod group_parts;
-pub mod instance_profile;
-pub mod instances;
-pub mod internet_gateway;
-pub mod issuer;
-pub mod key_pair;
-pub mod launch_template;
-pub mod leftovers;
-pub mod load_balancer;
-pub mod mixed_instances;
-pub mod nat_gateway;
-pub mod objects;
-pub mod planted;
-pub mod queue;
-pub mod role;
-pub mod route_table;
-pub mod rules;
-pub mod s3_endpoint;
-pub mod security_group;
-pub mod services;
-pub mod subnet;
-pub mod subnet_tags;
-pub mod target_group;
-pub mod volume;
-pub mod vpc;
+pub mod compute;
+pub mod events;
+pub mod iam;
+pub mod network;
+pub mod storage;
+pub mod swept;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
@@ -126,18 +99,18 @@ fn boxed_list<'a, R: Resource + 'a>(reader: &'a Reader) -> LocalBoxFuture<'a, Re
 }
 
 macro_rules! kinds {
-    ($($module:ident::$kind:ident $label:literal,)*) => {
+    ($($area:ident::$module:ident::$kind:ident $label:literal,)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind { $($kind,)* }
 
         #[derive(Debug, Clone)]
-        pub enum Any { $($kind(Box<$module::$kind>),)* }
+        pub enum Any { $($kind(Box<$area::$module::$kind>),)* }
 
-        $(impl From<$module::$kind> for Any {
-            fn from(resource: $module::$kind) -> Self { Self::$kind(Box::new(resource)) }
+        $(impl From<$area::$module::$kind> for Any {
+            fn from(resource: $area::$module::$kind) -> Self { Self::$kind(Box::new(resource)) }
         }
 
-        impl Variant for $module::$kind {
+        impl Variant for $area::$module::$kind {
             const KIND: Kind = Kind::$kind;
             fn of(any: &Any) -> Option<&Self> {
                 if let Any::$kind(resource) = any { Some(resource) } else { None }
@@ -153,15 +126,15 @@ macro_rules! kinds {
             }
 
             pub fn lookup(self) -> Lookup {
-                match self { $(Self::$kind => $module::$kind::LOOKUP,)* }
+                match self { $(Self::$kind => $area::$module::$kind::LOOKUP,)* }
             }
 
             pub fn tagger(self) -> Tagger {
-                match self { $(Self::$kind => $module::$kind::TAGGER,)* }
+                match self { $(Self::$kind => $area::$module::$kind::TAGGER,)* }
             }
 
             pub fn list<'a>(self, reader: &'a Reader) -> LocalBoxFuture<'a, Result<Vec<Found>>> {
-                match self { $(Self::$kind => boxed_list::<$module::$kind>(reader),)* }
+                match self { $(Self::$kind => boxed_list::<$area::$module::$kind>(reader),)* }
             }
         }
 
@@ -196,46 +169,46 @@ macro_rules! kinds {
 
 // In the order in which plans show them.
 kinds! {
-    vpc::Vpc "vpc",
-    vpc::VpcCidr "vpc-cidr",
-    internet_gateway::InternetGateway "internet-gateway",
-    route_table::RouteTable "route-table",
-    subnet::Subnet "subnet",
-    subnet_tags::SubnetTags "subnet-tags",
-    address::Address "elastic-ip",
-    nat_gateway::NatGateway "nat-gateway",
-    s3_endpoint::S3Endpoint "s3-endpoint",
-    security_group::SecurityGroup "security-group",
-    rules::Rules "security-group-rules",
-    role::Role "iam-role",
-    instance_profile::InstanceProfile "instance-profile",
-    issuer::OidcProvider "oidc-provider",
-    issuer::IssuerDocument "issuer-document",
-    key_pair::KeyPair "ssh-key",
-    target_group::TargetGroup "target-group",
-    load_balancer::LoadBalancer "load-balancer",
-    dns::DnsRecord "dns-record",
-    dns::ZoneLink "dns-zone-link",
-    queue::Queue "queue",
-    event_rule::EventRule "event-rule",
-    bucket::NodeBucket "bucket",
-    objects::ClusterKeys "cluster-keys",
-    objects::Object "object",
-    objects::NodeConfig "node-config",
-    objects::NodeFiles "node-files",
-    volume::Volume "etcd-volume",
-    launch_template::LaunchTemplate "launch-template",
-    auto_scaling_group::AutoScalingGroup "auto-scaling-group",
-    group_parts::LifecycleHook "lifecycle-hook",
-    group_parts::WarmPool "warm-pool",
-    instances::Instances "instances",
-    external_records::ExternalRecord "external-dns-record",
-    services::ServiceBalancer "service-load-balancer",
-    services::ServiceTargetGroup "service-target-group",
-    services::ServiceSecurityGroup "service-security-group",
-    planted::PlantedEndpoint "aws-managed-endpoint",
-    planted::PlantedGroup "aws-managed-security-group",
-    leftovers::PodInterface "pod-interface",
-    leftovers::PodRoute "pod-route",
-    leftovers::DataVolume "data-volume",
+    network::vpc::Vpc "vpc",
+    network::vpc::VpcCidr "vpc-cidr",
+    network::internet_gateway::InternetGateway "internet-gateway",
+    network::route_table::RouteTable "route-table",
+    network::subnet::Subnet "subnet",
+    network::subnet_tags::SubnetTags "subnet-tags",
+    network::address::Address "elastic-ip",
+    network::nat_gateway::NatGateway "nat-gateway",
+    network::s3_endpoint::S3Endpoint "s3-endpoint",
+    network::security_group::SecurityGroup "security-group",
+    network::rules::Rules "security-group-rules",
+    iam::role::Role "iam-role",
+    iam::instance_profile::InstanceProfile "instance-profile",
+    iam::issuer::OidcProvider "oidc-provider",
+    iam::issuer::IssuerDocument "issuer-document",
+    compute::key_pair::KeyPair "ssh-key",
+    network::target_group::TargetGroup "target-group",
+    network::load_balancer::LoadBalancer "load-balancer",
+    network::dns::DnsRecord "dns-record",
+    network::dns::ZoneLink "dns-zone-link",
+    events::queue::Queue "queue",
+    events::event_rule::EventRule "event-rule",
+    storage::bucket::NodeBucket "bucket",
+    storage::objects::ClusterKeys "cluster-keys",
+    storage::objects::Object "object",
+    storage::objects::NodeConfig "node-config",
+    storage::objects::NodeFiles "node-files",
+    storage::volume::Volume "etcd-volume",
+    compute::launch_template::LaunchTemplate "launch-template",
+    compute::auto_scaling_group::AutoScalingGroup "auto-scaling-group",
+    compute::group_parts::LifecycleHook "lifecycle-hook",
+    compute::group_parts::WarmPool "warm-pool",
+    compute::instances::Instances "instances",
+    swept::external_records::ExternalRecord "external-dns-record",
+    swept::services::ServiceBalancer "service-load-balancer",
+    swept::services::ServiceTargetGroup "service-target-group",
+    swept::services::ServiceSecurityGroup "service-security-group",
+    swept::planted::PlantedEndpoint "aws-managed-endpoint",
+    swept::planted::PlantedGroup "aws-managed-security-group",
+    swept::leftovers::PodInterface "pod-interface",
+    swept::leftovers::PodRoute "pod-route",
+    swept::leftovers::DataVolume "data-volume",
 }

@@ -74,7 +74,7 @@ async fn tagged_parts(cx: &Cx<'_>) -> Result<Vec<String>> {
                 })
                 .await?;
             let arns = Vec::from_iter(listeners.into_iter().filter_map(|it| it.listener_arn));
-            let mut tags = super::load_balancer::tags_of(cx, &arns).await?;
+            let mut tags = super::network::load_balancer::tags_of(cx, &arns).await?;
             tags.retain(|arn, tags| cx.ownership(arn, tags) == super::Ownership::Ours);
             tags.into_keys().collect()
         }

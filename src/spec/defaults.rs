@@ -7,10 +7,11 @@ use ipnet::Ipv4Net;
 use serde_json::Value as Json;
 
 use super::{
-    BalancerScheme, ClusterSpec, DnsType, EtcdMember, HostnameType, InstanceGroupSpec,
-    InstanceRequirements, IntOrPercent, MixedInstancesPolicy, NatGateways, QuantityRange, Role,
-    RollingUpdate, Subnet, SubnetType, Volume, WarmPool, duration, quantity,
+    BalancerScheme, ClusterSpec, DnsType, EtcdMember, InstanceGroupSpec, InstanceRequirements,
+    IntOrPercent, MixedInstancesPolicy, NatGateways, QuantityRange, RollingUpdate, Subnet,
+    SubnetType, Volume, WarmPool, duration, quantity,
 };
+use crate::cluster::{HostnameType, Role};
 
 impl ClusterSpec {
     /// The VPC's ranges, as far as the spec gives them.

@@ -67,7 +67,7 @@ formats! {
     HostedZone: "a zone's name or id", "example.com", |text| keep(text, only(text, ".-_/"));
     Zone: "an availability zone", "eu-west-1a", |text| {
         let zone = text.to_lowercase();
-        keep(&zone, only(&zone, "-") && crate::region::region_of_zone(&zone).is_some())
+        keep(&zone, only(&zone, "-") && crate::cluster::region::region_of_zone(&zone).is_some())
     };
     InstanceType: "an instance type", "m6i.large", |text| {
         let (family, size) = text.split_once('.')?;

@@ -6,8 +6,9 @@ use serde_json::{Value as Json, json};
 use super::shape::Shape;
 use super::{
     API_VERSION, AddonFields, CLUSTER_LABEL, ClusterSpec, ComponentFields, Document,
-    InstanceGroupSpec, Manifest, Role, Rules,
+    InstanceGroupSpec, Manifest, Rules,
 };
+use crate::cluster::Role;
 use crate::error::Result;
 
 impl Manifest {

@@ -6,23 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{GroupComponentFields, format};
+use crate::cluster::Role;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct InstanceGroup {
     pub name: String,
     pub spec: InstanceGroupSpec,
-}
-
-/// In the order of a rolling update.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[schemars(extend("enum" = ["Node", "ControlPlane", "Master", "Bastion"]))]
-pub enum Role {
-    Bastion,
-    #[serde(alias = "Master")]
-    ControlPlane,
-    Node,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

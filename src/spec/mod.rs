@@ -64,7 +64,7 @@ impl Manifest {
             .subnets
             .first()
             .map_or("", |subnet| &subnet.zone);
-        crate::region::region_of_zone(first_zone).unwrap_or_default()
+        crate::cluster::region::region_of_zone(first_zone).unwrap_or_default()
     }
 
     pub fn group(&self, name: &str) -> Option<&InstanceGroup> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Pins;
+use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
 use crate::spec::Manifest;
 

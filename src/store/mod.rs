@@ -9,7 +9,6 @@ mod history;
 mod location;
 mod lock;
 mod objects;
-mod pins;
 mod save;
 mod state;
 
@@ -27,7 +26,6 @@ use objects::Objects;
 pub use changes::{CONFLICT, Change, changes, label};
 pub use location::Location;
 pub use lock::Lease;
-pub use pins::*;
 pub use state::{State, UNREADABLE};
 
 /// No cluster can have this name, so kops, which keeps a directory for each, never meets our files.

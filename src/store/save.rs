@@ -3,8 +3,9 @@
 use super::changes::{CONFLICT, changes, rebase, summary};
 use super::fixed::FixedFields;
 use super::history::history_key;
-use super::{Pins, State, Store, object_key, to_json};
+use super::{State, Store, object_key, to_json};
 use crate::aws::{Condition, Put};
+use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
 use crate::spec::{self, Document, Manifest};
 

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::deleting::Deleting;
 use super::fixed::FixedFields;
-use super::{Pins, random_id};
+use super::random_id;
+use crate::cluster::pins::Pins;
 use crate::env;
 use crate::error::{Error, Result};
 use crate::spec::Document;

@@ -5,9 +5,10 @@ use clap::builder::BoolishValueParser;
 use ipnet::Ipv4Net;
 use semver::Version;
 
+use crate::cluster::HostnameType;
+use crate::cluster::region::region_of_zone;
 use crate::error::{Error, Result};
-use crate::region::region_of_zone;
-use crate::spec::{self, HostnameType};
+use crate::spec;
 
 const NETWORK: &str = "Network";
 const MACHINES: &str = "Machines";
@@ -342,7 +343,7 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
 fn version(text: &str) -> Result<Version, String> {
     let newest_patch = || {
         let minor = spec::parse_version(&format!("{text}.0")).filter(|it| it.major == 1)?;
-        crate::bootstrap::default_patch(minor.minor)
+        crate::node::default_patch(minor.minor)
     };
     let (oldest, newest) = spec::SUPPORTED_MINORS.into_inner();
     (spec::parse_version(text).or_else(newest_patch))

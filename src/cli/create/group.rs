@@ -8,8 +8,9 @@ use serde_json::json;
 use super::{Preview, already_exists, skeleton};
 use crate::cli::edit::{Edit, Overrides};
 use crate::cli::{Global, editor};
+use crate::cluster::Role;
 use crate::error::{Error, Result};
-use crate::spec::{self, ClusterSpec, Document, Role, SubnetType};
+use crate::spec::{self, ClusterSpec, Document, SubnetType};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -4,8 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::flags::{Dns, Exposure, Flags, PodNetwork, Topology};
 use super::network::{DEFAULT_RANGE, SharedSubnets};
+use crate::cluster::{HostnameType, Role};
 use crate::error::Result;
-use crate::spec::{API_VERSION, CLUSTER_LABEL, Document, HostnameType, Role, SubnetType};
+use crate::spec::{API_VERSION, CLUSTER_LABEL, Document, SubnetType};
 
 /// The Cluster, then its groups.
 pub fn documents(name: &str, flags: &Flags, shared: &SharedSubnets) -> Result<Vec<Document>> {

@@ -3,8 +3,8 @@
 use aws_sdk_ec2::types as ec2;
 
 use crate::aws::{self, Listing};
+use crate::cluster::names::{self, ID_TAG, NAME_TAG};
 use crate::error::Result;
-use crate::names::{self, ID_TAG, NAME_TAG};
 use crate::ops::Session;
 use crate::spec::Subnet;
 

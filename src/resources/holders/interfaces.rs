@@ -5,9 +5,10 @@ use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceTy
 use super::{Holder, holder, name_in, of_endpoint};
 use crate::aws::{self, Listing};
 use crate::error::Result;
-use crate::resources::in_vpc::{self, Balancer};
-use crate::resources::load_balancer::interface_description;
-use crate::resources::{Ownership, Reader, s3_endpoint, strangers};
+use crate::resources::network::in_vpc::{self, Balancer};
+use crate::resources::network::load_balancer::interface_description;
+use crate::resources::network::s3_endpoint;
+use crate::resources::{Ownership, Reader, strangers};
 
 pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let (interfaces, balancers, endpoints, instances, gateways) = futures::try_join!(

@@ -7,8 +7,9 @@ use semver::Version;
 use serde_json::Value;
 
 use super::*;
+use crate::cluster::Role;
 use crate::spec::format::only;
-use crate::spec::{InstanceGroup, Manifest, NoEffect, Problems, Role, Rules, duration};
+use crate::spec::{InstanceGroup, Manifest, NoEffect, Problems, Rules, duration};
 
 /// etcd refuses to start if a variable names a flag that it is also given.
 const OUR_ETCD_VARIABLES: [&str; 12] = [

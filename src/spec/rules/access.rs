@@ -6,9 +6,10 @@ use std::net::Ipv4Addr;
 use ssh_key::{Algorithm, PublicKey};
 
 use super::network::no_such_subnet;
+use crate::cluster::Role;
 use crate::spec::problems::quoted;
 use crate::spec::{
-    BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Problems, Role, Subnet,
+    BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Problems, Subnet,
 };
 
 const BALANCER: &str = "spec.api.loadBalancer";

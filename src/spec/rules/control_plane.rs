@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::{names, repeats, unique, volumes};
+use crate::cluster::Role;
 use crate::spec::problems::{listed, quoted};
-use crate::spec::{ClusterSpec, EtcdCluster, Manifest, Problems, Role};
+use crate::spec::{ClusterSpec, EtcdCluster, Manifest, Problems};
 
 pub(super) fn etcd(cluster: &ClusterSpec, problems: &mut Problems) {
     let all = &cluster.etcd_clusters;

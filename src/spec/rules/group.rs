@@ -2,11 +2,11 @@
 
 use super::network::no_such_subnet;
 use super::unique;
+use crate::cluster::Role;
 use crate::spec::format::only;
 use crate::spec::problems::quoted;
 use crate::spec::{
-    ClusterSpec, InstanceGroupSpec, IntOrPercent, MixedInstancesPolicy, Problems, Role,
-    RollingUpdate,
+    ClusterSpec, InstanceGroupSpec, IntOrPercent, MixedInstancesPolicy, Problems, RollingUpdate,
 };
 
 const DAY: u64 = 24 * 60 * 60;

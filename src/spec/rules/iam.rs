@@ -2,8 +2,9 @@
 
 use serde_json::Value as Json;
 
+use crate::cluster::Role;
 use crate::spec::problems::quoted;
-use crate::spec::{Manifest, Problems, Role, suggest};
+use crate::spec::{Manifest, Problems, suggest};
 
 const ROLES: [Role; 3] = [Role::ControlPlane, Role::Node, Role::Bastion];
 /// For all the inline policies of a role together, without white space.

@@ -1,12 +1,13 @@
 //! Names that AWS and Kubernetes accept.
 
+use crate::cluster::Role;
 use crate::error::{Error, Result};
 use crate::spec::format::{dns_name, only};
 use crate::spec::problems::quoted;
-use crate::spec::{InstanceGroup, Manifest, Problems, Role};
+use crate::spec::{InstanceGroup, Manifest, Problems};
 
 /// So that `kubernetes.io/cluster/<name>` fits the key of a tag.
-const LONGEST_CLUSTER: usize = 128 - crate::names::CLUSTER_TAG_PREFIX.len();
+const LONGEST_CLUSTER: usize = 128 - crate::cluster::names::CLUSTER_TAG_PREFIX.len();
 const LONGEST_LAUNCH_TEMPLATE: usize = 128;
 pub(super) const NAME_RULE: &str =
     "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";

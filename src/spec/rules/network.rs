@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ipnet::Ipv4Net;
 
 use super::{names, repeats, unique};
-use crate::region::region_of_zone;
+use crate::cluster::region::region_of_zone;
 use crate::spec::allocate::PREFIX_LENGTHS;
 use crate::spec::problems::{listed, quoted};
 use crate::spec::{ClusterSpec, Problems, allocate_subnets, overlap, suggest};

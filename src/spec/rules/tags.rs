@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::names::{self, CLUSTER_TAG_PREFIX, GROUP_TAG, LEGACY_CLUSTER_TAG};
+use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, GROUP_TAG, LEGACY_CLUSTER_TAG};
 use crate::spec::problems::quoted;
 use crate::spec::{InstanceGroup, Manifest, Problems};
 

@@ -1,0 +1,13 @@
+//! The words that every other module shares. Plain data, and no I/O.
+
+pub mod fleet;
+mod hostname;
+pub mod names;
+pub mod pins;
+pub mod pki;
+pub mod policy;
+pub mod region;
+mod role;
+
+pub use hostname::HostnameType;
+pub use role::Role;

@@ -1,0 +1,55 @@
+//! What an apply decided or made that neither the spec nor AWS can tell later.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::Ipv4Net;
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::names::NodeStore;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pins {
+    /// Where the cluster was first applied. Other credentials would find it absent.
+    pub account: Option<String>,
+    pub region: Option<String>,
+    pub node_store: Option<NodeStore>,
+    /// The versions of the last apply, which limit the next.
+    pub kubernetes_version: Option<Version>,
+    pub etcd_version: Option<Version>,
+    /// The pod network, which running nodes cannot swap.
+    pub networking: Option<String>,
+    /// By what the spec asked for. A different request is resolved anew.
+    pub images: BTreeMap<String, PinnedImage>,
+    /// The image of each group that names none, by group.
+    pub default_images: BTreeMap<String, String>,
+    /// SHA-256 digests that were fetched from their publisher, by file URL.
+    pub checksums: BTreeMap<String, String>,
+    /// Ranges chosen for subnets that name none, by subnet.
+    pub subnet_cidrs: BTreeMap<String, Ipv4Net>,
+    /// The volume of each etcd member that has had one, by member.
+    pub etcd_volumes: BTreeMap<String, String>,
+    /// By resource: the tags, routes and attachments that we asked for, and so may remove.
+    /// Resources that no listing finds are here too, even with none.
+    pub claims: BTreeMap<String, BTreeSet<String>>,
+    pub recent: Recent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PinnedImage {
+    pub id: String,
+    pub architecture: String,
+    pub root_device: String,
+}
+
+/// What the last apply set out to create. AWS's listings may not show it yet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Recent {
+    pub resources: BTreeSet<String>,
+    /// None while that apply runs, or if it was killed.
+    pub finished: Option<Timestamp>,
+}

@@ -1,0 +1,66 @@
+//! ExternalDNS, which keeps records for Services and Ingresses in the cluster's zone.
+
+use serde_json::json;
+
+use super::addon::{Addon, Chart};
+use super::context::{Context, Controller};
+use super::grants::allow;
+use crate::error::{Context as _, Result};
+use crate::resources::swept::external_records::owner_id;
+
+const NAME: &str = "external-dns";
+const CHART: Chart = Chart {
+    repository: "https://kubernetes-sigs.github.io/external-dns",
+    name: NAME,
+    version: "1.21.1",
+    sha256: Some("5dd033a4b872bf641860695705ee460031d0bc695f114bf8926fee6736814e19"),
+};
+const CONTROLLER: Controller = Controller {
+    deployment: NAME,
+    container: NAME,
+    service_account: NAME,
+};
+
+pub fn addon(cx: &Context) -> Result<Option<Addon>> {
+    let settings = &cx.cluster.addons.external_dns;
+    if !settings.is_enabled() {
+        return Ok(None);
+    }
+    let zone = cx.zone.context("externalDns needs a hosted zone")?;
+    let mut sources = vec!["service", "pod"];
+    sources.extend((settings.watch_ingress != Some(false)).then_some("ingress"));
+    let mut release = cx.release(
+        CHART,
+        json!({
+            "sources": sources,
+            "policy": "sync",
+            "triggerLoopOnEvent": true,
+            "txtOwnerId": owner_id(&cx.identity.name),
+            "priorityClassName": settings.priority_class_name.as_deref().unwrap_or("system-cluster-critical"),
+            "env": [{"name": "AWS_DEFAULT_REGION", "value": cx.identity.region}],
+            "extraArgs": {
+                "compatibility": "kops-dns-controller",
+                "namespace": settings.watch_namespace,
+                "zone-id-filter": zone,
+            },
+        }),
+    );
+    cx.place(&mut release, &CONTROLLER);
+    cx.swap_image(
+        &mut release,
+        "registry.k8s.io/external-dns/external-dns",
+        None,
+    );
+    let statements = vec![
+        allow(
+            "route53",
+            "ChangeResourceRecordSets ListResourceRecordSets ListTagsForResources",
+        )
+        .on([cx.route53_arn(&format!("hostedzone/{zone}"))]),
+        allow("route53", "ListHostedZones"),
+    ];
+    Ok(Some(Addon {
+        grants: vec![cx.grant(&CONTROLLER, statements)],
+        ..Addon::of_release(NAME, release)
+    }))
+}

@@ -1,0 +1,98 @@
+//! What the control plane installs into the cluster, and what that needs from AWS. Pure.
+
+mod addon;
+mod autoscaler;
+mod bundle;
+mod calico;
+mod cert_manager;
+mod cilium;
+mod cloud_controller;
+mod context;
+mod external_dns;
+mod flannel;
+mod grants;
+mod load_balancer;
+mod metrics_server;
+mod problem_detector;
+mod status;
+mod storage;
+mod termination;
+#[cfg(test)]
+mod tests;
+mod user;
+mod vpc_cni;
+mod workload_identity;
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+
+use crate::cluster::names::Identity;
+use crate::error::Result;
+use crate::spec::{InstanceGroup, Manifest};
+use addon::Addon;
+use context::Context;
+
+pub use bundle::redacted;
+pub use grants::{Grant, Grantee};
+pub use status::{STATUS_CONFIG_MAP, failures};
+pub use termination::{TerminationQueue, drains_on_termination};
+pub use workload_identity::{issuer, service_account_role};
+
+/// The script that makes a cluster match a bundle.
+pub const INSTALLER: &str = include_str!("../../../templates/addons/install.sh");
+
+#[derive(Debug, Clone)]
+pub struct Catalogue {
+    /// The installer's input. Show it only through [`redacted`].
+    pub bundle: String,
+    /// One for each grantee.
+    pub grants: Vec<Grant>,
+    pub termination_queue: Option<TerminationQueue>,
+}
+
+/// `zone` is the id of the cluster's hosted zone.
+pub fn catalogue(
+    manifest: &Manifest,
+    identity: &Identity,
+    version: &Version,
+    zone: Option<&str>,
+) -> Result<Catalogue> {
+    let cx = Context::new(manifest, identity, version, zone);
+    let addons = enabled(&cx)?;
+    let grants = addons.iter().flat_map(|addon| addon.grants.clone());
+    Ok(Catalogue {
+        bundle: bundle::render(&addons)?,
+        grants: grants::merged(grants.chain(workload_identity::user_grants(&cx)?)),
+        termination_queue: termination::queue(&cx),
+    })
+}
+
+/// In the order of installation: no node is usable without the first two.
+fn enabled(cx: &Context) -> Result<Vec<Addon>> {
+    let built_in = [
+        Some(cloud_controller::addon(cx)?),
+        cilium::addon(cx),
+        calico::addon(cx),
+        flannel::addon(cx),
+        vpc_cni::addon(cx)?,
+        cert_manager::addon(cx),
+        storage::snapshot_controller(cx),
+        storage::ebs_driver(cx),
+        autoscaler::addon(cx)?,
+        termination::addon(cx),
+        load_balancer::addon(cx),
+        external_dns::addon(cx)?,
+        metrics_server::addon(cx),
+        problem_detector::addon(cx),
+        workload_identity::webhook(cx)?,
+    ];
+    user::extend(cx, built_in.into_iter().flatten().collect())
+}
+
+/// Tags for a group's auto scaling group.
+pub fn group_tags(manifest: &Manifest, group: &InstanceGroup) -> BTreeMap<String, String> {
+    let mut tags = autoscaler::group_tags(manifest, group);
+    tags.extend(termination::group_tag(manifest, group));
+    tags
+}

@@ -1,0 +1,168 @@
+//! The node termination handler.
+
+use serde_json::{Value, json};
+
+use super::addon::{Addon, Chart, merge};
+use super::context::{Context, Controller};
+use super::grants::allow;
+use crate::cluster::Role;
+use crate::cluster::names::{TERMINATION_RULES, cluster_tag, termination_queue};
+use crate::spec::{InstanceGroup, Manifest, TerminationHandler};
+
+const NAME: &str = "aws-node-termination-handler";
+const CHART: Chart = Chart {
+    repository: "oci://public.ecr.aws/aws-ec2/helm",
+    name: NAME,
+    version: "0.27.6",
+    sha256: None,
+};
+const CONTROLLER: Controller = Controller {
+    deployment: NAME,
+    container: NAME,
+    service_account: NAME,
+};
+
+/// An SQS queue, and the EventBridge rules that feed it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TerminationQueue {
+    pub name: String,
+    pub rules: Vec<EventRule>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EventRule {
+    /// Unique within the cluster.
+    pub name: &'static str,
+    pub pattern: Value,
+}
+
+fn queue_handler(manifest: &Manifest) -> Option<&TerminationHandler> {
+    manifest
+        .cluster
+        .addons
+        .termination_handler()
+        .filter(|handler| handler.uses_queue())
+}
+
+/// Whether a group needs a hook that holds its instances back until they are drained.
+/// The handler runs on the control plane, and could not release a hook on its own node.
+pub fn drains_on_termination(manifest: &Manifest, group: &InstanceGroup) -> bool {
+    queue_handler(manifest).is_some() && group.spec.role == Role::Node
+}
+
+pub fn group_tag(manifest: &Manifest, group: &InstanceGroup) -> Option<(String, String)> {
+    let key = queue_handler(manifest)?.managed_asg_tag.as_ref()?;
+    let is_there = *key == cluster_tag(&manifest.name)
+        || manifest.cluster.cloud_labels.contains_key(key)
+        || group.spec.cloud_labels.contains_key(key);
+    (!is_there && group.spec.role != Role::Bastion).then(|| (key.clone(), "true".to_owned()))
+}
+
+pub fn queue(cx: &Context) -> Option<TerminationQueue> {
+    let handler = queue_handler(cx.manifest)?;
+    let event = |source: &str, kind: &str| json!({"source": [source], "detail-type": [kind]});
+    let mut maintenance = event("aws.health", "AWS Health Event");
+    maintenance["detail"] = json!({"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]});
+    let rules: [_; TERMINATION_RULES.len()] = [
+        (
+            true,
+            event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action"),
+        ),
+        (
+            true,
+            event("aws.ec2", "EC2 Instance State-change Notification"),
+        ),
+        (
+            handler.enable_spot_interruption_draining != Some(false),
+            event("aws.ec2", "EC2 Spot Instance Interruption Warning"),
+        ),
+        (
+            handler.enable_scheduled_event_draining != Some(false),
+            maintenance,
+        ),
+        (
+            handler.enable_rebalance_draining,
+            event("aws.ec2", "EC2 Instance Rebalance Recommendation"),
+        ),
+    ];
+    Some(TerminationQueue {
+        name: termination_queue(&cx.identity.name),
+        rules: rules
+            .into_iter()
+            .zip(TERMINATION_RULES)
+            .filter_map(|((wanted, pattern), name)| wanted.then_some(EventRule { name, pattern }))
+            .collect(),
+    })
+}
+
+pub fn addon(cx: &Context) -> Option<Addon> {
+    let handler = cx.cluster.addons.termination_handler()?;
+    let mut values = json!({
+        "image": {"tag": handler.version},
+        "excludeFromLoadBalancers": handler.exclude_from_load_balancers.unwrap_or(true),
+        "enableOutOfServiceTaint": handler.enable_out_of_service_taint,
+        "taintNode": handler.taint_node,
+        "podTerminationGracePeriod": handler.pod_termination_grace_period,
+        "enablePrometheusServer": handler.prometheus_enable,
+        "resources": {
+            "requests": {"cpu": handler.cpu_request, "memory": handler.memory_request},
+            "limits": {"memory": handler.memory_limit},
+        },
+    });
+    let mode = if handler.uses_queue() {
+        queue_values(cx, handler)
+    } else {
+        json!({
+            "enableSpotInterruptionDraining": handler.enable_spot_interruption_draining,
+            "enableScheduledEventDraining": handler.enable_scheduled_event_draining,
+            "enableRebalanceMonitoring": handler.enable_rebalance_monitoring.then_some(true),
+            "enableRebalanceDraining": handler.enable_rebalance_draining.then_some(true),
+        })
+    };
+    merge(&mut values, mode);
+    let mut release = cx.release(CHART, values);
+    cx.swap_image(
+        &mut release,
+        "public.ecr.aws/aws-ec2/aws-node-termination-handler",
+        None,
+    );
+    let mut grants = Vec::new();
+    if handler.uses_queue() {
+        cx.place(&mut release, &CONTROLLER);
+        let statements = vec![
+            allow("autoscaling", "DescribeAutoScalingInstances DescribeTags"),
+            allow("ec2", "DescribeInstances"),
+            cx.if_tagged(allow("autoscaling", "CompleteLifecycleAction")),
+            allow("sqs", "DeleteMessage ReceiveMessage").on([cx
+                .identity
+                .arn("sqs", &termination_queue(&cx.identity.name))]),
+        ];
+        grants.push(cx.grant(&CONTROLLER, statements));
+    }
+    Some(Addon {
+        grants,
+        ..Addon::of_release(NAME, release)
+    })
+}
+
+fn queue_values(cx: &Context, handler: &TerminationHandler) -> Value {
+    let identity = cx.identity;
+    let host = format!(
+        "sqs.{}.{}",
+        identity.region,
+        identity.partition().dns_suffix
+    );
+    json!({
+        "enableSqsTerminationDraining": true,
+        "awsRegion": identity.region,
+        "queueURL": format!("https://{host}/{}/{}", identity.account, termination_queue(&cx.identity.name)),
+        // The rules pass on the events of the whole account. The cluster's tag picks out its own,
+        // and is already on the instances that run when the handler is turned on.
+        "managedTag": handler.managed_asg_tag.clone().unwrap_or_else(|| identity.cluster_tag()),
+        // A node's name need not be its private DNS name.
+        "useProviderId": true,
+        "deleteSqsMsgIfNodeNotFound": handler.delete_sqs_msg_if_node_not_found,
+        // Its default, 8080, is the load balancer controller's too.
+        "probes": {"httpGet": {"port": 8087}},
+    })
+}

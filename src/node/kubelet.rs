@@ -1,0 +1,179 @@
+//! The kubelet's configuration, labels and taints.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::downloads::CREDENTIAL_PROVIDERS;
+use super::files::{merge, script};
+use super::{Files, Node};
+use crate::cluster::Role;
+use crate::cluster::names::GROUP_TAG;
+use crate::error::Result;
+use crate::spec::{InstanceGroup, duration, threshold_list, yaml};
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const PROVIDERS_FILE: &str = "/etc/kubernetes/credential-providers.yaml";
+
+/// Every label that the group's nodes get from us.
+pub fn node_labels(group: &InstanceGroup) -> BTreeMap<String, String> {
+    let roles: &[&str] = match group.spec.role {
+        Role::ControlPlane => &[
+            CONTROL_PLANE,
+            "node.kubernetes.io/exclude-from-external-load-balancers",
+        ],
+        Role::Node => &["node-role.kubernetes.io/node"],
+        Role::Bastion => &[],
+    };
+    let mut labels = group.spec.node_labels.clone();
+    for role in roles {
+        labels.entry((*role).to_owned()).or_default();
+    }
+    labels
+        .entry(GROUP_TAG.to_owned())
+        .or_insert_with(|| group.name.clone());
+    labels
+}
+
+/// The kubelet refuses to start with most labels in Kubernetes's own domains. The control plane sets those.
+fn kubelet_may_set(label: &str) -> bool {
+    let domain = label.split_once('/').map_or("", |(domain, _)| domain);
+    let within = |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
+    within("node.kubernetes.io") || !(within("kubernetes.io") || within("k8s.io"))
+}
+
+pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
+    let components = &node.cluster().components;
+    let of_role = if node.is_control_plane() {
+        &components.master_kubelet
+    } else {
+        &components.kubelet
+    };
+    let layers = [of_role, &node.group.spec.components.kubelet];
+
+    let labels = node_labels(node.group);
+    let own_labels: Vec<_> = labels
+        .iter()
+        .filter(|(key, _)| kubelet_may_set(key))
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let mut flags = BTreeMap::from([
+        ("cloud-provider", "external"),
+        ("kubeconfig", "/etc/kubernetes/kubelet.conf"),
+        ("image-credential-provider-config", PROVIDERS_FILE),
+        ("image-credential-provider-bin-dir", CREDENTIAL_PROVIDERS),
+    ]);
+    let own_labels = own_labels.join(",");
+    if !own_labels.is_empty() {
+        flags.insert("node-labels", &own_labels);
+    }
+    let mut written = json!({});
+    for layer in layers {
+        merge(
+            &mut written,
+            configuration(layer.settings(), &layer.extra_config),
+        );
+        flags.extend(
+            layer
+                .extra_args
+                .iter()
+                .map(|(name, value)| (&**name, &**value)),
+        );
+    }
+    let mut config = defaults(node);
+    if written.get("shutdownGracePeriod").is_none() {
+        config["shutdownGracePeriodCriticalPods"] = json!("10s");
+    }
+    merge(&mut config, written);
+
+    let follows_addresses = node.cluster().networking.pods_use_vpc_addresses();
+    files.set(
+        "PODS_FOLLOW_ADDRESSES",
+        follows_addresses && config.get("maxPods").is_none(),
+    );
+    files.set_list(
+        "KUBELET_FLAGS",
+        flags
+            .iter()
+            .map(|(name, value)| format!("--{name}={value}")),
+    );
+    files.write("/etc/kubernetes/kubelet.yaml", yaml::to_string(&config)?);
+    files.write(PROVIDERS_FILE, script!("credential-providers.yaml").1);
+    files.unit("kubelet.service", script!("kubelet.service").1);
+
+    // The kubelet delays a shutdown through logind, whose limit Ubuntu's own drop-in would otherwise set.
+    let grace = config["shutdownGracePeriod"]
+        .as_str()
+        .and_then(duration)
+        .unwrap_or_default();
+    files.write(
+        "/etc/systemd/logind.conf.d/zz-kubelet.conf",
+        format!("[Login]\nInhibitDelayMaxSec={}\n", grace.as_secs().max(30)),
+    );
+    files.part("kubelet", layers);
+    files.part("nodeLabels", &node.group.spec.node_labels);
+    files.part("taints", &node.group.spec.taints);
+    Ok(())
+}
+
+fn defaults(node: &Node) -> Value {
+    let pki = |file: &str| format!("/etc/kubernetes/pki/{file}");
+    let mut taints: Vec<_> = node
+        .group
+        .spec
+        .parsed_taints()
+        .into_iter()
+        .map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}))
+        .collect();
+    if node.is_control_plane() && !taints.iter().any(|taint| taint["key"] == CONTROL_PLANE) {
+        taints.push(json!({"key": CONTROL_PLANE, "effect": "NoSchedule"}));
+    }
+    json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {
+            "anonymous": {"enabled": false},
+            "webhook": {"enabled": true},
+            "x509": {"clientCAFile": pki("ca.crt")},
+        },
+        "authorization": {"mode": "Webhook"},
+        "tlsCertFile": pki("kubelet-server.crt"),
+        "tlsPrivateKeyFile": pki("kubelet-server.key"),
+        "cgroupDriver": "systemd",
+        "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+        "staticPodPath": "/etc/kubernetes/manifests",
+        "clusterDomain": "cluster.local",
+        // kubeadm gives CoreDNS the tenth address.
+        "clusterDNS": [node.cluster().service_range().hosts().nth(9)],
+        "resolvConf": "/etc/kubernetes/resolv.conf",
+        "shutdownGracePeriod": "30s",
+        "kubeReserved": {"cpu": "80m", "memory": "384Mi", "ephemeral-storage": "1Gi"},
+        "systemReserved": {"cpu": "20m", "memory": "128Mi"},
+        "registerWithTaints": taints,
+    })
+}
+
+/// Turns kops's settings, which are written as flags are, into those of a configuration file.
+pub fn configuration(settings: Vec<(&str, Value)>, extra: &Map<String, Value>) -> Value {
+    let mut config = json!({});
+    for (path, value) in settings {
+        let text = value.as_str().unwrap_or_default();
+        let value = match path {
+            "evictionHard" | "evictionSoft" => json!(threshold_list(text, '<')),
+            "evictionSoftGracePeriod" | "evictionMinimumReclaim" => {
+                json!(threshold_list(text, '='))
+            }
+            "clusterDNS" | "enforceNodeAllocatable" => text.split(',').map(str::trim).collect(),
+            "featureGates" => {
+                let gates = value.as_object().into_iter().flatten();
+                gates.map(|(gate, state)| (gate, state == "true")).collect()
+            }
+            _ => value,
+        };
+        *path
+            .split('.')
+            .fold(&mut config, |table, key| &mut table[key]) = value;
+    }
+    merge(&mut config, extra.clone().into());
+    config
+}

@@ -1,0 +1,148 @@
+//! What the scripts on a node ask of AWS.
+
+use super::Context;
+use crate::cluster::Role;
+use crate::cluster::names::{ETCD_VOLUME_TAG, ID_TAG, Identity, NodeStore, instance_role};
+use crate::cluster::policy::Statement;
+
+pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
+    let cluster = &context.manifest.cluster;
+    let mut statements = vec![Statement::allow(SESSION_MANAGER)];
+    match role {
+        Role::Bastion => return statements,
+        Role::ControlPlane => statements.extend(control_plane(context)),
+        Role::Node => statements.extend(worker(context)),
+    }
+    statements.push(bucket_key(context));
+    if cluster.networking.pods_use_vpc_addresses() {
+        statements.push(Statement::allow(["ec2:DescribeInstanceTypes"]));
+    }
+    if cluster.iam.allow_container_registry {
+        statements.push(Statement::allow([
+            "ecr:BatchCheckLayerAvailability",
+            "ecr:BatchGetImage",
+            "ecr:GetAuthorizationToken",
+            "ecr:GetDownloadUrlForLayer",
+        ]));
+    }
+    statements
+}
+
+/// The ARN of the role that we make for the control plane.
+pub fn control_plane_role(identity: &Identity) -> String {
+    let name = instance_role(Role::ControlPlane, &identity.name);
+    identity.iam_arn(&format!("role/kedger/{}/{name}", identity.id))
+}
+
+/// The session policy of the control plane's pods. It only denies, so what add-ons and users add to
+/// the role reaches pods, and nothing that they add can open the node store.
+pub(super) fn pod_session(context: &Context, role: &str) -> Vec<Statement> {
+    let store = context.store;
+    vec![
+        Statement::allow(["*"]),
+        Statement::deny(["s3:*"]).on([store.bucket_arn(), store.arn("*")]),
+        Statement::deny(["ec2:*"]).when(
+            "Null",
+            &format!("aws:ResourceTag/{ETCD_VOLUME_TAG}"),
+            "false",
+        ),
+        // A second session would not inherit this policy.
+        Statement::deny(["sts:AssumeRole"]).on([role]),
+        // To pose as the instance's agent is to receive its shell sessions.
+        Statement::deny(SESSION_MANAGER),
+    ]
+}
+
+/// Less than AWS's managed policy, which also reads every parameter of the account.
+const SESSION_MANAGER: [&str; 5] = [
+    "ssm:UpdateInstanceInformation",
+    "ssmmessages:CreateControlChannel",
+    "ssmmessages:CreateDataChannel",
+    "ssmmessages:OpenControlChannel",
+    "ssmmessages:OpenDataChannel",
+];
+
+/// The bucket may encrypt with a key of the user's own.
+fn bucket_key(context: &Context) -> Statement {
+    let s3 = format!(
+        "s3.{}.{}",
+        context.store.region,
+        context.identity.partition().dns_suffix
+    );
+    // With bucket keys, S3 names the bucket instead of the object.
+    let encrypted = [context.store.bucket_arn(), context.store.arn("*")];
+    Statement::allow(["kms:Decrypt", "kms:GenerateDataKey"])
+        .when("StringEquals", "kms:ViaService", s3)
+        .when(
+            "StringLike",
+            "kms:EncryptionContext:aws:s3:arn",
+            encrypted.as_slice(),
+        )
+}
+
+fn ours(context: &Context, statement: Statement) -> Statement {
+    let tag = format!("aws:ResourceTag/{ID_TAG}");
+    statement.when("StringEquals", &tag, context.identity.id.as_str())
+}
+
+fn worker(context: &Context) -> Vec<Statement> {
+    let Context {
+        store, manifest, ..
+    } = context;
+    let mut statements = vec![
+        Statement::allow(["s3:GetObject"]).on([
+            store.arn(NodeStore::DISCOVERY),
+            store.arn(&format!("{}*", NodeStore::WORKER_CONFIG)),
+            store.arn("join/answers/${aws:userid}"),
+        ]),
+        Statement::allow(["s3:PutObject"]).on([store.arn("join/requests/${aws:userid}")]),
+    ];
+    let mut pools = manifest
+        .groups
+        .iter()
+        .filter_map(|group| group.spec.warm_pool(&manifest.cluster));
+    if pools.any(|pool| pool.enable_lifecycle_hook == Some(true)) {
+        statements.push(ours(
+            context,
+            Statement::allow(["autoscaling:CompleteLifecycleAction"]),
+        ));
+    }
+    statements
+}
+
+fn control_plane(context: &Context) -> Vec<Statement> {
+    let Context {
+        store, identity, ..
+    } = context;
+    let written = ["backups/*", "etcd/*", "join/*"].map(|key| store.arn(key));
+    let attach = Statement::allow(["ec2:AttachVolume"]);
+    let mut statements = vec![
+        Statement::allow(["s3:GetObject"]).on([store.arn("*")]),
+        Statement::allow(["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]).on(written),
+        Statement::allow(["s3:ListBucket", "s3:ListBucketVersions"])
+            .on([store.bucket_arn()])
+            .when("StringLike", "s3:prefix", store.key("*")),
+        Statement::allow(["ec2:DescribeInstances", "ec2:DescribeVolumes"]),
+        ours(
+            context,
+            attach.on(["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind))),
+        ),
+        Statement::allow(["iam:GetInstanceProfile"]).on([identity.iam_arn("instance-profile/*")]),
+        Statement::allow(["sts:AssumeRole"]).on([control_plane_role(identity)]),
+    ];
+    // Attaching uses the volume's key, which may be the account's default or be named by an alias.
+    // An account can encrypt a volume that the spec does not.
+    let ec2 = format!(
+        "ec2.{}.{}",
+        identity.region,
+        identity.partition().dns_suffix
+    );
+    let key_use = [
+        "kms:CreateGrant",
+        "kms:Decrypt",
+        "kms:DescribeKey",
+        "kms:GenerateDataKeyWithoutPlaintext",
+    ];
+    statements.push(Statement::allow(key_use).when("StringEquals", "kms:ViaService", ec2));
+    statements
+}

@@ -1,0 +1,121 @@
+//! Renders a small cluster, and lets bash write what was rendered.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::node::files::merge;
+use crate::node::*;
+use crate::spec::{self, File};
+
+pub fn load(cluster: Value, workers: Value) -> Result<Manifest> {
+    let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
+        merge(&mut spec, more);
+        let metadata = json!({"name": name});
+        let document = json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": metadata, "spec": spec});
+        spec::yaml::to_string(&document).unwrap()
+    };
+    let base = json!({
+        "kubernetesVersion": "1.36.3",
+        "networkCIDR": "172.20.0.0/16",
+        "subnets": [{"name": "a", "zone": "eu-west-1a", "type": "Public"}],
+        "etcdClusters": [{"name": "main", "etcdMembers": [{"name": "a", "instanceGroup": "masters"}]}],
+    });
+    let group = |role| json!({"role": role, "subnets": ["a"]});
+    let documents = [
+        document("Cluster", "test.example.com", base, cluster),
+        document("InstanceGroup", "masters", group("ControlPlane"), json!({})),
+        document("InstanceGroup", "workers", group("Node"), workers),
+    ];
+    let file = File {
+        name: "cluster.yaml".to_owned(),
+        bytes: documents.join("---\n").into_bytes(),
+    };
+    Ok(spec::load(&[file], false)?.manifest)
+}
+
+pub fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) -> T {
+    let version = &manifest.cluster.kubernetes_version;
+    let checksums = unpinned_downloads(manifest, "arm64", version, Role::ControlPlane)
+        .into_iter()
+        .map(|download| (download.name(), "0".repeat(64)))
+        .collect();
+    action(&Context {
+        manifest,
+        identity: &Identity {
+            name: manifest.name.clone(),
+            id: "0123456789abcdef".to_owned(),
+            region: manifest.region().to_owned(),
+            account: "123456789012".to_owned(),
+        },
+        store: &NodeStore {
+            bucket: "state".to_owned(),
+            region: "us-east-1".to_owned(),
+            root: "root/".to_owned(),
+        },
+        checksums: &checksums,
+    })
+}
+
+pub fn try_render(manifest: &Manifest, group: &str) -> Result<NodeConfig> {
+    let (group, version) = (
+        manifest.group(group).unwrap(),
+        &manifest.cluster.kubernetes_version,
+    );
+    with_context(manifest, |context| render(context, group, "arm64", version))
+}
+
+pub fn rendered(group: &str, cluster: Value, workers: Value) -> NodeConfig {
+    try_render(&load(cluster, workers).unwrap(), group).unwrap()
+}
+
+pub fn bash(script: &str) -> String {
+    let mut child = Command::new("bash")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(script.as_bytes())
+        .unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The files that bash writes for a configuration, under a temporary root.
+pub struct Disk(tempfile::TempDir);
+
+impl Disk {
+    pub fn of(config: &NodeConfig) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let writes = config
+            .body
+            .strip_suffix("exec /opt/kedger/bin/boot\n")
+            .unwrap();
+        let rooted = format!("put() {{ set -- {}\"$1\" \"$2\"; ", root.path().display());
+        assert!(writes.contains("\nput() { "));
+        bash(&writes.replacen("put() { ", &rooted, 1));
+        Self(root)
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.0.path().join(&path[1..])).unwrap()
+    }
+
+    /// The file's first document, as Kubernetes reads it.
+    pub fn yaml(&self, path: &str) -> Value {
+        crate::kubernetes_yaml::read(&self.read(path)).unwrap()
+    }
+
+    pub fn expand(&self, words: &str) -> String {
+        bash(&format!(
+            "{}printf '%s|' {words}",
+            self.read("/opt/kedger/lib/settings.sh")
+        ))
+    }
+}

@@ -1,0 +1,138 @@
+//! One full check of a cluster: gathers what the rules in `health` need.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cluster::Role;
+use crate::cluster::fleet::Fleet;
+use crate::error::Result;
+use crate::kube::health::{self, Finding, Findings, Subject};
+use crate::kube::{ConfigMap, Kube, NODES, PODS, SYSTEM_NAMESPACE, Survey, Unmanaged, diagnose};
+use crate::node::addons;
+use crate::ops::{self, Session};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Validation {
+    #[serde(flatten)]
+    pub findings: Findings,
+    pub nodes: Vec<NodeSummary>,
+    pub unmanaged_nodes: Vec<UnmanagedNode>,
+    #[serde(skip)]
+    pub fleet: Fleet,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeSummary {
+    pub name: String,
+    pub zone: String,
+    pub role: &'static str,
+    /// `True` if it is ready, as in kops.
+    pub status: &'static str,
+    pub version: String,
+    pub instance_id: String,
+    pub instance_group: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct UnmanagedNode {
+    pub name: String,
+    pub kind: Unmanaged,
+}
+
+impl Validation {
+    /// An API that does not answer is a failure of the cluster, not an error.
+    pub async fn run(session: &Session, kube: &Kube, tolerated_workers: usize) -> Result<Self> {
+        let (manifest, now) = (&session.manifest, Timestamp::now());
+        let status = format!(
+            "/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{}",
+            addons::STATUS_CONFIG_MAP
+        );
+        let from_api = async {
+            tokio::try_join!(
+                kube.list(NODES),
+                kube.list(PODS),
+                kube.get::<ConfigMap>(&status)
+            )
+        };
+        let (fleet, from_api, overdue, alarms) = tokio::join!(
+            ops::fleet::read(session),
+            from_api,
+            ops::backups::overdue(session),
+            ops::members::alarms(session)
+        );
+        let (survey, mut findings) = match from_api {
+            Ok((nodes, pods, status)) => {
+                let survey = Survey::new(fleet?, manifest.region(), nodes, pods);
+                let mut findings = health::assess(manifest, &survey, tolerated_workers, now);
+                let failed = addons::failures(&status.unwrap_or_default().data).into_iter();
+                findings.failures.extend(failed.map(|failed| {
+                    let message = format!("add-on {}: {}", failed.addon, failed.message);
+                    Finding::new(Subject::Addon, &failed.addon, message)
+                }));
+                (survey, findings)
+            }
+            Err(error) => {
+                let survey = Survey::of_aws_alone(fleet?);
+                let mut findings = health::assess_groups(manifest, &survey);
+                let api = Finding::new(Subject::Api, &manifest.name, error.to_string());
+                findings.failures.insert(0, api);
+                let suspects = diagnose::control_plane(&survey.fleet).into_iter();
+                findings
+                    .failures
+                    .extend(suspects.filter(|suspect| suspect.subject == Subject::Machine));
+                (survey, findings)
+            }
+        };
+        findings.failures.extend(alarms?.iter().map(|alarm| {
+            let meaning = match alarm.as_str() {
+                "NOSPACE" => "it is full, and refuses writes until objects are deleted or a backup is restored",
+                _ => "see `journalctl -u kedger-upkeep` on the control plane",
+            };
+            Finding::new(Subject::Etcd, alarm, format!("etcd has the alarm {alarm}: {meaning}"))
+        }));
+        let overdue = overdue.unwrap_or_else(|error| Some(format!("cannot list backups: {error}")));
+        findings
+            .warnings
+            .extend(overdue.map(|message| Finding::new(Subject::Backup, "etcd", message)));
+        for (name, end) in kube.keys().expiries() {
+            findings.check_expiry(
+                &format!("the authority {name}"),
+                *end,
+                now,
+                "the cluster cannot outlive it",
+            );
+        }
+        Ok(Self::summarise(survey, findings))
+    }
+
+    fn summarise(survey: Survey, findings: Findings) -> Self {
+        let nodes = survey.fleet.instances().filter_map(|(group, instance)| {
+            let node = survey.node(instance)?;
+            Some(NodeSummary {
+                name: node.name().to_owned(),
+                zone: instance.zone.clone(),
+                role: if group.role == Role::ControlPlane {
+                    "control-plane"
+                } else {
+                    "node"
+                },
+                status: if node.is_ready() { "True" } else { "False" },
+                version: node.status.node_info.kubelet_version.clone(),
+                instance_id: instance.id.clone(),
+                instance_group: group.name.clone(),
+            })
+        });
+        let unmanaged = survey.unmanaged.iter().map(|(node, kind)| UnmanagedNode {
+            name: node.name().to_owned(),
+            kind: *kind,
+        });
+        Self {
+            findings,
+            nodes: nodes.collect(),
+            unmanaged_nodes: unmanaged.collect(),
+            fleet: survey.fleet,
+        }
+    }
+}

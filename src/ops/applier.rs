@@ -1,0 +1,242 @@
+//! Carries out a plan's changes. It decides nothing: recovery from any failure is to plan again.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashSet};
+
+use crate::aws::{self, Retry, SETTLING_TIME};
+use crate::error::{Error, Result};
+use crate::graph::{self, Outcome};
+use crate::plan::{self, Action, Change, Step};
+use crate::resources::{
+    self, Any, Cloud, Cx, Diff, Found, Ids, Key, Ownership, Reader, Tags, Wanted,
+};
+use crate::ui::{self, Progress};
+use crate::wait::Wait;
+
+/// Most steps are a call or two, and the pacer limits those.
+const STEPS_AT_ONCE: usize = 64;
+const CREATE_ATTEMPTS: usize = 3;
+
+pub struct Applier<'a> {
+    cloud: &'a Cloud<'a>,
+    pub ids: RefCell<Ids>,
+    /// Made by this run or just before it, so that other services may not know of them yet.
+    fresh: HashSet<Key>,
+    progress: Progress,
+    running: RefCell<BTreeSet<String>>,
+    touched: RefCell<HashSet<Key>>,
+    done: RefCell<HashSet<Key>>,
+    failures: RefCell<Vec<Error>>,
+}
+
+impl<'a> Applier<'a> {
+    pub fn new(
+        cloud: &'a Cloud<'a>,
+        ids: Ids,
+        changes: &[Change],
+        recent: impl IntoIterator<Item = Key>,
+    ) -> Self {
+        let created = changes
+            .iter()
+            .filter(|change| change.action() == Action::Create)
+            .map(|change| change.key().clone());
+        Self {
+            cloud,
+            ids: RefCell::new(ids),
+            fresh: created.chain(recent).collect(),
+            progress: Progress::bar(changes.len()),
+            running: RefCell::default(),
+            touched: RefCell::default(),
+            done: RefCell::default(),
+            failures: RefCell::default(),
+        }
+    }
+
+    /// Runs the changes, each as soon as it can. A failure skips only what depends on it.
+    pub async fn run(&self, changes: &[&Change]) -> Result<()> {
+        let is_halted = || self.cloud.halted.initialized();
+        let outcomes = graph::run(
+            &plan::prerequisites(changes),
+            STEPS_AT_ONCE,
+            is_halted,
+            |index| self.step(changes[index]),
+        )
+        .await;
+        if outcomes.iter().all(|outcome| *outcome == Outcome::Done) {
+            return Ok(());
+        }
+        self.cloud.check_not_halted()?;
+        // Several steps can fail for one cause, and each has been shown as it did.
+        let first = self.failures.take().into_iter().next();
+        Err(first.unwrap_or_else(|| Error::new("the changes wait for each other")))
+    }
+
+    pub fn is_done(&self, key: &Key) -> bool {
+        self.done.borrow().contains(key)
+    }
+
+    /// Those of the changes that have not been made.
+    pub fn left<'c>(&self, changes: &'c [Change]) -> Vec<&'c Change> {
+        changes
+            .iter()
+            .filter(|change| !self.is_done(change.key()))
+            .collect()
+    }
+
+    /// Whether a create call for it may have taken effect.
+    pub fn has_touched(&self, key: &Key) -> bool {
+        self.touched.borrow().contains(key)
+    }
+
+    async fn step(&self, change: &Change) -> bool {
+        let (key, (verb, past)) = (change.key(), change.action().verbs());
+        self.show(|running| running.insert(key.to_string()));
+        let outcome = match &change.step {
+            Step::Create(wanted) => self.create(wanted).await,
+            Step::Update(wanted, found) => self.update(wanted, found, &change.diff).await,
+            Step::Delete(found) => {
+                found
+                    .resource
+                    .delete(&self.cx(key, &Tags::new(), &found.id, Retry::Deleting))
+                    .await
+            }
+        };
+        let succeeded = outcome.is_ok();
+        match outcome {
+            Ok(()) => {
+                self.done.borrow_mut().insert(key.clone());
+                ui::status(format_args!("{past} {key}"));
+            }
+            Err(error) if error.has_code(Cloud::HALTED) => {}
+            Err(error) => {
+                let error = error.prefixed(format_args!("cannot {verb} {key}"));
+                ui::status(format_args!("failed: {error}"));
+                self.failures.borrow_mut().push(error);
+            }
+        }
+        self.show(|running| running.remove(&key.to_string()));
+        succeeded
+    }
+
+    fn show(&self, change: impl FnOnce(&mut BTreeSet<String>) -> bool) {
+        let mut running = self.running.borrow_mut();
+        change(&mut running);
+        self.progress.set_position(self.done.borrow().len());
+        self.progress.set_message(
+            running
+                .iter()
+                .take(4)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", "),
+        );
+    }
+
+    pub fn cx<'c>(&'c self, key: &'c Key, tags: &'c Tags, id: &str, retry: Retry) -> Cx<'c> {
+        Cx {
+            cloud: self.cloud,
+            ids: &self.ids,
+            key,
+            tags,
+            id: id.to_owned(),
+            retry,
+        }
+    }
+
+    fn retry_for(&self, wanted: &Wanted) -> Retry {
+        let prerequisites = wanted.prerequisites();
+        let mut named = prerequisites
+            .iter()
+            .filter_map(|other| other.key())
+            .chain([&wanted.key]);
+        if named.any(|key| self.fresh.contains(key)) {
+            Retry::Fresh
+        } else {
+            Retry::Settled
+        }
+    }
+
+    async fn update(&self, wanted: &Wanted, found: &Found, diff: &Diff) -> Result<()> {
+        self.converge(wanted, &found.id, &found.resource, &found.tags, diff)
+            .await
+    }
+
+    async fn converge(
+        &self,
+        wanted: &Wanted,
+        id: &str,
+        have: &Any,
+        tags: &Tags,
+        diff: &Diff,
+    ) -> Result<()> {
+        let cx = self.cx(&wanted.key, &wanted.tags, id, self.retry_for(wanted));
+        resources::retag(&cx, tags, diff).await?;
+        if diff.has_other_than(&["tag"]) {
+            wanted.resource.update(have, diff, &cx).await?;
+        }
+        Ok(())
+    }
+
+    async fn create(&self, wanted: &Wanted) -> Result<()> {
+        let made = self.make(wanted).await?;
+        self.ids
+            .borrow_mut()
+            .insert(&wanted.key, &made.id, made.outputs.clone());
+        let diff = wanted
+            .fields()
+            .diff(&made.fields(), &BTreeSet::new(), &self.ids.borrow());
+        self.update(wanted, &made, &diff).await
+    }
+
+    /// Makes the resource exactly once, even if the reply is lost.
+    async fn make(&self, wanted: &Wanted) -> Result<Found> {
+        let cx = self.cx(&wanted.key, &wanted.tags, "", self.retry_for(wanted));
+        for attempt in 1.. {
+            let reply = wanted.resource.create(&cx).await;
+            if reply.as_ref().err().is_none_or(|error| {
+                aws::is_duplicate(error)
+                    || aws::is_unanswered(error)
+                    || error.has_code(Cloud::HALTED)
+            }) {
+                self.touched.borrow_mut().insert(wanted.key.clone());
+            }
+            let error = match reply {
+                Ok(made) => {
+                    return Ok(Found {
+                        tags: wanted.tags.clone(),
+                        outputs: made.outputs,
+                        ..Found::ours(&wanted.key.name, made.id, made.have)
+                    });
+                }
+                Err(error) if aws::is_duplicate(&error) || aws::is_unanswered(&error) => error,
+                Err(error) => return Err(error),
+            };
+            match self.look_again(&wanted.key).await {
+                Ok(Some(found)) if found.ownership == Ownership::Ours => return Ok(found),
+                Ok(None) if aws::is_unanswered(&error) && attempt < CREATE_ATTEMPTS => {}
+                Ok(_) if aws::is_duplicate(&error) => return Err(error.hint("what has that name or range is not this cluster's, and kedger never takes over what it did not make")),
+                _ => return Err(error),
+            }
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    /// Waits for as long as a new resource can stay out of listings.
+    async fn look_again(&self, key: &Key) -> Result<Option<Found>> {
+        let mut waiting = Wait::backing_off();
+        loop {
+            let reader = Reader::new(self.cloud, BTreeSet::new());
+            reader.look_for([key.clone()]);
+            let found = key
+                .kind
+                .list(&reader)
+                .await?
+                .into_iter()
+                .find(|found| found.key == *key && !found.going);
+            if found.is_some() || !waiting.pause_within(SETTLING_TIME).await {
+                return Ok(found);
+            }
+            self.cloud.check_not_halted()?;
+        }
+    }
+}

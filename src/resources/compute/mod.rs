@@ -1,0 +1,8 @@
+//! Launch templates, auto scaling groups and their instances.
+
+pub mod auto_scaling_group;
+pub mod group_parts;
+pub mod instances;
+pub mod key_pair;
+pub mod launch_template;
+pub mod mixed_instances;

@@ -1,0 +1,309 @@
+//! Route 53. Records cannot be tagged, so a TXT record, written in the same change, says whose one is.
+
+use aws_sdk_route53::types::{
+    AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc,
+};
+use futures::future::{try_join, try_join_all};
+
+use super::vpc;
+use crate::aws::{self, During};
+use crate::error::Result;
+use crate::resources::{
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Ref, Resource, Text,
+};
+
+/// Begins the name of the TXT record that says whose a record is.
+pub const OWNER_PREFIX: &str = "_kedger.";
+
+/// An alias to a load balancer, named `<DNS name> in <zone id>`.
+#[derive(Debug, Clone, Default)]
+pub struct DnsRecord {
+    pub target: Text,
+    pub target_zone: Text,
+    /// Of a record that exists: both sets as Route 53 has them, which a delete must repeat.
+    found: Vec<ResourceRecordSet>,
+}
+
+pub fn name_and_zone(name: &str) -> (&str, &str) {
+    name.split_once(" in ").unwrap_or_default()
+}
+
+/// What a record points at, be it an alias or not.
+pub fn targets(record: &ResourceRecordSet) -> Vec<String> {
+    let values = record.resource_records().iter().map(ResourceRecord::value);
+    values
+        .chain(record.alias_target().map(AliasTarget::dns_name))
+        .map(|target| target.trim_end_matches('.').to_lowercase())
+        .collect()
+}
+
+fn owner_record(cloud: &Cloud<'_>, name: &str) -> Result<ResourceRecordSet> {
+    let value = ResourceRecord::builder()
+        .value(format!("\"kedger-cluster-id={}\"", cloud.cluster_id))
+        .build()?;
+    Ok(ResourceRecordSet::builder()
+        .name(format!("{OWNER_PREFIX}{name}."))
+        .r#type(RrType::Txt)
+        .ttl(300)
+        .resource_records(value)
+        .build()?)
+}
+
+async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
+    let (name, zone) = name_and_zone(&key);
+    let first = async |name: String, kind: RrType| {
+        let request = reader
+            .aws
+            .route53()
+            .list_resource_record_sets()
+            .hosted_zone_id(zone)
+            .start_record_name(&name)
+            .start_record_type(kind.clone())
+            .max_items(1);
+        let sets = aws::absent(
+            request
+                .send()
+                .await
+                .during("route53:ListResourceRecordSets"),
+        )?
+        .map(|reply| reply.resource_record_sets);
+        Result::<_>::Ok(sets.into_iter().flatten().find(|set| {
+            set.name() == name && (*set.r#type() == kind || *set.r#type() == RrType::Cname)
+        }))
+    };
+    let ours = owner_record(reader, name)?;
+    let (record, owner) = try_join(
+        first(format!("{name}."), RrType::A),
+        first(ours.name.clone(), RrType::Txt),
+    )
+    .await?;
+    if record.is_none() && owner.is_none() {
+        return Ok(None);
+    }
+    let is_ours = owner
+        .as_ref()
+        .is_some_and(|owner| owner.resource_records == ours.resource_records);
+    let alias = record.as_ref().and_then(ResourceRecordSet::alias_target);
+    let have = DnsRecord {
+        target: record
+            .as_ref()
+            .map(targets)
+            .unwrap_or_default()
+            .join(", ")
+            .into(),
+        target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
+        found: record.into_iter().chain(owner).collect(),
+    };
+    let ownership = if is_ours {
+        Ownership::Ours
+    } else {
+        Ownership::Foreign
+    };
+    Ok(Some(Found {
+        ownership,
+        ..Found::ours(&key, &key, have)
+    }))
+}
+
+async fn change(
+    cx: &Cx<'_>,
+    zone: &str,
+    action: ChangeAction,
+    sets: Vec<ResourceRecordSet>,
+) -> Result<()> {
+    let changes = sets.into_iter().map(|set| {
+        Change::builder()
+            .action(action.clone())
+            .resource_record_set(set)
+            .build()
+    });
+    let batch = ChangeBatch::builder()
+        .set_changes(Some(changes.collect::<Result<_, _>>()?))
+        .build()?;
+    let request = cx
+        .aws
+        .route53()
+        .change_resource_record_sets()
+        .hosted_zone_id(zone)
+        .change_batch(batch);
+    cx.ensure("route53:ChangeResourceRecordSets", &[], || {
+        request.clone().send()
+    })
+    .await
+}
+
+pub async fn delete_sets(cx: &Cx<'_>, zone: &str, sets: Vec<ResourceRecordSet>) -> Result<()> {
+    match change(cx, zone, ChangeAction::Delete, sets).await {
+        Err(error)
+            if error.has_code("InvalidChangeBatch") && error.message().contains("not found") =>
+        {
+            Ok(())
+        }
+        other => aws::absent(other).map(drop),
+    }
+}
+
+impl DnsRecord {
+    pub fn new(target: Text, target_zone: Text) -> Self {
+        Self {
+            target,
+            target_zone,
+            found: Vec::new(),
+        }
+    }
+
+    pub fn name(name: &str, zone: &str) -> String {
+        format!("{} in {zone}", name.trim_end_matches('.').to_lowercase())
+    }
+
+    async fn put(&self, cx: &Cx<'_>) -> Result<()> {
+        let (name, zone) = name_and_zone(cx.name());
+        let alias = AliasTarget::builder()
+            .dns_name(cx.resolve(&self.target)?)
+            .hosted_zone_id(cx.resolve(&self.target_zone)?)
+            .evaluate_target_health(false)
+            .build()?;
+        let record = ResourceRecordSet::builder()
+            .name(format!("{name}."))
+            .r#type(RrType::A)
+            .alias_target(alias)
+            .build()?;
+        change(
+            cx,
+            zone,
+            ChangeAction::Upsert,
+            vec![record, owner_record(cx, name)?],
+        )
+        .await
+    }
+}
+
+impl Resource for DnsRecord {
+    const LOOKUP: Lookup = Lookup::Named;
+
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            target,
+            target_zone,
+            found: _,
+        } = self;
+        fields.late("alias", target).late("aliasZone", target_zone);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let found = try_join_all(
+            reader
+                .names(Kind::DnsRecord)
+                .into_iter()
+                .map(|name| describe(reader, name)),
+        )
+        .await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        self.put(cx).await?;
+        Created::new(Some(cx.name()), self.clone())
+    }
+
+    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        self.put(cx).await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        delete_sets(cx, name_and_zone(cx.name()).1, self.found.clone()).await
+    }
+}
+
+/// Makes a private zone resolve in our own VPC. Named by the zone's id.
+#[derive(Debug, Clone)]
+pub struct ZoneLink {
+    pub vpc: Ref,
+}
+
+impl ZoneLink {
+    fn vpc(&self, cx: &Cx<'_>) -> Result<Vpc> {
+        Ok(Vpc::builder()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .vpc_region(cx.region.into())
+            .build())
+    }
+}
+
+impl Resource for ZoneLink {
+    const LOOKUP: Lookup = Lookup::Named;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields.refs("vpc", [&self.vpc]).immutable();
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let mut found = Vec::new();
+        for zone in reader.names(Kind::ZoneLink) {
+            let described = aws::absent(
+                reader
+                    .aws
+                    .route53()
+                    .get_hosted_zone()
+                    .id(&zone)
+                    .send()
+                    .await
+                    .during("route53:GetHostedZone"),
+            )?;
+            let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
+            // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
+            if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
+                continue;
+            }
+            for vpc in vpc::our_vpcs(reader)
+                .await?
+                .iter()
+                .filter(|vpc| linked.iter().any(|link| link.vpc_id() == vpc.vpc_id()))
+            {
+                let link = Self {
+                    vpc: Ref::found(vpc.vpc_id()),
+                };
+                found.push(
+                    reader
+                        .ec2_found(vpc.vpc_id(), vpc.tags(), link.clone())
+                        .part(&zone, format!("link to {zone}"), link),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .route53()
+            .associate_vpc_with_hosted_zone()
+            .hosted_zone_id(cx.name())
+            .vpc(self.vpc(cx)?);
+        cx.call("route53:AssociateVPCWithHostedZone", || {
+            request.clone().send()
+        })
+        .await?;
+        Created::new(Some(&format!("link to {}", cx.name())), self.clone())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        let request = cx
+            .aws
+            .route53()
+            .disassociate_vpc_from_hosted_zone()
+            .hosted_zone_id(cx.name())
+            .vpc(self.vpc(cx)?);
+        // A private zone must keep one VPC, and the zone is not ours to delete.
+        cx.ensure(
+            "route53:DisassociateVPCFromHostedZone",
+            &[
+                "LastVPCAssociation",
+                "VPCAssociationNotFound",
+                "NoSuchHostedZone",
+            ],
+            || request.clone().send(),
+        )
+        .await
+    }
+}

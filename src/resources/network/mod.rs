@@ -1,0 +1,16 @@
+//! The VPC and what is in it, load balancers and DNS.
+
+pub mod address;
+pub mod dns;
+pub mod in_vpc;
+pub mod internet_gateway;
+pub mod load_balancer;
+pub mod nat_gateway;
+pub mod route_table;
+pub mod rules;
+pub mod s3_endpoint;
+pub mod security_group;
+pub mod subnet;
+pub mod subnet_tags;
+pub mod target_group;
+pub mod vpc;

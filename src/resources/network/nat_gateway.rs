@@ -1,0 +1,145 @@
+use aws_sdk_ec2::types::{self as ec2, NatGatewayState, ResourceType};
+
+use crate::aws::{self, Listing};
+use crate::error::{Error, Result};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
+
+#[derive(Debug, Clone)]
+pub struct NatGateway {
+    pub subnet: Ref,
+    pub address: Ref,
+    pub state: NatGatewayState,
+}
+
+impl NatGateway {
+    pub fn new(subnet: Ref, address: Ref) -> Self {
+        Self {
+            subnet,
+            address,
+            state: NatGatewayState::Available,
+        }
+    }
+}
+
+async fn describe(cx: &Cx<'_>) -> Result<Option<ec2::NatGateway>> {
+    let described = cx
+        .call("ec2:DescribeNatGateways", || {
+            cx.aws
+                .ec2()
+                .describe_nat_gateways()
+                .nat_gateway_ids(&cx.id)
+                .send()
+        })
+        .await;
+    Ok(aws::absent(described)?.and_then(|reply| reply.nat_gateways?.pop()))
+}
+
+impl Resource for NatGateway {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            subnet,
+            address,
+            state,
+        } = self;
+        fields
+            .refs("subnet", [subnet])
+            .immutable()
+            .refs("address", [address])
+            .immutable()
+            .text("state", state);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        // Failed and deleted gateways stay listed for an hour, and hold nothing.
+        let alive = aws::filter("state", ["pending", "available", "deleting"]);
+        let request = reader
+            .aws
+            .ec2()
+            .describe_nat_gateways()
+            .filter(reader.our_tag())
+            .filter(alive);
+        let gateways = request.all().await?;
+        let found = |gateway: &ec2::NatGateway| {
+            let primary = gateway
+                .nat_gateway_addresses()
+                .iter()
+                .find(|address| address.is_primary() != Some(false));
+            let state = gateway.state.clone().unwrap_or(NatGatewayState::Pending);
+            let is_going = state == NatGatewayState::Deleting;
+            let have = Self {
+                subnet: Ref::found(gateway.subnet_id()),
+                address: Ref::found(primary.and_then(|address| address.allocation_id())),
+                state,
+            };
+            Found {
+                going: is_going,
+                ..reader.ec2_found(gateway.nat_gateway_id(), gateway.tags(), have)
+            }
+        };
+        Ok(gateways.iter().map(found).collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .ec2()
+            .create_nat_gateway()
+            .client_token(aws::client_token())
+            .subnet_id(cx.id_of(&self.subnet)?)
+            .allocation_id(cx.id_of(&self.address)?)
+            .tag_specifications(cx.ec2_tags(ResourceType::Natgateway));
+        let made = cx
+            .call("ec2:CreateNatGateway", || request.clone().send())
+            .await?;
+        Created::new(
+            made.nat_gateway()
+                .and_then(|gateway| gateway.nat_gateway_id()),
+            Self {
+                state: NatGatewayState::Pending,
+                ..self.clone()
+            },
+        )
+    }
+
+    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        cx.wait_for("the NAT gateway to become available", async || {
+            let Some(gateway) = describe(cx).await? else {
+                return Ok(None);
+            };
+            match gateway.state() {
+                Some(NatGatewayState::Available) => Ok(Some(())),
+                Some(NatGatewayState::Pending) | None => Ok(None),
+                Some(state) => {
+                    let cause = [gateway.failure_code(), gateway.failure_message()]
+                        .into_iter()
+                        .flatten()
+                        .collect::<Vec<_>>()
+                        .join(": ");
+                    Err(Error::new(format!("{} is {state}: {cause}", cx.id))
+                        .hint("Run the same command again to make a new one."))
+                }
+            }
+        })
+        .await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.remove("ec2:DeleteNatGateway", || {
+            cx.aws
+                .ec2()
+                .delete_nat_gateway()
+                .nat_gateway_id(&cx.id)
+                .send()
+        })
+        .await?;
+        cx.wait_for("the NAT gateway to be deleted", async || {
+            let state = describe(cx).await?.and_then(|gateway| gateway.state);
+            Ok(matches!(
+                state,
+                None | Some(NatGatewayState::Deleted | NatGatewayState::Failed)
+            )
+            .then_some(()))
+        })
+        .await
+    }
+}

@@ -1,0 +1,137 @@
+use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
+
+use crate::aws::{self, During, Listing};
+use crate::error::{Error, Result};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
+
+/// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
+#[derive(Debug, Clone)]
+pub struct S3Endpoint {
+    pub vpc: Ref,
+    pub service: String,
+    pub route_tables: Vec<Ref>,
+}
+
+impl Resource for S3Endpoint {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            vpc,
+            service,
+            route_tables,
+        } = self;
+        fields
+            .refs("vpc", [vpc])
+            .immutable()
+            .text("service", service)
+            .immutable()
+            .refs("routeTables", route_tables);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let request = reader
+            .aws
+            .ec2()
+            .describe_vpc_endpoints()
+            .filters(reader.our_tag());
+        let endpoints = request.all().await?;
+        let found = |endpoint: &ec2::VpcEndpoint| {
+            let have = Self {
+                vpc: Ref::found(endpoint.vpc_id()),
+                service: aws::string(endpoint.service_name()),
+                route_tables: endpoint.route_table_ids().iter().map(Ref::id).collect(),
+            };
+            reader.ec2_found(endpoint.vpc_endpoint_id(), endpoint.tags(), have)
+        };
+        Ok(endpoints
+            .iter()
+            .filter(|endpoint| is_alive(endpoint))
+            .map(found)
+            .collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .ec2()
+            .create_vpc_endpoint()
+            .vpc_endpoint_type(VpcEndpointType::Gateway)
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .service_name(&self.service)
+            .set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
+            .client_token(aws::client_token())
+            .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
+        let made = cx
+            .call("ec2:CreateVpcEndpoint", || request.clone().send())
+            .await?;
+        Created::new(
+            made.vpc_endpoint()
+                .and_then(|endpoint| endpoint.vpc_endpoint_id()),
+            self.clone(),
+        )
+    }
+
+    async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        let (wanted, had) = (
+            cx.ids_of(&self.route_tables)?,
+            cx.ids_of(&have.route_tables)?,
+        );
+        let only_in = |these: &[String], those: &[String]| {
+            Some(
+                these
+                    .iter()
+                    .filter(|id| !those.contains(id))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )
+            .filter(|ids| !ids.is_empty())
+        };
+        let request = cx
+            .aws
+            .ec2()
+            .modify_vpc_endpoint()
+            .vpc_endpoint_id(&cx.id)
+            .set_add_route_table_ids(only_in(&wanted, &had))
+            .set_remove_route_table_ids(only_in(&had, &wanted));
+        cx.ensure("ec2:ModifyVpcEndpoint", &[], || request.clone().send())
+            .await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        delete_endpoint(cx).await
+    }
+}
+
+pub async fn delete_endpoint(cx: &Cx<'_>) -> Result<()> {
+    let action = "ec2:DeleteVpcEndpoints";
+    // This call reports failure inside a successful reply.
+    let delete = async || {
+        let reply = cx
+            .aws
+            .ec2()
+            .delete_vpc_endpoints()
+            .vpc_endpoint_ids(&cx.id)
+            .send()
+            .await
+            .during(action)?;
+        reply
+            .unsuccessful()
+            .iter()
+            .find_map(|item| item.error())
+            .map_or(Ok(()), |failure| {
+                let code = aws::string(failure.code());
+                Err(Error::new(format!(
+                    "{action}: {code}: {}",
+                    aws::string(failure.message())
+                ))
+                .with_code(code))
+            })
+    };
+    cx.remove(action, delete).await
+}
+
+/// The API's model capitalises states, and its replies do not.
+pub fn is_alive(endpoint: &ec2::VpcEndpoint) -> bool {
+    !endpoint.state().is_some_and(|state| {
+        ["deleting", "deleted", "failed"].contains(&state.as_str().to_lowercase().as_str())
+    })
+}

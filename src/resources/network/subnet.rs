@@ -1,0 +1,250 @@
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType};
+use futures::future::{try_join, try_join3};
+use ipnet::Ipv4Net;
+
+use super::route_table::{is_associated, our_route_tables, table_of};
+use super::{subnet_tags, vpc};
+use crate::aws::{self, Listing};
+use crate::cluster::names::ID_TAG;
+use crate::error::Result;
+use crate::resources::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource};
+
+pub const IP_NAME: &str = "ip-name";
+
+#[derive(Debug, Clone)]
+pub struct Subnet {
+    pub vpc: Ref,
+    pub zone: String,
+    pub cidr: Ipv4Net,
+    pub hostname_type: String,
+    /// Whether resource names resolve.
+    pub dns_a_record: bool,
+    /// Whoever's it is. In what is wanted, None takes the subnet off our tables.
+    pub route_table: Option<Ref>,
+}
+
+/// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
+pub async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
+    let keys = [ID_TAG.to_owned(), subnet_tags::receipt(reader.cluster_id)];
+    let request = reader.aws.ec2().describe_subnets();
+    let request = request.filters(aws::filter("tag-key", keys));
+    reader.shared("tagged subnets", request.all()).await
+}
+
+/// The tables of other people in the VPCs of these subnets.
+async fn foreign_tables(
+    reader: &Reader<'_>,
+    subnets: impl Iterator<Item = &ec2::Subnet>,
+) -> Result<Vec<ec2::RouteTable>> {
+    let vpcs: BTreeSet<&str> = subnets.filter_map(ec2::Subnet::vpc_id).collect();
+    if vpcs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = reader.aws.ec2().describe_route_tables();
+    let mut tables = request.filters(aws::filter("vpc-id", vpcs)).all().await?;
+    tables.retain(|it| reader.ownership("", &aws::ec2_tags(it.tags())) == Ownership::Foreign);
+    Ok(tables)
+}
+
+impl Subnet {
+    pub fn from_aws(subnet: &ec2::Subnet) -> Result<Self> {
+        let names = subnet.private_dns_name_options_on_launch();
+        Ok(Self {
+            vpc: Ref::found(subnet.vpc_id()),
+            zone: aws::string(subnet.availability_zone()),
+            // An IPv6-only subnet has no IPv4 range; a host route overlaps nothing.
+            cidr: subnet.cidr_block().unwrap_or("0.0.0.0/32").parse()?,
+            hostname_type: names
+                .and_then(|names| names.hostname_type())
+                .map_or(IP_NAME, |kind| kind.as_str())
+                .to_owned(),
+            dns_a_record: names
+                .and_then(|names| names.enable_resource_name_dns_a_record())
+                .unwrap_or_default(),
+            route_table: None,
+        })
+    }
+
+    async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        // One attribute for each call.
+        let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
+        let records = AttributeBooleanValue::builder()
+            .value(self.dns_a_record)
+            .build();
+        let hostnames = async {
+            if !diff.has("hostnameType") {
+                return Ok(());
+            }
+            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
+                modify()
+                    .private_dns_hostname_type_on_launch(self.hostname_type.as_str().into())
+                    .send()
+            })
+            .await
+        };
+        let records = async {
+            if !diff.has("resourceNameDnsARecord") {
+                return Ok(());
+            }
+            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
+                modify()
+                    .enable_resource_name_dns_a_record_on_launch(records.clone())
+                    .send()
+            })
+            .await
+        };
+        try_join(hostnames, records).await.map(drop)
+    }
+
+    async fn set_route_table(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        if !diff.has("routeTable") {
+            return Ok(());
+        }
+        let ec2 = cx.aws.ec2();
+        let table = cx.ids_of(&self.route_table)?.pop();
+        if let Some(table) = &table {
+            match cx
+                .call("ec2:AssociateRouteTable", || {
+                    ec2.associate_route_table()
+                        .subnet_id(&cx.id)
+                        .route_table_id(table)
+                        .send()
+                })
+                .await
+            {
+                Err(error) if error.has_code("Resource.AlreadyAssociated") => {}
+                other => return other.map(drop),
+            }
+        }
+        let current = cx
+            .call("ec2:DescribeRouteTables", || {
+                ec2.describe_route_tables()
+                    .filters(aws::filter("association.subnet-id", [&cx.id]))
+                    .send()
+            })
+            .await?;
+        let associations = current
+            .route_tables()
+            .iter()
+            .flat_map(ec2::RouteTable::associations);
+        for association in associations
+            .filter(|it| it.subnet_id() == Some(&cx.id) && it.route_table_id() != table.as_deref())
+        {
+            let id = aws::string(association.route_table_association_id());
+            match &table {
+                // A repeat finds the old association gone.
+                Some(table) => {
+                    cx.remove("ec2:ReplaceRouteTableAssociation", || {
+                        ec2.replace_route_table_association()
+                            .association_id(&id)
+                            .route_table_id(table)
+                            .send()
+                    })
+                    .await?
+                }
+                None => {
+                    cx.remove("ec2:DisassociateRouteTable", || {
+                        ec2.disassociate_route_table().association_id(&id).send()
+                    })
+                    .await?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Resource for Subnet {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            vpc,
+            zone,
+            cidr,
+            hostname_type,
+            dns_a_record,
+            route_table,
+        } = self;
+        fields
+            .refs("vpc", [vpc])
+            .immutable()
+            .text("zone", zone)
+            .immutable()
+            .text("cidr", cidr)
+            .immutable();
+        fields
+            .text("hostnameType", hostname_type)
+            .text("resourceNameDnsARecord", dns_a_record)
+            .refs("routeTable", route_table);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let (tagged, tables, vpcs) = try_join3(
+            tagged_subnets(reader),
+            our_route_tables(reader),
+            vpc::our_vpcs(reader),
+        )
+        .await?;
+        let subnets = tagged
+            .iter()
+            .filter(|it| reader.ownership("", &aws::ec2_tags(it.tags())) != Ownership::Foreign);
+        let ours = |subnet: &ec2::Subnet| tables.iter().find(|table| is_associated(subnet, table));
+        let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
+        let others = foreign_tables(reader, strays).await?;
+        let found = |subnet: &ec2::Subnet| {
+            let route_table = ours(subnet)
+                .or_else(|| table_of(subnet, &others))
+                .map(|table| Ref::found(table.route_table_id()));
+            let have = Self {
+                route_table,
+                ..Self::from_aws(subnet)?
+            };
+            let cidr = have.cidr;
+            let range = vpcs
+                .iter()
+                .flat_map(vpc::ranges)
+                .filter(|(_, range)| range.contains(&cidr))
+                .map(|(id, _)| id);
+            Ok(reader
+                .ec2_found(subnet.subnet_id(), subnet.tags(), have)
+                .using(range))
+        };
+        subnets.map(found).collect()
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .ec2()
+            .create_subnet()
+            .vpc_id(cx.id_of(&self.vpc)?)
+            .availability_zone(&self.zone)
+            .cidr_block(self.cidr.to_string())
+            .tag_specifications(cx.ec2_tags(ResourceType::Subnet));
+        let made = cx
+            .call("ec2:CreateSubnet", || request.clone().send())
+            .await?;
+        let have = Self {
+            hostname_type: IP_NAME.to_owned(),
+            dns_a_record: false,
+            route_table: None,
+            ..self.clone()
+        };
+        Created::new(made.subnet().and_then(ec2::Subnet::subnet_id), have)
+    }
+
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        try_join(self.set_names(diff, cx), self.set_route_table(diff, cx))
+            .await
+            .map(drop)
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.remove("ec2:DeleteSubnet", || {
+            cx.aws.ec2().delete_subnet().subnet_id(&cx.id).send()
+        })
+        .await
+    }
+}

@@ -1,0 +1,157 @@
+//! The tags that we put on a borrowed subnet.
+//!
+//! One more tag, written in the same call, lists them, so that only they ever come off.
+
+use super::subnet::tagged_subnets;
+use crate::aws;
+use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
+use crate::error::Result;
+use crate::resources::tags::{remove_tags, set_tags};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tags};
+
+const RECEIPT_PREFIX: &str = "kedger.io/added-by/";
+const ROLE_PREFIX: &str = "kubernetes.io/role/";
+/// Stands for the cluster tag in a receipt, where its key might not fit.
+const CLUSTER_WORD: &str = "cluster";
+
+pub fn receipt(cluster_id: &str) -> String {
+    format!("{RECEIPT_PREFIX}{cluster_id}")
+}
+
+/// Named by the subnet's id.
+#[derive(Debug, Clone)]
+pub struct SubnetTags {
+    /// What we added, the receipt included, less what another cluster on the subnet needs.
+    removable: Tags,
+    /// What we added and another cluster needs.
+    lent: Tags,
+}
+
+impl SubnetTags {
+    /// What to add to a subnet that has the tags `present`, for it to have those `needed`. None if nothing.
+    pub fn wanted(cluster: &str, cluster_id: &str, present: &Tags, needed: Tags) -> Option<Self> {
+        let word = |key: &str| {
+            key.strip_prefix(ROLE_PREFIX)
+                .unwrap_or(CLUSTER_WORD)
+                .to_owned()
+        };
+        // A role tag that another kedger cluster added becomes ours too, so that the last one to leave removes it.
+        let on_a_receipt = |key: &str| {
+            let counts = |receipt: &str| {
+                receipt
+                    .strip_prefix(RECEIPT_PREFIX)
+                    .is_some_and(|id| id == cluster_id || key != names::cluster_tag(cluster))
+            };
+            present.iter().any(|(receipt, words)| {
+                counts(receipt) && words.split(' ').any(|added| added == word(key))
+            })
+        };
+        let mut added: Tags = needed
+            .into_iter()
+            .filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key))
+            .collect();
+        let words = added
+            .keys()
+            .map(|key| word(key))
+            .collect::<Vec<_>>()
+            .join(" ");
+        (!added.is_empty()).then(|| {
+            added.insert(receipt(cluster_id), words);
+            Self {
+                removable: added,
+                lent: Tags::new(),
+            }
+        })
+    }
+
+    /// The tags that a delete takes off, and the keys of those that it leaves for another cluster.
+    pub fn split(&self) -> (Self, Vec<String>) {
+        let going = Self {
+            removable: self.removable.clone(),
+            lent: Tags::new(),
+        };
+        (going, self.lent.keys().cloned().collect())
+    }
+
+    fn found(reader: &Reader<'_>, receipt: &str, present: Tags) -> Self {
+        let our_tag = names::cluster_tag(reader.cluster);
+        let key = |word: &str| {
+            if word == CLUSTER_WORD {
+                our_tag.clone()
+            } else {
+                format!("{ROLE_PREFIX}{word}")
+            }
+        };
+        let added: Vec<String> = present
+            .get(receipt)
+            .into_iter()
+            .flat_map(|words| words.split(' '))
+            .map(key)
+            .collect();
+        // A cluster of our name shows only by its receipt.
+        let has_neighbour = present.keys().any(|key| {
+            (key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag)
+                || (key.starts_with(RECEIPT_PREFIX) && key != receipt)
+        });
+        let ours = present
+            .into_iter()
+            .filter(|(key, _)| key == receipt || added.contains(key));
+        let (lent, removable) =
+            ours.partition(|(key, _)| has_neighbour && key.starts_with(ROLE_PREFIX));
+        Self { removable, lent }
+    }
+}
+
+impl Resource for SubnetTags {
+    fn fields(&self, fields: &mut Fields) {
+        for (key, value) in &self.removable {
+            fields.entry("addedTag", key, value).owned();
+        }
+        for (key, value) in &self.lent {
+            fields.entry("addedTag", key, value);
+        }
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let receipt = receipt(reader.cluster_id);
+        let subnets = tagged_subnets(reader).await?;
+        let found = |subnet: &aws_sdk_ec2::types::Subnet| {
+            let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
+            tags.contains_key(&receipt).then(|| {
+                Found::ours(
+                    id,
+                    format!("tags of {id}"),
+                    Self::found(reader, &receipt, tags),
+                )
+            })
+        };
+        Ok(subnets.iter().filter_map(found).collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        Created::new(
+            Some(&format!("tags of {}", cx.name())),
+            Self {
+                removable: Tags::new(),
+                lent: Tags::new(),
+            },
+        )
+    }
+
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        let subnet = cx.on(cx.name());
+        let removed = diff.removed("addedTag");
+        if !removed.is_empty() {
+            remove_tags(&subnet, &removed).await?;
+        }
+        set_tags(&subnet, &self.removable).await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        remove_tags(
+            &cx.on(cx.name()),
+            &self.removable.keys().cloned().collect::<Vec<_>>(),
+        )
+        .await
+    }
+}

@@ -1,0 +1,210 @@
+//! The VPC and its secondary ranges.
+
+use std::rc::Rc;
+
+use aws_sdk_ec2::types::{
+    self as ec2, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
+};
+use futures::future::{try_join, try_join_all};
+use ipnet::Ipv4Net;
+
+use crate::aws::{self, Aws, During, Listing};
+use crate::error::Result;
+use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Ref, Resource};
+
+#[derive(Debug, Clone)]
+pub struct Vpc {
+    pub cidr: Ipv4Net,
+    pub dns_support: bool,
+    pub dns_hostnames: bool,
+}
+
+pub async fn our_vpcs(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Vpc>>> {
+    let request = reader.aws.ec2().describe_vpcs().filters(reader.our_tag());
+    reader.shared("vpcs", request.all()).await
+}
+
+/// The VPC's ranges with their association ids, the primary range among them.
+pub fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
+    vpc.cidr_block_association_set().iter().filter_map(|block| {
+        let state = block.cidr_block_state()?.state()?;
+        matches!(
+            state,
+            VpcCidrBlockStateCode::Associated | VpcCidrBlockStateCode::Associating
+        )
+        .then_some((block.association_id()?, block.cidr_block()?.parse().ok()?))
+    })
+}
+
+pub async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
+    let attribute = |name| {
+        aws.ec2()
+            .describe_vpc_attribute()
+            .set_vpc_id(vpc.vpc_id.clone())
+            .attribute(name)
+            .send()
+    };
+    let both = try_join(
+        attribute(VpcAttributeName::EnableDnsSupport),
+        attribute(VpcAttributeName::EnableDnsHostnames),
+    );
+    let (support, hostnames) = both.await.during("ec2:DescribeVpcAttribute")?;
+    let is_on = |value: Option<AttributeBooleanValue>| {
+        value.and_then(|value| value.value).unwrap_or_default()
+    };
+    Ok(Vpc {
+        cidr: vpc.cidr_block().unwrap_or_default().parse()?,
+        dns_support: is_on(support.enable_dns_support),
+        dns_hostnames: is_on(hostnames.enable_dns_hostnames),
+    })
+}
+
+impl Resource for Vpc {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            cidr,
+            dns_support,
+            dns_hostnames,
+        } = self;
+        fields
+            .text("cidr", cidr)
+            .immutable()
+            .text("dnsSupport", dns_support)
+            .text("dnsHostnames", dns_hostnames);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let found = async |vpc: &ec2::Vpc| {
+            Ok(reader.ec2_found(vpc.vpc_id(), vpc.tags(), describe(reader.aws, vpc).await?))
+        };
+        try_join_all(our_vpcs(reader).await?.iter().map(found)).await
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .ec2()
+            .create_vpc()
+            .cidr_block(self.cidr.to_string())
+            .tag_specifications(cx.ec2_tags(ResourceType::Vpc));
+        let made = cx
+            .call("ec2:CreateVpc", || {
+                request
+                    .clone()
+                    .customize()
+                    .config_override(aws::without_retries())
+                    .send()
+            })
+            .await?;
+        Created::new(
+            made.vpc().and_then(ec2::Vpc::vpc_id),
+            Self {
+                cidr: self.cidr,
+                dns_support: true,
+                dns_hostnames: false,
+            },
+        )
+    }
+
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        let modify = || cx.aws.ec2().modify_vpc_attribute().vpc_id(&cx.id);
+        let value = |on| AttributeBooleanValue::builder().value(on).build();
+        // One attribute for each call, and hostnames need support to be on.
+        if diff.has("dnsSupport") {
+            cx.call("ec2:ModifyVpcAttribute", || {
+                modify().enable_dns_support(value(self.dns_support)).send()
+            })
+            .await?;
+        }
+        if diff.has("dnsHostnames") {
+            cx.call("ec2:ModifyVpcAttribute", || {
+                modify()
+                    .enable_dns_hostnames(value(self.dns_hostnames))
+                    .send()
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.remove("ec2:DeleteVpc", || {
+            cx.aws.ec2().delete_vpc().vpc_id(&cx.id).send()
+        })
+        .await
+    }
+}
+
+/// A secondary range, named by its CIDR. Ranges that others added are never looked at.
+#[derive(Debug, Clone)]
+pub struct VpcCidr {
+    pub vpc: Ref,
+}
+
+impl Resource for VpcCidr {
+    const LOOKUP: Lookup = Lookup::Named;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields.refs("vpc", [&self.vpc]).immutable();
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let names = reader.names(Kind::VpcCidr);
+        let mut found = Vec::new();
+        for vpc in our_vpcs(reader).await?.iter() {
+            let range = Self {
+                vpc: Ref::found(vpc.vpc_id()),
+            };
+            let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), range.clone());
+            let named = ranges(vpc).filter(|(_, cidr)| names.contains(&cidr.to_string()));
+            found.extend(named.map(|(id, cidr)| whole.part(cidr.to_string(), id, range.clone())));
+        }
+        Ok(found)
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let vpc_id = cx.id_of(&self.vpc)?;
+        let made = cx
+            .call("ec2:AssociateVpcCidrBlock", || {
+                cx.aws
+                    .ec2()
+                    .associate_vpc_cidr_block()
+                    .vpc_id(&vpc_id)
+                    .cidr_block(cx.name())
+                    .customize()
+                    .config_override(aws::without_retries())
+                    .send()
+            })
+            .await?;
+        let id = made
+            .cidr_block_association()
+            .and_then(|block| block.association_id());
+        cx.wait_for("the range to be associated", async || {
+            let described = cx
+                .call("ec2:DescribeVpcs", || {
+                    cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id).send()
+                })
+                .await?;
+            let block = described
+                .vpcs()
+                .iter()
+                .flat_map(ec2::Vpc::cidr_block_association_set)
+                .find(|block| block.association_id() == id);
+            let state = block.and_then(|block| block.cidr_block_state()?.state());
+            Ok((state == Some(&VpcCidrBlockStateCode::Associated)).then_some(()))
+        })
+        .await?;
+        Created::new(id, self.clone())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.remove("ec2:DisassociateVpcCidrBlock", || {
+            cx.aws
+                .ec2()
+                .disassociate_vpc_cidr_block()
+                .association_id(&cx.id)
+                .send()
+        })
+        .await
+    }
+}

@@ -1,0 +1,5 @@
+//! etcd's volumes, and what nodes read from S3.
+
+pub mod bucket;
+pub mod objects;
+pub mod volume;

@@ -1,0 +1,391 @@
+//! What nodes read from S3. All of it is under a prefix that holds the cluster's id, which makes it ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use md5::{Digest, Md5};
+
+use crate::aws::{Condition, ListedObject, Put};
+use crate::cluster::names::NodeStore;
+use crate::cluster::pki::Keys;
+use crate::error::{Context, Error, Result};
+use crate::resources::{
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Output, Outputs, Reader, Resource, Text,
+};
+
+/// The objects under `prefix`, with keys relative to the node store's root.
+async fn listed(reader: &Reader<'_>, prefix: &'static str) -> Result<Rc<Vec<ListedObject>>> {
+    reader
+        .shared(prefix, async {
+            let mut objects = match reader
+                .node_bucket
+                .list(&reader.node_store.key(prefix))
+                .await
+            {
+                Err(error)
+                    if error.has_code("NoSuchBucket")
+                        && (reader.has_own_bucket() || reader.is_teardown) =>
+                {
+                    Vec::new()
+                }
+                listed => listed?,
+            };
+            for object in &mut objects {
+                object.key.drain(..reader.node_store.root.len());
+            }
+            Ok(objects)
+        })
+        .await
+}
+
+async fn read_text(cloud: &Cloud<'_>, key: &str) -> Result<String> {
+    let object = cloud.node_bucket.get(&cloud.node_store.key(key)).await?;
+    Ok(object
+        .map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned())
+        .unwrap_or_default())
+}
+
+/// An object's text. It is read only if the listing cannot vouch that it is `expected`:
+/// an ETag is the content's MD5, except under KMS encryption.
+async fn text_of(
+    cloud: &Cloud<'_>,
+    object: &ListedObject,
+    expected: Option<String>,
+) -> Result<String> {
+    match expected.filter(|text| object.etag.trim_matches('"') == hex::encode(Md5::digest(text))) {
+        Some(text) => Ok(text),
+        None => read_text(cloud, &object.key).await,
+    }
+}
+
+/// Through `call`, since S3 can deny knowing a bucket that it has just made.
+async fn put(cx: &Cx<'_>, key: &str, bytes: &[u8], condition: Condition) -> Result<Put> {
+    let key = cx.node_store.key(key);
+    cx.call("s3:PutObject", || {
+        cx.node_bucket.put(&key, bytes.to_vec(), condition.clone())
+    })
+    .await
+}
+
+async fn write(cx: &Cx<'_>, key: &str, text: String) -> Result<()> {
+    put(cx, key, text.as_bytes(), Condition::Always)
+        .await
+        .map(drop)
+}
+
+fn url(cloud: &Cloud<'_>, key: &str) -> String {
+    format!(
+        "s3://{}/{}",
+        cloud.node_store.bucket,
+        cloud.node_store.key(key)
+    )
+}
+
+/// The certificate authorities and keys. They are made once, and no plan holds them.
+#[derive(Debug, Clone)]
+pub struct ClusterKeys;
+
+impl ClusterKeys {
+    pub async fn read(cloud: &Cloud<'_>) -> Result<Keys> {
+        let object = cloud
+            .node_bucket
+            .get(&cloud.node_store.key(NodeStore::KEYS))
+            .await?;
+        Keys::from_bytes(
+            &object
+                .context(format_args!("{} is missing", url(cloud, NodeStore::KEYS)))?
+                .0,
+        )
+    }
+
+    fn outputs(keys: &Keys) -> Result<Outputs> {
+        Ok(Outputs::from([(
+            Output::PublicKeys,
+            format!("{:#}\n", keys.jwks()),
+        )]))
+    }
+}
+
+impl Resource for ClusterKeys {
+    // Read with the issuer's documents, which alone need to look inside.
+    const LOOKUP: Lookup = Lookup::Named;
+
+    fn fields(&self, _fields: &mut Fields) {}
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        if !listed(reader, NodeStore::CONFIG)
+            .await?
+            .iter()
+            .any(|object| object.key == NodeStore::KEYS)
+        {
+            return Ok(Vec::new());
+        }
+        let is_published = reader.wants(Kind::IssuerDocument);
+        let outputs = if is_published {
+            Self::outputs(&Self::read(reader).await?)?
+        } else {
+            Outputs::new()
+        };
+        Ok(vec![Found {
+            outputs,
+            ..Found::ours(NodeStore::KEYS, url(reader, NodeStore::KEYS), Self)
+        }])
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let keys = tokio::task::spawn_blocking(Keys::generate).await??;
+        match put(cx, NodeStore::KEYS, &keys.to_bytes(), Condition::Absent).await? {
+            Put::Written { .. } => Ok(Created {
+                outputs: Self::outputs(&keys)?,
+                ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)?
+            }),
+            Put::Conflict => Err(Error::new("someone else has just made the keys")
+                .hint("Run the same command again to use theirs.")),
+        }
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.node_bucket
+            .delete_all(&[cx.node_store.key(NodeStore::KEYS)])
+            .await
+    }
+}
+
+/// An object that changes in place, named by its key. Nodes follow it without a roll.
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub content: Text,
+    listed: Option<ListedObject>,
+}
+
+impl Object {
+    pub fn new(content: impl Into<Text>) -> Self {
+        Self {
+            content: content.into(),
+            listed: None,
+        }
+    }
+
+    /// The found object with its content, which listing leaves out.
+    pub async fn loaded(&self, cloud: &Cloud<'_>, expected: Option<String>) -> Result<Self> {
+        let listed = self
+            .listed
+            .as_ref()
+            .context("only a found object can be loaded")?;
+        Ok(Self::new(text_of(cloud, listed, expected).await?))
+    }
+}
+
+impl Resource for Object {
+    fn fields(&self, fields: &mut Fields) {
+        fields.document("content", Some(self.content.clone()));
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let objects = listed(reader, NodeStore::CONFIG).await?;
+        let known = objects.iter().filter(|object| {
+            [NodeStore::DISCOVERY, NodeStore::ADDONS].contains(&object.key.as_str())
+        });
+        Ok(known
+            .map(|object| {
+                Found::ours(
+                    &object.key,
+                    url(reader, &object.key),
+                    Self {
+                        content: Text::default(),
+                        listed: Some(object.clone()),
+                    },
+                )
+            })
+            .collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        write(cx, cx.name(), cx.resolve(&self.content)?).await?;
+        Created::new(Some(&url(cx, cx.name())), self.clone())
+    }
+
+    async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        write(cx, cx.name(), cx.resolve(&self.content)?).await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.node_bucket
+            .delete_all(&[cx.node_store.key(cx.name())])
+            .await
+    }
+}
+
+/// One group's node configuration: objects named by their digest, so that old templates keep working.
+/// It is named by the directory that they share.
+#[derive(Debug, Clone, Default)]
+pub struct NodeConfig {
+    pub digest: String,
+    pub content: String,
+    /// Older ones that nothing uses, which go when a new one is written.
+    superseded: Vec<String>,
+    listed: Vec<ListedObject>,
+}
+
+/// The directory and the digest in a node configuration's key.
+pub fn split_key(key: &str) -> (&str, &str) {
+    key.rsplit_once('/').unwrap_or(("", key))
+}
+
+impl NodeConfig {
+    pub fn new(digest: &str, content: String) -> Self {
+        Self {
+            digest: digest.to_owned(),
+            content,
+            ..Self::default()
+        }
+    }
+
+    /// The found configuration as `wanted` is to be compared with it: the wanted object if that exists,
+    /// else the one that the template names. `in_use` are digests that instances were launched with.
+    pub async fn loaded(
+        &self,
+        cloud: &Cloud<'_>,
+        wanted: &Self,
+        current: Option<&str>,
+        in_use: &BTreeSet<String>,
+    ) -> Result<Self> {
+        let digest = |object: &ListedObject| split_key(&object.key).1.to_owned();
+        let with_digest = |asked: &str| self.listed.iter().find(|object| digest(object) == asked);
+        if let Some(object) = with_digest(&wanted.digest) {
+            return Ok(Self::new(
+                &wanted.digest,
+                text_of(cloud, object, Some(wanted.content.clone())).await?,
+            ));
+        }
+        let Some(previous) = current.and_then(with_digest) else {
+            return Ok(Self::default());
+        };
+        let superseded = self
+            .listed
+            .iter()
+            .map(digest)
+            .filter(|old| Some(old.as_str()) != current && !in_use.contains(old))
+            .collect();
+        Ok(Self {
+            superseded,
+            ..Self::new(&digest(previous), read_text(cloud, &previous.key).await?)
+        })
+    }
+
+    async fn put(&self, cx: &Cx<'_>) -> Result<()> {
+        write(
+            cx,
+            &format!("{}/{}", cx.name(), self.digest),
+            self.content.clone(),
+        )
+        .await
+    }
+}
+
+impl Resource for NodeConfig {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            digest,
+            content,
+            superseded,
+            listed: _,
+        } = self;
+        fields
+            .text("digest", digest)
+            .document("content", Some(content.clone()));
+        for digest in superseded {
+            fields.entry("unusedVersion", digest, "").owned();
+        }
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let mut groups: BTreeMap<String, Self> = BTreeMap::new();
+        for object in listed(reader, NodeStore::CONFIG).await?.iter() {
+            if [NodeStore::WORKER_CONFIG, NodeStore::CONTROL_PLANE_CONFIG]
+                .iter()
+                .any(|prefix| object.key.starts_with(prefix))
+            {
+                groups
+                    .entry(split_key(&object.key).0.to_owned())
+                    .or_default()
+                    .listed
+                    .push(object.clone());
+            }
+        }
+        Ok(groups
+            .into_iter()
+            .map(|(directory, have)| Found {
+                group: Some(split_key(&directory).1.to_owned()),
+                ..Found::ours(&directory, url(reader, &directory), have)
+            })
+            .collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        self.put(cx).await?;
+        Created::new(Some(&url(cx, cx.name())), self.clone())
+    }
+
+    async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        if !have.superseded.is_empty() {
+            let keys: Vec<String> = have
+                .superseded
+                .iter()
+                .map(|digest| cx.node_store.key(&format!("{}/{digest}", cx.name())))
+                .collect();
+            cx.node_bucket.delete_all(&keys).await?;
+        }
+        self.put(cx).await
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.node_bucket
+            .delete_prefix(&cx.node_store.key(&format!("{}/", cx.name())))
+            .await
+    }
+}
+
+/// The whole prefix, with the keys, the backups and what nodes wrote. A teardown deletes it in one step.
+#[derive(Debug, Clone)]
+pub struct NodeFiles {
+    pub backups: usize,
+}
+
+impl Resource for NodeFiles {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields.text(
+            "holds",
+            format_args!(
+                "the cluster's keys and {}",
+                crate::ui::count(self.backups, "backup file")
+            ),
+        );
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        // The files go last, which is too late to learn that their versions may not be listed.
+        let root = &reader.node_store.root;
+        let (objects, versions) = futures::join!(
+            listed(reader, ""),
+            reader.node_bucket.try_listing_versions(root)
+        );
+        let objects = objects?;
+        crate::aws::absent(versions)?;
+        let backups = objects
+            .iter()
+            .filter(|object| object.key.starts_with("backups/"))
+            .count();
+        // Found even when it looks empty: a versioned bucket may hold old versions.
+        Ok(vec![
+            Found::ours(url(reader, ""), url(reader, ""), Self { backups })
+                .using([&reader.node_store.bucket]),
+        ])
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        crate::aws::absent(cx.node_bucket.delete_prefix(&cx.node_store.root).await).map(drop)
+    }
+}

@@ -1,0 +1,244 @@
+use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
+
+use crate::aws::{self, Listing};
+use crate::cluster::names::NAME_TAG;
+use crate::error::{Error, Result};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Resource};
+
+/// An etcd member's volume, named `<member>.etcd-main.<cluster>`.
+#[derive(Debug, Clone)]
+pub struct Volume {
+    pub zone: String,
+    pub size: i32,
+    pub kind: String,
+    pub iops: Option<i32>,
+    pub throughput: Option<i32>,
+    pub encrypted: bool,
+    /// Only an ARN can be compared: AWS reports the ARN for an id or alias too.
+    pub kms_key: Option<String>,
+    /// [`Self::READY`], attached or not, or else AWS's word.
+    pub state: String,
+    /// Of a volume that exists.
+    pub attachment: Option<Attachment>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    pub instance: String,
+    /// In seconds since 1970, by AWS's clock.
+    pub since: i64,
+}
+
+fn attachment(volume: &ec2::Volume) -> Option<Attachment> {
+    let mut all = volume.attachments().iter();
+    let current = all.find(|it| it.state() != Some(&ec2::VolumeAttachmentState::Detached))?;
+    Some(Attachment {
+        instance: current.instance_id()?.to_owned(),
+        since: current.attach_time().map_or(0, |time| time.secs()),
+    })
+}
+
+impl Volume {
+    pub const INFIX: &str = ".etcd-main.";
+
+    pub const READY: &str = "ready";
+
+    pub fn name(member: &str, cluster: &str) -> String {
+        format!("{member}{}{cluster}", Self::INFIX)
+    }
+
+    pub fn member(name: &str) -> &str {
+        name.split_once(Self::INFIX)
+            .map_or(name, |(member, _)| member)
+    }
+
+    /// Whether these are the settings last asked of AWS, as they are after a reply was lost.
+    async fn is_latest_modification(&self, cx: &Cx<'_>) -> Result<bool> {
+        let request = cx
+            .aws
+            .ec2()
+            .describe_volumes_modifications()
+            .volume_ids(&cx.id);
+        let reply = cx
+            .call("ec2:DescribeVolumesModifications", || {
+                request.clone().send()
+            })
+            .await?;
+        let latest = reply
+            .volumes_modifications()
+            .iter()
+            .max_by_key(|it| it.start_time());
+        Ok(latest.is_some_and(|it| {
+            it.target_size() == Some(self.size)
+                && it
+                    .target_volume_type()
+                    .is_some_and(|kind| kind.as_str() == self.kind)
+                && self.iops.is_none_or(|iops| it.target_iops() == Some(iops))
+                && self
+                    .throughput
+                    .is_none_or(|rate| it.target_throughput() == Some(rate))
+        }))
+    }
+}
+
+pub fn is_alive(volume: &ec2::Volume) -> bool {
+    !matches!(
+        volume.state(),
+        Some(VolumeState::Deleting | VolumeState::Deleted)
+    )
+}
+
+fn state(volume: &ec2::Volume) -> String {
+    match volume.state() {
+        Some(VolumeState::Available | VolumeState::InUse) => Volume::READY.to_owned(),
+        state => aws::string(state.map(VolumeState::as_str)),
+    }
+}
+
+/// AWS tries a volume's key only after it has answered the create call.
+async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
+    let ready = cx.wait_for("the volume to become available", async || {
+        let described = cx
+            .call("ec2:DescribeVolumes", || {
+                cx.aws.ec2().describe_volumes().volume_ids(&cx.id).send()
+            })
+            .await?;
+        match described.volumes().first().map(state).as_deref() {
+            Some(Volume::READY) => Ok(Some(())),
+            Some("creating") | None => Ok(None),
+            Some(state) => Err(Error::new(format!("{} is in the state {state}", cx.id))),
+        }
+    });
+    ready.await.map_err(|error| error.hint("a new volume fails if these credentials may not use its KMS key, or the account's default key for EBS"))
+}
+
+pub async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
+    cx.remove("ec2:DeleteVolume", || {
+        cx.aws.ec2().delete_volume().volume_id(&cx.id).send()
+    })
+    .await
+}
+
+impl Resource for Volume {
+    fn fields(&self, fields: &mut Fields) {
+        let Self {
+            zone,
+            size,
+            kind,
+            iops,
+            throughput,
+            encrypted,
+            kms_key,
+            state,
+            attachment: _,
+        } = self;
+        fields.text("state", state);
+        fields
+            .text("zone", zone)
+            .immutable()
+            .text("size", size)
+            .text("type", kind)
+            .if_set("iops", *iops)
+            .if_set("throughput", *throughput);
+        // An account can encrypt every volume by default, so only the lack of encryption is a difference.
+        if *encrypted {
+            fields.text("encrypted", true).immutable();
+        }
+        if let Some(key) = kms_key.as_ref().filter(|key| key.contains(":key/")) {
+            fields.text("kmsKey", key).immutable();
+        }
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let of_etcd = aws::filter(
+            format!("tag:{NAME_TAG}"),
+            [format!("*{}{}", Self::INFIX, reader.cluster)],
+        );
+        let request = reader
+            .aws
+            .ec2()
+            .describe_volumes()
+            .filters(reader.our_tag())
+            .filters(of_etcd);
+        let volumes = request.all().await?;
+        let found = |volume: &ec2::Volume| {
+            let have = Self {
+                zone: aws::string(volume.availability_zone()),
+                size: volume.size().unwrap_or_default(),
+                kind: aws::string(volume.volume_type().map(|kind| kind.as_str())),
+                iops: volume.iops(),
+                throughput: volume.throughput(),
+                encrypted: volume.encrypted().unwrap_or_default(),
+                kms_key: aws::non_empty(volume.kms_key_id()),
+                state: state(volume),
+                attachment: attachment(volume),
+            };
+            reader.ec2_found(volume.volume_id(), volume.tags(), have)
+        };
+        Ok(volumes
+            .iter()
+            .filter(|volume| is_alive(volume))
+            .map(found)
+            .collect())
+    }
+
+    async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
+        let request = cx
+            .aws
+            .ec2()
+            .create_volume()
+            .client_token(aws::client_token())
+            .availability_zone(&self.zone)
+            .size(self.size)
+            .volume_type(self.kind.as_str().into())
+            .set_iops(self.iops)
+            .set_throughput(self.throughput)
+            .encrypted(self.encrypted)
+            .set_kms_key_id(self.kms_key.clone())
+            .tag_specifications(cx.ec2_tags(ResourceType::Volume));
+        let made = cx
+            .call("ec2:CreateVolume", || request.clone().send())
+            .await?;
+        Created::new(
+            made.volume_id(),
+            Self {
+                state: "creating".to_owned(),
+                ..self.clone()
+            },
+        )
+    }
+
+    async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
+        if diff.has("state") {
+            wait_until_ready(cx).await?;
+        }
+        if !diff.has_other_than(&["state", "tag"]) {
+            return Ok(());
+        }
+        let request = cx
+            .aws
+            .ec2()
+            .modify_volume()
+            .volume_id(&cx.id)
+            .size(self.size)
+            .volume_type(self.kind.as_str().into())
+            .set_iops(self.iops)
+            .set_throughput(self.throughput);
+        match cx
+            .ensure("ec2:ModifyVolume", &[], || request.clone().send())
+            .await
+        {
+            Err(error) if error.has_code("IncorrectModificationState") => {
+                if self.is_latest_modification(cx).await? {
+                    return Ok(());
+                }
+                Err(error.hint("an earlier change to the volume is still under way: run the same command again once it has finished"))
+            }
+            other => other,
+        }
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        delete_volume(cx).await
+    }
+}

@@ -1,0 +1,214 @@
+//! What Kubernetes made for the cluster. An update never reads these; a teardown sweeps them.
+//!
+//! They carry only the cluster's name. One that may be another cluster's is found as foreign, with the reason.
+
+use aws_sdk_ec2::types as ec2;
+use futures::future::try_join;
+
+use super::provenance::{Doubt, doubt_by_tag, evidence};
+use crate::aws::{self, Listing};
+use crate::cluster::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
+use crate::error::Result;
+use crate::resources::network::in_vpc::vpc_interfaces;
+use crate::resources::network::route_table::{delete_route, our_route_tables};
+use crate::resources::storage::volume::{self, Volume};
+use crate::resources::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Resource, Tags};
+
+const BALANCER_CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
+const VPC_CNI_TAG: &str = "cluster.k8s.amazonaws.com/name";
+
+pub fn has_our_name(reader: &Reader<'_>, id: &str, tags: &Tags) -> bool {
+    let names_us = |key: &str| tags.get(key).is_some_and(|name| name == reader.cluster);
+    let is_its = match tags.get(&names::cluster_tag(reader.cluster)) {
+        Some(value) => value == "owned",
+        None => [BALANCER_CONTROLLER_TAG, VPC_CNI_TAG]
+            .into_iter()
+            .any(names_us),
+    };
+    let is_anothers = tags
+        .get(LEGACY_CLUSTER_TAG)
+        .is_some_and(|name| name != reader.cluster);
+    is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id)
+}
+
+/// Why a swept resource is not taken for this cluster's.
+pub fn doubt(resource: &Any) -> Option<String> {
+    let doubt = match resource {
+        Any::ServiceBalancer(it) => &it.doubt,
+        Any::ServiceTargetGroup(it) => &it.doubt,
+        Any::ServiceSecurityGroup(it) => &it.doubt,
+        Any::PodInterface(it) => &it.doubt,
+        Any::DataVolume(it) => &it.doubt,
+        Any::ExternalRecord(it) => return it.doubt.clone(),
+        _ => &None,
+    };
+    doubt.as_ref().map(Doubt::to_string)
+}
+
+pub fn swept(name: &str, id: &str, resource: impl Into<Any>) -> Found {
+    let mut found = Found::ours(name, id, resource);
+    if doubt(&found.resource).is_some() {
+        found.ownership = Ownership::Foreign;
+    }
+    found
+}
+
+#[derive(Debug, Clone)]
+pub struct PodInterface {
+    doubt: Option<Doubt>,
+}
+
+impl Resource for PodInterface {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, _fields: &mut Fields) {}
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let (interfaces, evidence) = try_join(vpc_interfaces(reader), evidence(reader)).await?;
+        let found = |interface: &ec2::NetworkInterface| {
+            let id = interface.network_interface_id()?;
+            let goes_by_itself = interface
+                .attachment()
+                .is_some_and(|it| it.delete_on_termination() == Some(true))
+                || interface.requester_managed() == Some(true);
+            let uses: Vec<String> = interface
+                .groups()
+                .iter()
+                .filter_map(|group| group.group_id.clone())
+                .chain(interface.subnet_id.clone())
+                .chain(interface.vpc_id.clone())
+                .collect();
+            let tags = aws::ec2_tags(interface.tag_set());
+            let doubt = evidence.doubt(&tags, &uses, None);
+            (has_our_name(reader, id, &tags) && !goes_by_itself)
+                .then(|| swept(id, id, Self { doubt }).using(uses))
+        };
+        Ok(interfaces.iter().filter_map(found).collect())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        cx.remove("ec2:DeleteNetworkInterface", || {
+            cx.aws
+                .ec2()
+                .delete_network_interface()
+                .network_interface_id(&cx.id)
+                .send()
+        })
+        .await
+    }
+}
+
+/// The cloud controller's route to one node's pods. It matters when its table outlives the cluster.
+#[derive(Debug, Clone)]
+pub struct PodRoute {
+    table: String,
+    destination: String,
+}
+
+impl Resource for PodRoute {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, _fields: &mut Fields) {}
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let Some(pod_range) = reader.routed_pod_range else {
+            return Ok(Vec::new());
+        };
+        let mut found = Vec::new();
+        for table in our_route_tables(reader).await?.iter() {
+            let id = aws::string(table.route_table_id());
+            let is_ours = reader.ownership(&id, &aws::ec2_tags(table.tags())) == Ownership::Ours;
+            let to_nodes = table.routes().iter().filter(|route| {
+                is_ours
+                    && route
+                        .instance_id()
+                        .or(route.network_interface_id())
+                        .is_some()
+            });
+            for destination in to_nodes.filter_map(|route| route.destination_cidr_block()) {
+                if pod_range.contains(&destination.parse::<ipnet::Ipv4Net>()?) {
+                    let name = format!("{destination} in {id}");
+                    found.push(
+                        Found::ours(
+                            &name,
+                            &name,
+                            Self {
+                                table: id.clone(),
+                                destination: destination.to_owned(),
+                            },
+                        )
+                        .using([&id]),
+                    );
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        delete_route(cx, &self.table, &self.destination).await
+    }
+}
+
+/// A PersistentVolume's volume, or a node's that was told to outlive it.
+///
+/// Only the id makes it ours. An earlier cluster's can be attached to our nodes, and a namesake's be younger than they.
+#[derive(Debug, Clone)]
+pub struct DataVolume {
+    size: i32,
+    claim: Option<String>,
+    doubt: Option<Doubt>,
+}
+
+impl Resource for DataVolume {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields
+            .text("size", format_args!("{} GiB", self.size))
+            .optional("claim", self.claim.as_ref());
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let owned = aws::filter(
+            format!("tag:{}", names::cluster_tag(reader.cluster)),
+            ["owned"],
+        );
+        let volumes = reader
+            .aws
+            .ec2()
+            .describe_volumes()
+            .filters(owned)
+            .all()
+            .await?;
+        let found = |volume: &ec2::Volume| {
+            let tags = aws::ec2_tags(volume.tags());
+            let is_etcd = tags
+                .get(NAME_TAG)
+                .is_some_and(|name| name.contains(Volume::INFIX))
+                || tags.keys().any(|key| key.starts_with("k8s.io/etcd/"));
+            let goes_by_itself = volume
+                .attachments()
+                .iter()
+                .any(|it| it.delete_on_termination() == Some(true));
+            let claim = |part: &str| tags.get(&format!("kubernetes.io/created-for/pvc/{part}"));
+            let have = Self {
+                size: volume.size()?,
+                claim: claim("namespace")
+                    .zip(claim("name"))
+                    .map(|(namespace, name)| format!("{namespace}/{name}")),
+                doubt: doubt_by_tag(ID_TAG, &tags, reader.cluster_id),
+            };
+            (volume::is_alive(volume) && !is_etcd && !goes_by_itself).then_some(swept(
+                volume.volume_id()?,
+                volume.volume_id()?,
+                have,
+            ))
+        };
+        Ok(volumes.iter().filter_map(found).collect())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        volume::delete_volume(cx).await
+    }
+}

@@ -1,0 +1,113 @@
+//! What GuardDuty and Firewall Manager put in every VPC of an account, and never take out of one that is to go.
+//!
+//! Each is a part of a VPC that is ours, so it goes only if that does. No other VPC is looked at.
+
+use aws_sdk_ec2::types as ec2;
+use futures::future::try_join;
+
+use crate::aws;
+use crate::cluster::names::CLUSTER_TAG_PREFIX;
+use crate::error::Result;
+use crate::resources::network::in_vpc::{vpc_endpoints, vpc_groups};
+use crate::resources::network::{s3_endpoint, security_group, vpc};
+use crate::resources::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Resource};
+
+fn is_guard_dutys(tags: &[ec2::Tag]) -> bool {
+    aws::ec2_tags(tags)
+        .get("GuardDutyManaged")
+        .is_some_and(|value| value == "true")
+}
+
+/// None unless the VPC is ours, and nobody has claimed the resource by a cluster's tag or by naming it in the spec.
+fn part_of_ours(
+    reader: &Reader<'_>,
+    vpc: &ec2::Vpc,
+    (name, id, tags): (&str, &str, &[ec2::Tag]),
+    resource: impl Into<Any> + Clone,
+) -> Option<Found> {
+    let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), resource.clone());
+    let is_claimed = reader.borrowed.contains(id)
+        || aws::ec2_tags(tags)
+            .iter()
+            .any(|(key, value)| key.starts_with(CLUSTER_TAG_PREFIX) && value == "shared");
+    (whole.ownership == Ownership::Ours && !is_claimed).then(|| whole.part(name, id, resource))
+}
+
+#[derive(Debug, Clone)]
+pub struct PlantedEndpoint;
+
+impl Resource for PlantedEndpoint {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields.text("madeBy", "GuardDuty");
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let (vpcs, endpoints) = try_join(vpc::our_vpcs(reader), vpc_endpoints(reader)).await?;
+        let found = |it: &ec2::VpcEndpoint| {
+            let vpc = vpcs.iter().find(|vpc| vpc.vpc_id() == it.vpc_id())?;
+            let service = it.service_name().filter(|name| {
+                name.trim_end_matches("-fips").ends_with(".guardduty-data")
+                    && is_guard_dutys(it.tags())
+            })?;
+            let groups = it.groups().iter().filter_map(|group| group.group_id());
+            let found = part_of_ours(
+                reader,
+                vpc,
+                (service, it.vpc_endpoint_id()?, it.tags()),
+                Self,
+            )?;
+            Some(found.using(groups).using(it.subnet_ids()))
+        };
+        Ok(endpoints
+            .iter()
+            .filter(|it| s3_endpoint::is_alive(it))
+            .filter_map(found)
+            .collect())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        s3_endpoint::delete_endpoint(cx).await
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct PlantedGroup {
+    made_by: &'static str,
+}
+
+impl Resource for PlantedGroup {
+    const LOOKUP: Lookup = Lookup::Swept;
+
+    fn fields(&self, fields: &mut Fields) {
+        fields.text("madeBy", self.made_by);
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+        let (vpcs, groups) = try_join(vpc::our_vpcs(reader), vpc_groups(reader)).await?;
+        let found = |it: &ec2::SecurityGroup| {
+            let vpc = vpcs.iter().find(|vpc| vpc.vpc_id() == it.vpc_id())?;
+            let name = it.group_name()?;
+            let made_by = match name.strip_suffix(vpc.vpc_id()?)? {
+                "GuardDutyManagedSecurityGroup-" if is_guard_dutys(it.tags()) => "GuardDuty",
+                // A copy's name holds its policy's id and the original's.
+                stem if stem.starts_with("FMManagedSecurityGroup") && stem.contains("-sg-") => {
+                    "Firewall Manager"
+                }
+                _ => return None,
+            };
+            part_of_ours(
+                reader,
+                vpc,
+                (name, it.group_id()?, it.tags()),
+                Self { made_by },
+            )
+        };
+        Ok(groups.iter().filter_map(found).collect())
+    }
+
+    async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
+        security_group::delete_group(cx).await
+    }
+}

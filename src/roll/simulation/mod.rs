@@ -1,0 +1,197 @@
+//! The decision, run to its end in seeded worlds.
+
+mod world;
+
+use fastrand::Rng;
+
+use self::world::{World, pool, serving};
+use super::decide::{Action, Health, Pool, Stage, decide};
+use crate::cluster::Role;
+use crate::kube::Placement;
+
+fn workers(size: usize, surge: usize, unavailable: usize) -> Pool {
+    pool("nodes", Role::Node, size, surge, unavailable)
+}
+
+/// 5,000 nodes in 100 groups of 30 to 70, with limits as percentages.
+fn large_cluster(seed: u64, surge: usize, unavailable: usize, parallel_groups: usize) -> World {
+    let group = |index: usize| {
+        let size = [30, 70, 40, 60, 50][index % 5];
+        let surge = (size * surge).div_ceil(100);
+        pool(
+            &format!("nodes-{index:03}"),
+            Role::Node,
+            size,
+            surge,
+            size * unavailable / 100,
+        )
+    };
+    World::new(seed, 3, (0..100).map(group).collect(), parallel_groups)
+}
+
+fn assert_finishes(world: &mut World, what: &str) {
+    assert!(world.run(), "{what} stalled: {:#?}", world.view.pools);
+    for pool in &world.view.pools {
+        assert_eq!(pool.machines.len(), pool.desired, "{what}");
+        let is_clean = |stage| stage == Stage::Unmarked;
+        assert!(
+            pool.machines
+                .iter()
+                .all(|machine| !machine.old && is_clean(machine.stage)),
+            "{what}"
+        );
+    }
+}
+
+/// The documentation quotes these ratios.
+#[test]
+fn without_faults_a_roll_takes_little_longer_than_its_limits_allow() {
+    let mut table = String::new();
+    for (surge, unavailable, parallel_groups) in [
+        (1, 0, 10),
+        (10, 0, 1),
+        (0, 10, 4),
+        (10, 10, 10),
+        (25, 0, 100),
+    ] {
+        let mut world = large_cluster(1, surge, unavailable, parallel_groups);
+        assert_finishes(&mut world, "the roll");
+        assert_eq!(world.launches, 5004);
+        let ratio = world.now as f64 / world.lower_bound();
+        let hours = world.now as f64 / 3600.0;
+        let row = format!(
+            "| {surge}% | {unavailable}% | {parallel_groups} | {hours:.1} h | {ratio:.2} |"
+        );
+        assert!((1.0..=1.2).contains(&ratio), "{row}");
+        table.extend([&row, "\n"]);
+    }
+    let manual = include_str!("../../../docs/rolling-updates.md");
+    assert!(manual.contains(&table), "the manual should say:\n{table}");
+}
+
+#[test]
+fn a_large_roll_keeps_its_limits_through_faults() {
+    let mut world = large_cluster(2, 10, 5, 10).with_a_fault_every(45);
+    assert_finishes(&mut world, "the roll");
+    assert!(world.faults > 300, "only {} faults", world.faults);
+}
+
+#[test]
+fn small_rolls_keep_their_limits_through_faults() {
+    for seed in 0..1500 {
+        let mut rng = Rng::with_seed(seed);
+        let etcd_members = [1, 3, 5][rng.usize(..3)];
+        let parallel_groups = rng.usize(1..4);
+        let groups = (0..rng.usize(1..5)).map(|index| {
+            let surge = rng.usize(0..7);
+            let unavailable = rng.usize(0..4).max(usize::from(surge == 0));
+            pool(
+                &format!("nodes-{index}"),
+                Role::Node,
+                rng.usize(0..12),
+                surge,
+                unavailable,
+            )
+        });
+        let mut world = World::new(seed, etcd_members, groups.collect(), parallel_groups)
+            .with_a_fault_every(90);
+        assert_finishes(&mut world, &format!("seed {seed}"));
+    }
+}
+
+/// A world in which only the workers are old.
+fn with_workers(groups: Vec<Pool>) -> World {
+    let mut world = World::new(0, 3, groups, 1);
+    let others = world
+        .view
+        .pools
+        .iter_mut()
+        .filter(|pool| pool.role != Role::Node);
+    others
+        .flat_map(|pool| &mut pool.machines)
+        .for_each(|machine| machine.old = false);
+    world
+}
+
+fn next_steps(world: &World) -> Vec<(&str, Action)> {
+    let steps = decide(&world.view).steps;
+    steps
+        .iter()
+        .map(|step| (&*step.machine.id, step.action))
+        .collect()
+}
+
+#[test]
+fn a_failed_canary_leaves_every_old_worker_serving() {
+    let mut world = with_workers(vec![workers(10, 5, 5), pool("others", Role::Node, 3, 1, 0)]);
+    world.new_machines_work = false;
+    assert!(!world.run());
+    assert_eq!(world.launches, 1);
+    assert_eq!(
+        Vec::from_iter(world.view.pools[4..].iter().map(serving)),
+        [10, 3]
+    );
+}
+
+#[test]
+fn broken_workers_go_first_and_one_of_them_is_the_canary() {
+    let mut world = with_workers(vec![workers(5, 2, 0)]);
+    world.view.pools[4].machines[3].health = Health::Down;
+    world.view.pools[4].machines[4].health = Health::Down;
+    assert_eq!(next_steps(&world), [("nodes-3", Action::Drain)]);
+    assert_finishes(&mut world, "the roll");
+}
+
+#[test]
+fn a_sick_node_stops_only_its_own_group_unless_it_is_of_the_control_plane() {
+    let mut others = pool("others", Role::Node, 2, 1, 0);
+    others
+        .machines
+        .iter_mut()
+        .for_each(|machine| machine.old = false);
+    others.machines[0].health = Health::Down;
+    let mut world = with_workers(vec![workers(3, 1, 0), others]);
+    world.view.pools[1].machines[0].health = Health::Degraded;
+    assert!(!world.run());
+    assert_eq!(world.launches, 0);
+    world.view.pools[1].machines[0].health = Health::Ready;
+    assert_finishes(&mut world, "the roll");
+}
+
+#[test]
+fn a_drained_member_is_spared_if_another_fails_meanwhile() {
+    let mut world = with_workers(Vec::new());
+    let drained = &mut world.view.pools[1].machines[0];
+    (drained.old, drained.stage) = (true, Stage::Drained);
+    assert_eq!(
+        next_steps(&world),
+        [("control-plane-0-0", Action::Terminate)]
+    );
+    world.view.pools[2].machines[0].runs_etcd = false;
+    assert_eq!(next_steps(&world), []);
+}
+
+#[test]
+fn stale_warm_instances_go_before_they_can_become_replacements() {
+    let mut group = workers(3, 1, 0);
+    group.desired = 2;
+    group.machines[2].placement = Placement::Warm;
+    assert_eq!(
+        next_steps(&with_workers(vec![group])),
+        [("nodes-2", Action::Terminate)]
+    );
+}
+
+#[test]
+fn without_drain_and_terminate_a_roll_only_taints_and_surges() {
+    let mut group = workers(4, 2, 1);
+    group.limits.drain_and_terminate = false;
+    let mut world = with_workers(vec![group]);
+    assert!(world.run());
+    let group = &world.view.pools[4];
+    assert_eq!(
+        Vec::from_iter(group.old().map(|machine| machine.stage)),
+        [Stage::Tainted; 4]
+    );
+    assert_eq!(serving(group), 6);
+}
