@@ -11,6 +11,7 @@ pub struct Wait {
     started: Instant,
     pause: Duration,
     longest_pause: Duration,
+    is_fixed: bool,
 }
 
 impl Wait {
@@ -29,12 +30,18 @@ impl Wait {
             started: Instant::now(),
             pause: first_pause,
             longest_pause,
+            is_fixed: first_pause == longest_pause,
         }
     }
 
     pub async fn pause(&mut self) {
-        // Waiters that began together drift apart.
-        sleep(self.pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        // Waiters that began together drift apart, unless the pause is a fixed one.
+        let spread = if self.is_fixed {
+            1.0
+        } else {
+            0.75 + fastrand::f64() / 2.0
+        };
+        sleep(self.pause.mul_f64(spread)).await;
         self.pause = self.pause.mul_f64(1.5).min(self.longest_pause);
     }
 

@@ -2,10 +2,13 @@
 
 pub mod fleet;
 mod hostname;
+pub mod instance;
 pub mod names;
+pub mod ownership;
 pub mod pins;
 pub mod pki;
 pub mod policy;
+pub mod protocol;
 pub mod region;
 mod role;
 

@@ -3,7 +3,7 @@
 mod checks;
 pub mod file;
 mod handover;
-mod nodes;
+pub mod nodes;
 mod order;
 mod quorum;
 mod removal;
