@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::output::Format;
 use crate::cluster::Role;
 use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::error::{Error, Result};
-use crate::kube::{self, Access, NODES, Survey};
+use crate::kube::{Access, NODES, Survey};
 use crate::ops::{self, Session, rolling};
-use crate::plan::staleness::upgrade_reason;
 use crate::spec::yaml;
 use crate::ui;
 
@@ -82,13 +82,13 @@ fn row<'a>(
     let node = survey.node(instance);
     let mut reasons = rolling::reasons(group, instance, node, Timestamp::now());
     let coming = Some(version).filter(|version| group.launches.as_ref() != Some(version));
-    reasons.extend(upgrade_reason(instance.kubernetes_version.as_ref(), coming));
+    reasons.extend(instance.upgrade_reason(coming));
     Row {
         id: &instance.id,
         node_name: (group.role != Role::Bastion)
             .then(|| node.map_or(&*instance.node_name, |node| node.name())),
-        status: match kube::Placement::of(instance) {
-            kube::Placement::Detached => "Detached",
+        status: match instance.membership() {
+            Membership::Detached => "Detached",
             _ if reasons.is_empty() => "UpToDate",
             _ => "NeedsUpdate",
         },

@@ -1,12 +1,11 @@
-//! A cluster's running machines, and why each would be replaced.
+//! A cluster's auto scaling groups, each with its living instances.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
 use semver::Version;
 use serde::Serialize;
 
-use super::{HostnameType, Role};
+use super::Role;
+pub use super::instance::Instance;
+use super::instance::Membership;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Fleet {
@@ -18,9 +17,7 @@ impl Fleet {
     /// What each instance of this role runs.
     pub fn versions(&self, role: Role) -> Vec<Version> {
         let instances = self.instances().filter(|(group, _)| group.role == role);
-        instances
-            .filter_map(|(_, instance)| instance.kubernetes_version.clone())
-            .collect()
+        instances.filter_map(|(_, it)| it.version()).collect()
     }
 
     /// The version that worker groups launch and that of the control plane's, while they differ.
@@ -33,13 +30,13 @@ impl Fleet {
         both.filter(|(workers, control_plane)| workers < control_plane)
     }
 
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
     pub fn instances(&self) -> impl Iterator<Item = (&Group, &Instance)> {
-        self.groups.iter().flat_map(|group| {
-            group
-                .instances
-                .iter()
-                .map(move |instance| (group, instance))
-        })
+        let groups = self.groups.iter();
+        groups.flat_map(|group| group.instances.iter().map(move |it| (group, it)))
     }
 }
 
@@ -64,60 +61,20 @@ pub struct Group {
 }
 
 impl Group {
+    pub fn members(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|it| it.is(Membership::Member))
+    }
+
     pub fn can_launch(&self) -> bool {
         !self.suspended_processes.iter().any(|name| name == "Launch")
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Instance {
-    pub id: String,
-    pub zone: String,
-    pub subnet_id: String,
-    pub private_ip: String,
-    pub public_ip: Option<String>,
-    pub instance_type: String,
-    pub hostname_type: HostnameType,
-    /// The name that its Node has, or will have.
-    pub node_name: String,
-    /// EC2's state, such as `pending` or `running`.
-    pub state: String,
-    /// The group's state for it, such as `InService` or `Warmed:Stopped`; none once detached.
-    pub lifecycle_state: Option<String>,
-    pub launched_at: Timestamp,
-    pub kubernetes_version: Option<Version>,
-    pub tags: BTreeMap<String, String>,
-    /// How it differs from what its group launches now, such as `machineType m5.large -> m6i.xlarge`.
-    pub stale: Vec<String>,
-}
-
-/// Where an instance stands with its auto scaling group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Placement {
-    Member,
-    Detached,
-    Warm,
-    /// On standby or on its way out: not counted, and not ours to replace.
-    Aside,
-}
+pub struct Placement;
 
 impl Placement {
-    pub fn of(instance: &Instance) -> Self {
-        Self::in_state(instance.lifecycle_state.as_deref())
-    }
-
-    pub fn in_state(lifecycle_state: Option<&str>) -> Self {
-        match lifecycle_state {
-            None | Some("Detaching" | "Detached") => Self::Detached,
-            Some(state) if Self::is_ending(state) || state.contains("Standby") => Self::Aside,
-            Some(state) if state.starts_with("Warmed") => Self::Warm,
-            Some(_) => Self::Member,
-        }
-    }
-
     pub fn is_ending(lifecycle_state: &str) -> bool {
-        lifecycle_state.contains("Terminat")
+        Membership::of(Some(lifecycle_state)) == Membership::Terminating
     }
 }
 

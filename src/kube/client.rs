@@ -79,6 +79,10 @@ impl Kube {
         serde_json::from_str(&text).context(format_args!("reading {path}"))
     }
 
+    pub async fn nodes(&self) -> Result<Vec<super::Node>> {
+        self.list(super::NODES).await
+    }
+
     /// Every item of a collection. The path may have a query.
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         #[derive(Deserialize)]

@@ -138,10 +138,6 @@ pub fn control_plane(fleet: &Fleet) -> Vec<Finding> {
             format!("machine {id} is not serving the API"),
         )
     };
-    let of_group = |group| {
-        health::members(group)
-            .map(silent)
-            .chain(health::shortfall(group))
-    };
-    groups.flat_map(of_group).collect()
+    let findings = groups.flat_map(|it| it.members().map(silent).chain(health::shortfall(it)));
+    findings.collect()
 }

@@ -3,9 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Node, Placement, Pod, Survey, Unmanaged, marks};
+use super::{Node, Pod, Survey, Unmanaged, marks};
 use crate::cluster::Role;
 use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::node::NODE_CERTIFICATE_DAYS;
 use crate::spec::Manifest;
 
@@ -109,8 +110,7 @@ pub fn shortfall(group: &Group) -> Option<Finding> {
 }
 
 pub fn members(group: &Group) -> impl Iterator<Item = &Instance> {
-    let instances = group.instances.iter();
-    instances.filter(|instance| Placement::of(instance) == Placement::Member)
+    group.members()
 }
 
 /// What is wrong with one instance, its Node, and the critical pods that cannot leave it.
@@ -200,11 +200,11 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
     let mut mid_roll = Vec::new();
     for (group, instance) in survey.fleet.instances() {
         let node = survey.node(instance);
-        let placement = Placement::of(instance);
-        if placement == Placement::Detached || node.is_some_and(marks::is_cordoned_by_us) {
+        let membership = instance.membership();
+        if membership == Membership::Detached || node.is_some_and(marks::is_cordoned_by_us) {
             mid_roll.push(instance);
         }
-        if placement != Placement::Member {
+        if membership != Membership::Member {
             continue;
         }
         match instance_problems(survey, group, instance) {

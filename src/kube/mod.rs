@@ -10,7 +10,6 @@ mod objects;
 mod provider_id;
 mod survey;
 
-pub use crate::cluster::fleet::Placement;
 pub use client::*;
 pub use objects::*;
 pub use survey::*;

@@ -6,15 +6,16 @@ use aws_sdk_elasticloadbalancingv2::types::TargetHealthStateEnum;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
-use super::{Session, cloud};
+use super::{Session, fleet};
 use crate::aws::{self, During};
 use crate::cluster::names;
 use crate::error::Result;
+use crate::plan::nodes::membership::is_losing;
+use crate::resources::Kind;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::instances::{self, Instances};
+use crate::resources::compute::instances;
 use crate::resources::network::target_group;
 use crate::resources::storage::volume::Volume;
-use crate::resources::{Inventory, Kind};
 
 /// Followed by a member. Its instance writes this as it starts etcd.
 const STARTED: &str = "etcd/members/";
@@ -50,15 +51,12 @@ pub struct Members {
 
 impl Members {
     pub async fn read(session: &Session) -> Result<Self> {
-        let cloud = cloud::open(session, session.node_store()?.0);
-        let kinds = [Kind::Volume, Kind::Instances, Kind::AutoScalingGroup];
-        let live = Inventory::read(&cloud::reader(session, &cloud), kinds).await?;
-        let all = live.of::<Instances>().flat_map(|(_, group)| &group.0);
-        let running = Vec::from_iter(all.filter(|instance| instances::is_running(instance)));
+        let live = fleet::groups_and_instances_with(session, Kind::Volume).await?;
+        let running = Vec::from_iter(instances::all(&live).filter(|it| it.is_running()));
         let holders = live.of::<Volume>().filter_map(|(found, volume)| {
             let attachment = volume.attachment.as_ref()?;
-            let mut ids = running.iter().map(|instance| instances::id(instance));
-            ids.any(|id| id == attachment.instance).then(|| Holder {
+            let is_running = running.iter().any(|it| it.id == attachment.instance);
+            is_running.then(|| Holder {
                 instance: attachment.instance.clone(),
                 member: Volume::member(&found.key.name).to_owned(),
                 since: attachment.since,
@@ -68,12 +66,12 @@ impl Members {
         let now = Timestamp::now();
         let leaving = running
             .iter()
-            .filter(|instance| groups().any(|group| group.is_losing(instance, now)));
-        let api = names::balancer_name(target_group::API, cloud.cluster);
+            .filter(|instance| groups().any(|group| is_losing(group, instance, now)));
+        let api = names::balancer_name(target_group::API, &session.manifest.name);
         let target_group = groups().find_map(|group| group.target_groups.get(&api));
         Ok(Self {
             holders: holders.collect(),
-            leaving: leaving.map(|it| instances::id(it).to_owned()).collect(),
+            leaving: leaving.map(|it| it.id.clone()).collect(),
             target_group: target_group.and_then(|arn| Some(live.ids().id(arn)?.to_owned())),
         })
     }

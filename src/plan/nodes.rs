@@ -1,27 +1,30 @@
 //! What a plan does to running instances.
 
+mod fleet;
+pub mod membership;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::Instance;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::shrinking::{Replacement, replacements, take_evenly};
-use super::staleness::{Launch, Versions, upgrade_reason};
+use super::staleness::{Launch, Versions};
 use super::{Plan, Step};
-use crate::cluster::Role;
-use crate::cluster::fleet::Placement;
-use crate::cluster::names::{self, VERSION_TAG};
+use crate::cluster::instance::{IN_GROUP_TAG, Instance, Membership};
+use crate::cluster::{Role, names};
 use crate::error::{Error, Result};
 use crate::model::{GroupPlacement, Model};
 use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, LAUNCH};
 use crate::resources::compute::group_parts::WarmPool;
-use crate::resources::compute::instances::{self, Instances};
+use crate::resources::compute::instances;
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::storage::volume::Volume;
-use crate::resources::{Found, Inventory, Kind, Ownership};
+use crate::resources::{Inventory, Kind, Ownership};
+
+pub use fleet::fleet;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -74,67 +77,37 @@ pub struct Circumstances<'a> {
 }
 
 fn ids<'a>(of: impl IntoIterator<Item = &'a &'a Instance>) -> Vec<String> {
-    let all = of.into_iter();
-    all.map(|instance| instances::id(instance).to_owned())
-        .collect()
+    of.into_iter().map(|it| it.id.clone()).collect()
 }
 
-/// One group's instances that are not already on their way out, oldest first.
-struct Machines<'a> {
-    all: Vec<&'a Instance>,
-    group: Option<&'a AutoScalingGroup>,
+/// One group's instances that are ours, and not already on their way out.
+struct Machines {
+    all: Vec<Instance>,
     /// Those of them that an etcd volume is attached to.
-    holders: BTreeSet<&'a str>,
+    holders: BTreeSet<String>,
     is_control_plane: bool,
 }
 
-impl<'a> Machines<'a> {
-    fn of(live: &'a Inventory, name: &str) -> Self {
-        let (found, group) = live.named::<AutoScalingGroup>(name).unzip();
-        // A member that has lost its name tag is listed under its id.
-        let members = group.iter().flat_map(|group| group.members.keys());
-        let listed = std::iter::once(name).chain(members.map(String::as_str));
-        let ours = listed
-            .filter_map(|name| live.named::<Instances>(name))
-            .filter(|(found, _)| found.ownership == Ownership::Ours);
-        let mut all = Vec::from_iter(ours.flat_map(|(_, instances)| &instances.0));
-        all.retain(|instance| {
-            let state = group.and_then(|group| group.members.get(instances::id(instance)));
-            instances::is_alive(instance) && !state.is_some_and(|it| Placement::is_ending(it))
-        });
+impl Machines {
+    fn of(live: &Inventory, name: &str) -> Self {
+        let mut all = membership::instances_of(live, name);
+        all.retain(|(it, owner)| *owner == Ownership::Ours && !it.is(Membership::Terminating));
         let attached = live
             .of::<Volume>()
             .filter_map(|(_, it)| it.attachment.as_ref());
-        let holders = attached
-            .map(|attachment| attachment.instance.as_str())
-            .filter(|id| all.iter().any(|instance| instances::id(instance) == *id))
-            .collect();
+        let holders = attached.map(|attachment| attachment.instance.clone());
+        let group = live.named::<AutoScalingGroup>(name);
         Self {
-            all,
-            group,
-            holders,
-            is_control_plane: found.is_some_and(Found::is_control_plane),
-        }
-    }
-
-    fn placement(&self, instance: &Instance) -> Placement {
-        let state = self.group.and_then(|group| group.state_of(instance));
-        Placement::in_state(state)
-    }
-
-    /// A roll leaves alone those on standby, and those that were detached by hand.
-    fn is_rolled(&self, instance: &Instance) -> bool {
-        match self.placement(instance) {
-            Placement::Member | Placement::Warm => true,
-            Placement::Detached => [names::DETACHED_TAG, instances::IN_GROUP_TAG]
-                .iter()
-                .any(|key| instances::tag(instance, key).is_some()),
-            Placement::Aside => false,
+            holders: holders
+                .filter(|id| all.iter().any(|(it, _)| it.id == *id))
+                .collect(),
+            all: all.into_iter().map(|(instance, _)| instance).collect(),
+            is_control_plane: group.is_some_and(|(found, _)| found.is_control_plane()),
         }
     }
 
     fn holds_volume(&self, instance: &Instance) -> bool {
-        self.holders.contains(instances::id(instance))
+        self.holders.contains(&instance.id)
     }
 
     /// A control-plane instance starts no kubelet until it has the volume.
@@ -143,13 +116,13 @@ impl<'a> Machines<'a> {
     }
 
     fn has_pods(&self, instance: &Instance) -> bool {
-        !instances::has_role(instance, Role::Bastion)
-            && self.placement(instance) != Placement::Warm
-            && !self.is_spare(instance)
+        !(instance.has_role(Role::Bastion)
+            || instance.is(Membership::Warm)
+            || self.is_spare(instance))
     }
 
     fn may_run_etcd(&self, instance: &Instance) -> bool {
-        let has_role = self.is_control_plane || instances::has_role(instance, Role::ControlPlane);
+        let has_role = self.is_control_plane || instance.has_role(Role::ControlPlane);
         self.holds_volume(instance) || (has_role && !self.is_spare(instance))
     }
 }
@@ -186,10 +159,6 @@ impl NodeEffect {
     pub fn terminated(&self) -> usize {
         self.drained + self.without_pods + self.undrained
     }
-}
-
-fn version_of(instance: &Instance) -> Option<Version> {
-    instances::tag(instance, VERSION_TAG)?.parse().ok()
 }
 
 fn skipped_drain(cloud_only: bool) -> Option<&'static str> {
@@ -230,15 +199,13 @@ fn effect(
 
     // Within a zone, those that would have to be replaced anyway leave first, and then the oldest.
     running.sort_by_key(|(_, reasons)| reasons.is_empty());
-    let in_place = |place| {
+    let those = |membership| {
         let all = running.iter().map(|(instance, _)| *instance);
-        Vec::from_iter(all.filter(|instance| machines.placement(instance) == place))
+        Vec::from_iter(all.filter(|instance| instance.is(membership)))
     };
-    let members = in_place(Placement::Member);
-    let states = have.members.values();
-    let size = states
-        .filter(|state| Placement::in_state(Some(state)) == Placement::Member)
-        .count();
+    let members = those(Membership::Member);
+    let listed = membership::listed_by(have);
+    let size = listed.filter(|(_, it)| *it == Membership::Member).count();
     let excess = match want.max < have.max {
         true => size.saturating_sub(want.max as usize),
         false => 0,
@@ -262,20 +229,12 @@ fn effect(
         instances: ids(&leaving),
     });
     if model.desired.named::<WarmPool>(name).is_none() {
-        effect.lose(&in_place(Placement::Warm), &machines, None);
+        effect.lose(&those(Membership::Warm), &machines, None);
     }
 
-    running.retain(|(instance, reasons)| {
-        !reasons.is_empty()
-            && !effect
-                .leaving
-                .iter()
-                .any(|id| id == instances::id(instance))
-    });
+    running.retain(|(it, reasons)| !reasons.is_empty() && !effect.leaving.contains(&it.id));
     effect.stale = running.len();
-    let mut versions = running
-        .iter()
-        .filter_map(|(instance, _)| version_of(instance));
+    let mut versions = running.iter().filter_map(|(it, _)| it.version());
     effect.is_behind = versions.any(|version| version < *around.kubernetes);
     let reasons = running.into_iter().flat_map(|(_, reasons)| reasons);
     effect.reasons = Vec::from_iter(IndexSet::<String>::from_iter(reasons));
@@ -295,7 +254,7 @@ fn staleness<'a>(
     around: &Circumstances,
     name: &str,
     placement: &GroupPlacement,
-    machines: &Machines<'a>,
+    machines: &'a Machines,
 ) -> Vec<(&'a Instance, Vec<String>)> {
     let desired = &around.model.desired;
     let released = (around.live.named::<LaunchTemplate>(name))
@@ -315,16 +274,15 @@ fn staleness<'a>(
         .unfinished_upgrade
         .as_ref()
         .filter(|_| released.is_none());
-    let rolled = machines.all.iter().filter(|it| machines.is_rolled(it));
-    rolled
-        .map(|instance| {
-            let mut reasons = launch.reasons(instance);
-            if instances::has_role(instance, Role::Node) {
-                reasons.extend(upgrade_reason(version_of(instance).as_ref(), coming));
-            }
-            (*instance, reasons)
-        })
-        .collect()
+    let with_reasons = |instance: &'a Instance| {
+        let mut reasons = launch.reasons(instance);
+        reasons.extend(instance.upgrade_reason(coming.filter(|_| instance.has_role(Role::Node))));
+        (instance, reasons)
+    };
+    // One that is too new for its group's listing is a member by the time of the roll.
+    let is_new = |it: &Instance| it.is(Membership::Detached) && it.tag(IN_GROUP_TAG).is_some();
+    let rolled = (machines.all.iter()).filter(|it| it.can_be_rolled() || is_new(it));
+    rolled.map(with_reasons).collect()
 }
 
 /// Those that leave, and those that stay. The one with etcd's volume stays, or else the one that will get it first.
@@ -340,7 +298,7 @@ fn choose<'a>(
     {
         return take_evenly(members, excess, placement);
     }
-    members.sort_by_key(|member| (!machines.holds_volume(member), member.launch_time));
+    members.sort_by_key(|member| (!machines.holds_volume(member), member.launched_at));
     let keeps_one = members
         .first()
         .is_some_and(|first| !machines.is_spare(first));
@@ -378,7 +336,7 @@ fn removal_effect(
     cloud_only: bool,
 ) -> Result<NodeEffect> {
     let machines = Machines::of(live, name);
-    let leaving = &machines.all;
+    let leaving = &Vec::from_iter(&machines.all);
     let mut effect = NodeEffect {
         group: label.to_owned(),
         instances: leaving.len(),
@@ -391,13 +349,9 @@ fn removal_effect(
         return Ok(effect);
     };
     effect.lose(leaving, &machines, skipped_drain(cloud_only));
-    let is_listed = |id: &str| {
-        live.of::<Instances>()
-            .any(|(_, all)| all.ids().any(|it| it == id))
-    };
-    let mut members = group.members.iter();
-    if let Some((id, _)) =
-        members.find(|(id, state)| !Placement::is_ending(state) && !is_listed(id))
+    let is_listed = |id: &str| instances::all(live).any(|it| it.id == id);
+    let mut members = membership::listed_by(group);
+    if let Some((id, _)) = members.find(|(id, it)| *it != Membership::Terminating && !is_listed(id))
     {
         return Err(Error::new(format!(
             "deleting {label} would terminate its member {id}, which does not have the cluster's {} tag",
@@ -406,9 +360,7 @@ fn removal_effect(
         .hint("detach or terminate it yourself; if AWS has only just launched it, run this again"));
     }
     // Without drains, deleting the group is the quickest way to terminate them.
-    let with_nodes = leaving
-        .iter()
-        .filter(|it| machines.placement(it) != Placement::Warm);
+    let with_nodes = leaving.iter().filter(|it| !it.is(Membership::Warm));
     effect.drain = (!cloud_only || !effect.etcd_leaving.is_empty()).then(|| Drain {
         auto_scaling_group: name.to_owned(),
         lower_min_to: Some(0),

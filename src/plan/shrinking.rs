@@ -1,14 +1,15 @@
 //! Which instances a smaller group loses, and which AWS replaces by itself after a change.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::Instance;
 use jiff::Timestamp;
 
+use super::nodes::membership::is_too_old;
+use crate::cluster::instance::Instance;
 use crate::model::GroupPlacement;
 use crate::resources::Ids;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::instances;
 
 /// Instances that AWS terminates, without a drain.
 pub(super) struct Replacement<'a> {
@@ -35,7 +36,7 @@ pub(super) fn replacements<'a>(
     };
     if rebalances(want) && (subnets(want) != subnets(have) || !rebalances(have)) {
         let count = unbalanced(staying, placement);
-        let stranded = those(&|instance| !placement.zones.contains(instances::zone(instance)));
+        let stranded = those(&|instance| !placement.zones.contains(&instance.zone));
         all.push(Replacement {
             count,
             among: if stranded.len() == count {
@@ -52,15 +53,15 @@ pub(super) fn replacements<'a>(
     };
     let wanted = want.on_demand_of(staying.len());
     if let Some(wanted) = wanted.filter(|_| on_demand(want) != on_demand(have)) {
-        let present = those(&|instance| !instances::is_spot(instance)).len();
+        let present = those(&|instance| !instance.is_spot).len();
         all.push(Replacement {
             count: present.abs_diff(wanted),
-            among: those(&|instance| instances::is_spot(instance) == (present < wanted)),
+            among: those(&|instance| instance.is_spot == (present < wanted)),
             why: "AWS replaces instances to reach the new share of on-demand and spot",
         });
     }
     if want.max_lifetime_seconds != have.max_lifetime_seconds {
-        let aged = those(&|instance| want.is_too_old(instance, now));
+        let aged = those(&|instance| is_too_old(want, instance, now));
         all.push(Replacement {
             count: aged.len(),
             among: aged,
@@ -77,69 +78,47 @@ pub(super) fn take_evenly<'a>(
     count: usize,
     placement: &GroupPlacement,
 ) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
-    let mut sizes: BTreeMap<&str, usize> = BTreeMap::new();
-    staying
-        .iter()
-        .for_each(|instance| *sizes.entry(instances::zone(instance)).or_default() += 1);
     let mut leaving = Vec::new();
-    for _ in 0..count {
+    for _ in 0..count.min(staying.len()) {
+        let sizes = by_zone(&staying);
         let rank = |index: &usize| {
-            let zone = instances::zone(staying[*index]);
-            (
-                placement.zones.contains(zone),
-                std::cmp::Reverse(sizes[zone]),
-            )
+            let zone = &staying[*index].zone;
+            (placement.zones.contains(zone), Reverse(sizes[zone]))
         };
-        let Some(index) = (0..staying.len()).min_by_key(rank) else {
-            break;
-        };
-        let instance = staying.remove(index);
-        sizes
-            .entry(instances::zone(instance))
-            .and_modify(|size| *size -= 1);
-        leaving.push(instance);
+        let next = (0..staying.len()).min_by_key(rank);
+        leaving.extend(next.map(|index| staying.remove(index)));
     }
     (leaving, staying)
 }
 
+fn by_zone<'a>(instances: &[&'a Instance]) -> BTreeMap<&'a String, usize> {
+    let mut sizes = BTreeMap::new();
+    for instance in instances {
+        *sizes.entry(&instance.zone).or_default() += 1;
+    }
+    sizes
+}
+
 /// How many instances must move for the group's zones to be evenly filled.
 fn unbalanced(instances: &[&Instance], placement: &GroupPlacement) -> usize {
-    let mut counts: BTreeMap<&str, usize> = placement
-        .zones
-        .iter()
-        .map(|zone| (zone.as_str(), 0))
-        .collect();
-    for instance in instances {
-        if let Some(count) = counts.get_mut(instances::zone(instance)) {
-            *count += 1;
-        }
-    }
-    let mut counts: Vec<usize> = counts.into_values().collect();
-    counts.sort_unstable_by(|a, b| b.cmp(a));
-    let (share, spare) = (
-        instances.len() / counts.len(),
-        instances.len() % counts.len(),
-    );
-    let staying: usize = counts
-        .iter()
-        .enumerate()
-        .map(|(rank, count)| (*count).min(share + usize::from(rank < spare)))
-        .sum();
-    instances.len() - staying
+    let (sizes, zones) = (by_zone(instances), &placement.zones);
+    let mut counts = Vec::from_iter(zones.iter().map(|it| sizes.get(it).copied().unwrap_or(0)));
+    counts.sort_unstable_by_key(|count| Reverse(*count));
+    let (share, spare) = (instances.len() / zones.len(), instances.len() % zones.len());
+    let ranked = counts.into_iter().enumerate();
+    let staying = ranked.map(|(rank, count)| count.min(share + usize::from(rank < spare)));
+    instances.len() - staying.sum::<usize>()
 }
 
 #[cfg(test)]
 mod tests {
-    use aws_sdk_ec2::types::Placement;
-
     use super::*;
 
     #[test]
     fn a_shrinking_group_stays_even_and_leaves_dropped_zones_first() {
-        let in_zone = |zone: char| {
-            Instance::builder()
-                .placement(Placement::builder().availability_zone(zone).build())
-                .build()
+        let in_zone = |zone: char| Instance {
+            zone: zone.into(),
+            ..Instance::default()
         };
         let placement = GroupPlacement {
             zones: ["a", "b", "c"].map(str::to_owned).into(),
@@ -152,13 +131,7 @@ mod tests {
         ] {
             let all: Vec<Instance> = zones.chars().map(in_zone).collect();
             let (_, staying) = take_evenly(all.iter().collect(), count, &placement);
-            assert_eq!(
-                staying
-                    .iter()
-                    .map(|it| instances::zone(it))
-                    .collect::<String>(),
-                left
-            );
+            assert_eq!(staying.iter().map(|it| &*it.zone).collect::<String>(), left);
             assert_eq!(unbalanced(&staying, &placement), 0);
         }
     }

@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::Instance;
-use semver::Version;
-
 use crate::cluster::HostnameType;
+use crate::cluster::instance::{Instance, TemplateVersion};
 use crate::cluster::names::{CONFIG_TAG, VERSION_TAG};
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::instances::{self, TemplateVersion};
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::{FieldChange, Ids, Resource};
 
@@ -54,36 +51,25 @@ impl<'a> Launch<'a> {
 
     pub fn reasons(&mut self, instance: &Instance) -> Vec<String> {
         let mut reasons = Vec::new();
-        let runs = instance.instance_type().map_or("", |kind| kind.as_str());
+        let (runs, wanted) = (&instance.instance_type, &self.template.instance_type);
         match &self.group.mixed {
-            Some(mixed)
-                if mixed.requirements.is_some()
-                    || mixed.instance_types.iter().any(|kind| kind == runs) => {}
-            Some(mixed) => reasons.push(format!(
-                "machineType {runs} -> {}",
-                mixed.instance_types.join(" or ")
-            )),
+            Some(mixed) if mixed.requirements.is_some() || mixed.instance_types.contains(runs) => {}
+            Some(mixed) => {
+                let wanted = mixed.instance_types.join(" or ");
+                reasons.push(format!("machineType {runs} -> {wanted}"));
+            }
             None => {
-                if runs != self.template.instance_type {
-                    reasons.push(format!(
-                        "machineType {runs} -> {}",
-                        self.template.instance_type
-                    ));
+                if runs != wanted {
+                    reasons.push(format!("machineType {runs} -> {wanted}"));
                 }
-                match (
-                    instances::is_spot(instance),
-                    self.template.spot_price.is_some(),
-                ) {
+                match (instance.is_spot, self.template.spot_price.is_some()) {
                     (true, false) => reasons.push("spot -> on-demand".to_owned()),
                     (false, true) => reasons.push("on-demand -> spot".to_owned()),
                     _ => {}
                 }
             }
         }
-        let (subnet, has) = (
-            instance.subnet_id().unwrap_or_default(),
-            instances::hostname_type(instance),
-        );
+        let (subnet, has) = (&*instance.subnet_id, &instance.hostname_type);
         match self.hostnames.get(subnet) {
             None => reasons.push(format!("{subnet} is no longer one of the group's subnets")),
             Some(Some(wanted)) if wanted.as_str() != has => {
@@ -91,19 +77,16 @@ impl<'a> Launch<'a> {
             }
             Some(_) => {}
         }
-        match instances::template_version(instance)
-            .and_then(|version| self.versions.get_key_value(&version))
-        {
+        let launched = instance.template_version();
+        match launched.and_then(|version| self.versions.get_key_value(&version)) {
             None => {
                 reasons.push("the launch template version that it came from is gone".to_owned())
             }
-            Some((version, old)) => reasons.extend(
-                self.by_version
-                    .entry(version.clone())
-                    .or_insert_with(|| differences(old, self.template, self.ids))
-                    .iter()
-                    .cloned(),
-            ),
+            Some((version, old)) => {
+                let known = self.by_version.entry(version.clone());
+                let changed = known.or_insert_with(|| differences(old, self.template, self.ids));
+                reasons.extend_from_slice(changed);
+            }
         }
         reasons
     }
@@ -121,16 +104,9 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
         .0
         .iter()
         .any(|change| change.key.as_deref() == Some(VERSION_TAG));
-    let names: BTreeSet<&String> = old
-        .config_parts
-        .keys()
-        .chain(new.config_parts.keys())
-        .collect();
-    let parts: Vec<&str> = names
-        .into_iter()
-        .filter(|name| old.config_parts.get(*name) != new.config_parts.get(*name))
-        .map(String::as_str)
-        .collect();
+    let names = old.config_parts.keys().chain(new.config_parts.keys());
+    let mut parts = Vec::from_iter(BTreeSet::from_iter(names.map(String::as_str)));
+    parts.retain(|name| old.config_parts.get(*name) != new.config_parts.get(*name));
     let reason = |change: &FieldChange| match (change.field.as_str(), change.key.as_deref()) {
         // The instance itself says what it has of these.
         ("machineType" | "hostnameType" | "maxPrice" | "userDataCompressed", _)
@@ -146,10 +122,4 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
         _ => Some(from_to(&change.label(), change)),
     };
     diff.0.iter().filter_map(reason).collect()
-}
-
-/// For a worker whose group gets `coming` only once the control plane runs it.
-pub fn upgrade_reason(runs: Option<&Version>, coming: Option<&Version>) -> Option<String> {
-    let (runs, coming) = runs.zip(coming).filter(|(runs, coming)| runs < coming)?;
-    Some(format!("Kubernetes version {runs} -> {coming}"))
 }

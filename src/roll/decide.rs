@@ -1,7 +1,8 @@
 //! The roll's whole policy, as a pure function from what was observed to what to do now.
 
 use crate::cluster::Role;
-use crate::cluster::fleet::{Placement, has_quorum};
+use crate::cluster::fleet::has_quorum;
+use crate::cluster::instance::Membership;
 
 #[derive(Debug, Clone)]
 pub struct View {
@@ -20,7 +21,7 @@ pub struct Pool {
     pub role: Role,
     pub desired: usize,
     pub limits: Limits,
-    /// It was active in the last decision, so it keeps its turn until its replacements are ready.
+    /// It was active in the last decision, so it keeps its turn until its rememberships are ready.
     pub engaged: bool,
     pub machines: Vec<Machine>,
 }
@@ -35,7 +36,7 @@ pub struct Limits {
 #[derive(Debug, Clone)]
 pub struct Machine {
     pub id: String,
-    pub placement: Placement,
+    pub membership: Membership,
     /// It is to be replaced.
     pub old: bool,
     /// It was there before this run began.
@@ -49,7 +50,7 @@ pub struct Machine {
 pub enum Health {
     /// It runs no pods.
     Down,
-    /// Good enough to keep while it is old, but not to count as a replacement.
+    /// Good enough to keep while it is old, but not to count as a remembership.
     Degraded,
     Ready,
 }
@@ -67,7 +68,7 @@ pub enum Stage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Taint,
-    /// Surge: the group launches a replacement while this one still serves.
+    /// Surge: the group launches a remembership while this one still serves.
     Detach,
     Drain,
     Terminate,
@@ -119,7 +120,9 @@ pub fn decide(view: &View) -> Decision<'_> {
     for &index in &active {
         let pool = &view.pools[index];
         let mut moves = carry_on(pool);
-        let clearing_warm_pool = moves.iter().any(|(machine, _)| machine.is(Placement::Warm));
+        let clearing_warm_pool = moves
+            .iter()
+            .any(|(machine, _)| machine.is(Membership::Warm));
         if may_start && !clearing_warm_pool {
             moves.extend(start(pool, view.calm || is_bastion));
         }
@@ -135,7 +138,7 @@ pub fn decide(view: &View) -> Decision<'_> {
 /// Takes further what has already been taken out of service.
 fn carry_on(pool: &Pool) -> Moves<'_> {
     let next = |machine: &Machine| match machine.stage {
-        _ if machine.is(Placement::Warm) => Some(Action::Terminate),
+        _ if machine.is(Membership::Warm) => Some(Action::Terminate),
         _ if !pool.limits.drain_and_terminate => None,
         Stage::Cordoned => Some(Action::Drain),
         Stage::Drained => Some(Action::Terminate),
@@ -153,7 +156,7 @@ fn start(pool: &Pool, calm: bool) -> Moves<'_> {
         .old()
         .partition(|machine| machine.stage >= Stage::Cordoned);
     // Terminating a detached machine makes room for the next surge, so those go first.
-    waiting.sort_by_key(|machine| !machine.is(Placement::Detached));
+    waiting.sort_by_key(|machine| !machine.is(Membership::Detached));
 
     let new_ready = pool
         .new_members()
@@ -164,7 +167,7 @@ fn start(pool: &Pool, calm: bool) -> Moves<'_> {
     let launches_owed = pool.desired.saturating_sub(pool.members().count())
         + leaving
             .iter()
-            .filter(|machine| machine.is(Placement::Member))
+            .filter(|machine| machine.is(Membership::Member))
             .count();
     let at_once = if proven {
         limits.surge + limits.unavailable
@@ -178,7 +181,7 @@ fn start(pool: &Pool, calm: bool) -> Moves<'_> {
         let (detached, members): (Vec<_>, Vec<_>) = waiting
             .into_iter()
             .filter(is_down)
-            .partition(|machine| machine.is(Placement::Detached));
+            .partition(|machine| machine.is(Membership::Detached));
         let members = members.into_iter().take(at_once.saturating_sub(under_way));
         let broken = detached.into_iter().chain(members);
         return broken.map(|machine| (machine, Action::Drain)).collect();
@@ -208,7 +211,7 @@ fn start(pool: &Pool, calm: bool) -> Moves<'_> {
 
     let detached = pool
         .old()
-        .filter(|machine| machine.is(Placement::Detached))
+        .filter(|machine| machine.is(Membership::Detached))
         .count();
     let detaches = match proven {
         true => limits.surge.saturating_sub(detached),
@@ -216,7 +219,7 @@ fn start(pool: &Pool, calm: bool) -> Moves<'_> {
     };
     let members = staying
         .iter()
-        .filter(|machine| machine.is(Placement::Member));
+        .filter(|machine| machine.is(Membership::Member));
     let members = members.filter(|machine| machine.health != Health::Down);
     moves.extend(
         members
@@ -280,8 +283,8 @@ impl View {
 }
 
 impl Machine {
-    fn is(&self, placement: Placement) -> bool {
-        self.placement == placement
+    fn is(&self, membership: Membership) -> bool {
+        self.membership == membership
     }
 }
 
@@ -293,7 +296,7 @@ impl Pool {
     fn members(&self) -> impl Iterator<Item = &Machine> {
         self.machines
             .iter()
-            .filter(|machine| machine.is(Placement::Member))
+            .filter(|machine| machine.is(Membership::Member))
     }
 
     fn new_members(&self) -> impl Iterator<Item = &Machine> {
@@ -309,7 +312,7 @@ impl Pool {
 
     fn was_begun(&self) -> bool {
         self.old()
-            .any(|machine| machine.is(Placement::Detached) || machine.stage >= Stage::Cordoned)
+            .any(|machine| machine.is(Membership::Detached) || machine.stage >= Stage::Cordoned)
     }
 
     fn is_finished(&self) -> bool {
@@ -318,15 +321,15 @@ impl Pool {
         } else {
             let detached = self
                 .old()
-                .filter(|machine| machine.is(Placement::Detached))
+                .filter(|machine| machine.is(Membership::Detached))
                 .count();
             let could_surge = |machine: &Machine| {
-                machine.is(Placement::Member)
+                machine.is(Membership::Member)
                     && machine.health != Health::Down
                     && machine.stage < Stage::Cordoned
             };
             self.old()
-                .all(|machine| machine.stage > Stage::Unmarked && !machine.is(Placement::Warm))
+                .all(|machine| machine.stage > Stage::Unmarked && !machine.is(Membership::Warm))
                 && (detached >= self.limits.surge || !self.old().any(could_surge))
         };
         let is_settled = |member: &&Machine| member.inherited || member.health == Health::Ready;

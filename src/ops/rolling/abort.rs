@@ -12,9 +12,10 @@ use super::targets::ensure_ours;
 use super::{Gate, Request, cloud, retire};
 use crate::aws::During;
 use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::cluster::names::DETACHED_TAG;
 use crate::error::{Context, Error, Result};
-use crate::kube::{Placement, Survey, health, marks};
+use crate::kube::{Survey, marks};
 use crate::ops::Session;
 use crate::ui;
 
@@ -47,7 +48,7 @@ fn recorded_sizes(group: &Group) -> Option<(u32, u32)> {
 }
 
 fn was_surged(instance: &Instance) -> bool {
-    instance.tags.contains_key(DETACHED_TAG) && Placement::of(instance) != Placement::Aside
+    instance.tags.contains_key(DETACHED_TAG) && !instance.is_standby_or_terminating()
 }
 
 /// Lists what there is to undo, and with `yes` undoes it. Returns whether there was anything.
@@ -112,7 +113,7 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
         let Some((kube, node)) = undo.observer.kube.as_ref().zip(survey.node(instance)) else {
             continue;
         };
-        if marks::is_cordoned_by_us(node) && Placement::of(instance) == Placement::Member {
+        if marks::is_cordoned_by_us(node) && instance.is(Membership::Member) {
             Balancers::of(session, group, instance).rejoin().await?;
         }
         if marks::is_cordoned_by_us(node) || marks::is_tainted(node) {
@@ -194,7 +195,7 @@ impl Undo<'_> {
 
     /// The members that make room for those that return: the unready first, then the newest.
     fn displaced(&self, survey: &Survey, group: &Group) -> Vec<String> {
-        let mut others = Vec::from_iter(health::members(group).filter(|it| !was_surged(it)));
+        let mut others = Vec::from_iter(group.members().filter(|it| !was_surged(it)));
         let is_ready = |instance| survey.node(instance).is_some_and(|node| node.is_ready());
         others.sort_by_key(|instance| (is_ready(instance), Reverse(instance.launched_at)));
         let desired = recorded_sizes(group).map_or(group.desired_capacity, |(desired, _)| desired);
@@ -208,7 +209,7 @@ impl Undo<'_> {
     async fn surge(&mut self, name: &str, mut ids: Vec<String>) -> Result<()> {
         let session = self.session;
         let is_detaching = |instance: &Instance| {
-            Placement::of(instance) == Placement::Detached && instance.lifecycle_state.is_some()
+            instance.is(Membership::Detached) && instance.lifecycle_state.is_some()
         };
         let (_, group) = self.settled(name, is_detaching).await?;
         let (desired, max) =
@@ -246,15 +247,13 @@ impl Undo<'_> {
             .settled(name, |instance| instance.lifecycle_state.is_none())
             .await?;
         // One that AWS refused needs no room.
-        let surplus = health::members(&group)
-            .count()
-            .saturating_sub(desired as usize);
+        let surplus = group.members().count().saturating_sub(desired as usize);
         ids.truncate(surplus.min(self.surged(&group).count()));
         let gate = Gate::new(session, &self.request.options);
         retire::shed(session, &gate, self.observer.kube.as_ref(), &survey, &ids).await?;
         // Lowering it below the members that remain would have AWS terminate some undrained.
         let (_, group) = self.settled(name, |_| false).await?;
-        let staying = health::members(&group).filter(|member| !ids.contains(&member.id));
+        let staying = group.members().filter(|member| !ids.contains(&member.id));
         let remaining = desired.max(staying.count() as u32);
         resize(session, &group, Some(remaining), max.max(remaining)).await?;
         for instance in self.surged(&group) {

@@ -9,9 +9,10 @@ use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag};
 use super::targets::ensure_ours;
 use crate::aws::{self, During, Listing, Retry};
 use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::cluster::names::DETACHED_TAG;
 use crate::error::{Error, Result};
-use crate::kube::{self, Kube, Node, Placement, node_path};
+use crate::kube::{self, Kube, Node, node_path};
 use crate::ops::Session;
 use crate::wait::Wait;
 
@@ -60,8 +61,8 @@ pub async fn detach(session: &Session, group: &Group, instance: &Instance) -> Re
 /// Only the gate calls this. Protection from scale-in does not apply to either call.
 pub(super) async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
     ensure_ours(session, instance)?;
-    if Placement::of(instance) == Placement::Member {
-        // The group launches the replacement at once, without waiting for a failed health check.
+    if instance.is(Membership::Member) {
+        // The group launches the remembership at once, without waiting for a failed health check.
         terminate_member(session, instance, shrink).await?;
     } else {
         let request = session

@@ -78,7 +78,7 @@ struct Run<'a> {
     /// An instance was terminated since the user was last asked.
     may_ask: bool,
     gate: Gate<'a>,
-    ready_replacements: usize,
+    ready_rememberships: usize,
     started: Instant,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
             waits: HashMap::new(),
             resting_until: Instant::now(),
             may_ask: false,
-            ready_replacements: 0,
+            ready_rememberships: 0,
             gate: Gate::new(session, &request.options),
             started: Instant::now(),
         })
@@ -137,7 +137,7 @@ impl<'a> Run<'a> {
             self.memory.engaged = active().map(|pool| pool.name.clone()).collect();
             let left = view.pools.iter().flat_map(Pool::old).count();
             let machines = view.pools.iter().flat_map(|pool| &pool.machines);
-            self.ready_replacements = machines
+            self.ready_rememberships = machines
                 .filter(|machine| !machine.inherited && machine.health == Health::Ready)
                 .count();
             progress.set_position(self.memory.targets.len() - left);
@@ -272,7 +272,7 @@ impl<'a> Run<'a> {
             (Action::Detach, _) => cloud::detach(session, group, instance).await.map(|()| {
                 self.memory.detached.insert(id.clone());
                 ui::status(format_args!(
-                    "{name}: detached {id}, so that its replacement starts"
+                    "{name}: detached {id}, so that its remembership starts"
                 ));
             }),
             (Action::Drain, None) => {
@@ -385,8 +385,8 @@ impl<'a> Run<'a> {
     }
 
     fn estimate(&self, left: usize) -> String {
-        // An instance that is gone took its full time only once its replacement is ready.
-        match (self.memory.targets.len() - left).min(self.ready_replacements) {
+        // An instance that is gone took its full time only once its remembership is ready.
+        match (self.memory.targets.len() - left).min(self.ready_rememberships) {
             done if done == 0 || left == 0 => String::new(),
             done => {
                 let time = self.started.elapsed().mul_f64(left as f64 / done as f64);

@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 enum Backup {
     Owed,
     Settled,
-    /// Only a leader takes one, so there may be no quorum for a replacement to join.
+    /// Only a leader takes one, so there may be no quorum for a remembership to join.
     Unanswered,
 }
 

@@ -23,7 +23,7 @@ pub struct Options {
     /// How long a node may take to drain
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = parse_duration)]
     pub drain_timeout: Duration,
-    /// How long to wait for a replacement, or for the cluster to be healthy
+    /// How long to wait for a remembership, or for the cluster to be healthy
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = parse_duration)]
     pub validation_timeout: Duration,
     /// A pause between draining a node and terminating it
@@ -54,7 +54,7 @@ impl Default for Options {
     }
 }
 
-/// The flags that say when a replacement is good enough.
+/// The flags that say when a remembership is good enough.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Checks {
     /// How many times in a row a new node must be seen healthy
@@ -122,7 +122,7 @@ impl Request {
         };
         limits.drain_and_terminate |= self.scope.instance.is_some();
         if self.options.cloud_only {
-            // Nothing shows when a replacement serves, so waiting beside it would gain nothing.
+            // Nothing shows when a remembership serves, so waiting beside it would gain nothing.
             limits.unavailable += std::mem::take(&mut limits.surge);
         }
         if !(group.target_group_arns.is_empty() && group.classic_load_balancers.is_empty()) {

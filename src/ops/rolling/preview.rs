@@ -11,8 +11,9 @@ use super::targets::Targets;
 use super::upgrade::Upgrade;
 use crate::cluster::Role;
 use crate::cluster::fleet::Instance;
+use crate::cluster::instance::Membership;
 use crate::error::{Error, Result};
-use crate::kube::{BUDGETS, Budget, Kube, Placement, Pod, Survey, drain, health, pods_in};
+use crate::kube::{BUDGETS, Budget, Kube, Pod, Survey, drain, health, pods_in};
 use crate::ops::Session;
 use crate::plan::{self, Format, Report};
 use crate::ui;
@@ -45,13 +46,13 @@ struct GroupPreview {
     /// Members that are older than the spec's Kubernetes version, and that this roll cannot bring to it.
     held_back: usize,
     /// Those to replace.
-    instances: Vec<Replacement>,
+    instances: Vec<Remembership>,
     #[serde(skip)]
     cannot_launch: bool,
 }
 
 #[derive(Debug, Serialize)]
-struct Replacement {
+struct Remembership {
     id: String,
     node: Option<String>,
     reasons: Vec<String>,
@@ -116,9 +117,9 @@ impl Preview {
         let mut groups = Vec::new();
         let mut to_drain = HashSet::new();
         for group in &survey.fleet.groups {
-            let replacement = |instance: &Instance| {
+            let remembership = |instance: &Instance| {
                 let node = survey.node(instance);
-                let warm = Placement::of(instance) == Placement::Warm;
+                let warm = instance.is(Membership::Warm);
                 let is_down = match group.role {
                     Role::Bastion => false,
                     Role::ControlPlane => {
@@ -126,7 +127,7 @@ impl Preview {
                     }
                     Role::Node => !node.is_some_and(|node| node.is_ready()),
                 };
-                Some(Replacement {
+                Some(Remembership {
                     reasons: targets.get(&instance.id)?.clone(),
                     id: instance.id.clone(),
                     node: node.map(|node| node.name().to_owned()),
@@ -134,7 +135,7 @@ impl Preview {
                     warm,
                 })
             };
-            let mut instances: Vec<_> = group.instances.iter().filter_map(replacement).collect();
+            let mut instances: Vec<_> = group.instances.iter().filter_map(remembership).collect();
             instances.sort_by_key(|instance| (!instance.warm, !instance.broken));
             if instances.is_empty() && !request.scope.lists(group) {
                 continue;
@@ -147,10 +148,12 @@ impl Preview {
                         .filter_map(|instance| instance.node.clone()),
                 );
             }
-            let staying = health::members(group).filter(|member| !targets.contains_key(&member.id));
+            let staying = group
+                .members()
+                .filter(|member| !targets.contains_key(&member.id));
             let (held_back, up_to_date): (Vec<_>, Vec<_>) = staying.partition(|member| {
-                let runs = member.kubernetes_version.as_ref();
-                request.scope.lists(group) && runs.is_some_and(|runs| runs < wanted)
+                let runs = member.version();
+                request.scope.lists(group) && runs.is_some_and(|runs| runs < *wanted)
             });
             groups.push(GroupPreview {
                 name: group.name.clone(),

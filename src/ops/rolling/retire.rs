@@ -10,8 +10,9 @@ use super::targets::ensure_ours;
 use super::{Gate, Options, cloud};
 use crate::cluster::Role;
 use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::error::{Context, Error, Result};
-use crate::kube::{Kube, NODES, Node, Placement, Survey, health, is_transient, marks};
+use crate::kube::{Kube, NODES, Node, Survey, health, is_transient, marks};
 use crate::ops::{self, Session};
 use crate::ui;
 
@@ -83,8 +84,9 @@ fn coming_up(survey: &Survey, group: &Group) -> Option<String> {
             .node(member)
             .is_some_and(|node| node.problem().is_none())
     };
-    let ready = health::members(group).filter(is_ready).count();
-    let is_new = health::members(group)
+    let ready = group.members().filter(is_ready).count();
+    let is_new = group
+        .members()
         .filter(|member| !is_ready(member))
         .all(|member| Timestamp::now() < member.launched_at + BOOT_PATIENCE);
     let (name, wanted) = (&group.name, group.desired_capacity as usize);
@@ -99,10 +101,8 @@ pub(super) async fn shed(
     survey: &Survey,
     ids: &[String],
 ) -> Result<()> {
-    let is_chosen = |instance: &&Instance| {
-        let state = instance.lifecycle_state.as_deref();
-        ids.contains(&instance.id) && !state.is_some_and(Placement::is_ending)
-    };
+    let is_chosen =
+        |instance: &&Instance| ids.contains(&instance.id) && !instance.is(Membership::Terminating);
     let chosen = || {
         survey
             .fleet
@@ -132,7 +132,7 @@ pub(super) async fn shed(
                     .run(gate.options)
                     .await?;
             }
-            let shrink = desired > group.min_size && Placement::of(instance) == Placement::Member;
+            let shrink = desired > group.min_size && instance.is(Membership::Member);
             match gate.terminate((group, instance), kube, shrink).await {
                 Err(error)
                     if cloud::is_outdated(&error)

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::upgrade::Upgrade;
 use crate::cluster::Role;
 use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::cluster::names::{self, DETACHED_TAG, ID_TAG};
 use crate::error::{Error, Result};
-use crate::kube::{Node, Placement, Survey, health, marks};
+use crate::kube::{Node, Survey, health, marks};
 use crate::ops::Session;
-use crate::plan::staleness::upgrade_reason;
 use crate::spec::Manifest;
 use crate::ui;
 
@@ -80,7 +80,7 @@ impl Scope {
         for (group, instance) in survey.fleet.instances() {
             if !self.includes(&group.name, group.role)
                 || session.manifest.group(&group.name).is_none()
-                || Placement::of(instance) == Placement::Aside
+                || instance.is_standby_or_terminating()
                 || is_stray(instance)
             {
                 continue;
@@ -92,7 +92,7 @@ impl Scope {
             }
             let mut reasons = reasons(group, instance, survey.node(instance), now);
             let coming = upgrade.filter(|it| it.reaches(group)).map(|it| &it.to);
-            reasons.extend(upgrade_reason(instance.kubernetes_version.as_ref(), coming));
+            reasons.extend(instance.upgrade_reason(coming));
             if reasons.is_empty() && self.force {
                 reasons.push("--force".to_owned());
             }
@@ -110,7 +110,7 @@ impl Scope {
 
 /// Outside its group, and not by a roll's doing: detached by hand, or too new for the group's listing.
 fn is_stray(instance: &Instance) -> bool {
-    Placement::of(instance) == Placement::Detached && !instance.tags.contains_key(DETACHED_TAG)
+    instance.is(Membership::Detached) && !instance.tags.contains_key(DETACHED_TAG)
 }
 
 fn find<'a>(session: &Session, survey: &'a Survey, name: &str) -> Result<&'a Instance> {
@@ -133,7 +133,7 @@ fn find<'a>(session: &Session, survey: &'a Survey, name: &str) -> Result<&'a Ins
         })
         .hint("`kedger get instances` lists the cluster's own"));
     };
-    if Placement::of(instance) == Placement::Aside {
+    if instance.is_standby_or_terminating() {
         let state = instance.lifecycle_state.as_deref().unwrap_or_default();
         return Err(Error::new(format!(
             "{name} is in state {state} in its auto scaling group"
@@ -178,7 +178,7 @@ pub fn reasons(
     if node.is_some_and(|node| node.metadata.annotations.contains_key(marks::NEEDS_UPDATE)) {
         reasons.push(format!("annotated {}", marks::NEEDS_UPDATE));
     }
-    let left_over = if Placement::of(instance) == Placement::Detached && !is_stray(instance) {
+    let left_over = if instance.is(Membership::Detached) && !is_stray(instance) {
         Some("detached")
     } else if node.is_some_and(marks::is_cordoned_by_us) {
         Some("cordoned")

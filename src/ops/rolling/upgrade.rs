@@ -25,8 +25,8 @@ fn is_behind(group: &Group, version: &Version) -> bool {
 /// The control plane's instances that run an older version than this.
 fn laggards<'a>(fleet: &'a Fleet, version: &Version) -> Vec<(&'a Group, &'a String)> {
     let old = fleet.instances().filter(|(group, instance)| {
-        let runs = instance.kubernetes_version.as_ref();
-        group.role == Role::ControlPlane && runs.is_some_and(|runs| runs < version)
+        let runs = instance.version();
+        group.role == Role::ControlPlane && runs.is_some_and(|runs| runs < *version)
     });
     old.map(|(group, instance)| (group, &instance.id)).collect()
 }

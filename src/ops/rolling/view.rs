@@ -7,8 +7,9 @@ use super::Request;
 use super::targets::Targets;
 use crate::cluster::Role;
 use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::instance::Membership;
 use crate::kube::health::{self, Finding};
-use crate::kube::{Placement, Survey, marks};
+use crate::kube::{Survey, marks};
 use crate::roll::decide::{Health, Machine, Pool, Stage, View};
 use crate::spec::Manifest;
 
@@ -43,8 +44,7 @@ pub struct Memory {
 impl Memory {
     pub fn new(survey: &Survey, targets: Targets, has_api: bool) -> Self {
         let instances = survey.fleet.instances();
-        let inherited =
-            instances.filter(|(_, instance)| Placement::of(instance) != Placement::Warm);
+        let inherited = instances.filter(|(_, instance)| !instance.is(Membership::Warm));
         Self {
             targets,
             inherited: inherited.map(|(_, instance)| instance.id.clone()).collect(),
@@ -100,8 +100,8 @@ impl Memory {
         needed: u32,
     ) -> Option<Machine> {
         let id = &instance.id;
-        let (old, placement) = (self.targets.contains_key(id), Placement::of(instance));
-        if placement == Placement::Aside || (placement != Placement::Member && !old) {
+        let (old, membership) = (self.targets.contains_key(id), instance.membership());
+        if instance.is_standby_or_terminating() || (membership != Membership::Member && !old) {
             return None;
         }
         let inherited = self.inherited.contains(id);
@@ -129,7 +129,7 @@ impl Memory {
         };
         Some(Machine {
             id: id.clone(),
-            placement,
+            membership,
             old,
             inherited,
             health,
@@ -141,7 +141,7 @@ impl Memory {
         })
     }
 
-    /// Whether some replacement looks healthy and needs only to be seen so again.
+    /// Whether some remembership looks healthy and needs only to be seen so again.
     pub fn is_confirming(&self, needed: u32) -> bool {
         self.healthy_since
             .values()
@@ -176,7 +176,7 @@ impl Memory {
                 continue;
             }
             obstacles.extend(health::shortfall(group).map(|finding| (None, finding)));
-            for instance in health::members(group) {
+            for instance in group.members() {
                 let is_to_go =
                     group.name == rolling.name && self.targets.contains_key(&instance.id);
                 if !is_to_go && self.health(survey, group, instance) != Health::Ready {

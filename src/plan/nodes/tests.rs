@@ -1,8 +1,7 @@
-use aws_sdk_ec2::types::InstanceType;
-
 use super::*;
 use crate::plan::Change;
-use crate::resources::{Ref, Tags};
+use crate::resources::compute::instances::Instances;
+use crate::resources::{Found, Ref, Tags};
 
 const NAME: &str = "nodes.demo";
 
@@ -13,9 +12,10 @@ fn scaling(max: u32) -> AutoScalingGroup {
 /// A group with a stale instance in each state, named after it.
 fn inventory() -> Inventory {
     let states = ["InService", "Pending", "Standby", "Terminating:Wait"];
-    let instance = |id: &str| {
-        let instance = Instance::builder().instance_id(id);
-        instance.instance_type(InstanceType::M5Large).build()
+    let instance = |id: &str| Instance {
+        id: id.to_owned(),
+        instance_type: "m5.large".to_owned(),
+        ..Instance::default()
     };
     let members = states.map(|state| (state.to_owned(), state.to_owned()));
     let group = AutoScalingGroup {
@@ -25,7 +25,7 @@ fn inventory() -> Inventory {
     let instances = states.into_iter().chain(["DetachedByHand"]).map(instance);
     let found = [
         Found::ours(NAME, NAME, group),
-        Found::ours(NAME, "instances", Instances(instances.collect())),
+        Found::ours(NAME, "instances", Instances::new(instances.collect())),
     ];
     let mut live = Inventory::default();
     live.extend(found.map(|found| Found {

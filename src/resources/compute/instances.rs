@@ -1,56 +1,84 @@
 //! The instances of one group, attached to it or not. Groups launch them; we only read and terminate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{self as ec2, Filter, InstanceStateName};
+use aws_sdk_ec2::types::{self as ec2, Filter};
+use jiff::Timestamp;
 
 use crate::aws::{self, Aws, Listing};
-use crate::cluster::Role;
-use crate::cluster::names::{self, NAME_TAG};
+use crate::cluster::HostnameType;
+use crate::cluster::instance::Instance;
+use crate::cluster::names::NAME_TAG;
+use crate::cluster::region::hostname_domain;
 use crate::error::Result;
-use crate::resources::{Cx, Fields, Found, Ownership, Reader, Resource};
-
-/// AWS sets it on a group's members and warm instances, and takes it off one that is detached.
-pub const IN_GROUP_TAG: &str = "aws:autoscaling:groupName";
+use crate::resources::{Cx, Fields, Found, Inventory, Ownership, Reader, Resource};
 
 /// Named as its auto scaling group is. One that is released, or has lost that tag, stands alone under its id.
-#[derive(Debug, Clone)]
-pub struct Instances(pub Vec<ec2::Instance>);
+#[derive(Debug, Clone, Default)]
+pub struct Instances(pub Vec<ec2::Instance>, Vec<Instance>);
 
 pub fn id_for(group: &str) -> String {
     format!("instances of {group}")
 }
 
+/// Every instance that has the cluster's id, and has not terminated.
+pub fn all(live: &Inventory) -> impl Iterator<Item = &Instance> {
+    live.of::<Instances>().flat_map(|(_, group)| group.iter())
+}
+
+pub fn from_aws(found: &ec2::Instance, region: &str) -> Instance {
+    let id = aws::string(found.instance_id());
+    let private_ip = aws::string(found.private_ip_address());
+    let names = found.private_dns_name_options();
+    let hostname_type = aws::string(names.and_then(|it| Some(it.hostname_type()?.as_str())));
+    let hostname_type = HostnameType::of(&hostname_type);
+    let host = private_ip.replace('.', "-");
+    let launched = found.launch_time().map_or(0, |time| time.secs());
+    let disks = found.block_device_mappings().iter();
+    let groups = found.security_groups().iter();
+    let profile = found.iam_instance_profile().and_then(|it| it.arn.clone());
+    Instance {
+        node_name: match hostname_type {
+            HostnameType::ResourceName => id.clone(),
+            HostnameType::IpName => format!("ip-{host}.{}", hostname_domain(region)),
+        },
+        id,
+        private_ip,
+        hostname_type: hostname_type.as_str().to_owned(),
+        zone: aws::string(found.placement().and_then(|it| it.availability_zone())),
+        subnet_id: aws::string(found.subnet_id()),
+        public_ip: aws::non_empty(found.public_ip_address()),
+        instance_type: aws::string(found.instance_type().map(|it| it.as_str())),
+        state: aws::string(found.state().and_then(|it| Some(it.name()?.as_str()))),
+        launched_at: Timestamp::from_second(launched).unwrap_or_default(),
+        tags: aws::ec2_tags(found.tags()),
+        is_spot: found.instance_lifecycle() == Some(&ec2::InstanceLifecycleType::Spot),
+        volumes: disks.filter_map(|it| it.ebs()?.volume_id.clone()).collect(),
+        uses: (groups.filter_map(|it| it.group_id.clone()))
+            .chain(found.subnet_id.clone())
+            .chain(profile)
+            .collect(),
+        ..Instance::default()
+    }
+}
+
+/// Those of these instances, whoever's they are, that are neither shutting down nor gone.
+pub async fn alive_among(aws: &Aws, ids: &[&str]) -> Result<BTreeSet<String>> {
+    let mut alive = BTreeSet::new();
+    // The filter on the state has values too.
+    for ids in ids.chunks(aws::FILTER_VALUES / 2) {
+        let found = describe(aws, vec![aws::filter("instance-id", ids.iter().copied())]).await?;
+        let found = found.iter().map(|it| from_aws(it, ""));
+        alive.extend(found.filter(Instance::is_alive).map(|it| it.id));
+    }
+    Ok(alive)
+}
+
+// The SDK's form, until its last callers use `Instance`.
+pub use crate::cluster::instance::IN_GROUP_TAG;
+
 pub fn is_alive(instance: &ec2::Instance) -> bool {
-    !matches!(
-        instance.state().and_then(|state| state.name()),
-        Some(InstanceStateName::ShuttingDown | InstanceStateName::Terminated)
-    )
-}
-
-/// A launch template's id, and a version's number.
-pub type TemplateVersion = (String, i64);
-
-pub fn template_version(instance: &ec2::Instance) -> Option<TemplateVersion> {
-    Some((
-        tag(instance, "aws:ec2launchtemplate:id")?.to_owned(),
-        tag(instance, "aws:ec2launchtemplate:version")?
-            .parse()
-            .ok()?,
-    ))
-}
-
-pub fn hostname_type(instance: &ec2::Instance) -> &str {
-    instance
-        .private_dns_name_options()
-        .and_then(|names| names.hostname_type())
-        .map_or(crate::resources::network::subnet::IP_NAME, |kind| {
-            kind.as_str()
-        })
-}
-
-pub fn is_running(instance: &ec2::Instance) -> bool {
-    instance.state().and_then(|state| state.name()) == Some(&InstanceStateName::Running)
+    from_aws(instance, "").is_alive()
 }
 
 pub fn id(instance: &ec2::Instance) -> &str {
@@ -62,19 +90,12 @@ pub fn tag<'a>(instance: &'a ec2::Instance, key: &str) -> Option<&'a str> {
     tags.find(|tag| tag.key() == Some(key))?.value()
 }
 
-pub fn has_role(instance: &ec2::Instance, role: Role) -> bool {
-    tag(instance, names::role_tags(role)[0]).is_some()
+pub fn has_role(instance: &ec2::Instance, role: crate::cluster::Role) -> bool {
+    from_aws(instance, "").has_role(role)
 }
 
 pub fn is_spot(instance: &ec2::Instance) -> bool {
-    instance.instance_lifecycle() == Some(&ec2::InstanceLifecycleType::Spot)
-}
-
-pub fn zone(instance: &ec2::Instance) -> &str {
-    instance
-        .placement()
-        .and_then(|placement| placement.availability_zone())
-        .unwrap_or_default()
+    from_aws(instance, "").is_spot
 }
 
 async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
@@ -96,56 +117,40 @@ async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>>
 }
 
 impl Instances {
+    #[cfg(test)]
+    pub fn new(instances: Vec<Instance>) -> Self {
+        Self(Vec::new(), instances)
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Instance> {
+        self.1.iter()
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(ec2::Instance::instance_id)
+        self.iter().map(|instance| &*instance.id)
     }
 
     /// Those of the step's group that have not terminated, whoever owns them now.
-    async fn remaining(&self, cx: &Cx<'_>) -> Result<Vec<ec2::Instance>> {
+    async fn remaining(&self, cx: &Cx<'_>) -> Result<Vec<Instance>> {
         let ours_by = async |by: &str, names: &[String]| {
             let mut found = Vec::new();
             // The other two filters have values too.
             for names in names.chunks(aws::FILTER_VALUES / 2) {
-                let filters = vec![cx.our_tag(), aws::filter(by, names)];
-                found.extend(
-                    cx.call("ec2:DescribeInstances", || {
-                        describe(cx.aws, filters.clone())
-                    })
-                    .await?,
-                );
+                let read = || describe(cx.aws, vec![cx.our_tag(), aws::filter(by, names)]);
+                found.extend(cx.call("ec2:DescribeInstances", read).await?);
             }
             Ok(found)
         };
+        let convert = |found: &ec2::Instance| from_aws(found, cx.region);
         if self.ids().eq([cx.name()]) {
-            return ours_by("instance-id", &[cx.name().to_owned()]).await;
+            let found = ours_by("instance-id", &[cx.name().to_owned()]).await?;
+            return Ok(found.iter().map(convert).collect());
         }
         let by_group = async |names: &[String]| ours_by(&format!("tag:{NAME_TAG}"), names).await;
         let seen = cx.watches.instances.look(cx.name(), by_group).await?;
-        let is_member = |instance: &&ec2::Instance| tag(instance, NAME_TAG) == Some(cx.name());
-        Ok(seen.iter().filter(is_member).cloned().collect())
-    }
-
-    fn needs(&self) -> Vec<String> {
-        let of_instance = |instance: &ec2::Instance| {
-            let groups = instance
-                .security_groups()
-                .iter()
-                .filter_map(|group| group.group_id());
-            let others = [
-                instance.subnet_id(),
-                instance
-                    .iam_instance_profile()
-                    .and_then(|profile| profile.arn()),
-            ];
-            groups
-                .chain(others.into_iter().flatten())
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
-        let mut needs: Vec<String> = self.0.iter().flat_map(of_instance).collect();
-        needs.sort();
-        needs.dedup();
-        needs
+        let is_member = |instance: &Instance| instance.tag(NAME_TAG) == Some(cx.name());
+        Ok(seen.iter().map(convert).filter(is_member).collect())
     }
 }
 
@@ -155,40 +160,29 @@ impl Resource for Instances {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let mut groups: BTreeMap<(String, bool), Vec<ec2::Instance>> = BTreeMap::new();
-        for instance in describe(reader.aws, vec![reader.our_tag()]).await? {
-            let (id, tags) = (
-                aws::string(instance.instance_id()),
-                aws::ec2_tags(instance.tags()),
-            );
-            let is_ours = reader.ownership(&id, &tags) == Ownership::Ours;
-            groups
-                .entry((
-                    tags.get(NAME_TAG)
-                        .filter(|_| is_ours)
-                        .cloned()
-                        .unwrap_or(id),
-                    is_ours,
-                ))
-                .or_default()
-                .push(instance);
+        let mut all = describe(reader.aws, vec![reader.our_tag()]).await?;
+        all.sort_by_cached_key(|it| (it.launch_time, it.instance_id.clone()));
+        let mut groups: BTreeMap<(String, bool), Self> = BTreeMap::new();
+        for found in all {
+            let instance = from_aws(&found, reader.region);
+            let is_ours = reader.ownership(&instance.id, &instance.tags) == Ownership::Ours;
+            let name = instance.tag(NAME_TAG).filter(|_| is_ours);
+            let name = name.unwrap_or(&instance.id).to_owned();
+            let group = groups.entry((name, is_ours)).or_default();
+            group.0.push(found);
+            group.1.push(instance);
         }
-        let found = groups.into_iter().map(|((name, is_ours), mut instances)| {
-            instances.sort_by_key(|instance| (instance.launch_time, instance.instance_id.clone()));
-            let stands_alone = tag(&instances[0], NAME_TAG) != Some(&name);
-            let mut tags = instances.iter().map(|it| aws::ec2_tags(it.tags()));
-            let group = tags.find_map(|tags| reader.group_of(&tags));
-            let group = (!stands_alone).then(|| group.unwrap_or_else(|| name.clone()));
-            let instances = Self(instances);
-            let (id, needs) = (id_for(&name), instances.needs());
+        let found = groups.into_iter().map(|((name, is_ours), instances)| {
+            let is_group = instances.iter().all(|it| it.tag(NAME_TAG) == Some(&name));
+            let group = instances.iter().find_map(|it| reader.group_of(&it.tags));
+            let uses = BTreeSet::from_iter(instances.iter().flat_map(|it| it.uses.clone()));
             Found {
-                group,
-                ownership: if is_ours {
-                    Ownership::Ours
-                } else {
-                    Ownership::Released
+                group: is_group.then(|| group.unwrap_or_else(|| name.clone())),
+                ownership: match is_ours {
+                    true => Ownership::Ours,
+                    false => Ownership::Released,
                 },
-                ..Found::ours(name, id, instances).using(needs)
+                ..Found::ours(&name, id_for(&name), instances).using(uses)
             }
         });
         Ok(found.collect())
@@ -198,26 +192,13 @@ impl Resource for Instances {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         cx.wait_for("the instances to terminate", async || {
             let mut left = self.remaining(cx).await?;
-            left.retain(|instance| {
-                cx.ownership(
-                    instance.instance_id().unwrap_or_default(),
-                    &aws::ec2_tags(instance.tags()),
-                ) == Ownership::Ours
-            });
-            let alive: Vec<String> = left
-                .iter()
-                .filter(|instance| is_alive(instance))
-                .filter_map(|instance| instance.instance_id.clone())
-                .collect();
-            for ids in alive.chunks(1000) {
-                cx.remove("ec2:TerminateInstances", || {
-                    cx.aws
-                        .ec2()
-                        .terminate_instances()
-                        .set_instance_ids(Some(ids.to_vec()))
-                        .send()
-                })
-                .await?;
+            left.retain(|it| cx.ownership(&it.id, &it.tags) == Ownership::Ours);
+            let alive = left.iter().filter(|it| it.is_alive());
+            for ids in Vec::from_iter(alive.map(|it| it.id.clone())).chunks(1000) {
+                let request = cx.aws.ec2().terminate_instances();
+                let request = request.set_instance_ids(Some(ids.to_vec()));
+                cx.remove("ec2:TerminateInstances", || request.clone().send())
+                    .await?;
             }
             Ok(left.is_empty().then_some(()))
         })

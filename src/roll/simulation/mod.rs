@@ -7,7 +7,7 @@ use fastrand::Rng;
 use self::world::{World, pool, serving};
 use super::decide::{Action, Health, Pool, Stage, decide};
 use crate::cluster::Role;
-use crate::kube::Placement;
+use crate::cluster::instance::Membership;
 
 fn workers(size: usize, surge: usize, unavailable: usize) -> Pool {
     pool("nodes", Role::Node, size, surge, unavailable)
@@ -65,7 +65,7 @@ fn without_faults_a_roll_takes_little_longer_than_its_limits_allow() {
         assert!((1.0..=1.2).contains(&ratio), "{row}");
         table.extend([&row, "\n"]);
     }
-    let manual = include_str!("../../../docs/rolling-updates.md");
+    let manual = include_str!("../../../docs/performance.md");
     assert!(manual.contains(&table), "the manual should say:\n{table}");
 }
 
@@ -172,10 +172,10 @@ fn a_drained_member_is_spared_if_another_fails_meanwhile() {
 }
 
 #[test]
-fn stale_warm_instances_go_before_they_can_become_replacements() {
+fn stale_warm_instances_go_before_they_can_become_rememberships() {
     let mut group = workers(3, 1, 0);
     group.desired = 2;
-    group.machines[2].placement = Placement::Warm;
+    group.machines[2].membership = Membership::Warm;
     assert_eq!(
         next_steps(&with_workers(vec![group])),
         [("nodes-2", Action::Terminate)]

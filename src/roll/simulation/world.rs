@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::cluster::Role;
-use crate::kube::Placement;
+use crate::cluster::instance::Membership;
 use crate::ops::rolling::driver::LONGEST_PAUSE;
 use crate::roll::decide::{Action, Health, Limits, Machine, Pool, Stage, View, decide};
 
@@ -45,7 +45,7 @@ pub struct World {
 pub fn pool(name: &str, role: Role, size: usize, surge: usize, unavailable: usize) -> Pool {
     let machine = |index| Machine {
         id: format!("{name}-{index}"),
-        placement: Placement::Member,
+        membership: Membership::Member,
         old: true,
         inherited: true,
         health: Health::Ready,
@@ -73,7 +73,7 @@ pub fn serving(pool: &Pool) -> usize {
 }
 
 fn members(pool: &Pool) -> impl Iterator<Item = usize> {
-    (0..pool.machines.len()).filter(|&index| pool.machines[index].placement == Placement::Member)
+    (0..pool.machines.len()).filter(|&index| pool.machines[index].membership == Membership::Member)
 }
 
 impl World {
@@ -206,8 +206,8 @@ impl World {
         match action {
             Action::Taint => pool.machines[position].stage = Stage::Tainted,
             Action::Detach => {
-                assert_eq!(before.placement, Placement::Member);
-                pool.machines[position].placement = Placement::Detached;
+                assert_eq!(before.membership, Membership::Member);
+                pool.machines[position].membership = Membership::Detached;
                 let launched = self.scale(index);
                 let pool = &self.view.pools[index];
                 assert!(
@@ -274,7 +274,7 @@ impl World {
             let id = format!("new-{}", self.launches);
             self.view.pools[index].machines.push(Machine {
                 id: id.clone(),
-                placement: Placement::Member,
+                membership: Membership::Member,
                 old: false,
                 inherited: false,
                 health: Health::Down,

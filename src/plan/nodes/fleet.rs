@@ -1,0 +1,67 @@
+//! The fleet in an inventory, with each instance compared with what its group launches now.
+
+use std::collections::BTreeMap;
+
+use super::membership;
+use crate::cluster::fleet::{Fleet, Group};
+use crate::cluster::names::{VERSION_TAG, group_name};
+use crate::cluster::{HostnameType, Role};
+use crate::plan::staleness::{Launch, Versions};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::{Found, Inventory, Ownership, has_role};
+use crate::spec::Manifest;
+
+/// `hostnames` has the setting of each subnet, by id.
+pub fn fleet(
+    manifest: &Manifest,
+    live: &Inventory,
+    versions: &Versions,
+    hostnames: &BTreeMap<String, HostnameType>,
+) -> Fleet {
+    let ids = live.ids();
+    let roles = (manifest.groups.iter()).map(|it| {
+        (
+            group_name(&it.name, it.spec.role, &manifest.name),
+            it.spec.role,
+        )
+    });
+    let roles_in_spec = BTreeMap::from_iter(roles);
+    let group = |(found, have): (&Found, &AutoScalingGroup)| {
+        let name = &found.key.name;
+        let template = live.named::<LaunchTemplate>(name);
+        let template = template.filter(|_| found.ownership == Ownership::Ours);
+        let hostname_in = |subnet: &str| hostnames.get(subnet).copied();
+        let mut launch = template.map(|(_, it)| Launch::new(it, have, hostname_in, versions, &ids));
+        let mut instances = Vec::new();
+        for (mut instance, ownership) in membership::instances_of(live, name) {
+            if let (Some(launch), Ownership::Ours) = (&mut launch, ownership) {
+                instance.stale = launch.reasons(&instance);
+            }
+            instances.push(instance);
+        }
+        let role = roles_in_spec.get(name).copied();
+        let is_tagged = |role: &Role| has_role(&found.tags, *role);
+        let tagged = [Role::ControlPlane, Role::Bastion]
+            .into_iter()
+            .find(is_tagged);
+        let updated = template.filter(|(it, _)| role.is_some() && it.ownership == Ownership::Ours);
+        let target_groups = have.target_groups.values().filter_map(|arn| ids.id(arn));
+        Group {
+            name: found.group.clone().unwrap_or_else(|| name.clone()),
+            launches: updated.and_then(|(_, it)| it.instance_tags.get(VERSION_TAG)?.parse().ok()),
+            role: role.or(tagged).unwrap_or(Role::Node),
+            auto_scaling_group: name.clone(),
+            min_size: have.min,
+            max_size: have.max,
+            desired_capacity: have.desired_capacity,
+            target_group_arns: target_groups.map(str::to_owned).collect(),
+            classic_load_balancers: have.classic_balancers.iter().cloned().collect(),
+            suspended_processes: have.suspended.iter().cloned().collect(),
+            instances,
+        }
+    };
+    let mut groups: Vec<Group> = live.of::<AutoScalingGroup>().map(group).collect();
+    groups.sort_by(|a, b| a.name.cmp(&b.name));
+    Fleet { groups }
+}
