@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::{Global, delete_instance};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ops::{delete, delete_group, rolling};
 use crate::plan::Format;
 use crate::ui;
@@ -116,15 +116,7 @@ async fn group(
     }: Group,
 ) -> Result<ExitCode> {
     let mut session = global.open_named(None).await?;
-    let mut confirmed = None;
-    if !yes {
-        confirmed = Some(delete_group::preview(&session, &group, &options).await?);
-        let cluster = session.described();
-        if !ui::confirm(format_args!("Delete instance group {group} of {cluster}?"))? {
-            return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
-        }
-    }
-    delete_group::run(&mut session, &group, &options, confirmed.as_ref()).await?;
+    delete_group::run(&mut session, &group, &options, yes).await?;
     ui::data(format_args!("Deleted InstanceGroup: {group:?}"));
     Ok(ExitCode::SUCCESS)
 }

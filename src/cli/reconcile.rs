@@ -3,11 +3,9 @@
 use std::process::ExitCode;
 
 use super::Global;
-use crate::cluster::Role;
 use crate::error::Result;
-use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::ops::{Lock, Session, locked, update};
-use crate::ui;
+use crate::ops::reconcile;
+use crate::ops::rolling::{Checks, Options, Pace, Request, Scope};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -45,41 +43,6 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         checks: args.checks,
         pace: args.pace,
     };
-    if !args.yes {
-        let options = update::Options {
-            terminations: request.options.clone(),
-            ..update::Options::default()
-        };
-        update::run(&mut session, &options).await?;
-        if session.node_store().is_ok() {
-            ui::data("\nBefore this plan is applied:\n");
-            rolling::preview(&session, &request).await?.print()?;
-        }
-        ui::data("\nMust specify --yes to reconcile.");
-        return Ok(ExitCode::SUCCESS);
-    }
-    let work = async |session: &mut Session, lock: &Lock| reconcile(session, lock, request).await;
-    locked(&mut session, "reconcile cluster", work).await?;
+    reconcile::run(&mut session, request, args.yes).await?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Workers get a new version only from an update that finds it on the whole control plane.
-async fn reconcile(session: &mut Session, lock: &Lock, mut request: Request) -> Result<()> {
-    for (what, roles) in [
-        ("the control plane", vec![Role::Bastion, Role::ControlPlane]),
-        ("the workers", Vec::new()),
-    ] {
-        ui::status(format_args!("\nUpdating, for {what}"));
-        let options = update::Options {
-            yes: true,
-            lock: Some(lock),
-            terminations: request.options.clone(),
-            ..update::Options::default()
-        };
-        update::run(session, &options).await?;
-        ui::status(format_args!("\nRolling {what}"));
-        request.scope.roles = roles;
-        rolling::roll(session, lock, &request, Preview::print).await?;
-    }
-    Ok(())
 }

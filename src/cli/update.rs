@@ -1,7 +1,7 @@
 //! `update cluster`: the plan, and with `--yes` its apply.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -117,6 +117,10 @@ impl Cluster {
     }
 }
 
+fn read_plan(path: &Path) -> Result<PlanFile> {
+    PlanFile::from_json(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0)
+}
+
 /// A session on the stored spec with a saved plan's edits.
 async fn reopen(global: &Global, reviewed: &PlanFile, files: &[File]) -> Result<Session> {
     let name = &reviewed.report.cluster;
@@ -166,7 +170,7 @@ pub async fn run(
     let reviewed = args
         .plan
         .as_deref()
-        .map(|path| PlanFile::read(path).context(path.display()))
+        .map(|path| read_plan(path).context(path.display()))
         .transpose()?;
     let mut session = match &reviewed {
         Some(reviewed) => reopen(&global, reviewed, &files).await?,
@@ -179,7 +183,6 @@ pub async fn run(
     };
     let wants_kubeconfig = args.create_kube_config || args.admin.is_some() || args.user.is_some();
     let options = update::Options {
-        yes: args.yes,
         format: args.output,
         terminations: args.terminations.clone(),
         strict: args.strict,
@@ -194,9 +197,8 @@ pub async fn run(
             api_server: args.terminations.access.api_server.clone(),
             ..ExportOptions::default()
         }),
-        ..update::Options::default()
     };
-    let outcome = update::run(&mut session, &options).await?;
+    let outcome = update::run(&mut session, &options, args.yes).await?;
     if args.yes && outcome.needs_roll {
         ui::status(format_args!(
             "Some instances are out of date. Replace them with: kedger rolling-update cluster {} --yes",

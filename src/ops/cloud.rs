@@ -12,7 +12,7 @@ use crate::cluster::names::{self, ID_TAG, NodeStore};
 use crate::cluster::pins::Recent;
 use crate::error::{Error, Result};
 use crate::facts;
-use crate::resources::{Cloud, Inventory, Key, Reader, Tags};
+use crate::resources::{Cloud, Inventory, Key, Kind, Lookup, Reader, Tags};
 use crate::wait::Wait;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
@@ -78,6 +78,57 @@ pub async fn account(session: &Session) -> Result<String> {
     }
 }
 
+/// One reading of the cluster's resources.
+pub struct Listed<'a, T> {
+    pub account: String,
+    pub live: Inventory,
+    /// For more lookups that share its listings.
+    pub reader: Reader<'a>,
+    pub beside: T,
+}
+
+/// Lists these kinds, and reads `beside` meanwhile. Fails in the wrong account, and if another tool
+/// runs a cluster of this name.
+pub async fn list<'a, T>(
+    session: &Session,
+    cloud: &'a Cloud<'a>,
+    kinds: &[Kind],
+    named: &[Key],
+    recent: &mut RecentCreates,
+    beside: impl AsyncFn(&Reader) -> Result<T>,
+) -> Result<Listed<'a, T>> {
+    loop {
+        let reader = reader(session, cloud);
+        reader.look_for(named.iter().cloned());
+        let (account, live, others, beside) = futures::join!(
+            account(session),
+            Inventory::read(&reader, kinds.iter().copied()),
+            OtherOwners::read(session, cloud),
+            Box::pin(beside(&reader))
+        );
+        // In the order in which their errors explain each other.
+        let (account, live, others) = (account?, live?, others?);
+        if !recent
+            .wait_for_any_missing(&live, |key| kinds.contains(&key.kind))
+            .await
+        {
+            others.refuse(cloud, &live)?;
+            return Ok(Listed {
+                account,
+                live,
+                reader,
+                beside: beside?,
+            });
+        }
+    }
+}
+
+pub fn kinds_found_by(lookups: &[Lookup]) -> Vec<Kind> {
+    let all = Kind::ALL.iter().copied();
+    all.filter(|kind| lookups.contains(&kind.lookup()))
+        .collect()
+}
+
 /// The VPCs, subnets and groups that are tagged as owned by a cluster of this name.
 async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
     let (ec2, tag) = (cloud.aws.ec2(), names::cluster_tag(cloud.cluster));
@@ -109,13 +160,13 @@ async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
 }
 
 /// What would show that another tool runs a cluster of this name.
-pub struct Rivals {
+struct OtherOwners {
     in_store: bool,
     claimed: Vec<(String, Tags)>,
 }
 
-impl Rivals {
-    pub async fn read(session: &Session, cloud: &Cloud<'_>) -> Result<Self> {
+impl OtherOwners {
+    async fn read(session: &Session, cloud: &Cloud<'_>) -> Result<Self> {
         let (in_store, claimed) = futures::try_join!(
             session.store.has_kops_state(cloud.cluster),
             claimed_by_name(cloud)
@@ -123,7 +174,7 @@ impl Rivals {
         Ok(Self { in_store, claimed })
     }
 
-    pub fn refuse(&self, cloud: &Cloud<'_>, live: &Inventory) -> Result<()> {
+    fn refuse(&self, cloud: &Cloud<'_>, live: &Inventory) -> Result<()> {
         let name = cloud.cluster;
         let hint = format!(
             "kedger never touches a cluster that it did not make. Choose another name; `kedger delete cluster {name} --unregister --yes` drops only kedger's own state"
@@ -135,24 +186,24 @@ impl Rivals {
             .hint(hint));
         }
         let ours: BTreeSet<&str> = live.iter().map(|found| found.id.as_str()).collect();
-        let is_rival = |(id, tags): &&(String, Tags)| {
+        let is_others = |(id, tags): &&(String, Tags)| {
             !ours.contains(id.as_str())
                 && !cloud.borrowed.contains(id)
                 && tags
                     .get(ID_TAG)
                     .is_none_or(|owner| owner != cloud.cluster_id)
         };
-        let rivals: BTreeSet<&str> = self
+        let others: BTreeSet<&str> = self
             .claimed
             .iter()
-            .filter(is_rival)
+            .filter(is_others)
             .map(|(id, _)| id.as_str())
             .collect();
-        if rivals.is_empty() {
+        if others.is_empty() {
             return Ok(());
         }
-        let rivals = Vec::from_iter(rivals).join(", ");
-        Err(Error::new(format!("another cluster named {name} owns {rivals}: the tag {}=owned is there, and this cluster's id is not", names::cluster_tag(name))).hint(hint))
+        let others = Vec::from_iter(others).join(", ");
+        Err(Error::new(format!("another cluster named {name} owns {others}: the tag {}=owned is there, and this cluster's id is not", names::cluster_tag(name))).hint(hint))
     }
 }
 
@@ -177,13 +228,13 @@ fn age(recent: &Recent) -> Option<Duration> {
 }
 
 /// Waits for what the last apply made to show in AWS's listings. Without that, a rerun could make it again.
-pub struct Settling {
+pub struct RecentCreates {
     expected: Vec<Key>,
     allowance: Duration,
     waiting: Wait,
 }
 
-impl Settling {
+impl RecentCreates {
     pub fn new(session: &Session, is_writing: bool) -> Self {
         let recent = &session.state.pins.recent;
         let allowance = match age(recent) {
@@ -200,7 +251,11 @@ impl Settling {
     }
 
     /// Pauses and returns true if AWS should be read again.
-    pub async fn misses(&mut self, live: &Inventory, was_read: impl Fn(&Key) -> bool) -> bool {
+    pub async fn wait_for_any_missing(
+        &mut self,
+        live: &Inventory,
+        was_read: impl Fn(&Key) -> bool,
+    ) -> bool {
         let Some(key) = self
             .expected
             .iter()

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use super::applier::Applier;
-use super::cloud::{self, Rivals, Settling};
-use super::{Lock, Session, execute, locked, node_store, update};
+use super::cloud::{self, Listed, RecentCreates};
+use super::{Lock, Session, execute, interruptible, locked_if, node_store, update};
 use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig;
 use crate::plan::{
     Change, Format, Kept, Plan, Report, Why, by_blocker, is_listed_twice, teardown_plan,
 };
-use crate::resources::{self, Cloud, Found, Holder, Inventory, Kind, Lookup, Ownership};
+use crate::resources::{
+    self, Cloud, Found, Holder, Ids, Inventory, Kind, Lookup, Ownership, Reader,
+};
 use crate::spec::{self, Document, Manifest};
 use crate::store::CONFLICT;
 use crate::{aws, model, ui};
@@ -36,23 +38,30 @@ fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     refuse_if_protected(&session.manifest)?;
-    if !options.yes {
-        recall_apply(session, options, None).await?;
-        return teardown(session, options, None).await;
-    }
-    locked(session, "delete cluster", async |session, lock| {
-        refuse_if_protected(&session.manifest)?;
-        recall_apply(session, options, Some(lock)).await?;
-        if !options.unregister {
-            lock.interruptible(kubeconfig::mark_own_entries(session))
-                .await?;
-        }
-        teardown(session, options, Some(lock)).await?;
-        lock.interruptible(session.store.remove(&session.state.name))
-            .await
-    })
+    locked_if(
+        options.yes,
+        session,
+        "delete cluster",
+        async |session, lock| {
+            refuse_if_protected(&session.manifest)?;
+            if options.unregister {
+                unregister(session, lock).await?;
+            } else {
+                recall_apply(session, lock).await?;
+                teardown(session, options, lock).await?;
+            }
+            match lock {
+                Some(lock) => {
+                    lock.interruptible(session.store.remove(&session.state.name))
+                        .await
+                }
+                None => Ok(()),
+            }
+        },
+    )
     .await?;
-    if !options.unregister
+    if options.yes
+        && !options.unregister
         && let Err(error) = kubeconfig::remove(session)
     {
         ui::warn(format_args!(
@@ -63,10 +72,7 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
 }
 
 /// A state that was put back from history may not know of the last apply, or of any.
-async fn recall_apply(session: &mut Session, options: &Options, lock: Option<&Lock>) -> Result<()> {
-    if options.unregister {
-        return Ok(());
-    }
+async fn recall_apply(session: &mut Session, lock: Option<&Lock>) -> Result<()> {
     let recalled = async {
         let state = session.store.caught_up(session.state.clone()).await?;
         if state.pins.account.is_some() {
@@ -87,10 +93,7 @@ async fn recall_apply(session: &mut Session, options: &Options, lock: Option<&Lo
         }
         Ok((state, None))
     };
-    let (state, pins) = match lock {
-        Some(lock) => lock.interruptible(recalled).await?,
-        None => recalled.await?,
-    };
+    let (state, pins) = interruptible(lock, recalled).await?;
     session.state = state;
     match pins {
         // Once what is listed has gone, a rerun would have no other sign of the rest.
@@ -102,7 +105,7 @@ async fn recall_apply(session: &mut Session, options: &Options, lock: Option<&Lo
 }
 
 async fn pins_from_aws(session: &Session) -> Result<Pins> {
-    let planned = Box::pin(update::plan(session, &update::Options::default())).await;
+    let planned = update::plan(session, &update::request(session), false).await;
     let unknown =
         "the state does not record the cluster's apply, so the spec must say what to look for";
     Ok(planned.context(unknown)?.pins)
@@ -123,17 +126,22 @@ async fn begin(session: &Session, lock: &Lock) -> Result<()> {
     Err(error)
 }
 
+async fn unregister(session: &Session, lock: Option<&Lock>) -> Result<()> {
+    ui::status(format_args!(
+        "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
+        session.described()
+    ));
+    match lock {
+        Some(lock) => begin(session, lock).await,
+        None => Ok(()),
+    }
+}
+
 /// Shows what goes, and with the lock deletes it.
 async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> Result<()> {
-    if options.unregister {
-        ui::status(format_args!(
-            "Only the state of {} is removed. Its resources stay in AWS, and kedger will no longer know them.",
-            session.described()
-        ));
-        return match lock {
-            Some(lock) => begin(session, lock).await,
-            None => Ok(()),
-        };
+    if let Some(lock) = lock {
+        lock.interruptible(kubeconfig::mark_own_entries(session))
+            .await?;
     }
     // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
     let store = session
@@ -148,12 +156,27 @@ async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> 
         ..cloud::open(session, &store)
     };
     let preview = aws::read_whole(async || preview(session, &cloud, options, lock.is_some()).await);
+    let (plan, live) = interruptible(lock, preview).await?;
     let Some(lock) = lock else {
-        return preview.await.map(drop);
+        return Ok(());
     };
-    let (plan, live) = lock.interruptible(preview).await?;
     begin(session, lock).await?;
 
+    let rest = delete_machines(session, &cloud, lock, options, plan, live).await?;
+    let (applier, deleted) = delete(&cloud, lock, &rest.ids, &rest.changes).await;
+    deleted.map_err(|error| execute::unfinished(error, &applier.left(&rest.changes)))?;
+    refuse_if_blocked(&rest.kept)
+}
+
+/// Returns the plan for all else, once no controller can add to it.
+async fn delete_machines(
+    session: &Session,
+    cloud: &Cloud<'_>,
+    lock: &Lock,
+    options: &Options,
+    plan: Plan,
+    live: Inventory,
+) -> Result<Plan> {
     let is_machine = |change: &&Change| {
         matches!(
             change.key().kind,
@@ -162,56 +185,53 @@ async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> 
     };
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
     if machines.is_empty() {
-        delete(&cloud, lock, &plan).await?;
-        return refuse_if_blocked(&plan.kept);
+        return Ok(plan);
     }
-    let applier = Applier::new(&cloud, plan.ids.clone(), &machines, []);
-    let stopped = lock
-        .finishing_calls(&cloud, applier.run(&Vec::from_iter(&machines)))
-        .await;
+    let (applier, deleted) = delete(cloud, lock, &plan.ids, &machines).await;
     let survivors = Vec::from_iter(
         applier
             .left(&machines)
             .into_iter()
             .filter_map(Change::found),
     );
-    let gone = |found: &Found| applier.is_done(&found.key);
     // Only what others make is read again, so nothing else can join the plan.
-    let mut second = Inventory::default();
-    second.extend(
+    let mut standing = Inventory::default();
+    standing.extend(
         live.into_all()
-            .filter(|it| !gone(it) && !is_listed_twice(it.key.kind)),
+            .filter(|it| !applier.is_done(&it.key) && !is_listed_twice(it.key.kind)),
     );
-    let listed = lock.interruptible(second_listing(session, &cloud, second, &survivors, options));
-
-    let Err(error) = stopped else {
-        let mut rest = listed.await?;
+    let rest = lock.interruptible(async {
+        let mut rest = second_listing(session, cloud, standing, &survivors, options).await?;
         rest.spare_unproven(&plan.kept);
-        delete(&cloud, lock, &rest).await?;
-        return refuse_if_blocked(&rest.kept);
+        Ok(rest)
+    });
+    let Err(error) = deleted else {
+        return rest.await;
     };
     let mut left = applier.left(&plan.changes);
     if cloud.check_not_halted().is_ok()
-        && let Ok(mut rest) = listed.await
+        && let Ok(mut rest) = rest.await
     {
-        rest.spare_unproven(&plan.kept);
         rest.keep_for_survivors(&survivors);
-        let others = Applier::new(&cloud, rest.ids.clone(), &rest.changes, []);
         // Each failure has been shown, and the first is the one to report.
-        let _ = lock
-            .finishing_calls(&cloud, others.run(&Vec::from_iter(&rest.changes)))
-            .await;
+        let (others, _) = delete(cloud, lock, &rest.ids, &rest.changes).await;
         left.retain(|change| !others.is_done(change.key()));
     }
     Err(execute::unfinished(error, &left))
 }
 
-async fn delete(cloud: &Cloud<'_>, lock: &Lock, plan: &Plan) -> Result<()> {
-    let applier = Applier::new(cloud, plan.ids.clone(), &plan.changes, []);
+/// The applier tells how far it got.
+async fn delete<'a>(
+    cloud: &'a Cloud<'a>,
+    lock: &Lock,
+    ids: &Ids,
+    changes: &[Change],
+) -> (Applier<'a>, Result<()>) {
+    let applier = Applier::new(cloud, ids.clone(), changes, []);
     let deleted = lock
-        .finishing_calls(cloud, applier.run(&Vec::from_iter(&plan.changes)))
+        .finishing_calls(cloud, applier.run(&Vec::from_iter(changes)))
         .await;
-    deleted.map_err(|error| execute::unfinished(error, &applier.left(&plan.changes)))
+    (applier, deleted)
 }
 
 async fn preview(
@@ -227,23 +247,17 @@ async fn preview(
     } else {
         &[Lookup::Listed]
     };
-    let mut settling = Settling::new(session, is_writing);
-    let (account, live, holders) = loop {
-        let reader = cloud::reader(session, cloud);
-        // A state that was put back may be from before these were turned on.
-        reader.look_for(model::queue_keys(cloud.cluster));
-        let (account, rivals, live, holders) = futures::join!(
-            cloud::account(session),
-            Rivals::read(session, cloud),
-            Inventory::read_by(&reader, lookups),
-            resources::holders(&reader)
-        );
-        let (account, live) = (account?, live?);
-        if !settling.misses(&live, |_| true).await {
-            rivals?.refuse(cloud, &live)?;
-            break (account, live, holders?);
-        }
-    };
+    let kinds = cloud::kinds_found_by(lookups);
+    // A state that was put back may be from before the queue was turned on.
+    let named = Vec::from_iter(model::queue_keys(cloud.cluster));
+    let recent = &mut RecentCreates::new(session, is_writing);
+    let holders = async |reader: &Reader| resources::holders(reader).await;
+    let Listed {
+        account,
+        live,
+        beside: holders,
+        ..
+    } = cloud::list(session, cloud, &kinds, &named, recent, holders).await?;
     drop(reading);
     let mut plan = teardown_plan(&live, &holders, options.delete_volumes);
     if live.iter().any(|found| found.key.kind == Kind::Instances) {

@@ -1,4 +1,5 @@
-//! Holds the lock around a command, and stops the command on a signal, or on losing the lock or its output.
+//! The one path of a command that changes AWS: it takes the lock, asks, and stops on a signal or on
+//! losing the lock or its output.
 
 use std::time::Duration;
 
@@ -47,6 +48,40 @@ pub async fn locked<T>(
     };
     lock.lease.release_until(out_of_patience).await;
     outcome
+}
+
+/// With `yes`, runs the work under the lock. Otherwise the work gets none, and only previews.
+pub async fn locked_if<T>(
+    yes: bool,
+    session: &mut Session,
+    purpose: &str,
+    work: impl AsyncFnOnce(&mut Session, Option<&Lock>) -> Result<T>,
+) -> Result<T> {
+    if !yes {
+        return Box::pin(work(session, None)).await;
+    }
+    locked(session, purpose, async |session, lock| {
+        work(session, Some(lock)).await
+    })
+    .await
+}
+
+/// As [`Lock::interruptible`]. A preview has nothing to release, so a signal just ends it.
+pub async fn interruptible<T>(
+    lock: Option<&Lock>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    match lock {
+        Some(lock) => lock.interruptible(work).await,
+        None => Box::pin(work).await,
+    }
+}
+
+/// Asks on a thread of its own, so that the lease is still renewed and signals are heard.
+pub async fn confirm(question: String) -> Result<bool> {
+    let (send, answer) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || send.send(ui::confirm(question)));
+    answer.await?
 }
 
 /// Notes the first signal, and ends with the second.

@@ -1,6 +1,5 @@
 //! What commands do, apart from their arguments: load, lock, read, plan, apply.
 
-mod account_settings;
 pub mod api;
 mod applier;
 pub mod backups;
@@ -14,7 +13,8 @@ mod launches;
 mod lock;
 pub mod members;
 mod node_store;
-mod planning;
+mod observe;
+pub mod reconcile;
 pub mod restore;
 pub mod rolling;
 mod session;
@@ -22,5 +22,5 @@ pub mod update;
 
 pub use crate::facts::images;
 pub use cluster_access::{discovery, keys};
-pub use lock::{Lock, locked};
+pub use lock::{Lock, confirm, interruptible, locked, locked_if};
 pub use session::{Session, cloud_config};

@@ -3,25 +3,23 @@
 //! The members do the work (`templates/node/lib/etcd.sh`). We give them empty volumes where theirs
 //! are gone, name the backup in S3, and wait for their word.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
 
 use super::backups::{self, Backup, TIME_FORMAT};
 use super::members::READY;
-use super::planning::Planned;
 use super::rolling::{self, Gate, ensure_ours};
-use super::{Lock, Session, cloud, fleet, locked, update};
+use super::{Lock, Session, cloud, fleet, locked_if, update};
 use crate::aws::{self, Condition, During, Listing};
 use crate::cluster::names::NodeStore;
 use crate::error::{Error, Result};
-use crate::plan::{Action, Change, Format};
-use crate::resources::network::load_balancer::LoadBalancer;
-use crate::resources::storage::volume::{Volume, is_alive};
-use crate::resources::{Found, Kind, Ref, Wanted};
+use crate::plan::Format;
+use crate::plan::update::Planned;
+use crate::resources::storage::volume::is_alive;
 use crate::ui::{self, Progress};
+use crate::wait::Wait;
 
 /// Names the life of the etcd cluster that members should run, and the backup that it starts from.
 const GENERATION: &str = "etcd/generation";
@@ -46,11 +44,8 @@ pub struct Options {
 
 /// Whether there is anything to do.
 pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
-    if !options.yes {
-        return restore(session, options, None).await;
-    }
-    locked(session, "restore", async |session, lock| {
-        restore(session, options, Some(lock)).await
+    locked_if(options.yes, session, "restore", async |session, lock| {
+        restore(session, options, lock).await
     })
     .await
 }
@@ -155,64 +150,20 @@ fn check_quorum(session: &Session, lost: usize, all: usize) -> Result<()> {
     )))
 }
 
-/// The members' volumes, the object that tells nodes of them, and what is missing for those or for a
-/// member's group. The rest of the spec waits for an update.
 async fn plan_volumes(
     session: &Session,
     members: &[String],
     lost: &[String],
     yes: bool,
 ) -> Result<Planned> {
-    let options = update::Options {
-        forget_volumes: lost.to_vec(),
-        is_for_restore: true,
-        yes,
-        ..Default::default()
-    };
-    let planned = Box::pin(update::plan(session, &options)).await?;
-    let changes = &planned.plan.changes;
-    let is_renamed = |change: &Change| {
-        change.action() == Action::Delete && change.found().is_some_and(Found::is_control_plane)
-    };
-    let in_spec = session.manifest.cluster.etcd_members().iter();
-    let groups = in_spec
-        .filter(|member| members.contains(&member.name) && !changes.iter().any(is_renamed))
-        .map(|member| member.instance_group.as_str());
-    let groups = Vec::from_iter(groups);
-    let is_needed = |change: &&Change| match change.key().kind {
-        Kind::Object => change.key().name == NodeStore::DISCOVERY,
-        Kind::Volume => lost
-            .iter()
-            .any(|it| it == Volume::member(&change.key().name)),
-        Kind::AutoScalingGroup => {
-            change.action() == Action::Create
-                && change.group().is_some_and(|it| groups.contains(&it))
-        }
-        _ => false,
-    };
-    // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
-    let is_missing = |change: &Change| {
-        change.action() == Action::Create
-            || (change.key().kind == Kind::LoadBalancer && LoadBalancer::moves(&change.diff))
-            || (change.key().kind == Kind::Volume && change.diff.has("state"))
-    };
-    let mut needed = BTreeSet::new();
-    let mut queue = Vec::from_iter(changes.iter().filter(is_needed));
-    while let Some(change) = queue.pop() {
-        if needed.insert(change.key().clone()) {
-            let before = change
-                .wanted()
-                .map(Wanted::prerequisites)
-                .unwrap_or_default();
-            let comes_before = |it: &Change| before.contains(&Ref::Ours(it.key().clone()));
-            queue.extend(
-                changes
-                    .iter()
-                    .filter(|it| is_missing(it) && comes_before(it)),
-            );
-        }
-    }
-    Ok(planned.narrowed(session, |change| needed.contains(change.key())))
+    let mut request = update::request(session);
+    request
+        .pins
+        .etcd_volumes
+        .retain(|member, _| !lost.contains(member));
+    request.is_partial = true;
+    let planned = update::plan(session, &request, yes).await?;
+    Ok(planned.only_for_restore(&session.manifest, &session.state.pins, members, lost))
 }
 
 /// The instances in these members' groups. One whose volume was torn from it would go on holding the dead mount.
@@ -356,7 +307,7 @@ async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Res
 }
 
 async fn await_members(session: &Session, mut waiting: Vec<String>, wait: Duration) -> Result<()> {
-    let (progress, start) = (Progress::spinner(""), Instant::now());
+    let (progress, mut looks) = (Progress::spinner(""), Wait::every(Duration::from_secs(2)));
     loop {
         let generation = read(session, GENERATION).await?.unwrap_or_default();
         let left = unready(session, &generation, &waiting).await?;
@@ -368,13 +319,12 @@ async fn await_members(session: &Session, mut waiting: Vec<String>, wait: Durati
             return Ok(());
         }
         let names = waiting.join(", ");
-        if start.elapsed() >= wait {
+        progress.set_message(format!("Waiting for member {names}"));
+        if !looks.pause_within(wait).await {
             let (name, wait) = (&session.state.name, humantime::format_duration(wait));
             return Err(Error::new(format!("not ready after {wait}: member {names}")).hint(format!(
                 "they go on by themselves: follow them with `kedger validate cluster {name} --wait 10m`"
             )));
         }
-        progress.set_message(format!("Waiting for member {names}"));
-        sleep(Duration::from_secs(2)).await;
     }
 }

@@ -10,7 +10,7 @@ use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
 use crate::spec::{self, Document, Loaded, Manifest};
 use crate::store::{State, Store};
-use crate::{env, plan};
+use crate::{env, plan, ui};
 
 pub struct Session {
     pub store: Store,
@@ -26,7 +26,8 @@ pub struct Session {
 impl Session {
     pub async fn open(store: Store, state: State, config: &SdkConfig) -> Result<Self> {
         let loaded = load(&state)?;
-        loaded.report();
+        loaded.notes.iter().for_each(ui::note);
+        loaded.warnings.iter().for_each(ui::warn);
         Ok(Self::new(store, state, loaded.manifest, config).await)
     }
 

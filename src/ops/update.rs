@@ -7,35 +7,27 @@ use jiff::Timestamp;
 use semver::Version;
 
 use super::applier::Applier;
-use super::planning::{self, Planned};
-use super::{Lock, Session, cloud, execute, launches, locked, rolling};
-use crate::cluster::names::NodeStore;
+use super::observe::observe;
+use super::{Lock, Session, cloud, execute, interruptible, launches, locked_if, rolling};
 use crate::cluster::pins::Recent;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::kube::kubeconfig::{self, ExportOptions};
 use crate::plan::file::{Choices, PlanFile};
-use crate::plan::{Action, Change, Format, Step};
+use crate::plan::update::{Planned, Request};
+use crate::plan::{self, Action, Format};
 use crate::preflight::Preflight;
 use crate::resources::storage::volume::Volume;
 use crate::resources::{Key, Kind, Ref};
-use crate::{aws, spec, ui};
+use crate::{spec, ui};
 
 #[derive(Default)]
 pub struct Options<'a> {
-    pub yes: bool,
-    /// The caller's, if it holds the lock.
-    pub lock: Option<&'a Lock>,
     pub format: Format,
     pub terminations: rolling::Options,
     /// Also removes the rules and policies that others have added.
     pub strict: bool,
     pub only_groups: Option<BTreeSet<String>>,
     pub refresh_images: bool,
-    /// Members whose lost etcd volumes are to be made anew.
-    pub forget_volumes: Vec<String>,
-    pub is_for_restore: bool,
-    /// For workers and add-ons, in place of the oldest that the control plane runs.
-    pub worker_version: Option<&'a Version>,
     pub save_to: Option<&'a Path>,
     /// A saved plan, which the new one must equal.
     pub reviewed: Option<&'a PlanFile>,
@@ -48,54 +40,63 @@ pub struct Outcome {
     pub needs_roll: bool,
 }
 
-/// Plans and prints the plan. With `yes`, also applies it.
-pub async fn run(session: &mut Session, options: &Options<'_>) -> Result<Outcome> {
-    if !options.yes {
-        return Ok(outcome(&show_plan(session, options).await?.0));
-    }
-    if let Some(lock) = options.lock {
-        return plan_and_apply(session, options, lock).await;
-    }
-    locked(session, "update cluster", async |session, lock| {
-        plan_and_apply(session, options, lock).await
+pub async fn run(session: &mut Session, options: &Options<'_>, yes: bool) -> Result<Outcome> {
+    locked_if(yes, session, "update cluster", async |session, lock| {
+        update(session, options, lock).await
     })
     .await
 }
 
-fn outcome(planned: &Planned) -> Outcome {
-    Outcome {
-        has_changes: !planned.plan.changes.is_empty() || !planned.report.spec.is_empty(),
-        is_upgrading: planned.plan.unfinished_upgrade.is_some(),
-        needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0),
-    }
+/// Shows the plan, and with the lock applies it.
+pub async fn update(
+    session: &mut Session,
+    options: &Options<'_>,
+    lock: Option<&Lock>,
+) -> Result<Outcome> {
+    let request = load(session, options);
+    let (goal, world) = interruptible(lock, observe(session, &request, lock.is_some())).await?;
+    let mut planned = plan::update::update(&request, &goal, world)?;
+    let growing = interruptible(lock, show(session, options, &mut planned, lock.is_some())).await?;
+    apply_if_locked(session, options, lock, planned, &growing).await
 }
 
-pub async fn plan(session: &Session, options: &Options<'_>) -> Result<Planned> {
-    let mut pins = session.state.pins.clone();
-    pins.etcd_volumes
-        .retain(|member, _| !options.forget_volumes.contains(member));
-    let choices = options.reviewed.map_or_else(
-        || Choices {
-            images: if options.refresh_images {
-                Default::default()
-            } else {
-                pins.images.clone()
-            },
+/// The plan of the stored spec, with the choices that earlier applies have pinned.
+pub fn request(session: &Session) -> Request<'_> {
+    let pins = session.state.pins.clone();
+    Request {
+        manifest: &session.manifest,
+        documents: &session.state.documents,
+        stored: session.stored_documents(),
+        choices: Choices {
+            images: pins.images.clone(),
             checksums: pins.checksums.clone(),
             subnet_cidrs: pins.subnet_cidrs.clone(),
-            cloud_only: options.terminations.cloud_only,
-            strict: options.strict,
-            worker_version: options.worker_version.cloned(),
-            is_to_be_narrowed: options.worker_version.is_some() || options.is_for_restore,
-            only_groups: options.only_groups.clone(),
+            ..Choices::default()
         },
-        |reviewed| reviewed.choices.clone(),
-    );
-    let _reading = ui::Progress::spinner("Reading AWS");
-    aws::read_whole(async || {
-        planning::plan(session, pins.clone(), choices.clone(), options.yes).await
-    })
-    .await
+        pins,
+        worker_version: None,
+        is_partial: false,
+    }
+}
+
+fn load<'a>(session: &'a Session, options: &Options) -> Request<'a> {
+    let mut request = request(session);
+    let choices = &mut request.choices;
+    if let Some(reviewed) = options.reviewed {
+        *choices = reviewed.choices.clone();
+    } else {
+        choices.images.retain(|_, _| !options.refresh_images);
+        choices.cloud_only = options.terminations.cloud_only;
+        choices.strict = options.strict;
+        choices.only_groups = options.only_groups.clone();
+    }
+    request
+}
+
+/// For the commands that need a part of the plan. No preflight check holds them up.
+pub async fn plan(session: &Session, request: &Request<'_>, is_writing: bool) -> Result<Planned> {
+    let (goal, world) = Box::pin(observe(session, request, is_writing)).await?;
+    plan::update::update(request, &goal, world)
 }
 
 /// What the step from one version to the other changes for workers and add-ons, and nothing else.
@@ -104,42 +105,27 @@ pub async fn plan_worker_upgrade(
     from: &Version,
     to: &Version,
 ) -> Result<Planned> {
-    let at = async |version| {
-        let options = Options {
-            worker_version: Some(version),
-            ..Options::default()
+    let at = async |version: &Version| {
+        let request = Request {
+            worker_version: Some(version.clone()),
+            is_partial: true,
+            ..request(session)
         };
-        plan(session, &options).await
+        plan(session, &request, false).await
     };
-    let pending = at(from).await?.plan.changes;
-    let pending = |change: &Change| pending.iter().find(|it| it.key() == change.key());
-    let is_unrelated = |change: &Change| pending(change).is_some_and(|it| it.diff == change.diff);
-    let mut planned = at(to)
+    let pending = at(from).await?.plan;
+    at(to)
         .await?
-        .narrowed(session, |change| !is_unrelated(change));
-    for change in &mut planned.plan.changes {
-        if pending(change).is_some() {
-            let message = format!("{} has other changes that were never applied", change.key());
-            return Err(Error::new(message));
-        }
-        // The templates go last, since they are how a rerun knows that this is still to do.
-        if let Step::Update(wanted, _) = &mut change.step
-            && wanted.key.kind == Kind::LaunchTemplate
-        {
-            wanted.after([&Ref::Ours(Key::new(Kind::Object, NodeStore::ADDONS))]);
-        }
-    }
-    Ok(planned)
+        .only_for_upgrade(&session.state.pins, &pending)
 }
 
-/// Returns the plan, and the size of each auto scaling group that it grows.
-async fn show_plan(
+/// Checks the plan, prints it and saves it. Returns the size of each auto scaling group that it grows.
+async fn show(
     session: &Session,
     options: &Options<'_>,
-) -> Result<(Planned, BTreeMap<String, u32>)> {
-    // Not in `plan`: these checks must hold up neither a restore nor a delete.
-    crate::facts::profiles::check(&session.aws, &session.manifest).await?;
-    let mut planned = plan(session, options).await?;
+    planned: &mut Planned,
+    is_applying: bool,
+) -> Result<BTreeMap<String, u32>> {
     if let Some(reviewed) = options.reviewed {
         reviewed.verify(&planned.plan, &planned.report)?;
     }
@@ -153,7 +139,7 @@ async fn show_plan(
         store: (planned.pins.node_store.as_ref()).context("the plan has no node store")?,
         plan: &planned.plan,
         live: &planned.live,
-        is_applying: options.yes,
+        is_applying,
     };
     let checking = ui::Progress::spinner("Checking what the plan adds");
     planned
@@ -161,43 +147,53 @@ async fn show_plan(
         .notes
         .extend(Box::pin(preflight.run()).await?);
     drop(checking);
-    let growing = preflight.growing_groups();
     planned.report.print(options.format)?;
     if let Some(path) = options.save_to {
-        let file = PlanFile::new(
-            &planned.plan,
-            planned.report.clone(),
-            &session.state.id,
-            planned.choices.clone(),
-            session.stored_documents(),
-            &session.state.documents,
-        );
-        file.write(path)?;
-        let files = if file.withheld().is_empty() {
-            ""
-        } else {
-            " -f <the same files>"
-        };
-        for label in file.withheld() {
-            ui::note(format_args!(
-                "{label} may hold a secret, so the plan file has only its digest"
-            ));
-        }
-        ui::status(format_args!(
-            "Saved the plan. Apply it with: kedger update cluster --plan {}{files} --yes",
-            path.display()
-        ));
+        save(session, planned, path)?;
     }
-    Ok((planned, growing))
+    Ok(preflight.growing_groups())
 }
 
-async fn plan_and_apply(
+fn save(session: &Session, planned: &Planned, path: &Path) -> Result<()> {
+    let file = PlanFile::new(
+        &planned.plan,
+        planned.report.clone(),
+        &session.state.id,
+        planned.choices.clone(),
+        session.stored_documents(),
+        &session.state.documents,
+    );
+    std::fs::write(path, file.to_json()?).context(path.display())?;
+    let mut files = "";
+    for label in file.withheld() {
+        files = " -f <the same files>";
+        ui::note(format_args!(
+            "{label} may hold a secret, so the plan file has only its digest"
+        ));
+    }
+    ui::status(format_args!(
+        "Saved the plan. Apply it with: kedger update cluster --plan {}{files} --yes",
+        path.display()
+    ));
+    Ok(())
+}
+
+/// With the lock: applies the plan, writes the kubeconfig, and watches the first launches.
+async fn apply_if_locked(
     session: &mut Session,
     options: &Options<'_>,
-    lock: &Lock,
+    lock: Option<&Lock>,
+    planned: Planned,
+    growing: &BTreeMap<String, u32>,
 ) -> Result<Outcome> {
-    let (planned, growing) = lock.interruptible(show_plan(session, options)).await?;
-    let (result, began) = (outcome(&planned), Timestamp::now());
+    let outcome = Outcome {
+        has_changes: planned.has_changes(),
+        is_upgrading: planned.plan.unfinished_upgrade.is_some(),
+        needs_roll: planned.plan.nodes.iter().any(|effect| effect.stale > 0),
+    };
+    let (Some(lock), began) = (lock, Timestamp::now()) else {
+        return Ok(outcome);
+    };
     apply(session, lock, planned, &options.terminations).await?;
     if let Some(export) = &options.kubeconfig {
         kubeconfig::export(session, export).await.map_err(|error| {
@@ -205,8 +201,8 @@ async fn plan_and_apply(
         })?;
     }
     lock.interruptible(async {
-        launches::watch(&session.aws, &session.state.id, &growing, began).await;
-        Ok(result)
+        launches::watch(&session.aws, &session.state.id, growing, began).await;
+        Ok(outcome)
     })
     .await
 }
@@ -250,8 +246,7 @@ pub async fn apply(
     session.save_pins(pins.clone()).await?;
 
     let applied = {
-        let (store, _) = Box::pin(super::node_store::choose(session)).await?;
-        let cloud = cloud::open(session, &store);
+        let cloud = cloud::open(session, session.node_store()?.0);
         let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, settling);
         let applied = Box::pin(execute::apply(
             session,

@@ -1,17 +1,15 @@
 //! Plan files. One records what was reviewed; applying it plans again, and goes on only if the result is the same.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use ipnet::Ipv4Net;
-use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Plan, Report};
 use crate::cluster::pins::PinnedImage;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::spec::Document;
 use crate::store;
 
@@ -43,12 +41,6 @@ pub struct Choices {
     pub only_groups: Option<BTreeSet<String>>,
     #[serde(default)]
     pub strict: bool,
-    /// Plans workers and add-ons at this version, whatever the control plane runs.
-    #[serde(skip)]
-    pub worker_version: Option<Version>,
-    /// Only a part that ends no instance will be applied, so what the rest would end does not matter.
-    #[serde(skip)]
-    pub is_to_be_narrowed: bool,
 }
 
 /// Digests of a document before and after. None means that there is no such document.
@@ -165,19 +157,16 @@ impl PlanFile {
             .collect()
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
-        std::fs::write(path, format!("{}\n", serde_json::to_string_pretty(self)?))
-            .context(path.display())
+    pub fn to_json(&self) -> Result<String> {
+        Ok(format!("{}\n", serde_json::to_string_pretty(self)?))
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let bytes = std::fs::read(path)?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    pub fn from_json(text: &str) -> Result<Self> {
         let not_a_plan = |why: serde_json::Error| {
             Error::new(format!("this is not a plan file: {why}"))
                 .hint("`kedger update cluster --save-plan FILE` writes one")
         };
-        let value: serde_json::Value = serde_json::from_str(&text).map_err(not_a_plan)?;
+        let value: serde_json::Value = serde_json::from_str(text).map_err(not_a_plan)?;
         match value["format"].as_u64() {
             Some(format) if format > FORMAT.into() => Err(Error::new(format!(
                 "the plan has format {format}, and this kedger reads up to format {FORMAT}"

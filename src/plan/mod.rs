@@ -2,6 +2,7 @@
 
 mod checks;
 pub mod file;
+mod group_removal;
 mod handover;
 pub mod nodes;
 mod order;
@@ -13,6 +14,7 @@ mod shrinking;
 mod spec_changes;
 pub mod staleness;
 mod teardown;
+pub mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +28,8 @@ use crate::resources::{
     is_standard_tag,
 };
 
-pub use checks::{check_data, check_members, check_pins, check_versions};
+pub use checks::{check_members, check_pins, check_versions};
+pub use group_removal::{GROUP_KINDS, documents_without, group_removal};
 pub use handover::hand_over;
 pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;

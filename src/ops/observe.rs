@@ -1,0 +1,127 @@
+//! Every read that the plan of an update needs. Nothing here writes or decides.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+
+use super::cloud::{self, RecentCreates};
+use super::{Session, fleet, node_store};
+use crate::cluster::instance::Instance;
+use crate::cluster::names::{CONFIG_TAG, Identity};
+use crate::error::Result;
+use crate::facts::{Facts, checksums};
+use crate::plan::update::{Goal, Request, World};
+use crate::resources::compute::instances;
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::storage::objects::{NodeConfig, Object};
+use crate::resources::{self, Any, Cloud, Desired, Inventory, Key, Lookup, Reader, Variant};
+use crate::{aws, plan, ui};
+
+/// The goal comes with the world, since it says which names and contents to read.
+pub async fn observe(
+    session: &Session,
+    request: &Request<'_>,
+    is_writing: bool,
+) -> Result<(Goal, World)> {
+    plan::check_pins(request.manifest, &request.pins)?;
+    let _reading = ui::Progress::spinner("Reading AWS");
+    aws::read_whole(async || read(session, request, is_writing).await).await
+}
+
+async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Result<(Goal, World)> {
+    let (manifest, id) = (request.manifest, &session.state.id);
+    let (store, store_note) = Box::pin(node_store::choose(session)).await?;
+    node_store::check(session, &store)?;
+    let cloud = cloud::open(session, &store);
+    let kinds = cloud::kinds_found_by(&[Lookup::Listed]);
+    let facts =
+        async |_: &Reader| Facts::read(&session.aws, manifest, id, &request.choices.images).await;
+    let mut recent = RecentCreates::new(session, is_writing);
+    loop {
+        let listed = cloud::list(session, &cloud, &kinds, &[], &mut recent, &facts).await?;
+        let downloads = request.downloads(&listed.beside, &listed.live)?;
+        let mut world = World {
+            identity: Identity {
+                name: manifest.name.clone(),
+                id: id.clone(),
+                region: manifest.region().to_owned(),
+                account: listed.account,
+            },
+            store: store.clone(),
+            store_note: store_note.clone(),
+            facts: listed.beside,
+            live: listed.live,
+            checksums: checksums::resolve(downloads, &request.choices.checksums).await?,
+            template_versions: BTreeMap::new(),
+            holders: Vec::new(),
+            now: Timestamp::now(),
+        };
+        let goal = Goal::new(request, &world)?;
+        let (desired, reader, live) = (&goal.model.desired, &listed.reader, &mut world.live);
+        let keys = desired.iter().map(|wanted| wanted.key.clone());
+        reader.look_for(keys.filter(|key| key.kind.lookup() == Lookup::Named));
+        live.extend(
+            Inventory::read_by(reader, &[Lookup::Named])
+                .await?
+                .into_all(),
+        );
+        if recent
+            .wait_for_any_missing(live, |key| desired.get(key).is_some())
+            .await
+        {
+            continue;
+        }
+        let (contents, versions) = futures::try_join!(
+            contents(&cloud, desired, live),
+            fleet::versions(&session.aws, live)
+        )?;
+        for (key, resource) in contents {
+            live.get_mut(&key)
+                .expect("it is from the inventory")
+                .resource = resource;
+        }
+        world.template_versions = versions;
+        if goal.may_be_blocked(live) {
+            world.holders = resources::holders(reader).await?;
+        }
+        return Ok((goal, world));
+    }
+}
+
+/// The wanted objects that exist, with their contents, which listing leaves out.
+async fn contents(
+    cloud: &Cloud<'_>,
+    desired: &Desired,
+    live: &Inventory,
+) -> Result<Vec<(Key, Any)>> {
+    let ids = live.ids();
+    let in_use = instances::all(live).filter_map(Instance::config_digest);
+    let in_use: BTreeSet<String> = in_use.map(str::to_owned).collect();
+    let launched: BTreeMap<&str, &str> = live
+        .of::<LaunchTemplate>()
+        .filter_map(|(_, it)| Some((it.group(), it.instance_tags.get(CONFIG_TAG)?.as_str())))
+        .collect();
+    let objects = live.of::<Object>().filter_map(|(found, have)| {
+        let expected = Object::of(&desired.get(&found.key)?.resource)?
+            .content
+            .resolve(&ids);
+        Some(async move {
+            Result::<_>::Ok((
+                found.key.clone(),
+                have.loaded(cloud, expected).await?.into(),
+            ))
+        })
+    });
+    let configs = live.of::<NodeConfig>().filter_map(|(found, have)| {
+        let want = NodeConfig::of(&desired.get(&found.key)?.resource)?;
+        let current = found
+            .group
+            .as_deref()
+            .and_then(|group| launched.get(group).copied());
+        let loaded = have.loaded(cloud, want, current, &in_use);
+        Some(async move { Result::<_>::Ok((found.key.clone(), loaded.await?.into())) })
+    });
+    let (objects, configs) = futures::try_join!(try_join_all(objects), try_join_all(configs))?;
+    Ok([objects, configs].concat())
+}

@@ -1,0 +1,173 @@
+//! The plan of `update cluster`.
+
+mod partial;
+mod world;
+
+use std::collections::BTreeSet;
+
+use super::file::Choices;
+use super::{Action, Circumstances, Claims, Plan, Report, checks};
+use crate::cluster::names::Identity;
+use crate::cluster::pins::Pins;
+use crate::error::Result;
+use crate::resources::storage::volume::Volume;
+use crate::resources::{Inventory, Ownership};
+use crate::{node, spec, ui};
+
+pub use world::{Goal, Request, World};
+
+pub struct Planned {
+    pub plan: Plan,
+    pub report: Report,
+    pub choices: Choices,
+    /// To store before the first write.
+    pub pins: Pins,
+    /// What remains to be remembered once the whole plan is applied.
+    pub final_claims: Claims,
+    /// What the plan was made from.
+    pub identity: Identity,
+    pub live: Inventory,
+}
+
+impl Planned {
+    pub fn has_changes(&self) -> bool {
+        !self.plan.changes.is_empty() || !self.report.spec.is_empty()
+    }
+}
+
+pub fn update(request: &Request, goal: &Goal, world: World) -> Result<Planned> {
+    checks::check_data(request.manifest, &request.pins, &world.live)?;
+    let mut plan = changes(request, goal, &world)?;
+    let final_claims = final_claims(request, goal, &world.live, &plan);
+    if let Some(groups) = &request.choices.only_groups {
+        limit_to(groups, &mut plan);
+    }
+    if !request.is_partial {
+        let members = request.manifest.cluster.etcd_members().len();
+        super::check_quorum(&mut plan, &goal.model.desired, members)?;
+    }
+    let pins = pins(request, goal, &world);
+    Ok(Planned {
+        report: report(request, &plan, &world.identity)?,
+        plan,
+        choices: Choices {
+            images: pins.images.clone(),
+            checksums: pins.checksums.clone(),
+            subnet_cidrs: pins.subnet_cidrs.clone(),
+            ..request.choices.clone()
+        },
+        pins,
+        final_claims,
+        identity: world.identity,
+        live: world.live,
+    })
+}
+
+fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
+    let (model, live, choices) = (&goal.model, &world.live, &request.choices);
+    let mut plan = Plan::converge(&model.desired, live, &request.pins.claims, choices.strict)?;
+    plan.notes.splice(0..0, model.notes.clone());
+    plan.notes.extend(world.store_note.clone());
+    plan.remove(goal.removal(live, &world.holders));
+    let (workers, wanted) = (
+        &goal.worker_version,
+        &request.manifest.cluster.kubernetes_version,
+    );
+    if workers != wanted {
+        plan.notes.push(format!("Workers and add-ons stay at {workers} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers."));
+    }
+    if !request.is_partial {
+        let around = Circumstances {
+            model,
+            live,
+            versions: &world.template_versions,
+            kubernetes: wanted,
+            cloud_only: choices.cloud_only,
+            now: world.now,
+        };
+        plan.nodes = super::effects(&plan, &around)?;
+        plan.nodes
+            .extend(super::removal_effects(&plan, live, choices.cloud_only)?);
+        super::hand_over(&mut plan, live);
+    }
+    let is_behind = workers != wanted || plan.nodes.iter().any(|effect| effect.is_behind);
+    plan.unfinished_upgrade = is_behind.then(|| wanted.clone());
+    Ok(plan)
+}
+
+/// Leaves the other groups as they are, and so deletes nothing that they might use.
+fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan) {
+    let before = plan.changes.len();
+    plan.changes.retain(|change| match change.group() {
+        Some(group) => groups.contains(group),
+        None => change.action() != Action::Delete,
+    });
+    plan.nodes.retain(|effect| groups.contains(&effect.group));
+    plan.left_out = before - plan.changes.len();
+    if plan.left_out > 0 {
+        plan.notes.push(format!(
+            "This plan is limited to some groups, and leaves out {}.",
+            ui::count(plan.left_out, "change")
+        ));
+    }
+}
+
+fn add_claims(to: &mut Claims, more: impl IntoIterator<Item = (String, BTreeSet<String>)>) {
+    for (key, claims) in more {
+        to.entry(key).or_default().extend(claims);
+    }
+}
+
+/// The spec's claims, and the old ones on whatever this plan does not bring in line with the spec.
+fn final_claims(request: &Request, goal: &Goal, live: &Inventory, plan: &Plan) -> Claims {
+    let released = live.iter().filter(|it| it.ownership == Ownership::Released);
+    let untouched = plan.kept.iter().map(|kept| &kept.found).chain(released);
+    let untouched = BTreeSet::from_iter(untouched.map(|found| found.key.to_string()));
+    let mut old = request.pins.claims.clone();
+    old.retain(|key, _| request.choices.only_groups.is_some() || untouched.contains(key));
+    add_claims(&mut old, super::claims(&goal.model.desired));
+    old
+}
+
+fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
+    let (cluster, images) = (&request.manifest.cluster, &world.facts.images);
+    let groups = request.manifest.groups.iter();
+    let volumes = world.live.of::<Volume>();
+    let mut claims = request.pins.claims.clone();
+    add_claims(&mut claims, super::claims(&goal.model.desired));
+    Pins {
+        account: Some(world.identity.account.clone()),
+        region: Some(world.identity.region.clone()),
+        node_store: Some(world.store.clone()),
+        kubernetes_version: Some(cluster.kubernetes_version.clone()),
+        etcd_version: Some(node::etcd_version(cluster, &cluster.kubernetes_version)),
+        networking: Some(cluster.networking.provider().to_owned()),
+        images: images.by_request.clone(),
+        default_images: groups
+            .filter(|group| group.spec.image.is_none())
+            .map(|group| (group.name.clone(), images.of_group(&group.name).id.clone()))
+            .collect(),
+        checksums: world.checksums.clone(),
+        subnet_cidrs: goal.layout.chosen(cluster),
+        etcd_volumes: volumes
+            .filter(|(_, volume)| volume.state == Volume::READY)
+            .map(|(found, _)| (Volume::member(&found.key.name).to_owned(), found.id.clone()))
+            .collect(),
+        claims,
+        recent: request.pins.recent.clone(),
+    }
+}
+
+fn report(request: &Request, plan: &Plan, identity: &Identity) -> Result<Report> {
+    let mut report = Report::new(plan, &identity.name, &identity.account, &identity.region);
+    report.spec = super::spec_changes(request.stored, request.documents)?;
+    let was_protected = || {
+        spec::load_stored(request.stored).is_ok_and(|old| old.manifest.cluster.deletion_protection)
+    };
+    if !report.spec.is_empty() && !request.manifest.cluster.deletion_protection && was_protected() {
+        report
+            .notes
+            .push("This turns deletionProtection off.".to_owned());
+    }
+    Ok(report)
+}

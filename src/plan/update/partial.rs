@@ -1,0 +1,116 @@
+//! Parts of an update, for the commands that have no business with the rest of the spec.
+
+use std::collections::BTreeSet;
+
+use super::Planned;
+use crate::cluster::names::NodeStore;
+use crate::cluster::pins::Pins;
+use crate::error::{Error, Result};
+use crate::plan::{Action, Change, Plan, Report, Step};
+use crate::resources::network::load_balancer::LoadBalancer;
+use crate::resources::storage::volume::Volume;
+use crate::resources::{Found, Key, Kind, Ref, Wanted};
+use crate::spec::Manifest;
+
+impl Planned {
+    /// `stored` are the pins in the state, which change no more than these changes need.
+    fn only(self, stored: &Pins, keeps: impl Fn(&Change) -> bool) -> Self {
+        let mut changes = self.plan.changes;
+        changes.retain(keeps);
+        let mut pins = stored.clone();
+        for key in changes.iter().map(|change| change.key().to_string()) {
+            let claims = self.pins.claims.get(&key).cloned();
+            pins.claims.extend(claims.map(|claims| (key, claims)));
+        }
+        pins.etcd_volumes = self.pins.etcd_volumes;
+        pins.checksums.extend(self.pins.checksums);
+        let plan = Plan {
+            changes,
+            ids: self.plan.ids,
+            ..Plan::default()
+        };
+        let whole = self.report;
+        Self {
+            report: Report::new(&plan, &whole.cluster, &whole.account, &whole.region),
+            plan,
+            final_claims: pins.claims.clone(),
+            pins,
+            ..self
+        }
+    }
+
+    /// What the new version changes for workers and add-ons. `pending` is the plan at the old one.
+    pub fn only_for_upgrade(self, stored: &Pins, pending: &Plan) -> Result<Self> {
+        let pending = |change: &Change| pending.changes.iter().find(|it| it.key() == change.key());
+        let mut planned = self.only(stored, |change| {
+            pending(change).is_none_or(|it| it.diff != change.diff)
+        });
+        for change in &mut planned.plan.changes {
+            if pending(change).is_some() {
+                let message = format!("{} has other changes that were never applied", change.key());
+                return Err(Error::new(message));
+            }
+            // The templates go last, since they are how a rerun knows that this is still to do.
+            if let Step::Update(wanted, _) = &mut change.step
+                && wanted.key.kind == Kind::LaunchTemplate
+            {
+                wanted.after([&Ref::Ours(Key::new(Kind::Object, NodeStore::ADDONS))]);
+            }
+        }
+        Ok(planned)
+    }
+
+    /// The lost members' volumes, the object that tells nodes of them, and what is missing for those
+    /// or for a member's group.
+    pub fn only_for_restore(
+        self,
+        manifest: &Manifest,
+        stored: &Pins,
+        members: &[String],
+        lost: &[String],
+    ) -> Self {
+        let changes = &self.plan.changes;
+        let is_renamed = |change: &Change| {
+            change.action() == Action::Delete && change.found().is_some_and(Found::is_control_plane)
+        };
+        let in_spec = manifest.cluster.etcd_members().iter();
+        let groups = in_spec
+            .filter(|member| members.contains(&member.name) && !changes.iter().any(is_renamed))
+            .map(|member| member.instance_group.as_str());
+        let groups = Vec::from_iter(groups);
+        let is_needed = |change: &&Change| match change.key().kind {
+            Kind::Object => change.key().name == NodeStore::DISCOVERY,
+            Kind::Volume => lost
+                .iter()
+                .any(|it| it == Volume::member(&change.key().name)),
+            Kind::AutoScalingGroup => {
+                change.action() == Action::Create
+                    && change.group().is_some_and(|it| groups.contains(&it))
+            }
+            _ => false,
+        };
+        // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
+        let is_missing = |change: &Change| {
+            change.action() == Action::Create
+                || (change.key().kind == Kind::LoadBalancer && LoadBalancer::moves(&change.diff))
+                || (change.key().kind == Kind::Volume && change.diff.has("state"))
+        };
+        let mut needed = BTreeSet::new();
+        let mut queue = Vec::from_iter(changes.iter().filter(is_needed));
+        while let Some(change) = queue.pop() {
+            if needed.insert(change.key().clone()) {
+                let before = change
+                    .wanted()
+                    .map(Wanted::prerequisites)
+                    .unwrap_or_default();
+                let comes_before = |it: &Change| before.contains(&Ref::Ours(it.key().clone()));
+                queue.extend(
+                    changes
+                        .iter()
+                        .filter(|it| is_missing(it) && comes_before(it)),
+                );
+            }
+        }
+        self.only(stored, |change| needed.contains(change.key()))
+    }
+}
