@@ -18,6 +18,7 @@ from lab.layout import CACHE, INSTANCES, OPERATOR_ENVIRONMENT, RUN, SOURCE
 USAGE = """\
 usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
        scripts/lab --real [ARGUMENTS]      the same for the default stack, built from source
+       scripts/lab --conformance           run Kubernetes's conformance tests on that stack
        scripts/lab --keep                  keep a lab running until this command is ended
        scripts/lab --run [COMMAND]         run a command, or a shell, in the kept lab
        scripts/lab --on INSTANCE [COMMAND] the same on one of its instances
@@ -34,6 +35,7 @@ OWN_CLUSTER = (
 # Tests mostly wait, but two cores cannot boot more clusters than this together.
 AT_ONCE = 2
 NO_TESTS = 5
+CONFORMANCE = SOURCE / "real/test_conformance.py"
 LOCK = CACHE / "lock"
 NAMESPACES = CACHE / "namespaces"
 # What kubelet, Cilium and the boot scripts set on a real node.
@@ -150,11 +152,17 @@ def main() -> int:
             )
         case ["--real", *arguments]:
             addons.build_all()
-            conformance.runner()
-            conformance.workload_images()
-            tests = [] if names_tests(arguments) else [str(SOURCE / "real")]
+            whole_tier = [str(SOURCE / "real"), f"--ignore={CONFORMANCE}"]
+            tests = [] if names_tests(arguments) else whole_tier
             with running_lab(upstream.KUBERNETES_VERSIONS):
                 return run_inside(["pytest", *arguments, *tests])
+        case ["--conformance", *arguments]:
+            addons.cilium()
+            addons.ebs_driver()
+            conformance.runner()
+            conformance.workload_images()
+            with running_lab(upstream.KUBERNETES_VERSIONS[-1:]):
+                return run_inside(["pytest", "--capture=no", *arguments, str(CONFORMANCE)])
         case arguments:
             with running_lab():
                 if names_tests(arguments):

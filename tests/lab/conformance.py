@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from lab import downloads, images, upstream
-from lab.images import ANY_TAG, Contents, Images, image
+from lab.images import ANY_TAG, Contents, Images, Setuid, image
 
 KUBERNETES = upstream.kubernetes(upstream.KUBERNETES_VERSIONS[-1])
 # By a part of their names, the tests that cannot run here, and why.
 NOT_RUN = {
-    "Sample API Server": "its image is built from Kubernetes 1.29",
+    "Sample API Server": "the lab does not build its image, which holds an older API server",
 }
+BUSYBOX_TAG = "1.37.0-2"
+# A test mounts an image as a volume, and knows its files by the name of upstream's base.
+OS_RELEASE = b'NAME="In place of Alpine Linux"\n'
 NGINX = b"""\
 daemon off;
 user root;
@@ -32,11 +35,16 @@ def runner() -> list[Path]:
 def workload_images() -> Images:
     sources = KUBERNETES.source() / "test/images"
     root = downloads.debian_with("bind9-dnsutils", "netcat-openbsd", "nginx-light", "socat")
-    programs = ("bash", "curl", "dig", "getent", "ip", "nc.openbsd", "socat", "ss")
-    tools: Contents = {
+    programs = ("curl", "dig", "getent", "ip", "nc.openbsd", "socat", "ss")
+    # The shell of Debian's busybox drops variables with names like `data-1`, which tests look for.
+    shell: Contents = {
         **images.shell(),
-        **images.with_libraries(root, *(f"/usr/bin/{name}" for name in programs)),
+        **images.with_libraries(root, "/usr/bin/bash"),
         **dict.fromkeys(("bin/sh", "bin/bash"), "/usr/bin/bash"),
+    }
+    tools: Contents = {
+        **shell,
+        **images.with_libraries(root, *(f"/usr/bin/{name}" for name in programs)),
         **ACCOUNTS,
         "bin/nc": "/usr/bin/nc.openbsd",
     }
@@ -55,13 +63,19 @@ def workload_images() -> Images:
         "etc/nginx/nginx.conf": NGINX,
         "usr/share/nginx/html/index.html": root / "usr/share/nginx/html/index.html",
     }
+    escalating = {"nnp": Setuid(KUBERNETES.program("test/images/nonewprivs"))}
     found = {
         "agnhost": image("agnhost", agnhost, "/agnhost", Cmd=["pause"]),
         "glibc-dns-testing": image("dns-tools", tools, Cmd=["bash"]),
         "nginx": image("nginx", nginx, Cmd=["nginx"]),
+        "nonewprivs": image("nonewprivs", escalating, Cmd=["/nnp"]),
         "nonroot": image("nonroot", images.shell(), Cmd=["sh"], User="1234"),
     }
     for pet in ("kitten", "nautilus"):
         pages = {file.name: file for file in sorted((sources / pet / "html").iterdir())}
-        found[pet] = image(pet, {**agnhost, **pages}, "/agnhost", Cmd=["test-webserver"])
-    return {(name, ANY_TAG): directory for name, directory in found.items()}
+        contents = {**agnhost, **pages, "etc/os-release": OS_RELEASE}
+        found[pet] = image(pet, contents, "/agnhost", Cmd=["test-webserver"])
+    return {
+        ("busybox", BUSYBOX_TAG): image("busybox-with-bash", shell, Cmd=["sh"]),
+        **{(name, ANY_TAG): directory for name, directory in found.items()},
+    }

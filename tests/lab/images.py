@@ -5,8 +5,10 @@ import hashlib
 import io
 import json
 import re
+import stat
 import tarfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from lab import downloads
@@ -16,8 +18,14 @@ from lab.system import run
 ANY_TAG = "any"
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 
+
+@dataclass(frozen=True)
+class Setuid:
+    program: Path
+
+
 # A Path is copied, bytes become an executable file, and a str is the target of a link.
-Contents = Mapping[str, Path | bytes | str]
+Contents = Mapping[str, Path | Setuid | bytes | str]
 # By name and tag, directories that hold `manifest` and the blobs.
 Images = dict[tuple[str, str], Path]
 
@@ -33,6 +41,11 @@ def write_archive(archive: tarfile.TarFile, contents: Contents) -> None:
         entry.mode = 0o755
         if isinstance(content, Path):
             archive.add(content.resolve(), name)
+        elif isinstance(content, Setuid):
+            entry.mode |= stat.S_ISUID
+            entry.size = content.program.stat().st_size
+            with content.program.open("rb") as program:
+                archive.addfile(entry, program)
         elif isinstance(content, bytes):
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))

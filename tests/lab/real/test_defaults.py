@@ -3,6 +3,7 @@
 import pytest
 
 from lab import addons, stack, workloads
+from lab.cgroups import has_cgroup_v2
 from lab.cluster import CommandFailed, eventually
 from lab.layout import REGION
 from lab.real.conftest import VERSION, await_volume
@@ -83,6 +84,24 @@ def test_the_overlay_does_not_lead_to_etcd(cluster, far):
     script = f"for port in 443 2379 2380; do {connect} && echo $port; done; true"
     reached = cluster.kubectl("exec", "deployment/friend", "--", "sh", "-c", script)
     assert reached.split() == ["443"]
+
+
+def test_a_pod_is_held_to_its_limits(cluster):
+    limits = {"resources": {"limits": {"cpu": "250m", "memory": "32Mi"}}}
+    anywhere = {"tolerations": [{"operator": "Exists"}]}
+    cluster.create(workloads.deployment("limited", 1, "sleep inf & wait", limits, anywhere))
+    workloads.await_ready(cluster, "limited")
+
+    def inside(script):
+        return cluster.kubectl("exec", "deployment/limited", "--", "sh", "-c", script)
+
+    quota = "cpu.max" if has_cgroup_v2() else "cpu/cpu.cfs_quota_us"
+    assert inside(f"cat /sys/fs/cgroup/{quota}").split()[0] == "25000"
+    fill = "dd if=/dev/zero of=/dev/null count=1 bs="
+    inside(f"{fill}8M")
+    with pytest.raises(CommandFailed, match="exited with 137"):
+        inside(f"{fill}64M")
+    cluster.kubectl("delete", "deployment", "limited")
 
 
 def test_a_claim_gets_an_encrypted_volume(cluster):
