@@ -14,10 +14,11 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
+use crate::wait::Wait;
 use super::{During, absent, is_denied};
 use crate::error::{Context, Error, Result};
 
-const RACE_ATTEMPTS: u32 = 8;
+const RACE_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Condition {
@@ -241,14 +242,13 @@ impl Bucket {
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        for attempt in 1..RACE_ATTEMPTS {
+        let mut waiting = Wait::between(Duration::from_millis(25), RACE_TIME);
+        loop {
             match self.call(action, key, &request).await {
-                Err(error) if error.has_code("ConditionalRequestConflict") => {}
+                Err(error) if error.has_code("ConditionalRequestConflict") && waiting.pause_within(RACE_TIME).await => {}
                 outcome => return outcome,
             }
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..25 << attempt))).await;
         }
-        self.call(action, key, &request).await
     }
 
     /// Sends a request, and once more to the right region if S3 names another.

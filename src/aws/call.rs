@@ -7,6 +7,16 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use super::retry::{THROTTLED, is_unanswered};
 use crate::error::{Error, Result};
 
+/// Sends a request, and names it [`During::during`]. A macro, since the SDK's requests share no trait.
+macro_rules! send {
+    ($action:expr, $request:expr) => {
+        futures::FutureExt::map($request.send(), |reply| {
+            $crate::aws::During::during(reply, $action)
+        })
+    };
+}
+pub(crate) use send;
+
 pub trait During<T> {
     /// Names the call by its IAM action, such as `ec2:CreateVpc`, and keeps AWS's code and message.
     fn during(self, action: &str) -> Result<T>;

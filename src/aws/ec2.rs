@@ -1,4 +1,4 @@
-//! EC2's filters and tags.
+//! Filters, tags and values, between the SDK's forms and ours.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +27,15 @@ pub fn to_ec2_tags(tags: &BTreeMap<String, String>) -> Vec<Tag> {
         .collect()
 }
 
+pub fn iam_tags(tags: &[aws_sdk_iam::types::Tag]) -> BTreeMap<String, String> {
+    tag_map(tags.iter().map(|tag| (Some(tag.key()), Some(tag.value()))))
+}
+
+pub fn to_iam_tags(tags: &BTreeMap<String, String>) -> Option<Vec<aws_sdk_iam::types::Tag>> {
+    let tag = |(key, value)| aws_sdk_iam::types::Tag::builder().key(key).value(value);
+    tags.iter().map(|pair| tag(pair).build().ok()).collect()
+}
+
 /// Any service's tags as a map.
 pub fn tag_map<'a>(
     tags: impl Iterator<Item = (Option<&'a str>, Option<&'a str>)>,
@@ -42,4 +51,8 @@ pub fn non_empty(text: Option<&str>) -> Option<String> {
 
 pub fn string(text: Option<&str>) -> String {
     text.unwrap_or_default().to_owned()
+}
+
+pub fn timestamp(time: aws_smithy_types::DateTime) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_nanosecond(time.as_nanos()).ok()
 }

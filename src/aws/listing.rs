@@ -17,6 +17,14 @@ pub trait Listing {
     async fn all(self) -> Result<Vec<Self::Item>>;
 }
 
+/// Makes the calls at once, and joins what they find.
+pub async fn gather<I: IntoIterator>(
+    calls: impl IntoIterator<Item = impl Future<Output = Result<I>>>,
+) -> Result<Vec<I::Item>> {
+    let replies = futures::future::try_join_all(calls).await?;
+    Ok(replies.into_iter().flatten().collect())
+}
+
 macro_rules! listings {
     ($($action:literal $sdk:ident::$call:ident::$request:ident => $item:ty,)*) => {
         $(impl Listing for $sdk::operation::$call::builders::$request {
@@ -32,6 +40,7 @@ macro_rules! listings {
 listings! {
     "autoscaling:DescribeAutoScalingGroups" autoscaling::describe_auto_scaling_groups::DescribeAutoScalingGroupsFluentBuilder => autoscaling::types::AutoScalingGroup,
     "autoscaling:DescribeTags" autoscaling::describe_tags::DescribeTagsFluentBuilder => autoscaling::types::TagDescription,
+    "ec2:DescribeEgressOnlyInternetGateways" ec2::describe_egress_only_internet_gateways::DescribeEgressOnlyInternetGatewaysFluentBuilder => ec2::types::EgressOnlyInternetGateway,
     "ec2:DescribeImages" ec2::describe_images::DescribeImagesFluentBuilder => ec2::types::Image,
     "ec2:DescribeInstanceTypeOfferings" ec2::describe_instance_type_offerings::DescribeInstanceTypeOfferingsFluentBuilder => ec2::types::InstanceTypeOffering,
     "ec2:DescribeInstanceTypes" ec2::describe_instance_types::DescribeInstanceTypesFluentBuilder => ec2::types::InstanceTypeInfo,

@@ -5,6 +5,7 @@ mod call;
 mod ec2;
 pub mod kms;
 mod listing;
+mod locate;
 mod retry;
 
 use std::sync::OnceLock;
@@ -19,7 +20,8 @@ use aws_sdk_ec2::config::retry::{RetryPartition, TokenBucket};
 pub use bucket::*;
 pub use call::*;
 pub use ec2::*;
-pub use listing::Listing;
+pub use listing::{Listing, gather};
+pub use locate::{Located, Named, locate};
 pub use retry::*;
 
 /// Reads the SDK's standard environment and files. Do it once: clients share its credentials and connections.
@@ -42,9 +44,12 @@ pub async fn load_config() -> SdkConfig {
         .await
 }
 
-/// For the EC2 calls that make a second resource, or fail, when they are repeated.
-pub fn without_retries() -> aws_sdk_ec2::config::Builder {
-    aws_sdk_ec2::config::Builder::default().retry_config(RetryConfig::disabled())
+impl Aws {
+    /// For the EC2 calls that make a second resource, or fail, when they are repeated.
+    pub fn ec2_without_retries(&self) -> aws_sdk_ec2::Client {
+        let config = self.ec2().config().to_builder();
+        aws_sdk_ec2::Client::from_conf(config.retry_config(RetryConfig::disabled()).build())
+    }
 }
 
 /// The SDK's own token lasts for one `send`, so a request that we send again needs one of ours.

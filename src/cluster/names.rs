@@ -1,7 +1,11 @@
 //! What a cluster's resources are called and tagged. Names follow kops, since dashboards look for them.
 
+use std::collections::BTreeMap;
+
 use super::Role;
 use super::region::Partition;
+
+pub type Tags = BTreeMap<String, String>;
 
 /// The random id of the cluster that owns a resource. Only this tag proves that it is ours.
 pub const ID_TAG: &str = "kedger.io/cluster-id";
@@ -96,6 +100,11 @@ pub fn role_tags(role: Role) -> &'static [&'static str] {
         Role::Node => &["k8s.io/role/node"],
         Role::Bastion => &["k8s.io/role/bastion"],
     }
+}
+
+pub fn tags_of_role(role: Role) -> Tags {
+    let tag = |key: &&str| (key.to_string(), "1".to_owned());
+    role_tags(role).iter().map(tag).collect()
 }
 
 pub fn termination_queue(cluster: &str) -> String {

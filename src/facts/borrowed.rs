@@ -1,116 +1,61 @@
 //! What the spec names by id. It is checked, and never changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 
-use aws_sdk_ec2::types::RouteState;
-use ipnet::Ipv4Net;
+use aws_sdk_ec2::types::{RouteState};
+use ipnet::{Ipv4Net};
 
-use crate::aws::{self, Aws, During, Listing};
+use crate::aws::{self, Aws, Named, Located, Listing};
 use crate::error::{Error, Result};
-use crate::resources::Tags;
-use crate::resources::compute::key_pair::KeyPair;
-use crate::resources::network::subnet::Subnet;
-use crate::resources::network::vpc;
+use crate::resources::compute::key_pair::{KeyPair};
+use crate::resources::network::subnet::{LiveSubnet};
+use crate::model::facts::{BorrowedVpc};
+use crate::resources::swept::services::{ServiceBalancer};
+use crate::resources::network::{vpc};
 use crate::spec::{Manifest, Source};
 
-#[derive(Debug, Clone)]
-pub struct BorrowedVpc {
-    pub id: String,
-    /// The primary range first.
-    pub ranges: Vec<Ipv4Net>,
-    pub resolves_hostnames: bool,
-    pub internet_gateway: Option<String>,
-    /// Everyone's.
-    pub subnets: Vec<LiveSubnet>,
-}
 
-#[derive(Debug, Clone)]
-pub struct LiveSubnet {
-    pub id: String,
-    pub settings: Subnet,
-    pub tags: Tags,
-}
+
+
 
 /// Every id, ARN or name by which the spec refers to something that exists.
 pub fn named_ids(manifest: &Manifest) -> BTreeSet<String> {
     let cluster = &manifest.cluster;
-    let balancer = &cluster.api.load_balancer;
-    let mut ids: Vec<&String> = Vec::new();
-    ids.extend(
-        cluster
-            .network_id
-            .iter()
-            .chain(&cluster.iam.permissions_boundary)
-            .chain(cluster.external_policies.values().flatten()),
-    );
-    ids.extend(
-        cluster
-            .iam
-            .service_account_external_permissions
-            .iter()
-            .flat_map(|account| &account.aws.policy_arns),
-    );
+    let (api, iam) = (&cluster.api.load_balancer, &cluster.iam);
+    let mut ids = Vec::from_iter(&cluster.network_id);
+    ids.extend(&iam.permissions_boundary);
+    ids.extend(cluster.external_policies.values().flatten());
+    for account in &iam.service_account_external_permissions {
+        ids.extend(&account.aws.policy_arns);
+    }
     for subnet in &cluster.subnets {
-        ids.extend(
-            subnet
-                .id
-                .iter()
-                .chain(subnet.egress.iter().filter(|egress| egress.contains('-'))),
-        );
+        ids.extend(&subnet.id);
+        ids.extend(subnet.egress.iter().filter(|egress| egress.contains('-')));
         ids.extend(subnet.additional_routes.iter().map(|route| &route.target));
     }
-    ids.extend(
-        balancer
-            .additional_security_groups
-            .iter()
-            .chain(&balancer.security_group_override),
-    );
-    ids.extend(
-        balancer
-            .subnets
-            .iter()
-            .filter_map(|subnet| subnet.allocation_id.as_ref()),
-    );
-    ids.extend(
-        cluster
-            .topology
-            .bastion
-            .iter()
-            .flat_map(|bastion| &bastion.load_balancer.additional_security_groups),
-    );
-    let sources = [
-        &cluster.kubernetes_api_access,
-        &cluster.ssh_access,
-        &cluster.node_port_access,
-    ]
-    .into_iter()
-    .flatten();
-    ids.extend(sources.filter_map(|source| {
-        if let Source::PrefixList(id) = source {
-            Some(id)
-        } else {
-            None
-        }
-    }));
-    for group in manifest.groups.iter().map(|group| &group.spec) {
-        ids.extend(
-            group
-                .additional_security_groups
-                .iter()
-                .chain(&group.security_group_override)
-                .chain(&group.iam.profile),
-        );
-        ids.extend(
-            group
-                .external_load_balancers
-                .iter()
-                .filter_map(|balancer| balancer.target_group_arn.as_ref()),
-        );
+    ids.extend(&api.additional_security_groups);
+    ids.extend(&api.security_group_override);
+ids.extend(&cluster.cloud_config.addons.elb_security_group);
+    ids.extend(api.subnets.iter().flat_map(|subnet| &subnet.allocation_id));
+    if let Some(bastion) = &cluster.topology.bastion {
+        ids.extend(&bastion.load_balancer.additional_security_groups);
     }
-    ids.into_iter()
-        .cloned()
-        .chain(cluster.ssh_key_name.as_deref().map(KeyPair::borrowed_as))
-        .collect()
+    let sources = [&cluster.kubernetes_api_access, &cluster.ssh_access, &cluster.node_port_access];
+    for source in sources.into_iter().flatten() {
+        if let Source::PrefixList(id) = source {
+            ids.push(id);
+        }
+    }
+    for group in manifest.groups.iter().map(|group| &group.spec) {
+        ids.extend(&group.additional_security_groups);
+        ids.extend(&group.security_group_override);
+        ids.extend(&group.iam.profile);
+        let balancers = group.external_load_balancers.iter();
+        ids.extend(balancers.flat_map(|balancer| &balancer.target_group_arn));
+    }
+    let balancers = manifest.groups.iter().flat_map(|it| &it.spec.external_load_balancers);
+    let classic = balancers.filter_map(|it| it.load_balancer_name.as_deref());
+    ids.into_iter().cloned().chain(classic.map(ServiceBalancer::borrowed_as)).chain(cluster.ssh_key_name.as_deref().map(KeyPair::borrowed_as)).collect()
 }
 
 async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
@@ -126,7 +71,7 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
             .ok_or_else(|| missing(manifest, "VPC", id))?;
         Ok((vpc::describe(aws, &found).await?, found))
     };
-    let subnets = ec2.describe_subnets().filters(by("vpc-id")).all();
+    let subnets = LiveSubnet::all_in(aws, id);
     let gateways = ec2
         .describe_internet_gateways()
         .filters(by("attachment.vpc-id"))
@@ -134,13 +79,6 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
     let ((settings, found), subnets, gateways) = futures::try_join!(described, subnets, gateways)?;
     let mut ranges: Vec<Ipv4Net> = vpc::ranges(&found).map(|(_, range)| range).collect();
     ranges.sort_by_key(|range| (*range != settings.cidr, *range));
-    let live = |subnet: &aws_sdk_ec2::types::Subnet| {
-        Ok(LiveSubnet {
-            id: aws::string(subnet.subnet_id()),
-            settings: Subnet::from_aws(subnet)?,
-            tags: aws::ec2_tags(subnet.tags()),
-        })
-    };
     Ok(Some(BorrowedVpc {
         id: id.clone(),
         ranges,
@@ -148,7 +86,7 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
         internet_gateway: gateways
             .into_iter()
             .find_map(|gateway| gateway.internet_gateway_id),
-        subnets: subnets.iter().map(live).collect::<Result<_>>()?,
+        subnets,
     }))
 }
 
@@ -160,15 +98,14 @@ fn missing(manifest: &Manifest, what: &str, id: &str) -> Error {
     .hint("check that name in the spec, and that the credentials are for the right account")
 }
 
-/// Looks for each of `ids`. `list` gives those that exist, each with its VPC if it is in one.
-async fn expect(
-    manifest: &Manifest,
-    what: &str,
-    ids: Vec<String>,
-    list: impl AsyncFn(Vec<String>) -> Result<Vec<(Option<String>, Option<String>)>>,
-) -> Result<()> {
+/// Each of `ids` must exist, and be in no other VPC than a borrowed one.
+async fn expect(aws: &Aws, manifest: &Manifest, named: Named, ids: Vec<String>) -> Result<()> {
+    let what = named.noun_and_prefix().0;
     for ids in ids.chunks(aws::FILTER_VALUES) {
-        let found = list(ids.to_vec()).await?;
+        let found = match named {
+            Named::NatGateway => nat_gateways(aws, ids.to_vec()).await?,
+            _ => aws::locate(aws, named, ids.to_vec()).await?,
+        };
         for id in ids {
             let (_, vpc) = found
                 .iter()
@@ -191,7 +128,7 @@ async fn expect(
 async fn nat_gateways(
     aws: &Aws,
     mut ids: Vec<String>,
-) -> Result<Vec<(Option<String>, Option<String>)>> {
+) -> Result<Vec<Located>> {
     let request = aws
         .ec2()
         .describe_nat_gateways()
@@ -218,64 +155,19 @@ async fn nat_gateways(
 }
 
 pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
-    let (ec2, named) = (aws.ec2(), named_ids(manifest));
-    let ids = |prefix: &str| {
-        named
-            .iter()
-            .filter(|id| id.starts_with(prefix))
-            .cloned()
-            .collect()
+    let all = named_ids(manifest);
+    let by_id = |named: Named| {
+        let ids = all.iter().filter(|id| id.starts_with(named.noun_and_prefix().1));
+        expect(aws, manifest, named, ids.cloned().collect())
     };
-    let groups = expect(manifest, "security group", ids("sg-"), async |ids| {
-        let found = ec2
-            .describe_security_groups()
-            .filters(aws::filter("group-id", ids))
-            .all()
-            .await?;
-        Ok(found
-            .into_iter()
-            .map(|it| (it.group_id, it.vpc_id))
-            .collect())
-    });
-    let gateways = expect(manifest, "NAT gateway", ids("nat-"), async |ids| {
-        nat_gateways(aws, ids).await
-    });
-    let addresses = expect(manifest, "Elastic IP", ids("eipalloc-"), async |ids| {
-        let found = ec2
-            .describe_addresses()
-            .filters(aws::filter("allocation-id", ids))
-            .send()
-            .await
-            .during("ec2:DescribeAddresses")?;
-        Ok(found
-            .addresses
-            .into_iter()
-            .flatten()
-            .map(|it| (it.allocation_id, None))
-            .collect())
-    });
     let key_name = aws::non_empty(manifest.cluster.ssh_key_name.as_deref());
-    let keys = expect(
-        manifest,
-        "key pair",
-        key_name.into_iter().collect(),
-        async |names| {
-            let found = ec2
-                .describe_key_pairs()
-                .filters(aws::filter("key-name", names))
-                .send()
-                .await
-                .during("ec2:DescribeKeyPairs")?;
-            Ok(found
-                .key_pairs
-                .into_iter()
-                .flatten()
-                .map(|it| (it.key_name, None))
-                .collect())
-        },
+    let (vpc, groups, gateways, addresses, keys) = futures::join!(
+        read_vpc(aws, manifest),
+        Box::pin(by_id(Named::SecurityGroup)),
+        Box::pin(by_id(Named::NatGateway)),
+        Box::pin(by_id(Named::Address)),
+        Box::pin(expect(aws, manifest, Named::KeyPair, Vec::from_iter(key_name)))
     );
-    let (vpc, groups, gateways, addresses, keys) =
-        futures::join!(read_vpc(aws, manifest), groups, gateways, addresses, keys);
     let vpc = vpc?;
     groups.and(gateways).and(addresses).and(keys)?;
     Ok(vpc)

@@ -1,29 +1,18 @@
 //! The Route 53 zone for the cluster's records.
 
-use futures::future::try_join_all;
+use futures::future::{try_join_all};
 
 use crate::aws::{self, Aws, During, Listing};
-use crate::cluster::names::ID_TAG;
+use crate::model::facts::{HostedZone, canonical};
+use crate::cluster::names::{ID_TAG};
 use crate::error::{Error, Result};
 use crate::spec::{DnsType, Manifest};
 
-#[derive(Debug, Clone)]
-pub struct HostedZone {
-    pub id: String,
-    /// In lower case, without the final dot.
-    pub name: String,
-    pub is_private: bool,
-}
 
-fn canonical(name: &str) -> String {
-    name.trim_end_matches('.').to_lowercase()
-}
 
-impl HostedZone {
-    pub fn covers(&self, name: &str) -> bool {
-        format!(".{}", canonical(name)).ends_with(&format!(".{}", self.name))
-    }
-}
+
+
+
 
 /// The one of these private zones that resolves in the cluster's VPC.
 async fn associated<'a>(

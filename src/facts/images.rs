@@ -3,26 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{ArchitectureValues, Image};
-use futures::future::try_join_all;
+use futures::future::{try_join_all};
 
-use super::machines::{self, Architectures};
 use crate::aws::{self, Aws, During, Listing};
-use crate::cluster::pins::PinnedImage;
-use crate::cluster::region::Partition;
+use crate::model::facts::{Images};
+use super::machines::{self, Architectures};
+use crate::cluster::pins::{PinnedImage};
+use crate::cluster::region::{Partition};
 use crate::error::{Context, Error, Result};
-use crate::spec::Manifest;
+use crate::spec::{Manifest};
 
-#[derive(Debug, Default)]
-pub struct Images {
-    pub by_request: BTreeMap<String, PinnedImage>,
-    requests: BTreeMap<String, String>,
-}
 
-impl Images {
-    pub fn of_group(&self, group: &str) -> &PinnedImage {
-        &self.by_request[&self.requests[group]]
-    }
-}
+
+
 
 /// The account behind one of kops's short names for a publisher.
 fn owner<'a>(name: &'a str, region: &str) -> &'a str {

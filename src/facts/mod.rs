@@ -14,16 +14,10 @@ use crate::cluster::pins::PinnedImage;
 use crate::error::{Context, Result};
 use crate::spec::Manifest;
 
-pub use borrowed::{BorrowedVpc, LiveSubnet, named_ids};
-pub use hosted_zone::HostedZone;
+pub use crate::model::facts::Facts;
+pub use borrowed::named_ids;
 
-#[derive(Debug)]
-pub struct Facts {
-    pub vpc: Option<BorrowedVpc>,
-    /// The zone that gets the cluster's records, if it has any.
-    pub hosted_zone: Option<HostedZone>,
-    pub images: images::Images,
-}
+
 
 impl Facts {
     /// Also checks that what the spec names exists, and fits.

@@ -13,14 +13,14 @@ use crate::resources::network::load_balancer::{self, Listener, LoadBalancer, Pla
 use crate::resources::network::target_group::{self, TargetGroup};
 use crate::spec::{BalancerScheme, BalancerSubnet, Subnet};
 
-pub(super) struct Front {
+pub(super) struct Frontend {
     pub balancer: Ref,
     pub target_group: (String, Ref),
 }
 
 pub(super) struct Balancers {
-    pub api: Front,
-    pub bastion: Option<Front>,
+    pub api: Frontend,
+    pub bastion: Option<Frontend>,
 }
 
 struct Service<'a> {
@@ -63,9 +63,9 @@ impl<'a> Builder<'a> {
             security_groups: &firewall.bastion_balancer,
         });
         Ok(Balancers {
-            api: self.front(api, network)?,
+            api: self.frontend(api, network)?,
             bastion: bastion
-                .map(|service| self.front(service, network))
+                .map(|service| self.frontend(service, network))
                 .transpose()?,
         })
     }
@@ -84,7 +84,7 @@ impl<'a> Builder<'a> {
         self.cluster.subnets.iter().filter(holds_it).collect()
     }
 
-    fn front(&mut self, service: Service, network: &Network) -> Result<Front> {
+    fn frontend(&mut self, service: Service, network: &Network) -> Result<Frontend> {
         let targets = TargetGroup {
             vpc: network.vpc.clone(),
             port: service.port,
@@ -164,7 +164,7 @@ impl<'a> Builder<'a> {
         };
         let shown = self.shown_as(&self.named(service.balancer_prefix));
         let balancer = self.add_tagged(&name, shown, balancer).reference();
-        Ok(Front {
+        Ok(Frontend {
             balancer,
             target_group: (target_name, target_group),
         })

@@ -9,7 +9,6 @@ use super::firewall::Firewall;
 use super::network::Network;
 use super::storage::Storage;
 use super::{Builder, succession, version_for};
-use crate::aws;
 use crate::cluster::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
 use crate::cluster::{HostnameType, Role};
 use crate::error::{Context, Error, Result};
@@ -39,10 +38,7 @@ pub struct GroupPlacement {
 }
 
 pub(super) fn role_tags(role: Role) -> Tags {
-    names::role_tags(role)
-        .iter()
-        .map(|key| ((*key).to_owned(), "1".to_owned()))
-        .collect()
+names::tags_of_role(role)
 }
 
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {
@@ -129,7 +125,7 @@ impl Builder<'_> {
     /// The key pair's name, and the pair itself if we make it.
     fn ssh_key(&mut self) -> Result<Option<(String, Option<Ref>)>> {
         if let Some(name) = &self.cluster.ssh_key_name {
-            return Ok(aws::non_empty(Some(name)).map(|name| (name, None)));
+            return Ok((!name.is_empty()).then(|| (name.clone(), None)));
         }
         let Some(public_key) = &self.inputs.manifest.ssh_public_key else {
             return Ok(None);
@@ -160,7 +156,7 @@ impl Builder<'_> {
         let name = names::group_name(&group.name, group.spec.role, self.name);
         let mut tags = self.tags(&name);
         tags.extend(group.spec.cloud_labels.clone());
-        tags.extend(role_tags(group.spec.role));
+        tags.extend(names::tags_of_role(group.spec.role));
         tags.insert(GROUP_TAG.to_owned(), group.name.clone());
         tags.extend(self.ownership_tags(&name));
 

@@ -1,14 +1,16 @@
 //! Which range each subnet has, checked against the VPC as it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use ipnet::Ipv4Net;
+use ipnet::{Ipv4Net};
 
-use crate::cluster::names::{ID_TAG, NAME_TAG};
+use crate::cluster::{ownership};
+use crate::cluster::names::{NAME_TAG};
 use crate::error::{Context, Error, Result};
-use crate::facts::{BorrowedVpc, LiveSubnet};
-use crate::resources::Inventory;
-use crate::resources::network::subnet;
+use super::facts::BorrowedVpc;
+use crate::resources::network::subnet::LiveSubnet;
+use crate::resources::{Inventory};
+use crate::resources::network::{subnet};
 use crate::spec::{self, ClusterSpec, Manifest, Subnet};
 
 #[derive(Debug, Default)]
@@ -164,7 +166,7 @@ fn taken(cluster_id: &str, vpc: Option<&BorrowedVpc>, live: &Inventory) -> Vec<T
         ours: Some(found.key.name.clone()),
     });
     let in_vpc = vpc.iter().flat_map(|vpc| &vpc.subnets).map(|subnet| {
-        let is_ours = subnet.tags.get(ID_TAG).is_some_and(|id| id == cluster_id);
+        let is_ours = ownership::has_id(&subnet.tags, cluster_id);
         Taken {
             range: subnet.settings.cidr,
             id: subnet.id.clone(),

@@ -2,6 +2,7 @@
 
 mod balancers;
 mod dns;
+pub mod facts;
 mod firewall;
 mod groups;
 mod iam;
@@ -19,11 +20,12 @@ use semver::Version;
 use crate::cluster::Role;
 use crate::cluster::names::{self, ID_TAG, Identity, LEGACY_CLUSTER_TAG, NAME_TAG, NodeStore};
 use crate::error::Result;
-use crate::facts::Facts;
+
 use crate::node::{self, addons};
 use crate::resources::{Any, Desired, Inventory, Tags, Wanted};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest};
 
+use facts::Facts;
 pub use groups::GroupPlacement;
 pub use layout::Layout;
 pub use queue::queue_keys;

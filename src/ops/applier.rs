@@ -1,17 +1,15 @@
 //! Carries out a plan's changes. It decides nothing: recovery from any failure is to plan again.
 
-use std::cell::RefCell;
+use std::cell::{RefCell};
 use std::collections::{BTreeSet, HashSet};
 
-use crate::aws::{self, Retry, SETTLING_TIME};
+use crate::{aws};
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
 use crate::plan::{self, Action, Change, Step};
-use crate::resources::{
-    self, Any, Cloud, Cx, Diff, Found, Ids, Key, Ownership, Reader, Tags, Wanted,
-};
+use crate::resources::{Cloud, Cx, Diff, Field, TagChange, Found, Ids, Key, Reader, Tags, Wanted};
 use crate::ui::{self, Progress};
-use crate::wait::Wait;
+use crate::wait::{Wait};
 
 /// Most steps are a call or two, and the pacer limits those.
 const STEPS_AT_ONCE: usize = 64;
@@ -157,22 +155,13 @@ impl<'a> Applier<'a> {
     }
 
     async fn update(&self, wanted: &Wanted, found: &Found, diff: &Diff) -> Result<()> {
-        self.converge(wanted, &found.id, &found.resource, &found.tags, diff)
-            .await
-    }
-
-    async fn converge(
-        &self,
-        wanted: &Wanted,
-        id: &str,
-        have: &Any,
-        tags: &Tags,
-        diff: &Diff,
-    ) -> Result<()> {
-        let cx = self.cx(&wanted.key, &wanted.tags, id, self.retry_for(wanted));
-        resources::retag(&cx, tags, diff).await?;
-        if diff.has_other_than(&["tag"]) {
-            wanted.resource.update(have, diff, &cx).await?;
+        let cx = self.cx(&wanted.key, &wanted.tags, &found.id, self.retry_for(wanted));
+        if diff.has(Field::TAG) {
+            let change = TagChange::new(&wanted.tags, &found.tags, diff);
+            wanted.key.kind.retag(&change, &cx).await?;
+        }
+        if diff.has_other_than(&[]) {
+            wanted.resource.update(&found.resource, diff, &cx).await?;
         }
         Ok(())
     }
@@ -212,7 +201,7 @@ impl<'a> Applier<'a> {
                 Err(error) => return Err(error),
             };
             match self.look_again(&wanted.key).await {
-                Ok(Some(found)) if found.ownership == Ownership::Ours => return Ok(found),
+                Ok(Some(found)) if found.is_ours() => return Ok(found),
                 Ok(None) if aws::is_unanswered(&error) && attempt < CREATE_ATTEMPTS => {}
                 Ok(_) if aws::is_duplicate(&error) => return Err(error.hint("what has that name or range is not this cluster's, and kedger never takes over what it did not make")),
                 _ => return Err(error),
@@ -227,12 +216,8 @@ impl<'a> Applier<'a> {
         loop {
             let reader = Reader::new(self.cloud, BTreeSet::new());
             reader.look_for([key.clone()]);
-            let found = key
-                .kind
-                .list(&reader)
-                .await?
-                .into_iter()
-                .find(|found| found.key == *key && !found.going);
+            let mut listed = key.kind.list(&reader).await?.into_iter();
+let found = listed.find(|found| found.key == *key && !found.going);
             if found.is_some() || !waiting.pause_within(SETTLING_TIME).await {
                 return Ok(found);
             }

@@ -1,89 +1,30 @@
 //! What a plan refuses, before anything is written.
 
-use semver::Version;
+use semver::{Version};
 
-use crate::cluster::Role;
-use crate::cluster::names::NodeStore;
-use crate::cluster::pins::Pins;
-use crate::error::{Context, Error, Result};
-use crate::resources::network::load_balancer::{LoadBalancer, Placement};
-use crate::resources::storage::volume::Volume;
-use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Variant, Wanted, has_role};
-use crate::spec::Manifest;
+use crate::cluster::names::{NodeStore};
+use crate::cluster::pins::{Pins};
+use crate::error::{Error, Result};
+use crate::resources::storage::volume::{Volume};
+use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Wanted};
+use crate::spec::{Manifest};
 
 /// How many minor versions a kubelet may be behind the API server.
 const KUBELET_SKEW: u64 = 3;
 /// The oldest patch of each minor that etcd's upgrade guides let go on to the next.
 const ETCD_READY_TO_UPGRADE: [Version; 2] = [Version::new(3, 5, 26), Version::new(3, 6, 11)];
 
-/// A load balancer can gain or lose a zone, but not change its place in one.
-fn check_placements(want: &LoadBalancer, have: &LoadBalancer, ids: &Ids) -> Result<()> {
-    let place = |it: &Placement| {
-        (
-            ids.show(&it.subnet),
-            it.allocation_id.clone(),
-            it.private_address.clone(),
-        )
-    };
-    let is_moved = |(zone, want): &(&String, &Placement)| {
-        // A private address matters only where the spec asks for one.
-        have.placements
-            .get(*zone)
-            .map(place)
-            .is_some_and(|(subnet, allocation, address)| {
-                place(want)
-                    != (
-                        subnet,
-                        allocation,
-                        want.private_address.as_ref().and(address),
-                    )
-            })
-    };
-    match want.placements.iter().find(is_moved) {
-        None => Ok(()),
-        Some((zone, _)) => Err(Error::new(format!("AWS cannot change its subnet or address in {zone}"))
-            .hint("keep the old subnet in `api.loadBalancer.subnets`, or delete the load balancer yourself and apply: its DNS name will change")),
-    }
-}
+
 
 pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff, ids: &Ids) -> Result<()> {
-    if let (Some(want), Some(have)) = (LoadBalancer::of(&wanted.resource), found.get())
-        && !diff.has("scheme")
-    {
-        check_placements(want, have, ids).context(found.described())?;
-    }
-    if let (Some(want), Some(have)) = (Volume::of(&wanted.resource), found.get::<Volume>())
-        && want.size < have.size
-    {
-        let message = format!(
-            "{} has {} GiB, and cannot shrink to {}",
-            found.described(),
-            have.size,
-            want.size
-        );
-        return Err(Error::new(message).hint(format!(
-            "set the member's `volumeSize` to {} or more",
-            have.size
-        )));
-    }
-    if wanted.key.kind == Kind::AutoScalingGroup
-        && found.is_control_plane()
-        && !has_role(&wanted.tags, Role::ControlPlane)
-    {
-        let message = format!("{} is a control-plane group's", found.described());
-        return Err(Error::new(message).hint("give the new group another name"));
-    }
-    let Some(change) = diff.0.iter().find(|change| change.immutable) else {
-        return Ok(());
+let fields = wanted.resource.fields();
+    let Some(change) = diff.0.iter().find(|change| fields.is_immutable(change)) else {
+        return wanted.resource.check_change(&wanted.tags, found, ids);
     };
     let [old, new] = [&change.old, &change.new].map(|value| value.as_deref().unwrap_or("unset"));
-    Err(Error::new(format!("{}: AWS cannot change {} from {old} to {new}", found.described(), change.field)).hint(match wanted.key.kind {
-        Kind::Vpc => "put the old range back, and add to it with `additionalNetworkCIDRs`",
-        Kind::Subnet => "add a subnet with a new name, move the groups to it, then remove the old one",
-        Kind::Volume => "put the old value back: the volume holds etcd's data",
-        Kind::LoadBalancer => "put the old type back, or delete the load balancer yourself and apply: its DNS name will change",
-        _ => "put the old value back, or delete the resource yourself and apply",
-    }))
+    let (resource, field) = (found.described(), change.label());
+    let message = format!("{resource}: AWS cannot change {field} from {old} to {new}");
+    Err(Error::new(message).hint(wanted.key.kind.traits().immutable_hint))
 }
 
 /// Refuses a spec that running nodes could not follow.

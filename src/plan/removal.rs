@@ -1,17 +1,16 @@
 //! Which of the unwanted resources may go, and why the others stay.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+#[cfg(test)]
+mod tests;
 
-use indexmap::IndexMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::cluster::Role;
-use crate::cluster::names::{self, GROUP_TAG};
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::instances::Instances;
-use crate::resources::compute::launch_template::LaunchTemplate;
-use crate::resources::network::subnet_tags::SubnetTags;
-use crate::resources::storage::objects::split_key;
-use crate::resources::{Found, Holder, Inventory, Key, Kind, Ownership, volumes_of};
+use indexmap::{IndexMap};
+
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
+use crate::resources::compute::instances::{Instances};
+use crate::resources::network::subnet_tags::{SubnetTags};
+use crate::resources::{Found, Holder, Inventory, Ownership};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Why {
@@ -44,7 +43,13 @@ pub struct Kept {
 }
 
 impl Kept {
+pub fn new(found: &Found, why: Why) -> Self {
+let found = found.clone();
+Self { found, why }
+}
+
     pub fn reason(&self) -> String {
+let facts = || self.found.resource.fields().values().join(", ");
         match &self.why {
             Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
             Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
@@ -52,14 +57,8 @@ impl Kept {
                 format!("instances of {group} use it: roll them, then update again")
             }
             Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
-            Why::Data => {
-                let facts = self.found.resource.fields().values().join(", ");
-                format!("it holds data ({facts}); --delete-volumes deletes it")
-            }
-            Why::Unproven(doubt) if self.found.key.kind == Kind::DataVolume => {
-                let facts = self.found.resource.fields().values().join(", ");
-                format!("it holds data ({facts}), and {doubt}")
-            }
+            Why::Data => format!("it holds data ({}); --delete-volumes deletes it", facts()),
+            Why::Unproven(doubt) if self.found.key.kind.traits().holds_data => format!("it holds data ({}), and {doubt}", facts()),
             Why::Unproven(doubt) => doubt.clone(),
             Why::Lent => "another cluster on the subnet needs it".to_owned(),
         }
@@ -96,25 +95,24 @@ pub struct Removal {
 
 struct Sorter<'a> {
     live: &'a Inventory,
-    /// By id. A group and its parts can share one.
+    /// What goes unless there is a reason to keep it, by id.
     candidates: HashMap<&'a str, Vec<&'a Found>>,
-    parts: HashMap<&'a str, Vec<&'a str>>,
-    kept: BTreeMap<(&'a Key, &'a str), Kept>,
-    /// NAT gateways that nothing which stays sends through. A route alone is no reason to pay for one.
+    kept: Vec<Kept>,
+    /// What costs money, and nothing that stays sends through. A route alone is no reason to pay for it.
     idle: HashSet<&'a str>,
 }
 
 impl<'a> Sorter<'a> {
-    /// Keeps the resources with this id, and all that they need.
+    /// Keeps the candidates with this id, and returns them.
+    fn take(&mut self, id: &str, why: &Why) -> Vec<&'a Found> {
+        let taken = self.candidates.remove(id).unwrap_or_default();
+        self.kept.extend(taken.iter().map(|found| Kept::new(found, why.clone())));
+        taken
+    }
+
+    /// Keeps the candidates with this id, and all that they need.
     fn keep(&mut self, id: &str, why: &Why) {
-        for found in self.candidates.remove(id).unwrap_or_default() {
-            self.kept.insert(
-                (&found.key, &found.id),
-                Kept {
-                    found: found.clone(),
-                    why: why.clone(),
-                },
-            );
+        for found in self.take(id, why) {
             let onward = match why {
                 Why::UntilRolled(_) => why.clone(),
                 _ if why.is_blocked() => Why::BehindBlocked(found.key.to_string()),
@@ -125,114 +123,80 @@ impl<'a> Sorter<'a> {
     }
 
     fn keep_needs(&mut self, of: &Found, why: &Why) {
-        let parts = self.parts.get(of.id.as_str()).cloned().unwrap_or_default();
         let live = self.live;
-        let implied = live
-            .iter()
-            .filter(|other| is_implied(of, other))
-            .map(|other| other.id.as_str());
-        for id in of
-            .needs()
-            .iter()
-            .map(String::as_str)
-            .chain(parts)
-            .chain(implied)
-        {
-            if !self.idle.contains(id) {
+        let parts = live.iter().filter(|it| it.part_of.as_ref() == Some(&of.id));
+        let implied = live.iter().filter(|other| of.resource.keeps(of, other));
+        let others = parts.chain(implied).map(|other| &other.id);
+        for id in of.needs().iter().chain(others) {
+            if !self.idle.contains(id.as_str()) {
                 self.keep(id, why);
             }
         }
     }
 }
 
-/// The NAT gateways to which no chain of needs leads from any of `senders`.
-fn idle_gateways(live: &Inventory, mut senders: Vec<String>) -> HashSet<&str> {
-    let mut by_id: HashMap<&str, Vec<&Found>> = HashMap::new();
-    for found in live.iter() {
-        by_id.entry(&found.id).or_default().push(found);
-    }
+/// What bills when idle, and to which no chain of needs leads from any of `senders`.
+fn idle(live: &Inventory, mut senders: Vec<String>) -> HashSet<&str> {
+    let mut unreached = by_id(live.iter());
     while let Some(id) = senders.pop() {
-        let reached = by_id.remove(id.as_str()).unwrap_or_default();
+        let reached = unreached.remove(id.as_str()).unwrap_or_default();
         senders.extend(reached.into_iter().flat_map(Found::needs));
     }
-    let unreached = by_id.into_values().flatten();
-    let gateways = unreached.filter(|found| found.key.kind == Kind::NatGateway);
-    gateways.map(|found| found.id.as_str()).collect()
+    let unreached = unreached.into_values().flatten();
+    let billed = unreached.filter(|found| found.key.kind.traits().bills_when_idle);
+    billed.map(|found| found.id.as_str()).collect()
+}
+
+fn by_id<'a>(all: impl Iterator<Item = &'a Found>) -> HashMap<&'a str, Vec<&'a Found>> {
+    let mut by_id: HashMap<&str, Vec<&Found>> = HashMap::new();
+    for found in all {
+        by_id.entry(&found.id).or_default().push(found);
+    }
+    by_id
 }
 
 impl Removal {
     /// Sorts what `is_unwanted` picks. `holders` is what uses the cluster's resources, ours or not.
     pub fn new(live: &Inventory, is_unwanted: impl Fn(&Found) -> bool, holders: &[Holder]) -> Self {
-        let blocked = blockers(live, holders.iter());
-        let staying = live.iter().filter(|found| {
-            found.ownership == Ownership::Released
-                || (found.key.kind == Kind::Instances && !is_unwanted(found))
-        });
+        let with = |ownership| live.iter().filter(move |it| it.ownership == ownership);
+        let released = || with(Ownership::Released);
+        let running = || {
+            let groups = live.of::<Instances>().map(|(found, _)| found);
+            groups.filter(|found| !is_unwanted(found))
+        };
         let held = blockers(live, holders.iter().filter(|it| it.may_send)).into_keys();
-        let senders = held.chain(staying.map(|found| found.id.as_str()));
+        let senders = held.chain(released().chain(running()).map(|it| it.id.as_str()));
+        let unwanted = with(Ownership::Ours).chain(released());
         let mut sorter = Sorter {
             live,
-            idle: idle_gateways(live, senders.map(str::to_owned).collect()),
-            candidates: HashMap::new(),
-            parts: HashMap::new(),
-            kept: BTreeMap::new(),
+            candidates: by_id(unwanted.filter(|found| is_unwanted(found))),
+            kept: Vec::new(),
+            idle: idle(live, senders.map(str::to_owned).collect()),
         };
-        for found in live
-            .iter()
-            .filter(|found| found.ownership != Ownership::Foreign && is_unwanted(found))
-        {
-            sorter.candidates.entry(&found.id).or_default().push(found);
-            if let Some(whole) = &found.part_of {
-                sorter.parts.entry(whole).or_default().push(&found.id);
-            }
-        }
-        let released = || {
-            live.iter()
-                .filter(|found| found.ownership == Ownership::Released)
-        };
-        // All of them first, so that none is said to stay for another's sake.
+        // All that stay for a reason of their own come first, so that none is said to stay for another's sake.
         for found in released() {
-            if sorter.candidates.remove(found.id.as_str()).is_some() {
-                sorter.kept.insert(
-                    (&found.key, &found.id),
-                    Kept {
-                        found: found.clone(),
-                        why: Why::Released,
-                    },
-                );
-            }
+            sorter.take(&found.id, &Why::Released);
         }
         for found in released() {
-            let why = Why::NeededBy(found.key.to_string());
-            sorter.keep_needs(found, &why);
+            sorter.keep_needs(found, &Why::NeededBy(found.key.to_string()));
         }
-        for (found, _) in live
-            .of::<Instances>()
-            .filter(|(found, _)| !is_unwanted(found))
-        {
+        for found in running() {
             let why = Why::UntilRolled(found.key.name.clone());
             found.needs().iter().for_each(|id| sorter.keep(id, &why));
         }
-        let is_blocked = |found: &&Found| blocked.contains_key(found.id.as_str());
-        let direct: Vec<&Found> = live
-            .iter()
-            .filter(is_blocked)
-            .filter(|found| sorter.candidates.remove(found.id.as_str()).is_some())
-            .collect();
-        for found in direct {
-            let why = Why::Blocked(blocked[found.id.as_str()].iter().cloned().collect());
-            sorter.kept.insert(
-                (&found.key, &found.id),
-                Kept {
-                    found: found.clone(),
-                    why,
-                },
-            );
+        let blockers = blockers(live, holders.iter());
+        let blocked = live.iter().filter_map(|found| {
+            let holders = blockers.get(found.id.as_str())?.iter().cloned();
+            Some(sorter.take(&found.id, &Why::Blocked(holders.collect())))
+        });
+        for found in Vec::from_iter(blocked.flatten()) {
             sorter.keep_needs(found, &Why::BehindBlocked(found.key.to_string()));
         }
-        let mut deleted: Vec<Found> = sorter.candidates.into_values().flatten().cloned().collect();
-        deleted.sort_by(|a, b| (&a.key, &a.id).cmp(&(&b.key, &b.id)));
-        let mut kept: Vec<Kept> = sorter.kept.into_values().collect();
+        let place = |found: &Found| (found.key.clone(), found.id.clone());
+        let mut deleted = Vec::from_iter(sorter.candidates.into_values().flatten().cloned());
+        deleted.sort_by_cached_key(place);
+        let mut kept = sorter.kept;
+        kept.sort_by_cached_key(|kept| place(&kept.found));
         kept.extend(deleted.iter_mut().flat_map(take_lent_tags));
         Self { deleted, kept }
     }
@@ -251,54 +215,22 @@ fn take_lent_tags(found: &mut Found) -> Vec<Kept> {
     lent.into_iter().map(kept).collect()
 }
 
-/// Whether `user` needs `other`, although AWS has no reference between them.
-fn is_implied(user: &Found, other: &Found) -> bool {
-    match (user.key.kind, other.key.kind) {
-        // etcd's data is unreadable without the keys, and machines cannot boot without their configuration.
-        (Kind::Volume | Kind::AutoScalingGroup | Kind::NodeBucket, Kind::NodeFiles) => true,
-        (Kind::AutoScalingGroup, Kind::NodeConfig) => user
-            .tags
-            .get(GROUP_TAG)
-            .is_some_and(|group| split_key(&other.key.name).1 == group),
-        (Kind::AutoScalingGroup, Kind::Volume) => user
-            .tags
-            .contains_key(names::role_tags(Role::ControlPlane)[0]),
-        (Kind::Instances, Kind::Volume | Kind::DataVolume) => user
-            .get::<Instances>()
-            .is_some_and(|all| all.0.iter().flat_map(volumes_of).any(|id| id == other.id)),
-        (Kind::LaunchTemplate, Kind::KeyPair) => user
-            .get::<LaunchTemplate>()
-            .is_some_and(|template| template.ssh_key.as_ref() == Some(&other.key.name)),
-        _ => false,
-    }
-}
+
 
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
 fn blockers<'a>(
     live: &'a Inventory,
     holders: impl Iterator<Item = &'a Holder>,
 ) -> HashMap<&'a str, BTreeSet<String>> {
-    let instances = live
-        .of::<Instances>()
-        .flat_map(|(_, instances)| instances.ids());
-    let known: HashSet<&str> = live
-        .iter()
-        .filter(|found| found.ownership == Ownership::Ours)
-        .map(|found| found.id.as_str())
-        .chain(instances)
-        .collect();
+    let instances = live.of::<Instances>().flat_map(|(_, all)| all.ids());
+    let ours = live.iter().filter(|it| it.is_ours()).map(|it| &*it.id);
+    let known: HashSet<&str> = ours.chain(instances).collect();
+    let is_known = |holder: &Holder| holder.goes_with.iter().any(|id| known.contains(&**id));
     let mut blockers: HashMap<&str, BTreeSet<String>> = HashMap::new();
-    for holder in holders.filter(|holder| {
-        !holder
-            .goes_with
-            .iter()
-            .any(|id| known.contains(id.as_str()))
-    }) {
+    for holder in holders.filter(|holder| !is_known(holder)) {
         for id in &holder.holds {
-            blockers
-                .entry(id)
-                .or_default()
-                .insert(holder.description.clone());
+            let description = holder.description.clone();
+            blockers.entry(id).or_default().insert(description);
         }
     }
     // Deleting a group terminates all its members.

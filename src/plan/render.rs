@@ -1,12 +1,12 @@
 //! A report as text for a terminal, or Markdown for a pull request.
 
-use console::style;
-use similar::TextDiff;
+use console::{style};
+use similar::{TextDiff};
 
 use super::report::{Report, ShownChange, ShownForeign, ShownKept};
-use super::spec_changes::SpecChange;
+use super::spec_changes::{SpecChange};
 use super::{Action, NodeEffect, by_blocker};
-use crate::error::Result;
+use crate::error::{Result};
 use crate::resources::{FieldChange, Kind};
 use crate::ui::{self, count};
 
@@ -26,6 +26,18 @@ type Line = (char, String);
 struct Section {
     title: String,
     lines: Vec<Line>,
+    /// Markdown folds a long section away, unless it deletes.
+    deletes: bool,
+}
+
+impl Section {
+    fn new(title: impl Into<String>, lines: impl IntoIterator<Item = Line>) -> Self {
+        Self { title: title.into(), lines: lines.into_iter().collect(), deletes: false }
+    }
+}
+
+fn unsigned(line: String) -> Line {
+    (' ', line)
 }
 
 fn sign(action: Action) -> char {
@@ -36,7 +48,7 @@ fn sign(action: Action) -> char {
     }
 }
 
-fn named(kind: &str, name: &str, id: Option<&String>) -> String {
+fn named(kind: Kind, name: &str, id: Option<&String>) -> String {
     id.map_or_else(
         || format!("{kind} {name}"),
         |id| format!("{kind} {name} ({id})"),
@@ -46,19 +58,11 @@ fn named(kind: &str, name: &str, id: Option<&String>) -> String {
 fn document_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
     let [old, new] = [&field.old, &field.new].map(|text| text.as_deref().unwrap_or_default());
     // Hundreds of lines that we generated would bury the policies, which deserve reading.
-    let is_bulky = [Kind::NodeConfig, Kind::LaunchTemplate, Kind::Object]
-        .iter()
-        .any(|kind| kind.label() == change.kind)
-        && new.lines().count() > 10;
+    let length = new.lines().count();
+let is_bulky = change.kind.traits().has_node_files && length > 10;
     if change.action == Action::Create && is_bulky {
-        return vec![(
-            ' ',
-            format!(
-                "    {}: {}, in full with -o json",
-                field.label(),
-                count(new.lines().count(), "line")
-            ),
-        )];
+        let (label, length) = (field.label(), count(length, "line"));
+return vec![(' ', format!("    {label}: {length}, in full with -o json"))];
     }
     let diff = TextDiff::from_lines(old, new)
         .unified_diff()
@@ -117,21 +121,16 @@ fn spec_lines(change: &SpecChange) -> Vec<Line> {
 
 fn foreign_lines(foreign: &ShownForeign) -> Vec<Line> {
     let entries = foreign.entries.iter().map(|entry| format!("    {entry}"));
-    let lines = std::iter::once(named(&foreign.kind, &foreign.name, None)).chain(entries);
-    lines.map(|line| (' ', line)).collect()
+    let lines = std::iter::once(named(foreign.kind, &foreign.name, None)).chain(entries);
+    lines.map(unsigned).collect()
 }
 
 fn change_lines(change: &ShownChange) -> Vec<Line> {
+    let traits = change.kind.traits();
     let is_shown = |field: &&FieldChange| match change.action {
-        Action::Create => {
-            !field.is_standard_tag() && !matches!(field.field.as_str(), "state" | "hasAddresses")
-        }
+        Action::Create => !field.is_standard_tag() && !traits.readiness.is_some_and(|it| field.is(it)),
         Action::Update => true,
-        Action::Delete => {
-            change.data
-                || change.kind == Kind::Instances.label()
-                || change.kind == Kind::SubnetTags.label()
-        }
+        Action::Delete => change.data || traits.is_collection,
     };
     let fields = change
         .fields
@@ -140,7 +139,7 @@ fn change_lines(change: &ShownChange) -> Vec<Line> {
         .flat_map(|field| field_lines(change, field));
     std::iter::once((
         sign(change.action),
-        named(&change.kind, &change.name, change.id.as_ref()),
+        named(change.kind, &change.name, change.id.as_ref()),
     ))
     .chain(fields)
     .collect()
@@ -178,7 +177,7 @@ fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
     let named = effect.leaving.iter().map(|id| ('-', format!("    {id}")));
     let unnamed = effect.terminated().saturating_sub(effect.leaving.len());
     let unnamed = (unnamed > 0).then(|| ('-', format!("    {unnamed} that AWS chooses")));
-    let lines = lines.map(|line| (' ', line));
+    let lines = lines.map(unsigned);
     lines.chain(named).chain(unnamed).collect()
 }
 
@@ -195,32 +194,20 @@ impl Report {
         let changes = |title: &str, picks: &dyn Fn(&ShownChange) -> bool| {
             let picked: Vec<&ShownChange> =
                 self.changes.iter().filter(|change| picks(change)).collect();
-            Section {
-                title: format!("{title} ({})", picked.len()),
-                lines: picked.into_iter().flat_map(change_lines).collect(),
-            }
+            let title = format!("{title} ({})", picked.len());
+Section { deletes: picked.iter().any(|it| it.action == Action::Delete), ..Section::new(title, picked.iter().copied().flat_map(change_lines)) }
         };
         let kept = |title: &str, blocked: bool| {
-            let shown = |kept: &ShownKept| named(&kept.kind, &kept.name, kept.id.as_ref());
+            let shown = |kept: &ShownKept| named(kept.kind, &kept.name, kept.id.as_ref());
             let picked = self.kept.iter().filter(|kept| kept.blocked == blocked);
             let held = by_blocker(picked.clone().map(|it| (shown(it), it.blockers.as_slice())));
             let others = picked
                 .filter(|kept| kept.blockers.is_empty())
                 .map(|kept| format!("{}: {}", shown(kept), kept.reason));
-            Section {
-                title: title.to_owned(),
-                lines: held
-                    .into_iter()
-                    .chain(others)
-                    .map(|line| (' ', line))
-                    .collect(),
-            }
+            Section::new(title, held.into_iter().chain(others).map(unsigned))
         };
         let mut sections = vec![
-            Section {
-                title: "Store in the spec".to_owned(),
-                lines: self.spec.iter().flat_map(spec_lines).collect(),
-            },
+            Section::new("Store in the spec", self.spec.iter().flat_map(spec_lines)),
             changes("Create", &|change| change.action == Action::Create),
             changes("Update", &|change| change.action == Action::Update),
             changes("Delete", &|change| {
@@ -231,14 +218,8 @@ impl Report {
             }),
             kept("Keep", false),
             kept("Cannot delete", true),
-            Section {
-                title: "Added by others (--strict removes them)".to_owned(),
-                lines: self.foreign.iter().flat_map(foreign_lines).collect(),
-            },
-            Section {
-                title: "Notes".to_owned(),
-                lines: self.notes.iter().map(|note| (' ', note.clone())).collect(),
-            },
+            Section::new("Added by others (--strict removes them)", self.foreign.iter().flat_map(foreign_lines)),
+            Section::new("Notes", self.notes.iter().cloned().map(unsigned)),
         ];
         sections.retain(|section| !section.lines.is_empty());
         sections
@@ -292,16 +273,13 @@ impl Report {
         if self.nodes.iter().all(|effect| effect.undrained == 0) {
             lines.push((' ', "No instance will be terminated undrained.".to_owned()));
         }
-        Some(Section {
-            title: "Nodes".to_owned(),
-            lines,
-        })
+        Some(Section::new("Nodes", lines))
     }
 
     fn text(&self, sections: &[Section]) -> String {
         let mut text = heading(&self.cluster, &self.region, Some(&self.account)) + "\n\n";
-        for Section { title, lines } in sections {
-            text += &format!("{}\n", style(format!("{title}:")).bold());
+        for Section { title, lines, .. } in sections {
+text += &format!("{}\n", style(format!("{title}:")).bold());
             for (sign, line) in lines {
                 let line = style(format!("{sign} {line}").trim_end().to_owned());
                 let line = match sign {
@@ -325,7 +303,7 @@ impl Report {
             self.region,
             self.account
         );
-        for Section { title, lines } in sections {
+        for Section { title, lines, deletes } in sections {
             // GitHub colours `!` as a change.
             let body: String = lines
                 .iter()
@@ -340,7 +318,7 @@ impl Report {
                     .max(2)
                     + 1,
             );
-            let open = if lines.len() <= 40 || title.starts_with("Delete") {
+            let open = if lines.len() <= 40 || *deletes {
                 " open"
             } else {
                 ""
@@ -352,28 +330,30 @@ impl Report {
         text
     }
 
-    fn print_sections(&self, format: Format, sections: &[Section]) -> Result<()> {
-        match format {
-            Format::Json => return ui::json(self),
-            Format::Text => ui::data(self.text(sections)),
-            Format::Markdown => ui::data(self.markdown(sections)),
-        }
-        Ok(())
+    fn render_sections(&self, format: Format, sections: &[Section]) -> Result<String> {
+        Ok(match format {
+            Format::Json => serde_json::to_string_pretty(self)?,
+            Format::Text => self.text(sections),
+            Format::Markdown => self.markdown(sections),
+        })
     }
 
-    pub fn print(&self, format: Format) -> Result<()> {
-        self.print_sections(
-            format,
-            &self
-                .sections()
-                .into_iter()
-                .chain(self.node_section())
-                .collect::<Vec<_>>(),
-        )
+    pub fn render(&self, format: Format) -> Result<String> {
+        let mut sections = self.sections();
+        sections.extend(self.node_section());
+        self.render_sections(format, &sections)
     }
 
     /// For a command that says by itself what becomes of the nodes.
+    pub fn render_without_nodes(&self, format: Format) -> Result<String> {
+        self.render_sections(format, &self.sections())
+    }
+
+    pub fn print(&self, format: Format) -> Result<()> {
+        self.render(format).map(ui::data)
+    }
+
     pub fn print_without_nodes(&self, format: Format) -> Result<()> {
-        self.print_sections(format, &self.sections())
+        self.render_without_nodes(format).map(ui::data)
     }
 }

@@ -1,14 +1,14 @@
 //! A plan as users see it. Text, Markdown, JSON and plan files all come from this one value.
 
-use semver::Version;
+use semver::{Version};
 use serde::{Deserialize, Serialize};
 
-use super::spec_changes::SpecChange;
+use super::spec_changes::{SpecChange};
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
-use crate::cluster::names::NodeStore;
+use crate::cluster::names::{NodeStore};
 use crate::node::{self, addons};
 use crate::resources::{FieldChange, Found, Key, Kind};
-use crate::spec::secrets::without_logins;
+use crate::spec::secrets::{without_logins};
 
 /// Stands for both sides of a change that is all in the hidden parts.
 pub(super) const SECRET: &str = "(a secret)";
@@ -38,7 +38,7 @@ pub struct Report {
 /// Rules and policies that someone else has put on a resource of ours.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ShownForeign {
-    pub kind: String,
+    pub kind: Kind,
     pub name: String,
     pub entries: Vec<String>,
 }
@@ -54,7 +54,7 @@ pub struct Summary {
 #[serde(rename_all = "camelCase")]
 pub struct ShownChange {
     pub action: Action,
-    pub kind: String,
+    pub kind: Kind,
     pub name: String,
     pub id: Option<String>,
     /// Whether it holds something that cannot be made again.
@@ -65,7 +65,7 @@ pub struct ShownChange {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ShownKept {
-    pub kind: String,
+    pub kind: Kind,
     pub name: String,
     pub id: Option<String>,
     pub reason: String,
@@ -77,11 +77,12 @@ pub struct ShownKept {
 }
 
 fn redacted(key: &Key, text: &str) -> String {
-    without_logins(&match key.kind {
-        Kind::Object if key.name == NodeStore::ADDONS => addons::redacted(text),
-        Kind::NodeConfig | Kind::LaunchTemplate => node::redacted(text),
-        _ => text.to_owned(),
-    })
+    let has_node_files = key.kind.traits().has_node_files;
+without_logins(&match has_node_files {
+        false => text.to_owned(),
+true if key.name == NodeStore::ADDONS => addons::redacted(text),
+        true => node::redacted(text),
+        })
 }
 
 fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {
@@ -110,13 +111,10 @@ impl ShownChange {
         let key = change.key();
         Self {
             action: change.action(),
-            kind: key.kind.label().to_owned(),
+            kind: key.kind,
             name: key.name.clone(),
             id: change.found().and_then(Found::shown_id).map(str::to_owned),
-            data: matches!(
-                key.kind,
-                Kind::Volume | Kind::DataVolume | Kind::NodeFiles | Kind::ClusterKeys
-            ),
+            data: key.kind.traits().holds_data,
             fields: change
                 .diff
                 .0
@@ -131,7 +129,7 @@ impl ShownKept {
     fn of(kept: &Kept) -> Self {
         let Kept { found, why } = kept;
         Self {
-            kind: found.key.kind.label().to_owned(),
+            kind: found.key.kind,
             name: found.key.name.clone(),
             id: found.shown_id().map(str::to_owned),
             reason: kept.reason(),
@@ -171,7 +169,7 @@ impl Report {
             kept: plan.kept.iter().map(ShownKept::of).collect(),
             foreign: (plan.foreign.iter())
                 .map(|(found, entries)| ShownForeign {
-                    kind: found.key.kind.label().to_owned(),
+                    kind: found.key.kind,
                     name: found.key.name.clone(),
                     entries: entries.iter().cloned().collect(),
                 })

@@ -11,7 +11,7 @@ use crate::resources::{Ref, Variant};
 use crate::spec::InstanceGroup;
 
 /// A group whose template or auto scaling group the plan creates or updates.
-pub(super) struct Touched<'a> {
+pub(super) struct ChangedGroup<'a> {
     /// In AWS.
     pub name: String,
     pub group: &'a InstanceGroup,
@@ -25,12 +25,12 @@ pub(super) struct Touched<'a> {
 }
 
 impl<'a> Preflight<'a> {
-    pub(super) fn touched_groups(&self) -> Vec<Touched<'a>> {
+    pub(super) fn changed_groups(&self) -> Vec<ChangedGroup<'a>> {
         fn by_name<'a, R: Variant + 'a>(it: &Preflight<'a>) -> BTreeMap<&'a str, &'a R> {
             it.changed().map(|it| (it.name, it.want)).collect()
         }
         let (scalings, templates) = (by_name::<AutoScalingGroup>(self), by_name(self));
-        let touched = |group: &'a InstanceGroup| {
+        let changed = |group: &'a InstanceGroup| {
             let name = names::group_name(&group.name, group.spec.role, &self.manifest.name);
             let (scaling, template) = (scalings.get(&*name), templates.get(&*name));
             if scaling.is_none() && template.is_none() {
@@ -50,7 +50,7 @@ impl<'a> Preflight<'a> {
                 false => had.max(asked),
             }
             .min(scaling.max);
-            Some(Touched {
+            Some(ChangedGroup {
                 name,
                 group,
                 scaling,
@@ -60,25 +60,25 @@ impl<'a> Preflight<'a> {
                 added: size.saturating_sub(had),
             })
         };
-        self.manifest.groups.iter().filter_map(touched).collect()
+        self.manifest.groups.iter().filter_map(changed).collect()
     }
 
     /// The size that each growing auto scaling group is to reach.
     pub fn growing_groups(&self) -> BTreeMap<String, u32> {
-        let growing = self.touched_groups().into_iter().filter(|it| it.added > 0);
+        let growing = self.changed_groups().into_iter().filter(|it| it.added > 0);
         growing.map(|it| (it.name, it.size)).collect()
     }
 
     /// The subnets in which the group has not launched such instances before.
-    pub(super) fn new_subnets(&self, touched: &Touched<'a>) -> Vec<&'a Ref> {
+    pub(super) fn new_subnets(&self, changed: &ChangedGroup<'a>) -> Vec<&'a Ref> {
         let ids = &self.plan.ids;
         let is_known = |subnet: &Ref| {
-            touched.before.is_some_and(|(scaling, template)| {
-                template.public_address == touched.template.public_address
+            changed.before.is_some_and(|(scaling, template)| {
+                template.public_address == changed.template.public_address
                     && (scaling.subnets.iter()).any(|old| ids.id(old) == ids.id(subnet))
             })
         };
-        let subnets = touched.scaling.subnets.iter();
+        let subnets = changed.scaling.subnets.iter();
         subnets.filter(|subnet| !is_known(subnet)).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::Image;
 
-use super::groups::Touched;
+use super::groups::ChangedGroup;
 use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
 use crate::cluster::Role;
@@ -51,8 +51,8 @@ fn lack(name: &str) -> Option<Lack> {
     }
 }
 
-fn judge(touched: &Touched, image: Option<&Image>) -> Option<Finding> {
-    let (group, template) = (touched.group, touched.template);
+fn judge(changed: &ChangedGroup, image: Option<&Image>) -> Option<Finding> {
+    let (group, template) = (changed.group, changed.template);
     let about = format!(
         "instance group {}: the image {}",
         group.name, template.image
@@ -93,7 +93,7 @@ fn judge(touched: &Touched, image: Option<&Image>) -> Option<Finding> {
 }
 
 pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
-    let mut groups = preflight.touched_groups();
+    let mut groups = preflight.changed_groups();
     groups.retain(|it| {
         let (image, disks) = (&it.template.image, &it.template.disks);
         (it.before).is_none_or(|(_, old)| old.image != *image || old.disks != *disks)

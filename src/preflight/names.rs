@@ -1,16 +1,15 @@
 //! Names that the plan needs and someone else has, in the kinds whose listings show only ours.
 
-use futures::future::try_join_all;
 
+use crate::aws::{self, Listing, send};
+use crate::cluster::{ownership};
 use super::{Check, Finding, Findings, Preflight, check, in_chunks};
-use crate::aws::{self, During, Listing};
-use crate::cluster::names::ID_TAG;
-use crate::error::Result;
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::key_pair::KeyPair;
-use crate::resources::iam::instance_profile::InstanceProfile;
-use crate::resources::iam::role::Role;
-use crate::resources::network::security_group::SecurityGroup;
+use crate::error::{Result};
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
+use crate::resources::compute::key_pair::{KeyPair};
+use crate::resources::iam::instance_profile::{self, InstanceProfile};
+use crate::resources::iam::role::{Role};
+use crate::resources::network::security_group::{SecurityGroup};
 use crate::resources::{Key, Tags, Variant};
 
 /// How many names Auto Scaling takes in one call, and so fewer than EC2's filters.
@@ -24,7 +23,7 @@ async fn free<'a, R: Variant + 'a>(
     let names = preflight.created::<R>().map(|it| it.name);
     let mut taken = in_chunks(names, NAMES_AT_ONCE, list).await?;
     // What an interrupted apply has just made can be found by name before it is listed.
-    taken.retain(|(_, tags)| tags.get(ID_TAG) != Some(&preflight.identity.id));
+    taken.retain(|(_, tags)| !ownership::has_id(tags, &preflight.identity.id));
     taken.sort();
     let finding = |(name, _): (Option<String>, Tags)| {
         let key = Key::new(R::KIND, name.unwrap_or_default());
@@ -36,32 +35,22 @@ async fn free<'a, R: Variant + 'a>(
     Ok(taken.into_iter().map(finding).collect())
 }
 
-fn iam_tags(tags: &[aws_sdk_iam::types::Tag]) -> Tags {
-    aws::tag_map(tags.iter().map(|tag| (Some(tag.key()), Some(tag.value()))))
-}
+
 
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let aws = preflight.aws;
     let roles = free::<Role>(preflight, async move |names| {
         let get = async |name: String| {
-            let reply = aws.iam().get_role().role_name(name).send().await;
-            aws::absent(reply.during("iam:GetRole"))
+            let reply = send!("iam:GetRole", aws.iam().get_role().role_name(&name)).await;
+            let role = aws::absent(reply)?.and_then(|reply| reply.role);
+            Ok(role.map(|it| (Some(it.role_name.clone()), aws::iam_tags(it.tags()))))
         };
-        let replies = try_join_all(names.into_iter().map(get)).await?;
-        let found = replies.into_iter().filter_map(|reply| reply?.role);
-        Ok(Vec::from_iter(found.map(|it| {
-            (Some(it.role_name.clone()), iam_tags(it.tags()))
-        })))
+        aws::gather(names.into_iter().map(get)).await
     });
     let profiles = free::<InstanceProfile>(preflight, async move |names| {
-        let get = async |name: String| {
-            let request = aws.iam().get_instance_profile().instance_profile_name(name);
-            aws::absent(request.send().await.during("iam:GetInstanceProfile"))
-        };
-        let replies = try_join_all(names.into_iter().map(get)).await?;
-        let found = replies.into_iter().filter_map(|it| it?.instance_profile);
-        Ok(Vec::from_iter(found.map(|it| {
-            (Some(it.instance_profile_name.clone()), iam_tags(it.tags()))
+        let found = aws::gather(names.iter().map(|name| instance_profile::get(aws, name))).await?;
+        Ok(Vec::from_iter(found.iter().map(|it| {
+            (Some(it.instance_profile_name.clone()), aws::iam_tags(it.tags()))
         })))
     });
     let groups = free::<AutoScalingGroup>(preflight, async move |names| {
@@ -77,15 +66,10 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     });
     let keys = free::<KeyPair>(preflight, async move |names| {
         let request = aws.ec2().describe_key_pairs();
-        let reply = request.filters(aws::filter("key-name", names)).send().await;
-        let found = reply
-            .during("ec2:DescribeKeyPairs")?
-            .key_pairs
-            .into_iter()
-            .flatten();
-        Ok(Vec::from_iter(
-            found.map(|it| (it.key_name.clone(), aws::ec2_tags(it.tags()))),
-        ))
+        let request = request.filters(aws::filter("key-name", names));
+let reply = send!("ec2:DescribeKeyPairs", request).await?;
+let found = reply.key_pairs().iter();
+Ok(found.map(|it| (it.key_name.clone(), aws::ec2_tags(it.tags()))).collect())
     });
     let firewalls = free::<SecurityGroup>(preflight, async move |names| {
         let Some(vpc) = preflight.vpc() else {

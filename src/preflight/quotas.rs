@@ -1,19 +1,18 @@
 //! The account's quotas on how many of a kind it may have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use aws_sdk_elasticloadbalancingv2::types::LoadBalancerTypeEnum;
-use aws_sdk_iam::types::SummaryKeyType;
+use aws_sdk_iam::types::{SummaryKeyType};
 
+use crate::aws::{self, Listing, send};
 use super::{Check, Finding, Findings, Preflight, brief, check, in_chunks};
-use crate::aws::{self, During, Listing};
 use crate::error::{Context, Result};
-use crate::plan::Action;
-use crate::resources::Kind;
-use crate::resources::compute::launch_template::LaunchTemplate;
-use crate::resources::iam::role::Role;
-use crate::resources::network::nat_gateway::NatGateway;
-use crate::resources::network::rules::Rules;
+use crate::plan::{Action};
+use crate::resources::{Kind, RegionalQuota};
+use crate::resources::compute::launch_template::{LaunchTemplate};
+use crate::resources::iam::role::{Role};
+use crate::resources::network::nat_gateway::{NatGateway};
+use crate::resources::network::rules::{Rules};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Quota {
@@ -24,12 +23,8 @@ pub(super) struct Quota {
 impl Quota {
     pub async fn read(self, preflight: &Preflight<'_>) -> Result<usize> {
         let request = preflight.aws.quotas().get_service_quota();
-        let reply = request
-            .service_code(self.service)
-            .quota_code(self.code)
-            .send()
-            .await;
-        let quota = reply.during("servicequotas:GetServiceQuota")?.quota;
+        let request = request.service_code(self.service).quota_code(self.code);
+let quota = send!("servicequotas:GetServiceQuota", request).await?.quota;
         let value = quota.and_then(|quota| quota.value);
         Ok(value.context("Service Quotas gave no value")? as usize)
     }
@@ -54,21 +49,8 @@ const fn limit(
     Limit(Quota { service, code }, default, or)
 }
 
-const VPCS: Limit = limit("vpc", "L-F678F1CE", 5, "borrow a VPC with `networkID`");
-/// Raising the quota of VPCs raises this one too, so the larger counts.
-const GATEWAYS: [Limit; 2] = [
-    limit("vpc", "L-A4707A72", 5, "delete one that is not attached"),
-    limit("vpc", "L-F678F1CE", 5, "delete one that is not attached"),
-];
 const RANGES: Limit = limit("vpc", "L-83CA0A9D", 5, "use fewer `additionalNetworkCIDRs`");
-const ADDRESSES: Limit = limit(
-    "ec2",
-    "L-0263D0A3",
-    5,
-    "release some, or set `topology.natGateways: Single`",
-);
 const NAT_GATEWAYS: Limit = limit("vpc", "L-FE5A380F", 5, "name an existing one in `egress`");
-const ENDPOINTS: Limit = limit("vpc", "L-1B52E74A", 20, "delete one");
 const RULES: Limit = limit("vpc", "L-0EA8095F", 60, "list fewer, wider ranges");
 const GROUPS_OF_INTERFACE: Limit = limit(
     "vpc",
@@ -76,7 +58,7 @@ const GROUPS_OF_INTERFACE: Limit = limit(
     5,
     "list fewer `additionalSecurityGroups`",
 );
-const BALANCERS: Limit = limit("elasticloadbalancing", "L-69A177A2", 50, "delete one");
+
 
 impl Limit {
     /// The quota is read only if the default would not do. `needs` says who needs the `total`.
@@ -118,22 +100,17 @@ impl Preflight<'_> {
 }
 
 /// Deletes come last in an apply, so they make no room for its creates.
-async fn regional(
-    preflight: &Preflight<'_>,
-    (kind, plural, limits): (Kind, &str, &[Limit]),
-    count: impl AsyncFnOnce() -> Result<usize>,
-) -> Findings {
+async fn regional(preflight: &Preflight<'_>, kind: Kind, quota: &RegionalQuota) -> Findings {
     let added = preflight.creates(kind);
     if added == 0 {
         return Ok(Vec::new());
     }
-    let used = count().await?;
-    let needs = format!(
-        "{plural}: {} has {used}, the plan adds {added}",
-        preflight.identity.region
-    );
+    let used = kind.count(preflight.aws, preflight.identity).await?;
+let (plural, region) = (quota.words.1, &preflight.identity.region);
+let needs = format!("{plural}: {region} has {used}, the plan adds {added}");
     let mut finding = None;
-    for limit in limits {
+    for (service, code) in quota.quotas {
+let limit = limit(service, code, quota.default, quota.way_out);
         finding = limit.holds(preflight, used + added, needs.clone()).await;
         if finding.is_none() {
             break;
@@ -182,6 +159,35 @@ async fn nat_gateways(preflight: &Preflight<'_>) -> Findings {
     Ok(findings)
 }
 
+/// Of those that gain inbound rules. A prefix list counts as all the entries that it may have.
+async fn fullest_security_group<'a>(preflight: &Preflight<'a>) -> Result<Option<(usize, &'a str)>> {
+    let gaining = Vec::from_iter(preflight.changed::<Rules>().filter(|it| {
+        let had = Vec::from_iter(it.have.into_iter().flat_map(Rules::inbound_ipv4_peers));
+        let peers = || it.want.inbound_ipv4_peers();
+        peers().count() > had.len() || peers().any(|peer| list_of(peer).is_some() && !had.contains(&peer))
+    }));
+    let peers = gaining.iter().flat_map(|it| it.want.inbound_ipv4_peers());
+    let lists = in_chunks(peers.filter_map(list_of), aws::FILTER_VALUES, async |ids| {
+        let request = preflight.aws.ec2().describe_managed_prefix_lists();
+        request.filters(aws::filter("prefix-list-id", ids)).all().await
+    })
+    .await?;
+    let weight = |peer| match lists.iter().find(|it| it.prefix_list_id() == list_of(peer)) {
+        Some(list) if list.address_family() == Some("IPv6") => 0,
+        Some(list) => list.max_entries().unwrap_or(1).unsigned_abs() as usize,
+        None => 1,
+    };
+    let totals = gaining.iter().map(|it| (it.want.inbound_ipv4_peers().map(weight).sum(), it.name));
+    Ok(totals.max())
+}
+
+fn list_of(peer: &Peer) -> Option<&str> {
+    match peer {
+        Peer::PrefixList(id) => Some(id),
+        _ => None,
+    }
+}
+
 /// The quotas on what one of the cluster's own resources holds.
 async fn within_resources(preflight: &Preflight<'_>) -> Findings {
     let mut findings = Vec::new();
@@ -193,11 +199,7 @@ async fn within_resources(preflight: &Preflight<'_>) -> Findings {
                 .await,
         );
     }
-    let rules = preflight.changed::<Rules>().filter_map(|it| {
-        let count = it.want.inbound_ipv4_count();
-        (count > it.have.map_or(0, Rules::inbound_ipv4_count)).then_some((count, it.name))
-    });
-    if let Some((total, name)) = rules.max() {
+    if let Some((total, name)) = fullest_security_group(preflight).await? {
         let needs = format!("security group {name} needs {total} inbound rules");
         findings.extend(RULES.holds(preflight, total, needs).await);
     }
@@ -217,13 +219,8 @@ async fn scaling_groups(preflight: &Preflight<'_>) -> Findings {
     if added == 0 {
         return Ok(Vec::new());
     }
-    let reply = preflight
-        .aws
-        .autoscaling()
-        .describe_account_limits()
-        .send()
-        .await;
-    let limits = reply.during("autoscaling:DescribeAccountLimits")?;
+    let request = preflight.aws.autoscaling().describe_account_limits();
+let limits = send!("autoscaling:DescribeAccountLimits", request).await?;
     let counts =
         (limits.number_of_auto_scaling_groups()).zip(limits.max_number_of_auto_scaling_groups());
     let finding = counts.and_then(|(used, allowed)| {
@@ -251,123 +248,39 @@ async fn iam(preflight: &Preflight<'_>) -> Findings {
     if roles + profiles == 0 && fullest.is_none() {
         return Ok(Vec::new());
     }
-    let reply = preflight.aws.iam().get_account_summary().send().await;
-    let summary = reply
-        .during("iam:GetAccountSummary")?
-        .summary_map
-        .unwrap_or_default();
+    let request = preflight.aws.iam().get_account_summary();
+let reply = send!("iam:GetAccountSummary", request).await?;
+let summary = reply.summary_map.unwrap_or_default();
     let value = |key: &str| Some(summary.get(&SummaryKeyType::from(key))?.unsigned_abs() as usize);
     let counted = [
         ("roles", "Roles", roles),
         ("instance profiles", "InstanceProfiles", profiles),
     ];
+    let raise = "or raise IAM's quota in Service Quotas";
     let counted = counted.into_iter().filter_map(|(plural, key, added)| {
         let (used, allowed) = (value(key)?, value(&format!("{key}Quota"))?);
-        let problem = format!(
-            "{plural}: the account has {used}, the plan adds {added}, and the quota is {allowed}"
-        );
-        (added > 0 && used + added > allowed).then(|| {
-            Finding::new(
-                problem,
-                "delete some, or raise IAM's quota in Service Quotas",
-            )
-        })
+        let problem = format!("{plural}: the account has {used}, the plan adds {added}, and the quota is {allowed}");
+        let is_exceeded = added > 0 && used + added > allowed;
+        is_exceeded.then(|| Finding::new(problem, format!("delete some, {raise}")))
     });
-    let attached =
-        fullest
-            .zip(value("AttachedPoliciesPerRoleQuota"))
-            .and_then(|((total, name), allowed)| {
-                let problem = format!(
-                    "role {name} needs {total} managed policies, and the quota is {allowed}"
-                );
-                (total > allowed).then(|| {
-                    Finding::new(
-                        problem,
-                        "merge some of them, or raise IAM's quota in Service Quotas",
-                    )
-                })
-            });
+    let attached = fullest.and_then(|(total, name)| {
+        let allowed = value("AttachedPoliciesPerRoleQuota")?;
+        let problem = format!("role {name} needs {total} managed policies, and the quota is {allowed}");
+        (total > allowed).then(|| Finding::new(problem, format!("merge some of them, {raise}")))
+    });
     Ok(counted.chain(attached).collect())
 }
 
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
-    let (aws, identity) = (preflight.aws, preflight.identity);
-    // What another account shares with this one counts there.
-    let owned = move || aws::filter("owner-id", [&identity.account]);
-    let vpcs = regional(preflight, (Kind::Vpc, "VPCs", &[VPCS]), async move || {
-        Ok(aws
-            .ec2()
-            .describe_vpcs()
-            .filters(owned())
-            .all()
-            .await?
-            .len())
-    });
-    let gateways = regional(
-        preflight,
-        (Kind::InternetGateway, "internet gateways", &GATEWAYS),
-        async move || {
-            Ok(aws
-                .ec2()
-                .describe_internet_gateways()
-                .filters(owned())
-                .all()
-                .await?
-                .len())
-        },
-    );
-    let addresses = regional(
-        preflight,
-        (Kind::Address, "Elastic IPs", &[ADDRESSES]),
-        async move || {
-            let reply = aws.ec2().describe_addresses().send().await;
-            let mut all = reply
-                .during("ec2:DescribeAddresses")?
-                .addresses
-                .unwrap_or_default();
-            // Those of load balancers, of the account's own pools and of edge zones may not count.
-            all.retain(|it| {
-                it.service_managed().is_none()
-                    && it.public_ipv4_pool().is_none_or(|pool| pool == "amazon")
-                    && it
-                        .network_border_group()
-                        .is_none_or(|group| group == identity.region)
-            });
-            Ok(all.len())
-        },
-    );
-    let endpoints = regional(
-        preflight,
-        (Kind::S3Endpoint, "gateway endpoints", &[ENDPOINTS]),
-        async move || {
-            let request = aws.ec2().describe_vpc_endpoints();
-            let request = request.filters(aws::filter("vpc-endpoint-type", ["Gateway"]));
-            Ok(request
-                .filters(aws::filter("vpc-endpoint-state", ["available"]))
-                .all()
-                .await?
-                .len())
-        },
-    );
-    let balancers = regional(
-        preflight,
-        (Kind::LoadBalancer, "network load balancers", &[BALANCERS]),
-        async move || {
-            let all = aws.elb().describe_load_balancers().all().await?;
-            Ok(all
-                .iter()
-                .filter(|it| it.r#type() == Some(&LoadBalancerTypeEnum::Network))
-                .count())
-        },
-    );
-    vec![
-        check("the quota of VPCs", vpcs),
-        check("the quota of internet gateways", gateways),
-        check("the quota of Elastic IPs", addresses),
-        check("the quota of NAT gateways", nat_gateways(preflight)),
-        check("the quota of endpoints", endpoints),
-        check("the quota of load balancers", balancers),
-        check(
+    let of_kind = |kind: &Kind| {
+        let quota = kind.traits().quota.as_ref()?;
+        Some((*kind, check(quota.words.0, regional(preflight, *kind, quota))))
+    };
+    let mut counted = BTreeMap::from_iter(Kind::ALL.iter().filter_map(of_kind));
+    let by_zone = check("the quota of NAT gateways", nat_gateways(preflight));
+    counted.insert(Kind::NatGateway, by_zone);
+    let others = [
+    check(
             "the quotas of ranges and rules",
             within_resources(preflight),
         ),
@@ -375,6 +288,6 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
             "the quota of auto scaling groups",
             scaling_groups(preflight),
         ),
-        check("IAM's quotas", iam(preflight)),
-    ]
+        check("IAM's quotas", iam(preflight)), ];
+counted.into_values().chain(others).collect()
 }

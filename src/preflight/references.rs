@@ -1,20 +1,19 @@
 //! What the spec names outside the cluster, at the moment when the plan first uses it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 
-use aws_sdk_elasticloadbalancingv2::types::TargetTypeEnum;
-use futures::future::try_join_all;
+use aws_sdk_elasticloadbalancingv2::types::{TargetTypeEnum};
 
+use crate::aws::{self, Named, Listing, send};
+use crate::resources::iam::{instance_profile};
 use super::{Check, Finding, Findings, Preflight, check, in_chunks};
-use crate::aws::{self, During, Listing};
-use crate::error::Result;
-use crate::facts;
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::network::nat_gateway::NatGateway;
-use crate::resources::storage::volume::Volume;
+use crate::error::{Result};
+use crate::{facts};
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
+use crate::resources::network::nat_gateway::{NatGateway};
+use crate::resources::storage::volume::{Volume};
 
-/// Something that was found, and the VPCs in which it can be used.
-type Placed = (Option<String>, Vec<Option<String>>);
+
 
 impl Preflight<'_> {
     /// The ids and ARNs from the spec that come into a field with this plan.
@@ -102,23 +101,13 @@ async fn each_arn(
             None => judge(arn).await,
             elsewhere => Ok(elsewhere),
         });
-    Ok(try_join_all(findings)
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    aws::gather(findings).await
 }
 
 async fn policies(preflight: &Preflight<'_>) -> Findings {
     each_arn(preflight, ("policy", ":policy/"), async |arn| {
-        let reply = preflight
-            .aws
-            .iam()
-            .get_policy()
-            .policy_arn(arn)
-            .send()
-            .await;
-        let is_missing = aws::absent(reply.during("iam:GetPolicy"))?.is_none();
+        let request = preflight.aws.iam().get_policy().policy_arn(arn);
+let is_missing = aws::absent(send!("iam:GetPolicy", request).await)?.is_none();
         Ok(is_missing.then(|| {
             let way_out = "correct the ARN, with its path, or create the policy first";
             Finding::new(format!("IAM has no policy {arn}"), way_out)
@@ -128,18 +117,10 @@ async fn policies(preflight: &Preflight<'_>) -> Findings {
 }
 
 async fn profiles(preflight: &Preflight<'_>) -> Findings {
-    each_arn(
-        preflight,
-        ("instance profile", ":instance-profile/"),
-        async |arn| {
+    let what = ("instance profile", ":instance-profile/");
+each_arn(preflight, what, async |arn| {
             let name = arn.rsplit('/').next().unwrap_or_default();
-            let request = preflight
-                .aws
-                .iam()
-                .get_instance_profile()
-                .instance_profile_name(name);
-            let reply = aws::absent(request.send().await.during("iam:GetInstanceProfile"))?;
-            Ok(match reply.and_then(|reply| reply.instance_profile) {
+            Ok(match instance_profile::get(preflight.aws, name).await? {
                 None => Some(Finding::new(
                     format!("IAM has no instance profile {arn}"),
                     "correct `iam.profile`, or remove it to get the cluster's own",
@@ -203,11 +184,7 @@ async fn classic_balancers(preflight: &Preflight<'_>) -> Findings {
             Some(found) => preflight.outside_vpc(what, name, &[found.vpc_id]),
         })
     });
-    Ok(try_join_all(findings)
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    aws::gather(findings).await
 }
 
 async fn etcd_keys(preflight: &Preflight<'_>) -> Findings {
@@ -227,121 +204,23 @@ async fn etcd_keys(preflight: &Preflight<'_>) -> Findings {
             },
         )
     });
-    Ok(try_join_all(findings)
-        .await?
-        .into_iter()
-        .flatten()
-        .collect())
+    aws::gather(findings).await
 }
 
-/// `list` gives those of the new ids with this prefix that exist.
-async fn in_vpc(
-    preflight: &Preflight<'_>,
-    (what, prefix): (&str, &str),
-    list: impl AsyncFn(Vec<String>) -> Result<Vec<Placed>>,
-) -> Findings {
+/// The new ids of this kind must exist, in the cluster's VPC.
+async fn in_vpc(preflight: &Preflight<'_>, named: Named) -> Findings {
+let (what, prefix) = named.noun_and_prefix();
     let ids = preflight.newly_named(|id| id.starts_with(prefix));
-    let found = in_chunks(&ids, aws::FILTER_VALUES / 2, list).await?;
-    let judge = |id: &String| match found.iter().find(|(it, _)| it.as_ref() == Some(id)) {
-        None => Some(preflight.missing(what, id)),
-        Some((_, vpcs)) => preflight.outside_vpc(what, id, vpcs),
+    let locate = async |ids| aws::locate(preflight.aws, named, ids).await;
+    let found = in_chunks(&ids, aws::FILTER_VALUES / 2, locate).await?;
+    let judge = |id: &String| {
+        let its = found.iter().filter(|(it, _)| it.as_ref() == Some(id));
+        match &Vec::from_iter(its.map(|(_, vpc)| vpc.clone()))[..] {
+            [] => Some(preflight.missing(what, id)),
+            vpcs => preflight.outside_vpc(what, id, vpcs),
+        }
     };
     Ok(ids.iter().filter_map(judge).collect())
-}
-
-fn route_targets<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
-    let aws = preflight.aws;
-    let transit = in_vpc(preflight, ("transit gateway", "tgw-"), async move |ids| {
-        let request = aws.ec2().describe_transit_gateway_vpc_attachments();
-        let mut all = request
-            .filters(aws::filter("transit-gateway-id", &ids))
-            .all()
-            .await?;
-        all.retain(|it| {
-            !it.state()
-                .is_some_and(|state| state.as_str().starts_with("delet"))
-        });
-        let vpcs = |id: &String| {
-            let its = all
-                .iter()
-                .filter(|it| it.transit_gateway_id.as_ref() == Some(id));
-            its.map(|it| it.vpc_id.clone()).collect()
-        };
-        Ok(ids.iter().map(|id| (Some(id.clone()), vpcs(id))).collect())
-    });
-    let peerings = in_vpc(
-        preflight,
-        ("peering connection", "pcx-"),
-        async move |ids| {
-            let request = aws.ec2().describe_vpc_peering_connections();
-            let all = request
-                .filters(aws::filter("vpc-peering-connection-id", ids))
-                .all()
-                .await?;
-            Ok(Vec::from_iter(all.into_iter().map(|it| {
-                let ends = [it.requester_vpc_info, it.accepter_vpc_info];
-                (
-                    it.vpc_peering_connection_id,
-                    ends.map(|end| end?.vpc_id).into(),
-                )
-            })))
-        },
-    );
-    let internet = in_vpc(preflight, ("internet gateway", "igw-"), async move |ids| {
-        let request = aws.ec2().describe_internet_gateways();
-        let all = request
-            .filters(aws::filter("internet-gateway-id", ids))
-            .all()
-            .await?;
-        Ok(Vec::from_iter(all.into_iter().map(|it| {
-            let vpcs = it.attachments.into_iter().flatten().map(|it| it.vpc_id);
-            (it.internet_gateway_id, vpcs.collect())
-        })))
-    });
-    let vpns = in_vpc(preflight, ("VPN gateway", "vgw-"), async move |ids| {
-        let request = aws.ec2().describe_vpn_gateways();
-        let reply = request
-            .filters(aws::filter("vpn-gateway-id", ids))
-            .send()
-            .await;
-        let all = reply.during("ec2:DescribeVpnGateways")?.vpn_gateways;
-        Ok(Vec::from_iter(all.into_iter().flatten().map(|it| {
-            let vpcs = it.vpc_attachments.into_iter().flatten().map(|it| it.vpc_id);
-            (it.vpn_gateway_id, vpcs.collect())
-        })))
-    });
-    let interfaces = in_vpc(preflight, ("network interface", "eni-"), async move |ids| {
-        let request = aws.ec2().describe_network_interfaces();
-        let all = request
-            .filters(aws::filter("network-interface-id", ids))
-            .all()
-            .await?;
-        Ok(Vec::from_iter(
-            all.into_iter()
-                .map(|it| (it.network_interface_id, vec![it.vpc_id])),
-        ))
-    });
-    let instances = in_vpc(preflight, ("instance", "i-"), async move |ids| {
-        let request = aws.ec2().describe_instances();
-        let all = request
-            .filters(aws::filter("instance-id", ids))
-            .all()
-            .await?;
-        let all = all
-            .into_iter()
-            .flat_map(|it| it.instances.unwrap_or_default());
-        Ok(Vec::from_iter(
-            all.map(|it| (it.instance_id, vec![it.vpc_id])),
-        ))
-    });
-    vec![
-        check("transit gateways", transit),
-        check("peering connections", peerings),
-        check("internet gateways", internet),
-        check("VPN gateways", vpns),
-        check("network interfaces", interfaces),
-        check("routes' instances", instances),
-    ]
 }
 
 /// Every plan holds these against a borrowed VPC. This is for the cluster's own.
@@ -349,26 +228,9 @@ async fn in_own_vpc(preflight: &Preflight<'_>) -> Findings {
     if preflight.manifest.cluster.network_id.is_some() {
         return Ok(Vec::new());
     }
-    let ec2 = preflight.aws.ec2();
-    let groups = in_vpc(preflight, ("security group", "sg-"), async |ids| {
-        let request = ec2.describe_security_groups();
-        let all = request.filters(aws::filter("group-id", ids)).all().await?;
-        Ok(Vec::from_iter(
-            all.into_iter().map(|it| (it.group_id, vec![it.vpc_id])),
-        ))
-    });
-    let gateways = in_vpc(preflight, ("NAT gateway", "nat-"), async |ids| {
-        let request = ec2.describe_nat_gateways();
-        let all = request
-            .filter(aws::filter("nat-gateway-id", ids))
-            .all()
-            .await?;
-        Ok(Vec::from_iter(
-            all.into_iter()
-                .map(|it| (it.nat_gateway_id, vec![it.vpc_id])),
-        ))
-    });
-    let (groups, gateways) = futures::try_join!(groups, gateways)?;
+    let groups = in_vpc(preflight, Named::SecurityGroup);
+let gateways = in_vpc(preflight, Named::NatGateway);
+let (groups, gateways) = futures::try_join!(groups, gateways)?;
     // A security group can be associated with further VPCs.
     let is_new_vpc = preflight.vpc().is_none();
     let groups = groups.into_iter().map(|it| it.certain_if(is_new_vpc));
@@ -398,22 +260,13 @@ async fn addresses(preflight: &Preflight<'_>) -> Findings {
     let for_gateways = gateways.filter_map(|it| preflight.plan.ids.id(&it.want.address));
     let placements = preflight.new_placements().into_iter();
     let for_balancers = placements.filter_map(|(_, place)| place.allocation_id.as_deref());
-    let found = in_chunks(
-        for_gateways.chain(for_balancers),
-        aws::FILTER_VALUES,
-        async |ids| {
-            let request = preflight.aws.ec2().describe_addresses();
-            let reply = request
-                .filters(aws::filter("allocation-id", ids))
-                .send()
-                .await;
-            Ok(reply
-                .during("ec2:DescribeAddresses")?
-                .addresses
-                .unwrap_or_default())
-        },
-    )
-    .await?;
+    let list = async |ids: Vec<String>| {
+        let request = preflight.aws.ec2().describe_addresses();
+        let request = request.filters(aws::filter("allocation-id", ids));
+        let reply = send!("ec2:DescribeAddresses", request).await?;
+        Ok(reply.addresses.unwrap_or_default())
+    };
+    let found = in_chunks(for_gateways.chain(for_balancers), aws::FILTER_VALUES, list).await?;
     let in_use = found.iter().filter_map(|address| {
         let holder = aws::non_empty(address.instance_id())
             .or(aws::non_empty(address.network_interface_id()))?;
@@ -429,7 +282,8 @@ async fn addresses(preflight: &Preflight<'_>) -> Findings {
 }
 
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
-    let mut checks = vec![
+    let of_routes = |subject, named| check(subject, in_vpc(preflight, named));
+vec![
         check("etcd's KMS keys", etcd_keys(preflight)),
         check("managed policies", policies(preflight)),
         check("instance profiles", profiles(preflight)),
@@ -438,7 +292,11 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
         check("security groups and NAT gateways", in_own_vpc(preflight)),
         check("prefix lists", prefix_lists(preflight)),
         check("Elastic IPs", addresses(preflight)),
-    ];
-    checks.extend(route_targets(preflight));
-    checks
+    of_routes("transit gateways", Named::TransitGateway),
+        of_routes("peering connections", Named::Peering),
+        of_routes("internet gateways", Named::InternetGateway),
+        of_routes("VPN gateways", Named::VpnGateway),
+        of_routes("network interfaces", Named::Interface),
+        of_routes("routes' instances", Named::Instance),
+    ]
 }

@@ -26,10 +26,10 @@ pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
     for subnet in singles {
         *needs.entry([subnet].into()).or_default() += 1;
     }
-    for touched in preflight.touched_groups().iter().filter(|it| it.added > 0) {
+    for changed in preflight.changed_groups().iter().filter(|it| it.added > 0) {
         *needs
-            .entry(touched.scaling.subnets.iter().collect())
-            .or_default() += touched.added;
+            .entry(changed.scaling.subnets.iter().collect())
+            .or_default() += changed.added;
     }
 
     let ids = &preflight.plan.ids;

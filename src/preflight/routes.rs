@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{NetworkAcl, NetworkAclEntry, RouteState, RouteTable, RuleAction};
 
-use super::groups::Touched;
-use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
-use crate::cluster::Role;
-use crate::resources::network::nat_gateway::NatGateway;
-use crate::spec::Subnet;
+use crate::resources::network::routing::{self, ANYWHERE};
+use super::groups::{ChangedGroup};
+use super::{Finding, Findings, Preflight, in_chunks};
+use crate::cluster::{Role};
+use crate::resources::network::nat_gateway::{NatGateway};
+use crate::spec::{Subnet};
 
-const ANYWHERE: &str = "0.0.0.0/0";
+
 
 /// Where a subnet's table leads beyond the VPC.
 #[derive(Debug, Default)]
@@ -23,29 +24,11 @@ struct Exits {
 }
 
 impl Exits {
-    fn of(subnet: &str, tables: &[RouteTable]) -> Option<Self> {
-        let with = |test: &dyn Fn(Option<&str>, Option<bool>) -> bool| {
-            let mut tables = tables.iter();
-            tables.find(|table| {
-                (table.associations().iter()).any(|it| test(it.subnet_id(), it.main()))
-            })
-        };
-        let table =
-            with(&|id, _| id == Some(subnet)).or_else(|| with(&|_, main| main == Some(true)))?;
+    fn of(subnet: &str, vpc: &str, tables: &[RouteTable]) -> Option<Self> {
+let table = routing::table_of(Some(subnet), Some(vpc), tables)?;
         let mut exits = Self::default();
         for route in table.routes() {
-            let targets = [
-                route.nat_gateway_id(),
-                route.transit_gateway_id(),
-                route.vpc_peering_connection_id(),
-                route.gateway_id(),
-                route.network_interface_id(),
-            ];
-            let target = targets
-                .into_iter()
-                .flatten()
-                .next()
-                .unwrap_or("another gateway");
+            let target = routing::target(route, |_| true).unwrap_or("another gateway");
             let is_to_service =
                 route.destination_prefix_list_id().is_some() && target.starts_with("vpce-");
             let is_ipv6 = route.destination_ipv6_cidr_block().is_some();
@@ -88,8 +71,8 @@ fn about(subnet: &Subnet) -> String {
 }
 
 /// Whether its nodes may do without the internet, through a mirror or a proxy in the VPC.
-fn may_stay_inside(preflight: &Preflight, touched: &Touched) -> bool {
-    let spec = &touched.group.spec;
+fn may_stay_inside(preflight: &Preflight, changed: &ChangedGroup) -> bool {
+    let spec = &changed.group.spec;
     let is_stock = |image: &String| {
         ["/ubuntu/images/", "/debian-1", "ssm:/aws/service/"]
             .iter()
@@ -117,18 +100,18 @@ struct Newcomers<'a> {
 
 fn newcomers<'a>(preflight: &Preflight<'a>) -> Vec<Newcomers<'a>> {
     let mut gaining = BTreeMap::new();
-    for touched in preflight.touched_groups() {
-        let subnets = preflight.new_subnets(&touched).into_iter();
+    for changed in preflight.changed_groups() {
+        let subnets = preflight.new_subnets(&changed).into_iter();
         let borrowed = subnets
             .filter_map(|it| preflight.subnet(it))
             .filter(|it| it.id.is_some());
-        for subnet in borrowed.filter(|_| touched.group.spec.role != Role::Bastion) {
-            let has_address = touched.template.public_address == Some(true);
-            let needs_internet = !may_stay_inside(preflight, &touched);
+        for subnet in borrowed.filter(|_| changed.group.spec.role != Role::Bastion) {
+            let has_address = changed.template.public_address == Some(true);
+            let needs_internet = !may_stay_inside(preflight, &changed);
             let entry = gaining.entry((&subnet.name, has_address, needs_internet));
             entry.or_insert(Newcomers {
                 subnet,
-                group: &touched.group.name,
+                group: &changed.group.name,
                 has_address,
                 needs_internet,
             });
@@ -202,9 +185,7 @@ pub(super) async fn check_tables(preflight: &Preflight<'_>) -> Findings {
     }
 
     let ec2 = preflight.aws.ec2();
-    let tables = ec2
-        .describe_route_tables()
-        .filters(aws::filter("vpc-id", [vpc]));
+    let tables = routing::tables_in(preflight.aws, [vpc]);
     let subnets = preflight
         .manifest
         .cluster
@@ -220,8 +201,8 @@ pub(super) async fn check_tables(preflight: &Preflight<'_>) -> Findings {
             .all()
             .await
     });
-    let (tables, egresses) = futures::try_join!(tables.all(), egresses)?;
-    let exits = |subnet: &Subnet| Exits::of(subnet.id.as_ref()?, &tables);
+    let (tables, egresses) = futures::try_join!(tables, egresses)?;
+    let exits = |subnet: &Subnet| Exits::of(subnet.id.as_ref()?, vpc, &tables);
 
     let nodes = nodes
         .iter()
@@ -231,10 +212,10 @@ pub(super) async fn check_tables(preflight: &Preflight<'_>) -> Findings {
         not_public(&about(subnet), &exits(subnet)?, what, way_out)
     });
     let needs_internet =
-        (preflight.touched_groups().iter()).any(|it| !may_stay_inside(preflight, it));
+        (preflight.changed_groups().iter()).any(|it| !may_stay_inside(preflight, it));
     let egresses = egresses.iter().filter_map(|gateway| {
         let (id, subnet) = (gateway.nat_gateway_id()?, gateway.subnet_id()?);
-        let exits = Exits::of(subnet, &tables).filter(|exits| exits.default.is_none())?;
+        let exits = Exits::of(subnet, vpc, &tables).filter(|exits| exits.default.is_none())?;
         let finding = Finding::new(
             format!(
                 "the NAT gateway {id} is no way out: its {subnet} has no working default route"

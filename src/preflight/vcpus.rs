@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{Instance, Tenancy};
-use futures::future::try_join_all;
+use aws_sdk_ec2::types::{Instance, InstanceLifecycleType, Tenancy};
+use futures::future::{try_join_all};
 
-use super::groups::Touched;
-use super::quotas::Quota;
-use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
-use crate::cluster::names::{ID_TAG, NAME_TAG};
-use crate::plan::Action;
-use crate::resources::Kind;
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::instances;
-use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::cluster::{ownership};
+use super::groups::{ChangedGroup};
+use super::quotas::{Quota};
+use super::{Finding, Findings, Preflight, in_chunks};
+use crate::cluster::names::{NAME_TAG};
+use crate::plan::{Action};
+use crate::resources::{Kind};
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
+use crate::resources::compute::launch_template::{LaunchTemplate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pool {
@@ -85,7 +85,7 @@ fn draws(scaling: &AutoScalingGroup, template: &LaunchTemplate, size: u32) -> Ve
 }
 
 /// Whether the plan adds instances to the group, or makes them of another kind.
-fn asks_anew(it: &Touched) -> bool {
+fn asks_anew(it: &ChangedGroup) -> bool {
     it.added > 0
         || it.before.is_some_and(|(scaling, template)| {
             types(scaling, template) != types(it.scaling, it.template)
@@ -141,15 +141,15 @@ fn pool_of_instance(instance: &Instance) -> Option<Pool> {
     let is_on_host = instance.placement().and_then(|it| it.tenancy()) == Some(&Tenancy::Host);
     let pool = pool_of(
         instance.instance_type()?.as_str(),
-        instances::is_spot(instance),
+        instance.instance_lifecycle() == Some(&InstanceLifecycleType::Spot),
     );
     pool.filter(|_| !is_on_host && instance.capacity_reservation_id().is_none())
 }
 
 pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
     let (plan, ec2) = (preflight.plan, preflight.aws.ec2());
-    let groups = preflight.touched_groups();
-    let rolls = |it: &Touched| {
+    let groups = preflight.changed_groups();
+    let rolls = |it: &ChangedGroup| {
         plan.nodes
             .iter()
             .any(|effect| effect.group == it.group.name && effect.stale > 0)
@@ -213,8 +213,8 @@ pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
             continue;
         };
         let count = instance.instance_type().map_or(0, |it| vcpus(it.as_str()));
-        let is_redone = instances::tag(instance, ID_TAG) == Some(&preflight.identity.id)
-            && instances::tag(instance, NAME_TAG).is_some_and(|name| redone.contains(name));
+        let tags = aws::ec2_tags(instance.tags());
+let is_redone = ownership::has_id(&tags, &preflight.identity.id) && tags.get(NAME_TAG).is_some_and(|name| redone.contains(&**name));
         demand.now += count;
         demand.settled += if is_redone { 0 } else { count };
     }

@@ -1,21 +1,22 @@
-//! What a kind is given to read and to write with.
+//! What a kind is given to read with.
 
-use std::any::Any as AnyType;
-use std::cell::RefCell;
+use std::any::{Any as AnyType};
+use std::cell::{RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
-use std::time::Duration;
+use std::rc::{Rc};
+use std::time::{Duration};
 
-use aws_config::SdkConfig;
-use aws_sdk_ec2::types::{Filter, ResourceType, TagSpecification};
-use ipnet::Ipv4Net;
+use aws_config::{SdkConfig};
+use aws_sdk_ec2::types::{Filter};
+use ipnet::{Ipv4Net};
 use tokio::sync::{OnceCell, SetOnce};
 
-use super::watch::Watches;
-use super::{Found, Ids, Key, Kind, Output, Ownership, Ref, Tags, Text};
-use crate::aws::{self, Aws, Bucket, During, Pacer, Retry};
+use crate::aws::{self, Aws, Bucket};
+use crate::cluster::{ownership};
+use super::watch::{Watches};
+use super::{Found, Key, Kind, Output, Ownership, Tags};
 use crate::cluster::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 
 /// One cluster's part of an account.
 pub struct Cloud<'a> {
@@ -69,21 +70,18 @@ impl Cloud<'_> {
         tags
     }
 
-    pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
-        if tags
-            .get(ID_TAG)
-            .is_none_or(|owner| owner != self.cluster_id)
-        {
-            Ownership::Foreign
-        } else if self.borrowed.contains(id)
-            || tags
-                .get(&names::cluster_tag(self.cluster))
-                .is_some_and(|value| value == "shared")
-        {
-            Ownership::Released
-        } else {
-            Ownership::Ours
-        }
+pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
+        Ownership::of(tags, self.cluster, self.cluster_id).released_if(self.borrowed.contains(id))
+    }
+
+    /// Whether the cluster made it, released or not.
+    pub fn has_made(&self, tags: &[aws_sdk_ec2::types::Tag]) -> bool {
+        ownership::has_id(&aws::ec2_tags(tags), self.cluster_id)
+    }
+
+    /// Whether Kubernetes made it for a cluster of this name, and the spec does not borrow it.
+    pub fn has_only_name(&self, id: &str, tags: &Tags) -> bool {
+        ownership::has_only_name(tags, self.cluster) && !self.borrowed.contains(id)
     }
 
     /// Our own tag counts first, since kops's can be overwritten by a tool that manages tags.
@@ -152,11 +150,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn wants_named(&self, kind: Kind, name: &str) -> bool {
-        let wanted = self.wanted.borrow();
-        wanted
-            .iter()
-            .any(|key| key.kind == kind && key.name == name)
-    }
+self.wanted.borrow().contains(&Key::new(kind, name))
+}
 
     /// Runs a listing once, however many kinds ask for it.
     pub async fn shared<T: 'static>(
@@ -188,150 +183,3 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// One step of an apply.
-pub struct Cx<'a> {
-    pub cloud: &'a Cloud<'a>,
-    pub ids: &'a RefCell<Ids>,
-    pub key: &'a Key,
-    pub tags: &'a Tags,
-    /// The resource's id, once it has one.
-    pub id: String,
-    pub retry: Retry,
-}
-
-impl<'a> std::ops::Deref for Cx<'a> {
-    type Target = Cloud<'a>;
-
-    fn deref(&self) -> &Self::Target {
-        self.cloud
-    }
-}
-
-impl Cx<'_> {
-    /// The same step, for the resource with this id.
-    pub fn on(&self, id: &str) -> Self {
-        Self {
-            id: id.to_owned(),
-            ..*self
-        }
-    }
-
-    /// The same step, for a call in which "not found" is an answer.
-    pub fn settled(&self) -> Self {
-        Self {
-            retry: Retry::Settled,
-            ..self.on(&self.id)
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        &self.key.name
-    }
-
-    pub fn id_of(&self, to: &Ref) -> Result<String> {
-        self.ids
-            .borrow()
-            .id(to)
-            .map(str::to_owned)
-            .context(format_args!("{to:?} has no id yet"))
-    }
-
-    pub fn ids_of<'r>(&self, refs: impl IntoIterator<Item = &'r Ref>) -> Result<Vec<String>> {
-        refs.into_iter().map(|to| self.id_of(to)).collect()
-    }
-
-    pub fn resolve(&self, text: &Text) -> Result<String> {
-        text.resolve(&self.ids.borrow())
-            .context("a value that it holds is still unknown")
-    }
-
-    pub fn publish(&self, output: Output, value: String) {
-        self.ids
-            .borrow_mut()
-            .set_output(self.key, output, Some(value));
-    }
-
-    pub fn ec2_tags(&self, resource: ResourceType) -> TagSpecification {
-        TagSpecification::builder()
-            .resource_type(resource)
-            .set_tags(Some(aws::to_ec2_tags(self.tags)))
-            .build()
-    }
-
-    /// Makes a call, paced, and again while its error is one that passes.
-    pub async fn call<T, R: During<T>, F: Future<Output = R>>(
-        &self,
-        action: &'static str,
-        send: impl Fn() -> F,
-    ) -> Result<T> {
-        let mut waiting = crate::wait::Wait::backing_off();
-        loop {
-            tokio::select! {
-                () = self.pacer.admit(action) => {}
-                _ = self.halted.wait() => {}
-            }
-            self.check_not_halted()?;
-            let error = match Box::pin(send()).await.during(action) {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
-            };
-            // What the spec names by id is not about to appear.
-            let is_misnamed = aws::is_not_found(&error)
-                && self.borrowed.iter().any(|id| error.message().contains(id));
-            if is_misnamed
-                || !waiting
-                    .pause_within(self.retry.allowance(&error, self.patience))
-                    .await
-            {
-                return Err(error);
-            }
-        }
-    }
-
-    /// A call whose reply does not matter, and for which these codes mean that it is already done.
-    pub async fn ensure<T, R: During<T>, F: Future<Output = R>>(
-        &self,
-        action: &'static str,
-        done: &[&str],
-        send: impl Fn() -> F,
-    ) -> Result<()> {
-        match self.call(action, send).await {
-            Err(error) if !done.iter().any(|code| error.has_code(code)) => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    /// A call that removes something. If that is already gone, so much the better.
-    pub async fn remove<T, R: During<T>, F: Future<Output = R>>(
-        &self,
-        action: &'static str,
-        send: impl Fn() -> F,
-    ) -> Result<()> {
-        let reply = self
-            .call(action, || async {
-                aws::absent(send().await.during(action))
-            })
-            .await;
-        reply.map(drop)
-    }
-
-    /// Asks until there is an answer.
-    pub async fn wait_for<T>(
-        &self,
-        what: &str,
-        probe: impl AsyncFn() -> Result<Option<T>>,
-    ) -> Result<T> {
-        let mut waiting = crate::wait::Wait::backing_off();
-        loop {
-            self.check_not_halted()?;
-            if let Some(answer) = probe().await? {
-                return Ok(answer);
-            }
-            if !waiting.pause_within(self.patience).await {
-                let waited = humantime::format_duration(self.patience);
-                return Err(Error::new(format!("waited {waited} for {what}"))
-                    .hint("Run the same command again to go on waiting."));
-            }
-        }
-    }
-}

@@ -1,10 +1,10 @@
 //! What every resource has around its own fields: a name, tags, an owner and its place among the others.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap};
 
-use super::{Any, Fields, Key, Outputs, Reader, Ref, Tags, Variant};
-use crate::cluster::Role;
-use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
+use super::{Any, Field, Fields, Ownership, Key, Outputs, Reader, Ref, Tags, Variant};
+use crate::cluster::{Role};
+use crate::cluster::names::{self, NAME_TAG};
 
 #[derive(Debug, Clone)]
 pub struct Wanted {
@@ -97,14 +97,7 @@ impl Desired {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ownership {
-    Ours,
-    /// Made by us, then retagged `shared` or borrowed by id. Never changed or deleted.
-    Released,
-    /// Someone else's, met under a name that we would use.
-    Foreign,
-}
+
 
 #[derive(Debug, Clone)]
 pub struct Found {
@@ -113,7 +106,9 @@ pub struct Found {
     pub resource: Any,
     pub tags: Tags,
     pub ownership: Ownership,
-    pub outputs: Outputs,
+    /// Why it is taken for foreign although it has the cluster's name.
+pub doubt: Option<String>,
+pub outputs: Outputs,
     /// Ids of what it needs, beside those in its fields.
     pub uses: Vec<String>,
     pub part_of: Option<String>,
@@ -148,6 +143,7 @@ impl Found {
             resource,
             tags: Tags::new(),
             ownership: Ownership::Ours,
+doubt: None,
             outputs: Outputs::new(),
             uses: Vec::new(),
             part_of: None,
@@ -176,6 +172,20 @@ impl Found {
     pub fn named(mut self, name: impl Into<String>) -> Self {
         self.key.name = name.into();
         self
+    }
+
+    pub fn owned(self, ownership: Ownership) -> Self {
+        Self { ownership, ..self }
+    }
+
+    pub fn doubted(mut self, doubt: Option<impl ToString>) -> Self {
+        self.doubt = doubt.map(|doubt| doubt.to_string());
+        let is_ours = self.doubt.is_none();
+        self.owned(Ownership::ours_if(is_ours))
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.ownership == Ownership::Ours
     }
 
     /// For the kinds that are tagged with their instance group.
@@ -228,16 +238,12 @@ pub fn has_role(tags: &Tags, role: Role) -> bool {
     tags.contains_key(names::role_tags(role)[0])
 }
 
-/// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.
-pub fn is_standard_tag(key: &str) -> bool {
-    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key)
-        || key.starts_with(CLUSTER_TAG_PREFIX)
-}
+
 
 fn with_tags(resource: &Any, tags: &Tags) -> Fields {
     let mut fields = resource.fields();
     for (key, value) in tags {
-        fields.entry("tag", key, value);
+        fields.entry(Field::TAG, key, value);
     }
     fields
 }

@@ -4,11 +4,11 @@ mod interfaces;
 
 use aws_sdk_ec2::types::{self as ec2, VpcEndpointType};
 
-use super::network::route_table::{is_main, table_of};
+use crate::aws::{self, Listing, send};
+use super::network::routing::{is_main, table_of};
 use super::network::{in_vpc, s3_endpoint, vpc};
-use super::{Found, Kind, Ownership, Reader, strangers};
-use crate::aws::{self, During, Listing};
-use crate::error::Result;
+use super::{Found, Kind, Reader, foreign};
+use crate::error::{Result};
 
 #[derive(Debug, Clone)]
 pub struct Holder {
@@ -24,34 +24,14 @@ pub struct Holder {
 impl Holder {
     /// For what a delete has tried to remove, and could not.
     pub fn of_survivor(found: &Found) -> Self {
-        Self {
-            goes_with: Vec::new(),
-            ..holder(
-                found.key.kind.label(),
-                Some(&found.id),
-                None,
-                [found.id.as_str()],
-            )
-        }
-    }
+let id = found.id.as_str();
+Self { goes_with: Vec::new(), ..holder(&found.key.kind.to_string(), Some(id), None, [id]) }
+}
 }
 
 /// Whether [`holders`] can name something in the way of deleting one of these.
 pub fn can_be_held(kind: Kind) -> bool {
-    matches!(
-        kind,
-        Kind::Vpc
-            | Kind::InternetGateway
-            | Kind::RouteTable
-            | Kind::Subnet
-            | Kind::NatGateway
-            | Kind::S3Endpoint
-            | Kind::SecurityGroup
-            | Kind::Role
-            | Kind::InstanceProfile
-            | Kind::Volume
-            | Kind::DataVolume
-    )
+kind.traits().can_be_held
 }
 
 pub(super) fn name_in(tags: &[ec2::Tag]) -> Option<&str> {
@@ -74,6 +54,11 @@ pub(super) fn holder<'a>(
         holds: holds.into_iter().map(str::to_owned).collect(),
         may_send: true,
     }
+}
+
+/// An EC2 resource, under the name in its tags.
+pub(super) fn tagged<'a>(what: &str, id: Option<&str>, tags: &[ec2::Tag], holds: impl IntoIterator<Item = &'a str>) -> Holder {
+    holder(what, id, name_in(tags), holds)
 }
 
 fn of_endpoint<'a>(
@@ -118,15 +103,21 @@ fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
 }
 
 fn of_subnet(subnet: &ec2::Subnet, tables: &[ec2::RouteTable]) -> Holder {
-    let ways_out = table_of(subnet, tables)
+    let ways_out = table_of(subnet.subnet_id(), subnet.vpc_id(), tables)
         .into_iter()
         .flat_map(|table| gateways(table).chain(table.route_table_id()));
-    holder(
-        "subnet",
-        subnet.subnet_id(),
-        name_in(subnet.tags()),
-        ways_out.chain(subnet.vpc_id()),
-    )
+    let holds = ways_out.chain(subnet.vpc_id());
+tagged("subnet", subnet.subnet_id(), subnet.tags(), holds)
+}
+
+fn of_table(reader: &Reader<'_>, table: &ec2::RouteTable) -> Holder {
+    // The main table goes with its VPC.
+    let network = gateways(table).chain(table.vpc_id()).filter(|_| !is_main(table));
+    // A released table needs nothing of our endpoint, whose route we put there ourselves.
+    let targets = table.routes().iter().filter_map(|route| route.gateway_id());
+    let endpoints = targets.filter(|id| id.starts_with("vpce-") && !reader.has_made(table.tags()));
+    let holds = network.chain(endpoints);
+    tagged("route table", table.route_table_id(), table.tags(), holds)
 }
 
 /// What joins our own VPC to other networks.
@@ -151,44 +142,37 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         .describe_internet_gateways()
         .filters(by("attachment.vpc-id"))
         .all();
-    let vpns = async {
-        ec2.describe_vpn_gateways()
-            .filters(by("attachment.vpc-id"))
-            .filters(aws::filter("attachment.state", ["attached", "attaching"]))
-            .send()
-            .await
-            .during("ec2:DescribeVpnGateways")
+    let attached = aws::filter("attachment.state", ["attached", "attaching"]);
+    let vpns = ec2.describe_vpn_gateways().filters(by("attachment.vpc-id"));
+    let vpns = send!("ec2:DescribeVpnGateways", vpns.filters(attached));
+    // No filter names their VPC. Credentials that may not list them learn of one when the VPC will not go.
+    let egress_only = async {
+        match ec2.describe_egress_only_internet_gateways().all().await {
+            Err(error) if aws::is_denied(&error) => Ok(Vec::new()),
+            listed => listed,
+        }
     };
-    let (requested, accepted, gateways, vpns) =
-        futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns)?;
+    let (requested, accepted, gateways, vpns, egress_only) = futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns, egress_only)?;
     let peerings = requested.iter().chain(&accepted).map(|it| {
-        let sides = [it.requester_vpc_info(), it.accepter_vpc_info()]
-            .into_iter()
-            .filter_map(|side| side?.vpc_id());
-        holder(
-            "peering connection",
-            it.vpc_peering_connection_id(),
-            name_in(it.tags()),
-            sides,
-        )
+        let sides = [it.requester_vpc_info(), it.accepter_vpc_info()];
+        let vpcs = sides.into_iter().filter_map(|side| side?.vpc_id());
+        let id = it.vpc_peering_connection_id();
+        tagged("peering connection", id, it.tags(), vpcs)
     });
     let gateways = gateways.iter().map(|it| {
-        holder(
-            "internet gateway",
-            it.internet_gateway_id(),
-            name_in(it.tags()),
-            it.attachments().iter().filter_map(|to| to.vpc_id()),
-        )
+        let vpcs = it.attachments().iter().filter_map(|to| to.vpc_id());
+        tagged("internet gateway", it.internet_gateway_id(), it.tags(), vpcs)
     });
     let vpns = vpns.vpn_gateways().iter().map(|it| {
-        holder(
-            "VPN gateway",
-            it.vpn_gateway_id(),
-            name_in(it.tags()),
-            it.vpc_attachments().iter().filter_map(|to| to.vpc_id()),
-        )
+        let vpcs = it.vpc_attachments().iter().filter_map(|to| to.vpc_id());
+        tagged("VPN gateway", it.vpn_gateway_id(), it.tags(), vpcs)
     });
-    Ok(peerings.chain(gateways).chain(vpns).collect())
+    let egress_only = egress_only.iter().map(|it| {
+        let vpcs = it.attachments().iter().filter_map(|to| to.vpc_id());
+        let id = it.egress_only_internet_gateway_id();
+        tagged("egress-only internet gateway", id, it.tags(), vpcs)
+    });
+    Ok(peerings.chain(gateways).chain(vpns).chain(egress_only).collect())
 }
 
 /// Ours are among them: the planner knows which of them are going.
@@ -202,53 +186,17 @@ pub async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         Box::pin(in_vpc::vpc_endpoints(reader)),
         Box::pin(in_vpc::vpc_acls(reader)),
         Box::pin(connections(reader)),
-        Box::pin(strangers::of_iam(reader)),
-        Box::pin(strangers::of_volumes(reader)),
+        Box::pin(foreign::of_iam(reader)),
+        Box::pin(foreign::of_volumes(reader)),
     )?;
     all.extend([of_iam, of_volumes, of_interfaces].concat());
     all.extend(groups.iter().map(of_group));
     all.extend(subnets.iter().map(|it| of_subnet(it, &tables)));
-    // The main table goes with its VPC.
-    all.extend(tables.iter().filter(|it| !is_main(it)).map(|it| {
-        holder(
-            "route table",
-            it.route_table_id(),
-            name_in(it.tags()),
-            gateways(it).chain(it.vpc_id()),
-        )
-    }));
-    // A released table needs nothing of our endpoint, whose route we put there ourselves.
-    let is_foreign = |table: &&ec2::RouteTable| {
-        reader.ownership("", &aws::ec2_tags(table.tags())) == Ownership::Foreign
-    };
-    all.extend(tables.iter().filter(is_foreign).map(|it| {
-        let targets = it.routes().iter().filter_map(|route| route.gateway_id());
-        let endpoints = targets.filter(|id| id.starts_with("vpce-"));
-        holder(
-            "route table",
-            it.route_table_id(),
-            name_in(it.tags()),
-            endpoints,
-        )
-    }));
-    all.extend(
-        endpoints
-            .iter()
-            .filter(|it| s3_endpoint::is_alive(it))
-            .map(|it| of_endpoint(it, it.vpc_id())),
-    );
-    all.extend(
-        acls.iter()
-            .filter(|it| it.is_default() != Some(true))
-            .map(|it| {
-                holder(
-                    "network ACL",
-                    it.network_acl_id(),
-                    name_in(it.tags()),
-                    it.vpc_id(),
-                )
-            }),
-    );
+    all.extend(tables.iter().map(|it| of_table(reader, it)));
+    let endpoints = endpoints.iter().filter(|it| s3_endpoint::is_alive(it));
+    all.extend(endpoints.map(|it| of_endpoint(it, it.vpc_id())));
+    let acls = acls.iter().filter(|it| it.is_default() != Some(true));
+    all.extend(acls.map(|it| tagged("network ACL", it.network_acl_id(), it.tags(), it.vpc_id())));
     all.sort_by(|a, b| a.description.cmp(&b.description));
     Ok(all)
 }

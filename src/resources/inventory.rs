@@ -1,11 +1,11 @@
 //! What exists in AWS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use futures::future::try_join_all;
 
+use crate::{aws};
 use super::{Found, Ids, Key, Kind, Lookup, Ownership, Reader, Variant};
-use crate::error::Result;
+use crate::error::{Result};
 
 /// Normally one resource for each key; a delete also removes duplicates.
 #[derive(Debug, Default)]
@@ -14,23 +14,14 @@ pub struct Inventory(BTreeMap<Key, Vec<Found>>);
 impl Inventory {
     /// Reads all kinds at once. Any failed read fails the whole, since it must never pass for absence.
     pub async fn read(reader: &Reader<'_>, kinds: impl IntoIterator<Item = Kind>) -> Result<Self> {
-        let mut inventory = Self::default();
-        for listed in try_join_all(kinds.into_iter().map(|kind| kind.list(reader))).await? {
-            inventory.extend(listed);
-        }
-        Ok(inventory)
+        let listings = kinds.into_iter().map(|kind| kind.list(reader));
+Ok(aws::gather(listings).await?.into_iter().collect())
     }
 
     pub async fn read_by(reader: &Reader<'_>, lookups: &[Lookup]) -> Result<Self> {
-        Self::read(
-            reader,
-            Kind::ALL
-                .iter()
-                .copied()
-                .filter(|kind| lookups.contains(&kind.lookup())),
-        )
-        .await
-    }
+let kinds = Kind::ALL.iter().copied();
+Self::read(reader, kinds.filter(|it| lookups.contains(&it.lookup()))).await
+}
 
     pub fn extend(&mut self, found: impl IntoIterator<Item = Found>) {
         for found in found {
@@ -78,5 +69,13 @@ impl Inventory {
             ids.insert(&found.key, &found.id, found.outputs.clone());
         }
         ids
+    }
+}
+
+impl FromIterator<Found> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Found>>(found: I) -> Self {
+        let mut inventory = Self::default();
+        inventory.extend(found);
+        inventory
     }
 }

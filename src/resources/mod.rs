@@ -3,11 +3,17 @@
 mod context;
 mod envelope;
 mod fields;
+#[cfg(test)]
+pub mod fixtures;
 mod holders;
 mod inventory;
 mod reference;
-mod strangers;
+mod step;
+mod foreign;
 mod tags;
+#[cfg(test)]
+mod tests;
+mod traits;
 mod watch;
 
 pub mod compute;
@@ -19,17 +25,24 @@ pub mod swept;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
 
+use crate::aws::Aws;
+use crate::cluster::names::Identity;
 use crate::error::{Error, Result};
 
-pub use context::{Cloud, Cx, Reader};
-pub use envelope::{Desired, Found, Ownership, Wanted, has_role, is_standard_tag};
-pub use fields::{Diff, FieldChange, Fields};
+pub use crate::cluster::names::Tags;
+pub use crate::cluster::ownership::Ownership;
+pub use context::{Cloud, Reader};
+pub use envelope::{Desired, Found, Wanted, has_role};
+pub use fields::{Diff, Field, FieldChange, Fields, Needed, is_standard_tag};
 pub use holders::{Holder, can_be_held, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};
-pub use strangers::volumes_of;
-pub use tags::{Tagger, Tags, retag};
+pub use step::Cx;
+pub(crate) use step::{call, change, remove};
+pub use tags::TagChange;
+pub use traits::{Deletion, Lookup, RegionalQuota, Subject, Traits};
 
 /// What a create call made: its id, and the fields that it already has.
 pub struct Created<R> {
@@ -49,20 +62,10 @@ impl<R> Created<R> {
     }
 }
 
-/// How a kind's resources are found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lookup {
-    /// By our tags, or under a path that holds the cluster's id.
-    Listed,
-    /// By the names that the spec gives and those that the state remembers.
-    Named,
-    /// Made by Kubernetes or AWS, and read only when the cluster is deleted.
-    Swept,
-}
 
-pub trait Resource: Clone + Into<Any> {
-    const LOOKUP: Lookup = Lookup::Listed;
-    const TAGGER: Tagger = Tagger::Ec2;
+
+pub trait Resource: Clone + Default + Into<Any> {
+    const TRAITS: Traits;
 
     fn fields(&self, fields: &mut Fields);
 
@@ -72,7 +75,27 @@ pub trait Resource: Clone + Into<Any> {
         fields
     }
 
+    /// Refuses to change `found` into this, for a reason other than an immutable field.
+    fn check_change(&self, _tags: &Tags, _found: &Found, _ids: &Ids) -> Result<()> {
+        Ok(())
+    }
+
+    /// The output that has another value after this change.
+    fn outdates(_diff: &Diff) -> Option<Output> {
+        None
+    }
+
+    /// Whether `other` must stay if `found`, which is this, does. AWS has no reference between them.
+    fn keeps(&self, _found: &Found, _other: &Found) -> bool {
+        false
+    }
+
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>>;
+
+    /// How many count against [`Traits::quota`].
+    async fn count(_aws: &Aws, _identity: &Identity) -> Result<usize> {
+        Ok(0)
+    }
 
     /// Makes the one tagged call. `update` then does the rest, so that a crash in between is ordinary drift.
     async fn create(&self, _cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -84,6 +107,10 @@ pub trait Resource: Clone + Into<Any> {
         Ok(())
     }
 
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        change.in_ec2(cx).await
+    }
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()>;
 }
 
@@ -93,15 +120,15 @@ pub trait Variant {
     fn of(any: &Any) -> Option<&Self>;
 }
 
-/// Apart from [`Kind::list`], whose stack frame would otherwise hold every kind's future at once in a debug build.
-fn boxed_list<'a, R: Resource + 'a>(reader: &'a Reader) -> LocalBoxFuture<'a, Result<Vec<Found>>> {
-    R::list(reader).boxed_local()
+/// Apart from its callers, whose stack frames would otherwise hold every kind's future at once in a debug build.
+fn boxed<'a, F: Future + 'a>(start: impl FnOnce() -> F) -> LocalBoxFuture<'a, F::Output> {
+    start().boxed_local()
 }
 
 macro_rules! kinds {
-    ($($area:ident::$module:ident::$kind:ident $label:literal,)*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Kind { $($kind,)* }
+    ($($area:ident::$module:ident::$kind:ident $id:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Kind { $(#[serde(rename = $id)] $kind,)* }
 
         #[derive(Debug, Clone)]
         pub enum Any { $($kind(Box<$area::$module::$kind>),)* }
@@ -120,21 +147,33 @@ macro_rules! kinds {
         impl Kind {
             pub const ALL: &[Kind] = &[$(Kind::$kind,)*];
 
-            /// The name in plans and in the state.
-            pub fn label(self) -> &'static str {
-                match self { $(Self::$kind => $label,)* }
+            pub fn id(self) -> &'static str {
+                match self { $(Self::$kind => $id,)* }
             }
 
-            pub fn lookup(self) -> Lookup {
-                match self { $(Self::$kind => $area::$module::$kind::LOOKUP,)* }
+            pub fn traits(self) -> &'static Traits {
+                match self { $(Self::$kind => &$area::$module::$kind::TRAITS,)* }
             }
 
-            pub fn tagger(self) -> Tagger {
-                match self { $(Self::$kind => $area::$module::$kind::TAGGER,)* }
+            #[cfg(test)]
+            pub fn blank(self) -> Any {
+                match self { $(Self::$kind => Any::$kind(Box::default()),)* }
+            }
+
+            pub fn outdates(self, diff: &Diff) -> Option<Output> {
+                match self { $(Self::$kind => $area::$module::$kind::outdates(diff),)* }
+            }
+
+            pub fn count<'a>(self, aws: &'a Aws, identity: &'a Identity) -> LocalBoxFuture<'a, Result<usize>> {
+                match self { $(Self::$kind => boxed(|| $area::$module::$kind::count(aws, identity)),)* }
+            }
+
+            pub fn retag<'a>(self, change: &'a TagChange, cx: &'a Cx) -> LocalBoxFuture<'a, Result<()>> {
+                match self { $(Self::$kind => boxed(|| $area::$module::$kind::retag(change, cx)),)* }
             }
 
             pub fn list<'a>(self, reader: &'a Reader) -> LocalBoxFuture<'a, Result<Vec<Found>>> {
-                match self { $(Self::$kind => boxed_list::<$area::$module::$kind>(reader),)* }
+                match self { $(Self::$kind => boxed(|| $area::$module::$kind::list(reader)),)* }
             }
         }
 
@@ -145,6 +184,14 @@ macro_rules! kinds {
 
             pub fn fields(&self) -> Fields {
                 match self { $(Self::$kind(resource) => resource.described(),)* }
+            }
+
+            pub fn check_change(&self, tags: &Tags, found: &Found, ids: &Ids) -> Result<()> {
+                match self { $(Self::$kind(resource) => resource.check_change(tags, found, ids),)* }
+            }
+
+            pub fn keeps(&self, found: &Found, other: &Found) -> bool {
+                match self { $(Self::$kind(resource) => resource.keeps(found, other),)* }
             }
 
             pub fn create<'a>(&'a self, cx: &'a Cx) -> LocalBoxFuture<'a, Result<Created<Any>>> {
@@ -167,7 +214,19 @@ macro_rules! kinds {
     };
 }
 
-// In the order in which plans show them.
+impl Kind {
+    pub fn lookup(self) -> Lookup {
+        self.traits().lookup
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.id())
+    }
+}
+
+// In the order in which plans show them. Each id is in states, plan files and JSON, so it never changes.
 kinds! {
     network::vpc::Vpc "vpc",
     network::vpc::VpcCidr "vpc-cidr",
@@ -206,8 +265,8 @@ kinds! {
     swept::services::ServiceBalancer "service-load-balancer",
     swept::services::ServiceTargetGroup "service-target-group",
     swept::services::ServiceSecurityGroup "service-security-group",
-    swept::planted::PlantedEndpoint "aws-managed-endpoint",
-    swept::planted::PlantedGroup "aws-managed-security-group",
+    swept::aws_managed::ManagedEndpoint "aws-managed-endpoint",
+    swept::aws_managed::ManagedGroup "aws-managed-security-group",
     swept::leftovers::PodInterface "pod-interface",
     swept::leftovers::PodRoute "pod-route",
     swept::leftovers::DataVolume "data-volume",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
 
-use super::Kind;
+use super::{Kind};
 
 const UNKNOWN: &str = "known after apply";
 
@@ -22,19 +22,25 @@ impl Key {
         }
     }
 
-    /// From its displayed form, which is how the state stores it.
+/// How states and plan files name it, which never changes.
+    pub fn id(&self) -> String {
+        format!("{} {}", self.kind.id(), self.name)
+    }
+
+    pub fn from_id(text: &str) -> Option<Self> {
+        let (id, name) = text.split_once(' ')?;
+        let kind = Kind::ALL.iter().find(|kind| kind.id() == id)?;
+        Some(Self::new(*kind, name))
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
-        let (label, name) = text.split_once(' ')?;
-        Some(Self::new(
-            *Kind::ALL.iter().find(|kind| kind.label() == label)?,
-            name,
-        ))
+        Self::from_id(text)
     }
 }
 
 impl Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.label(), self.name)
+        write!(f, "{} {}", self.kind, self.name)
     }
 }
 
@@ -42,6 +48,10 @@ impl Display for Key {
 pub enum Ref {
     Ours(Key),
     Id(String),
+}
+
+impl Default for Ref {
+fn default() -> Self { Self::found(None) }
 }
 
 impl Ref {

@@ -1,20 +1,23 @@
 //! An auto scaling group. Once it exists, its desired capacity belongs to the autoscaler.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::rc::{Rc};
 
 use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
-use aws_sdk_ec2::types as ec2;
-use jiff::Timestamp;
 
-use super::instances;
-use super::mixed_instances::Mixed;
 use crate::aws::{self, Listing};
-use crate::cluster::fleet::Placement;
-use crate::cluster::names::{DETACHED_TAG, ID_TAG};
-use crate::error::Result;
-use crate::resources::tags::group_tags;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Ref, Resource, Subject, TagChange, Tags, Traits, call, change, remove, has_role};
+use super::{instances};
+use super::mixed_instances::{Mixed};
+use crate::cluster::names::{ID_TAG, GROUP_TAG};
+use crate::error::{Error, Result};
+use crate::cluster::{Role};
+
+pub const DESIRED_CAPACITY: Field = Field::new("desiredCapacity");
+pub const MAX_LIFETIME: Field = Field::new("maxInstanceLifetimeSeconds");
+const SUSPENDED: Field = Field::new("suspendedProcess").needs("autoscaling:SuspendProcesses", Needed::Always);
+const TARGET_GROUP: Field = Field::new("targetGroup");
+const CLASSIC_BALANCER: Field = Field::new("classicLoadBalancer");
 
 /// The scaling process that starts instances.
 pub const LAUNCH: &str = "Launch";
@@ -27,7 +30,7 @@ const NOT_ATTACHED: &str = "not part of the group";
 /// How many groups one call may name.
 const DESCRIBE_LIMIT: usize = 50;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct AutoScalingGroup {
     pub min: u32,
     pub max: u32,
@@ -51,6 +54,22 @@ pub struct AutoScalingGroup {
     pub members: BTreeMap<String, String>,
     /// Of a group that exists.
     pub has_warm_pool: bool,
+}
+
+pub(super) fn group_arn(subject: &Subject, name: &str) -> String {
+    let resource = format!("autoScalingGroup:*:autoScalingGroupName/{name}");
+    subject.arn("autoscaling", resource)
+}
+
+fn group_tag(group: &str, key: &str) -> asg::builders::TagBuilder {
+    let tag = asg::Tag::builder().resource_type("auto-scaling-group");
+    tag.resource_id(group).key(key)
+}
+
+fn group_tags(group: &str, tags: &Tags) -> Option<Vec<asg::Tag>> {
+    let tag = |(key, value): (&String, _)| group_tag(group, key).value(value);
+    let tags = tags.iter().map(|it| tag(it).propagate_at_launch(true));
+    Some(tags.map(|it| it.build()).collect())
 }
 
 /// The name in a target group's ARN.
@@ -120,7 +139,7 @@ pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String
             .suspend_processes()
             .auto_scaling_group_name(&cx.id)
             .set_scaling_processes(Some(suspend));
-        cx.call("autoscaling:SuspendProcesses", || request.clone().send())
+        call!(cx, "autoscaling:SuspendProcesses", request)
             .await?;
     }
     if !resume.is_empty() {
@@ -128,7 +147,7 @@ pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String
             .resume_processes()
             .auto_scaling_group_name(&cx.id)
             .set_scaling_processes(Some(resume));
-        cx.call("autoscaling:ResumeProcesses", || request.clone().send())
+        call!(cx, "autoscaling:ResumeProcesses", request)
             .await?;
     }
     Ok(())
@@ -141,47 +160,16 @@ pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
         .update_auto_scaling_group()
         .auto_scaling_group_name(&cx.id)
         .min_size(min.try_into()?);
-    cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
-        request.clone().send()
-    })
+    change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
     .await
 }
 
 impl AutoScalingGroup {
     pub fn new(template: Ref, subnets: Vec<Ref>, min: u32, max: u32) -> Self {
-        Self {
-            min,
-            max,
-            subnets,
-            template,
-            template_version: LATEST.to_owned(),
-            health_check: HEALTH_CHECK.to_owned(),
-            mixed: None,
-            capacity_rebalance: false,
-            protects_instances: false,
-            max_lifetime_seconds: None,
-            suspended: BTreeSet::new(),
-            target_groups: BTreeMap::new(),
-            classic_balancers: BTreeSet::new(),
-            grows_to: None,
-            desired_capacity: 0,
-            members: BTreeMap::new(),
-            has_warm_pool: false,
-        }
+        Self { min, max, subnets, template, template_version: LATEST.to_owned(), health_check: HEALTH_CHECK.to_owned(), ..Self::default() }
     }
 
-    /// An instance's lifecycle state, if it is in the group. AWS lists warm instances apart.
-    pub fn state_of(&self, instance: &ec2::Instance) -> Option<&str> {
-        let is_warm = self.has_warm_pool
-            && instances::tag(instance, instances::IN_GROUP_TAG).is_some()
-            && instances::tag(instance, DETACHED_TAG).is_none();
-        let warm = match instance.state().and_then(|state| state.name()) {
-            Some(ec2::InstanceStateName::Stopped) => "Warmed:Stopped",
-            _ => "Warmed:Pending",
-        };
-        let listed = self.members.get(instances::id(instance));
-        listed.map(String::as_str).or(is_warm.then_some(warm))
-    }
+
 
     /// How many of this many instances are to be on demand, if the group mixes markets.
     pub fn on_demand_of(&self, size: usize) -> Option<usize> {
@@ -191,20 +179,9 @@ impl AutoScalingGroup {
         Some(base + ((size - base) * percent).div_ceil(100))
     }
 
-    pub fn is_too_old(&self, instance: &ec2::Instance, now: Timestamp) -> bool {
-        let both = self.max_lifetime_seconds.zip(instance.launch_time());
-        both.is_some_and(|(lifetime, launched)| now.as_second() - launched.secs() > lifetime.into())
-    }
 
-    /// Whether a group of one is terminating this member, or is going to without being asked.
-    pub fn is_losing(&self, instance: &ec2::Instance, now: Timestamp) -> bool {
-        let in_other_market = self.on_demand_of(1) == Some(instances::is_spot(instance).into());
-        self.members
-            .get(instances::id(instance))
-            .is_some_and(|state| {
-                Placement::is_ending(state) || in_other_market || self.is_too_old(instance, now)
-            })
-    }
+
+
 
     fn from_aws(group: &asg::AutoScalingGroup) -> Self {
         let policy = group.mixed_instances_policy();
@@ -293,15 +270,13 @@ impl AutoScalingGroup {
             .capacity_rebalance(self.capacity_rebalance)
             .new_instances_protected_from_scale_in(self.protects_instances)
             .max_instance_lifetime(self.max_lifetime_seconds.unwrap_or(0));
-        cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
-            request.clone().send()
-        })
+        change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
         .await
     }
 
     async fn set_balancers(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
-        let (set, removed) = (diff.set("targetGroup"), diff.removed("targetGroup"));
+        let (set, removed) = (diff.set(TARGET_GROUP), diff.removed(TARGET_GROUP));
         // A target group that was made again has its old name and a new ARN.
         let detach = cx.ids_of(
             set.iter()
@@ -314,42 +289,28 @@ impl AutoScalingGroup {
                 .detach_load_balancer_target_groups()
                 .auto_scaling_group_name(&cx.id)
                 .target_group_arns(arn);
-            let detached = cx.ensure("autoscaling:DetachLoadBalancerTargetGroups", &[], || {
-                request.clone().send()
-            });
+            let detached = change!(cx, "autoscaling:DetachLoadBalancerTargetGroups", request);
             aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
         for arns in cx
             .ids_of(set.iter().map(|name| &self.target_groups[name]))?
             .chunks(ATTACH_LIMIT)
         {
-            cx.call("autoscaling:AttachLoadBalancerTargetGroups", || {
-                client
-                    .attach_load_balancer_target_groups()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_target_group_arns(Some(arns.to_vec()))
-                    .send()
-            })
+let request = client.attach_load_balancer_target_groups().auto_scaling_group_name(&cx.id).set_target_group_arns(Some(arns.to_vec()));
+            call!(cx, "autoscaling:AttachLoadBalancerTargetGroups", request)
             .await?;
         }
-        for name in diff.removed("classicLoadBalancer") {
+        for name in diff.removed(CLASSIC_BALANCER) {
             let request = client
                 .detach_load_balancers()
                 .auto_scaling_group_name(&cx.id)
                 .load_balancer_names(name);
-            let detached = cx.ensure("autoscaling:DetachLoadBalancers", &[], || {
-                request.clone().send()
-            });
+            let detached = change!(cx, "autoscaling:DetachLoadBalancers", request);
             aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
-        for names in diff.set("classicLoadBalancer").chunks(ATTACH_LIMIT) {
-            cx.call("autoscaling:AttachLoadBalancers", || {
-                client
-                    .attach_load_balancers()
-                    .auto_scaling_group_name(&cx.id)
-                    .set_load_balancer_names(Some(names.to_vec()))
-                    .send()
-            })
+        for names in diff.set(CLASSIC_BALANCER).chunks(ATTACH_LIMIT) {
+let request = client.attach_load_balancers().auto_scaling_group_name(&cx.id).set_load_balancer_names(Some(names.to_vec()));
+            call!(cx, "autoscaling:AttachLoadBalancers", request)
             .await?;
         }
         Ok(())
@@ -357,17 +318,11 @@ impl AutoScalingGroup {
 }
 
 impl Resource for AutoScalingGroup {
-    const TAGGER: Tagger = Tagger::AutoScaling;
+ const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:CreateAutoScalingGroup", "ec2:RunInstances"], to_delete: &["autoscaling:DeleteAutoScalingGroup"], arn: |it| group_arn(it, it.name), ..Traits::LISTED };
 
     fn fields(&self, fields: &mut Fields) {
-        let Self {
-            min,
-            max,
-            subnets,
-            template,
-            template_version,
-            health_check,
-            mixed,
+        let updated = |id| Field::new(id).needs("autoscaling:UpdateAutoScalingGroup", Needed::ToUpdate);
+let Self { min, max, subnets, template, template_version, health_check, mixed,
             capacity_rebalance,
             protects_instances,
             max_lifetime_seconds,
@@ -380,10 +335,10 @@ impl Resource for AutoScalingGroup {
             has_warm_pool: _,
         } = self;
         fields
-            .text("minSize", min)
-            .text("maxSize", max)
-            .if_set("desiredCapacity", *grows_to)
-            .refs("subnets", subnets)
+            .text(updated("minSize"), min)
+            .text(updated("maxSize"), max)
+            .if_set(DESIRED_CAPACITY, *grows_to)
+            .refs(updated("subnets"), subnets)
             .refs("launchTemplate", [template])
             .text("launchTemplateVersion", template_version);
         Mixed::fields(mixed.as_ref(), fields);
@@ -391,15 +346,33 @@ impl Resource for AutoScalingGroup {
             .text("healthCheck", health_check)
             .flag("capacityRebalance", *capacity_rebalance)
             .flag("instanceProtection", *protects_instances)
-            .optional("maxInstanceLifetimeSeconds", *max_lifetime_seconds);
+            .optional(MAX_LIFETIME, *max_lifetime_seconds);
         for process in suspended {
-            fields.entry("suspendedProcess", process, "").owned();
+            fields.entry(SUSPENDED, process, "").owned();
         }
         for (name, target_group) in target_groups {
-            fields.ref_entry("targetGroup", name, target_group);
+            fields.ref_entry(TARGET_GROUP, name, target_group);
         }
         for name in classic_balancers {
-            fields.entry("classicLoadBalancer", name, "");
+            fields.entry(CLASSIC_BALANCER, name, "");
+        }
+    }
+
+fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
+        if found.is_control_plane() && !has_role(tags, Role::ControlPlane) {
+            let message = format!("{} is a control-plane group's", found.described());
+            return Err(Error::new(message).hint("give the new group another name"));
+        }
+        Ok(())
+    }
+
+    /// Its machines cannot boot without these.
+    fn keeps(&self, found: &Found, other: &Found) -> bool {
+        match other.key.kind {
+            Kind::NodeFiles => true,
+            Kind::NodeConfig => other.group.as_ref() == found.tags.get(GROUP_TAG),
+            Kind::Volume => found.is_control_plane(),
+            _ => false,
         }
     }
 
@@ -433,10 +406,8 @@ impl Resource for AutoScalingGroup {
             .set_load_balancer_names(unless_empty(
                 self.classic_balancers.iter().cloned().collect(),
             ))
-            .set_tags(Some(group_tags(cx.name(), cx.tags)));
-        cx.call("autoscaling:CreateAutoScalingGroup", || {
-            request.clone().send()
-        })
+            .set_tags(group_tags(cx.name(), cx.tags));
+        call!(cx, "autoscaling:CreateAutoScalingGroup", request)
         .await?;
         Created::new(
             Some(cx.name()),
@@ -450,40 +421,42 @@ impl Resource for AutoScalingGroup {
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         set_processes(
             cx,
-            diff.set("suspendedProcess"),
-            diff.removed("suspendedProcess"),
+            diff.set(SUSPENDED),
+            diff.removed(SUSPENDED),
         )
         .await?;
-        if diff.has_other_than(&[
-            "tag",
-            "suspendedProcess",
-            "targetGroup",
-            "classicLoadBalancer",
-            "desiredCapacity",
-        ]) {
+        if diff.has_other_than(&[SUSPENDED, TARGET_GROUP, CLASSIC_BALANCER, DESIRED_CAPACITY]) {
             self.set_settings(cx).await?;
         }
-        if diff.has("desiredCapacity") {
+        if diff.has(DESIRED_CAPACITY) {
             let request = (cx.aws.autoscaling().update_auto_scaling_group())
                 .auto_scaling_group_name(&cx.id)
                 .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?);
-            cx.ensure("autoscaling:UpdateAutoScalingGroup", &[], || {
-                request.clone().send()
-            })
+            change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
             .await?;
         }
         self.set_balancers(have, diff, cx).await
     }
 
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let Some(keys) = change.to_remove() {
+let tags = keys.iter().map(|key| group_tag(&cx.id, key).build());
+let request = cx.aws.autoscaling().delete_tags();
+let request = request.set_tags(Some(tags.collect()));
+remove!(cx, "autoscaling:DeleteTags", request).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.autoscaling().create_or_update_tags();
+let request = request.set_tags(group_tags(&cx.id, tags));
+change!(cx, "autoscaling:CreateOrUpdateTags", request).await?;
+}
+Ok(())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
-        cx.remove("autoscaling:DeleteAutoScalingGroup", || {
-            client
-                .delete_auto_scaling_group()
-                .auto_scaling_group_name(&cx.id)
-                .force_delete(true)
-                .send()
-        })
+let request = client.delete_auto_scaling_group().auto_scaling_group_name(&cx.id).force_delete(true);
+        remove!(cx, "autoscaling:DeleteAutoScalingGroup", request)
         .await?;
         cx.wait_for("the group to be deleted", async || {
             let left = cx

@@ -2,16 +2,16 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::auto_scaling_group::our_groups;
-use crate::aws::{self, During};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Resource};
+use crate::aws::{self, send};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, Traits, change, remove};
+use super::auto_scaling_group::{group_arn, our_groups};
+use crate::error::{Result};
 
 /// AWS lists hooks only group by group.
 const GROUPS_AT_ONCE: usize = 10;
 
 /// Named `<auto scaling group>/<hook>`. Other people's hooks are never looked at.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct LifecycleHook {
     pub transition: String,
     pub timeout_seconds: i32,
@@ -34,15 +34,13 @@ impl LifecycleHook {
             .lifecycle_transition(&self.transition)
             .heartbeat_timeout(self.timeout_seconds)
             .default_result(&self.default_result);
-        cx.ensure("autoscaling:PutLifecycleHook", &[], || {
-            request.clone().send()
-        })
+        change!(cx, "autoscaling:PutLifecycleHook", request)
         .await
     }
 }
 
 impl Resource for LifecycleHook {
-    const LOOKUP: Lookup = Lookup::Named;
+ const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:PutLifecycleHook"], arn: |it| group_arn(it, group_and_hook(it.name).0), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -59,15 +57,10 @@ impl Resource for LifecycleHook {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let names = reader.names(Kind::LifecycleHook);
         let hooks_of = async |group: &Found| {
-            let described = reader
-                .aws
-                .autoscaling()
-                .describe_lifecycle_hooks()
-                .auto_scaling_group_name(&group.id)
-                .send()
-                .await;
-            let hooks = aws::absent(described.during("autoscaling:DescribeLifecycleHooks"))?
-                .and_then(|reply| reply.lifecycle_hooks);
+            let request = reader.aws.autoscaling().describe_lifecycle_hooks();
+let request = request.auto_scaling_group_name(&group.id);
+let reply = send!("autoscaling:DescribeLifecycleHooks", request).await;
+let hooks = aws::absent(reply)?.and_then(|reply| reply.lifecycle_hooks);
             let found = hooks.into_iter().flatten().map(|hook| {
                 let name = format!("{}/{}", group.id, aws::string(hook.lifecycle_hook_name()));
                 let have = Self {
@@ -101,22 +94,15 @@ impl Resource for LifecycleHook {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
-        let deleted = cx
-            .remove("autoscaling:DeleteLifecycleHook", || {
-                cx.aws
-                    .autoscaling()
-                    .delete_lifecycle_hook()
-                    .auto_scaling_group_name(group)
-                    .lifecycle_hook_name(hook)
-                    .send()
-            })
+let request = cx.aws.autoscaling().delete_lifecycle_hook().auto_scaling_group_name(group).lifecycle_hook_name(hook);
+        let deleted = remove!(cx, "autoscaling:DeleteLifecycleHook", request)
             .await;
         aws::already_gone(deleted, "no lifecycle hook found")
     }
 }
 
 /// Named as its group is.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct WarmPool {
     pub min: i32,
     /// None follows the group's maximum.
@@ -132,12 +118,14 @@ impl WarmPool {
             .auto_scaling_group_name(cx.name())
             .min_size(self.min)
             .max_group_prepared_capacity(self.max.unwrap_or(-1));
-        cx.ensure("autoscaling:PutWarmPool", &[], || request.clone().send())
+        change!(cx, "autoscaling:PutWarmPool", request)
             .await
     }
 }
 
 impl Resource for WarmPool {
+ const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:PutWarmPool"], arn: |it| group_arn(it, it.name), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self { min, max } = self;
         fields.text("minSize", min).optional("maxSize", *max);
@@ -168,15 +156,8 @@ impl Resource for WarmPool {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let deleted = cx
-            .remove("autoscaling:DeleteWarmPool", || {
-                cx.aws
-                    .autoscaling()
-                    .delete_warm_pool()
-                    .auto_scaling_group_name(cx.name())
-                    .force_delete(true)
-                    .send()
-            })
+let request = cx.aws.autoscaling().delete_warm_pool().auto_scaling_group_name(cx.name()).force_delete(true);
+        let deleted = remove!(cx, "autoscaling:DeleteWarmPool", request)
             .await;
         aws::already_gone(deleted, "no warm pool found")
     }

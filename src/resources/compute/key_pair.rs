@@ -1,12 +1,12 @@
-use aws_sdk_ec2::primitives::Blob;
-use aws_sdk_ec2::types::ResourceType;
+use aws_sdk_ec2::primitives::{Blob};
+use aws_sdk_ec2::types::{KeyPairInfo, ResourceType};
 
-use crate::aws::{self, During};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Fields, Found, Ownership, Reader, Resource};
+use crate::aws::{self, send};
+use crate::resources::{Created, Cx, Fields, Found, Reader, Resource, Traits, call, remove};
+use crate::error::{Result};
 
 /// Its name holds its fingerprint, so a different key is a different resource.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct KeyPair {
     pub public_key: String,
 }
@@ -19,41 +19,22 @@ impl KeyPair {
 }
 
 impl Resource for KeyPair {
+ const TRAITS: Traits = Traits { to_create: &["ec2:ImportKeyPair"], to_delete: &["ec2:DeleteKeyPair"], arn: |it| it.arn("ec2", format!("key-pair/{}", it.name)), ..Traits::LISTED };
+
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let listed = reader
-            .aws
-            .ec2()
-            .describe_key_pairs()
-            .filters(reader.our_tag())
-            .send()
-            .await
-            .during("ec2:DescribeKeyPairs")?;
-        let found = listed.key_pairs().iter().map(|pair| {
-            let found = reader
-                .ec2_found(
-                    pair.key_pair_id(),
-                    pair.tags(),
-                    Self {
-                        public_key: aws::string(pair.public_key()),
-                    },
-                )
-                .named(aws::string(pair.key_name()));
-            let is_borrowed = reader
-                .borrowed
-                .contains(&Self::borrowed_as(&found.key.name));
-            if is_borrowed {
-                Found {
-                    ownership: Ownership::Released,
-                    ..found
-                }
-            } else {
-                found
-            }
-        });
-        Ok(found.collect())
-    }
+let request = reader.aws.ec2().describe_key_pairs();
+        let listed = send!("ec2:DescribeKeyPairs", request.filters(reader.our_tag())).await?;
+        let found = |pair: &KeyPairInfo| {
+            let [name, public_key] = [pair.key_name(), pair.public_key()].map(aws::string);
+            let found = reader.ec2_found(pair.key_pair_id(), pair.tags(), Self { public_key });
+            let is_borrowed = reader.borrowed.contains(&Self::borrowed_as(&name));
+            let ownership = found.ownership.released_if(is_borrowed);
+            found.named(name).owned(ownership)
+        };
+        Ok(listed.key_pairs().iter().map(found).collect())
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -63,16 +44,14 @@ impl Resource for KeyPair {
             .key_name(cx.name())
             .public_key_material(Blob::new(self.public_key.as_bytes()))
             .tag_specifications(cx.ec2_tags(ResourceType::KeyPair));
-        let made = cx
-            .call("ec2:ImportKeyPair", || request.clone().send())
+        let made = call!(cx, "ec2:ImportKeyPair", request)
             .await?;
         Created::new(made.key_pair_id(), self.clone())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteKeyPair", || {
-            cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id).send()
-        })
+let request = cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id);
+        remove!(cx, "ec2:DeleteKeyPair", request)
         .await
     }
 }

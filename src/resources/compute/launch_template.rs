@@ -1,19 +1,30 @@
 //! A launch template, as its latest version. Any change makes a new version.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+mod data;
+
+use std::collections::{BTreeMap};
+use std::io::{Read};
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::future::try_join;
 
-use crate::aws::{self, Aws, During, Listing};
-use crate::cluster::names::{CONFIG_TAG, GROUP_TAG, ID_TAG, NAME_TAG, VERSION_TAG};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource, Tags};
+use futures::future::{try_join};
 
-/// The longest description that a version can have.
-const DESCRIPTION_LIMIT: usize = 255;
+use crate::aws::{self, Aws, Listing, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Tags, Traits, call, change, remove};
+use crate::cluster::names::{GROUP_TAG, ID_TAG};
+use crate::error::{Result};
+
+pub const MACHINE_TYPE: Field = Field::new("machineType");
+pub const HOSTNAME_TYPE: Field = Field::new("hostnameType");
+pub const VOLUME: Field = Field::new("volume");
+pub const ALLOWS_METADATA_TAGS: Field = Field::new("allowsMetadataTags");
+pub const LAUNCHES_UNTAGGED: Field = Field::new("launchesUntagged");
+pub const HTTP_TOKENS: Field = Field::new("httpTokens");
+pub const MAX_PRICE: Field = Field::new("maxPrice");
+pub const USER_DATA_COMPRESSED: Field = Field::new("userDataCompressed");
+pub const USER_DATA: Field = Field::new("userData");
+
+
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Disk {
@@ -95,30 +106,6 @@ pub fn price(text: &str) -> String {
         .map_or_else(|_| text.to_owned(), |price| price.to_string())
 }
 
-/// What a launch makes. Tags for something that it does not make fail it.
-fn launched(is_spot: bool) -> impl Iterator<Item = ResourceType> {
-    [
-        ResourceType::Instance,
-        ResourceType::Volume,
-        ResourceType::NetworkInterface,
-    ]
-    .into_iter()
-    .chain(is_spot.then_some(ResourceType::SpotInstancesRequest))
-}
-
-/// An interface needs the labels that a tag policy may demand, and the cluster's tag, by which a pod
-/// network may change it. That adds tags of its own, and 50 is the limit, so the rest stay off.
-fn tags_for(resource: &ResourceType, of_instance: &Tags) -> Tags {
-    let mut tags = of_instance.clone();
-    if *resource == ResourceType::NetworkInterface {
-        tags.retain(|key, _| {
-            ![CONFIG_TAG, GROUP_TAG, NAME_TAG, VERSION_TAG].contains(&key.as_str())
-                && !key.starts_with("k8s.io/role/")
-        });
-    }
-    tags
-}
-
 /// None if someone has deleted the version, or its template.
 pub async fn version(aws: &Aws, id: &str, number: i64) -> Result<Option<LaunchTemplate>> {
     let request = aws
@@ -126,17 +113,9 @@ pub async fn version(aws: &Aws, id: &str, number: i64) -> Result<Option<LaunchTe
         .describe_launch_template_versions()
         .launch_template_id(id)
         .versions(number.to_string());
-    let listed = aws::absent(
-        request
-            .send()
-            .await
-            .during("ec2:DescribeLaunchTemplateVersions"),
-    )?;
-    listed
-        .and_then(|reply| reply.launch_template_versions?.pop())
-        .as_ref()
-        .map(LaunchTemplate::from_aws)
-        .transpose()
+    let listed = aws::absent(send!("ec2:DescribeLaunchTemplateVersions", request).await)?;
+let version = listed.and_then(|reply| reply.launch_template_versions?.pop());
+version.as_ref().map(LaunchTemplate::from_aws).transpose()
 }
 
 impl LaunchTemplate {
@@ -144,206 +123,11 @@ impl LaunchTemplate {
         self.instance_tags.get(GROUP_TAG).map_or("", String::as_str)
     }
 
-    fn from_aws(version: &ec2::LaunchTemplateVersion) -> Result<Self> {
-        let number = version.version_number().unwrap_or_default();
-        let Some(data) = version.launch_template_data() else {
-            return Ok(Self {
-                version: number,
-                ..Self::default()
-            });
-        };
-        let interface = data.network_interfaces().first();
-        let groups = interface
-            .into_iter()
-            .flat_map(|interface| interface.groups())
-            .chain(data.security_group_ids());
-        let disk = |mapping: &ec2::LaunchTemplateBlockDeviceMapping| {
-            let ebs = mapping.ebs()?;
-            let disk = Disk {
-                size: ebs.volume_size(),
-                kind: ebs.volume_type().map(ToString::to_string),
-                iops: ebs.iops(),
-                throughput: ebs.throughput(),
-                encrypted: ebs.encrypted().unwrap_or_default(),
-                kms_key: aws::non_empty(ebs.kms_key_id()),
-                delete_on_termination: ebs.delete_on_termination().unwrap_or(true),
-            };
-            Some((aws::string(mapping.device_name()), disk))
-        };
-        let tags_of = |resource: &ResourceType| {
-            let mut specifications = data.tag_specifications().iter();
-            let its = specifications.find(|tags| tags.resource_type() == Some(resource));
-            its.map(|tags| aws::ec2_tags(tags.tags()))
-                .unwrap_or_default()
-        };
-        let instance_tags = tags_of(&ResourceType::Instance);
-        let parts = version
-            .version_description()
-            .unwrap_or_default()
-            .split(' ')
-            .filter_map(|part| part.split_once('='));
-        Ok(Self {
-            image: aws::string(data.image_id()),
-            instance_type: aws::string(data.instance_type().map(|kind| kind.as_str())),
-            profile: data
-                .iam_instance_profile()
-                .map(|profile| Ref::found(profile.arn().or(profile.name()))),
-            security_groups: groups.map(Ref::id).collect(),
-            public_address: interface.and_then(|interface| interface.associate_public_ip_address()),
-            ssh_key: aws::non_empty(data.key_name()),
-            hostname_type: data
-                .private_dns_name_options()
-                .and_then(|names| names.hostname_type())
-                .map(ToString::to_string),
-            disks: data
-                .block_device_mappings()
-                .iter()
-                .filter_map(disk)
-                .collect(),
-            ebs_optimized: data.ebs_optimized(),
-            metadata_disabled: data
-                .metadata_options()
-                .and_then(|options| options.http_endpoint())
-                == Some(&ec2::LaunchTemplateInstanceMetadataEndpointState::Disabled),
-            allows_metadata_tags: data
-                .metadata_options()
-                .and_then(|options| options.instance_metadata_tags())
-                != Some(&ec2::LaunchTemplateInstanceMetadataTagsState::Disabled),
-            http_tokens: data
-                .metadata_options()
-                .and_then(|options| options.http_tokens())
-                .map(ToString::to_string),
-            hop_limit: data
-                .metadata_options()
-                .and_then(|options| options.http_put_response_hop_limit()),
-            detailed_monitoring: data
-                .monitoring()
-                .and_then(|monitoring| monitoring.enabled())
-                .unwrap_or_default(),
-            cpu_credits: data
-                .credit_specification()
-                .and_then(|credits| aws::non_empty(credits.cpu_credits())),
-            tenancy: data
-                .placement()
-                .and_then(|placement| placement.tenancy())
-                .map(ToString::to_string),
-            spot_price: data.instance_market_options().map(|market| {
-                price(
-                    market
-                        .spot_options()
-                        .and_then(|spot| spot.max_price())
-                        .unwrap_or_default(),
-                )
-            }),
-            user_data: BASE64_STANDARD.decode(data.user_data().unwrap_or_default())?,
-            untagged: launched(data.instance_market_options().is_some())
-                .filter(|resource| tags_of(resource) != tags_for(resource, &instance_tags))
-                .map(|resource| resource.to_string())
-                .collect(),
-            instance_tags,
-            config_parts: parts
-                .map(|(name, digest)| (name.to_owned(), digest.to_owned()))
-                .collect(),
-            version: number,
-        })
     }
-
-    fn to_aws(&self, cx: &Cx<'_>) -> Result<ec2::RequestLaunchTemplateData> {
-        let mapping = |(device, disk): (&String, &Disk)| {
-            let ebs = ec2::LaunchTemplateEbsBlockDeviceRequest::builder()
-                .set_volume_size(disk.size)
-                .set_volume_type(disk.kind.as_deref().map(Into::into))
-                .set_iops(disk.iops)
-                .set_throughput(disk.throughput)
-                .encrypted(disk.encrypted)
-                .set_kms_key_id(disk.kms_key.clone())
-                .delete_on_termination(disk.delete_on_termination);
-            ec2::LaunchTemplateBlockDeviceMappingRequest::builder()
-                .device_name(device)
-                .ebs(ebs.build())
-                .build()
-        };
-        let interface = ec2::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
-            .device_index(0)
-            .delete_on_termination(true)
-            .set_associate_public_ip_address(self.public_address)
-            .set_groups(Some(cx.ids_of(&self.security_groups)?));
-        let metadata = ec2::LaunchTemplateInstanceMetadataOptionsRequest::builder()
-            .http_endpoint(ec2::LaunchTemplateInstanceMetadataEndpointState::Enabled)
-            .instance_metadata_tags(ec2::LaunchTemplateInstanceMetadataTagsState::Disabled)
-            .set_http_tokens(self.http_tokens.as_deref().map(Into::into))
-            .set_http_put_response_hop_limit(self.hop_limit);
-        let names = |kind: &str| {
-            ec2::LaunchTemplatePrivateDnsNameOptionsRequest::builder()
-                .hostname_type(kind.into())
-                .enable_resource_name_dns_a_record(true)
-                .build()
-        };
-        let market = |price: &str| {
-            let spot = ec2::LaunchTemplateSpotMarketOptionsRequest::builder()
-                .set_max_price(aws::non_empty(Some(price)));
-            ec2::LaunchTemplateInstanceMarketOptionsRequest::builder()
-                .market_type(ec2::MarketType::Spot)
-                .spot_options(spot.build())
-                .build()
-        };
-        let tags = |resource| {
-            let tags = tags_for(&resource, &self.instance_tags);
-            ec2::LaunchTemplateTagSpecificationRequest::builder()
-                .resource_type(resource)
-                .set_tags(Some(aws::to_ec2_tags(&tags)))
-                .build()
-        };
-        let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
-            .set_arn(cx.ids_of(&self.profile)?.pop());
-        Ok(ec2::RequestLaunchTemplateData::builder()
-            .image_id(&self.image)
-            .instance_type(self.instance_type.as_str().into())
-            .iam_instance_profile(profile.build())
-            .network_interfaces(interface.build())
-            .set_key_name(self.ssh_key.clone())
-            .set_private_dns_name_options(self.hostname_type.as_deref().map(names))
-            .set_block_device_mappings(Some(self.disks.iter().map(mapping).collect()))
-            .set_ebs_optimized(self.ebs_optimized)
-            .metadata_options(metadata.build())
-            .monitoring(
-                ec2::LaunchTemplatesMonitoringRequest::builder()
-                    .enabled(self.detailed_monitoring)
-                    .build(),
-            )
-            .set_credit_specification(self.cpu_credits.as_ref().map(|credits| {
-                ec2::CreditSpecificationRequest::builder()
-                    .cpu_credits(credits)
-                    .build()
-            }))
-            .set_placement(self.tenancy.as_deref().map(|tenancy| {
-                ec2::LaunchTemplatePlacementRequest::builder()
-                    .tenancy(tenancy.into())
-                    .build()
-            }))
-            .set_instance_market_options(self.spot_price.as_deref().map(market))
-            .set_user_data(aws::non_empty(Some(
-                &BASE64_STANDARD.encode(&self.user_data),
-            )))
-            .set_tag_specifications(Some(
-                launched(self.spot_price.is_some()).map(tags).collect(),
-            ))
-            .build())
-    }
-
-    fn description(&self) -> Option<String> {
-        let mut text = String::new();
-        for (name, digest) in &self.config_parts {
-            let part = format!("{name}={digest} ");
-            if text.len() + part.len() <= DESCRIPTION_LIMIT {
-                text += &part;
-            }
-        }
-        aws::non_empty(Some(text.trim_end()))
-    }
-}
 
 impl Resource for LaunchTemplate {
+ const TRAITS: Traits = Traits { is_of_group: true, has_node_files: true, to_create: &["ec2:CreateLaunchTemplate", "ec2:CreateTags"], to_update: &["ec2:CreateLaunchTemplateVersion"], to_delete: &["ec2:DeleteLaunchTemplate"], arn: |it| it.ec2("launch-template"), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self {
             image,
@@ -371,30 +155,30 @@ impl Resource for LaunchTemplate {
         } = self;
         fields
             .text("image", image)
-            .text("machineType", instance_type)
+            .text(MACHINE_TYPE, instance_type)
             .refs("instanceProfile", profile)
             .refs("securityGroups", security_groups);
         fields
             .optional("associatePublicIp", *public_address)
             .optional("sshKey", ssh_key.as_ref())
-            .optional("hostnameType", hostname_type.as_ref());
+            .optional(HOSTNAME_TYPE, hostname_type.as_ref());
         for (device, disk) in disks {
-            fields.entry("volume", device, disk.describe()).owned();
+            fields.entry(VOLUME, device, disk.describe()).owned();
         }
         fields
             .flag("ebsOptimized", *ebs_optimized == Some(true))
             .flag("metadataDisabled", *metadata_disabled)
-            .flag("allowsMetadataTags", *allows_metadata_tags)
-            .list("launchesUntagged", untagged)
-            .optional("httpTokens", http_tokens.as_ref())
+            .flag(ALLOWS_METADATA_TAGS, *allows_metadata_tags)
+            .list(LAUNCHES_UNTAGGED, untagged)
+            .optional(HTTP_TOKENS, http_tokens.as_ref())
             .optional("httpPutResponseHopLimit", *hop_limit);
         fields
             .flag("detailedMonitoring", *detailed_monitoring)
             .optional("cpuCredits", cpu_credits.as_ref())
             .optional("tenancy", tenancy.as_ref())
-            .optional("maxPrice", spot_price.as_ref());
+            .optional(MAX_PRICE, spot_price.as_ref());
         for (key, value) in instance_tags {
-            fields.entry("instanceTag", key, value).owned();
+            fields.entry(Field::INSTANCE_TAG, key, value).owned();
         }
         let mut unzipped = Vec::new();
         let is_zipped = flate2::read::GzDecoder::new(user_data.as_slice())
@@ -402,9 +186,13 @@ impl Resource for LaunchTemplate {
             .is_ok();
         let script = String::from_utf8_lossy(if is_zipped { &unzipped } else { user_data });
         fields
-            .flag("userDataCompressed", is_zipped)
-            .document("userData", aws::non_empty(Some(&script)));
+            .flag(USER_DATA_COMPRESSED, is_zipped)
+            .document(USER_DATA, aws::non_empty(Some(&script)));
     }
+
+fn keeps(&self, _found: &Found, other: &Found) -> bool {
+other.key.kind == Kind::KeyPair && self.ssh_key.as_ref() == Some(&other.key.name)
+}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let ec2 = reader.aws.ec2();
@@ -455,10 +243,7 @@ impl Resource for LaunchTemplate {
                 let ownership = reader.ownership(&id, &have.instance_tags);
                 let is_anothers =
                     have.instance_tags.contains_key(ID_TAG) && ownership == Ownership::Foreign;
-                found.extend(is_anothers.then(|| Found {
-                    ownership,
-                    ..Found::ours(name, id, have)
-                }));
+                found.extend(is_anothers.then(|| Found::ours(name, id, have).owned(ownership)));
             }
         }
         Ok(found)
@@ -474,8 +259,7 @@ impl Resource for LaunchTemplate {
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?)
             .tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
-        let made = cx
-            .call("ec2:CreateLaunchTemplate", || request.clone().send())
+        let made = call!(cx, "ec2:CreateLaunchTemplate", request)
             .await?;
         Created::new(
             made.launch_template()
@@ -493,20 +277,13 @@ impl Resource for LaunchTemplate {
             .launch_template_id(&cx.id)
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?);
-        cx.ensure("ec2:CreateLaunchTemplateVersion", &[], || {
-            request.clone().send()
-        })
+        change!(cx, "ec2:CreateLaunchTemplateVersion", request)
         .await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteLaunchTemplate", || {
-            cx.aws
-                .ec2()
-                .delete_launch_template()
-                .launch_template_id(&cx.id)
-                .send()
-        })
+let request = cx.aws.ec2().delete_launch_template().launch_template_id(&cx.id);
+        remove!(cx, "ec2:DeleteLaunchTemplate", request)
         .await
     }
 }

@@ -1,12 +1,10 @@
 //! An auto scaling group's mixed instances policy.
 
-use aws_sdk_autoscaling::types::{
-    self as asg, InstancesDistribution, LaunchTemplateOverrides, MemoryMiBRequest, VCpuCountRequest,
-};
+use aws_sdk_autoscaling::types::{self as asg, InstancesDistribution, LaunchTemplateOverrides, MemoryMiBRequest, VCpuCountRequest};
 
-use super::launch_template::price;
-use crate::aws;
-use crate::resources::Fields;
+use crate::{aws};
+use crate::resources::{Fields};
+use super::launch_template::{price};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Requirements {

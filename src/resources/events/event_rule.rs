@@ -1,17 +1,21 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use aws_sdk_eventbridge::types::{RuleState, Target};
-use futures::future::{try_join, try_join_all};
-use serde_json::Value;
+use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
+use futures::future::{try_join};
+use serde_json::{Value};
 
-use crate::aws::{self, During};
+use crate::aws::{self, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, call, change, remove};
 use crate::error::{Error, Result};
-use crate::resources::iam::role::pretty;
-use crate::resources::tags::event_tags;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Resource, Tagger};
+use crate::resources::iam::role::{pretty};
+
+
+const ENABLED: Field = Field::new("enabled");
+const PATTERN: Field = Field::new("pattern");
+const TARGET: Field = Field::new("target");
 
 /// An EventBridge rule that sends events to the termination queue.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct EventRule {
     pub pattern: Value,
     pub enabled: bool,
@@ -21,28 +25,11 @@ pub struct EventRule {
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
     let events = reader.aws.events();
-    let rule = events
-        .describe_rule()
-        .name(name)
-        .send()
-        .await
-        .during("events:DescribeRule")?;
-    let targets = async {
-        events
-            .list_targets_by_rule()
-            .rule(name)
-            .send()
-            .await
-            .during("events:ListTargetsByRule")
-    };
-    let tags = async {
-        events
-            .list_tags_for_resource()
-            .set_resource_arn(rule.arn.clone())
-            .send()
-            .await
-            .during("events:ListTagsForResource")
-    };
+    let rule = send!("events:DescribeRule", events.describe_rule().name(name)).await?;
+    let targets = events.list_targets_by_rule().rule(name);
+    let targets = send!("events:ListTargetsByRule", targets);
+    let tags = (events.list_tags_for_resource()).set_resource_arn(rule.arn.clone());
+    let tags = send!("events:ListTagsForResource", tags);
     let (targets, tags) = try_join(targets, tags).await?;
     let have = EventRule {
         pattern: serde_json::from_str(rule.event_pattern().unwrap_or("{}"))?,
@@ -61,6 +48,11 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
     Ok(Found::tagged(reader, rule.arn(), tags, have).named(name))
 }
 
+fn event_tags(tags: &Tags) -> Option<Vec<Tag>> {
+let tag = |(key, value)| Tag::builder().key(key).value(value).build().ok();
+tags.iter().map(tag).collect()
+}
+
 impl EventRule {
     async fn put(&self, cx: &Cx<'_>) -> Result<Option<String>> {
         let request = cx
@@ -71,16 +63,14 @@ impl EventRule {
             .event_pattern(self.pattern.to_string())
             .state(RuleState::Enabled)
             .set_tags(event_tags(cx.tags));
-        Ok(cx
-            .call("events:PutRule", || request.clone().send())
+        Ok(call!(cx, "events:PutRule", request)
             .await?
             .rule_arn)
     }
 }
 
 impl Resource for EventRule {
-    const LOOKUP: Lookup = Lookup::Named;
-    const TAGGER: Tagger = Tagger::Events;
+ const TRAITS: Traits = Traits { to_create: &["events:PutRule", "events:PutTargets"], to_delete: &["events:DeleteRule"], arn: |it| it.arn("events", format!("rule/{}", it.name)), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -91,23 +81,17 @@ impl Resource for EventRule {
         let mut pattern = pattern.clone();
         pattern.sort_all_objects();
         fields
-            .text("enabled", enabled)
-            .document("pattern", Some(pretty(&pattern)));
+            .text(ENABLED, enabled)
+            .document(PATTERN, Some(pretty(&pattern)));
         for (id, arn) in targets {
-            fields.entry("target", id, arn);
+            fields.entry(TARGET, id, arn);
         }
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let names = reader.names(Kind::EventRule);
-        let found = try_join_all(
-            names
-                .iter()
-                .map(async |name| aws::absent(describe(reader, name).await)),
-        )
-        .await?;
-        Ok(found.into_iter().flatten().collect())
-    }
+let find = async |name: String| aws::absent(describe(reader, &name).await);
+aws::gather(reader.names(Kind::EventRule).into_iter().map(find)).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         Created::new(
@@ -120,20 +104,13 @@ impl Resource for EventRule {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        if diff.has("pattern") || diff.has("enabled") {
+        if diff.has(PATTERN) || diff.has(ENABLED) {
             self.put(cx).await?;
         }
-        for id in diff.set("target") {
+        for id in diff.set(TARGET) {
             let target = Target::builder().id(&id).arn(&self.targets[&id]).build()?;
-            let reply = cx
-                .call("events:PutTargets", || {
-                    cx.aws
-                        .events()
-                        .put_targets()
-                        .rule(cx.name())
-                        .targets(target.clone())
-                        .send()
-                })
+let request = cx.aws.events().put_targets().rule(cx.name()).targets(target.clone());
+            let reply = call!(cx, "events:PutTargets", request)
                 .await?;
             if let Some(failure) = reply.failed_entries().first() {
                 return Err(Error::new(format!(
@@ -145,21 +122,27 @@ impl Resource for EventRule {
         Ok(())
     }
 
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let keys @ Some(_) = change.to_remove() {
+let request = cx.aws.events().untag_resource().resource_arn(&cx.id);
+remove!(cx, "events:UntagResource", request.set_tag_keys(keys)).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.events().tag_resource().resource_arn(&cx.id);
+change!(cx, "events:TagResource", request.set_tags(event_tags(tags))).await?;
+}
+Ok(())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let events = cx.aws.events();
         if !self.targets.is_empty() {
-            cx.remove("events:RemoveTargets", || {
-                events
-                    .remove_targets()
-                    .rule(cx.name())
-                    .set_ids(Some(self.targets.keys().cloned().collect()))
-                    .send()
-            })
+let request = events.remove_targets().rule(cx.name()).set_ids(Some(self.targets.keys().cloned().collect()));
+            remove!(cx, "events:RemoveTargets", request)
             .await?;
         }
-        cx.remove("events:DeleteRule", || {
-            events.delete_rule().name(cx.name()).send()
-        })
+let request = events.delete_rule().name(cx.name());
+        remove!(cx, "events:DeleteRule", request)
         .await
     }
 }

@@ -1,17 +1,17 @@
-use std::collections::HashMap;
+use std::collections::{HashMap};
 
-use aws_sdk_sqs::types::QueueAttributeName;
-use futures::future::{try_join, try_join_all};
-use serde_json::Value;
+use aws_sdk_sqs::types::{QueueAttributeName};
+use futures::future::{try_join};
+use serde_json::{Value};
 
-use crate::aws::{self, During};
-use crate::cluster::policy;
-use crate::error::Result;
-use crate::resources::iam::role::pretty;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Resource, Tagger};
+use crate::aws::{self, send};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, TagChange, Traits, call, change, remove};
+use crate::cluster::{policy};
+use crate::error::{Result};
+use crate::resources::iam::role::{pretty};
 
 /// The queue from which the node termination handler reads. Its id is its URL.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Queue {
     pub policy: Option<Value>,
     pub retention_seconds: String,
@@ -19,47 +19,20 @@ pub struct Queue {
 
 impl Queue {
     fn attributes(&self) -> HashMap<QueueAttributeName, String> {
-        HashMap::from([
-            (
-                QueueAttributeName::Policy,
-                self.policy
-                    .as_ref()
-                    .map(Value::to_string)
-                    .unwrap_or_default(),
-            ),
-            (
-                QueueAttributeName::MessageRetentionPeriod,
-                self.retention_seconds.clone(),
-            ),
-        ])
-    }
+let policy = self.policy.as_ref().map(Value::to_string);
+let retention = self.retention_seconds.clone();
+HashMap::from([(QueueAttributeName::Policy, policy.unwrap_or_default()), (QueueAttributeName::MessageRetentionPeriod, retention)])
+}
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
     let sqs = reader.aws.sqs();
-    let url = aws::string(
-        sqs.get_queue_url()
-            .queue_name(name)
-            .send()
-            .await
-            .during("sqs:GetQueueUrl")?
-            .queue_url(),
-    );
-    let attributes = async {
-        sqs.get_queue_attributes()
-            .queue_url(&url)
-            .attribute_names(QueueAttributeName::All)
-            .send()
-            .await
-            .during("sqs:GetQueueAttributes")
-    };
-    let tags = async {
-        sqs.list_queue_tags()
-            .queue_url(&url)
-            .send()
-            .await
-            .during("sqs:ListQueueTags")
-    };
+    let reply = send!("sqs:GetQueueUrl", sqs.get_queue_url().queue_name(name)).await?;
+    let url = aws::string(reply.queue_url());
+    let request = sqs.get_queue_attributes().queue_url(&url);
+    let request = request.attribute_names(QueueAttributeName::All);
+    let attributes = send!("sqs:GetQueueAttributes", request);
+    let tags = send!("sqs:ListQueueTags", sqs.list_queue_tags().queue_url(&url));
     let (attributes, tags) = try_join(attributes, tags).await?;
     let mut attributes = attributes.attributes.unwrap_or_default();
     let policy = attributes
@@ -74,18 +47,12 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
             .remove(&QueueAttributeName::MessageRetentionPeriod)
             .unwrap_or_default(),
     };
-    Ok(Found::tagged(
-        reader,
-        Some(&url),
-        tags.tags.into_iter().flatten().collect(),
-        have,
-    )
-    .named(name))
+    let tags = tags.tags.into_iter().flatten().collect();
+Ok(Found::tagged(reader, Some(&url), tags, have).named(name))
 }
 
 impl Resource for Queue {
-    const LOOKUP: Lookup = Lookup::Named;
-    const TAGGER: Tagger = Tagger::Queue;
+ const TRAITS: Traits = Traits { to_create: &["sqs:CreateQueue"], arn: |it| it.identity.arn("sqs", it.name), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -98,15 +65,9 @@ impl Resource for Queue {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let names = reader.names(Kind::Queue);
-        let found = try_join_all(
-            names
-                .iter()
-                .map(async |name| aws::absent(describe(reader, name).await)),
-        )
-        .await?;
-        Ok(found.into_iter().flatten().collect())
-    }
+let find = async |name: String| aws::absent(describe(reader, &name).await);
+aws::gather(reader.names(Kind::Queue).into_iter().map(find)).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -116,28 +77,33 @@ impl Resource for Queue {
             .queue_name(cx.name())
             .set_attributes(Some(self.attributes()))
             .set_tags(Some(cx.tags.clone().into_iter().collect()));
-        let made = cx
-            .call("sqs:CreateQueue", || request.clone().send())
+        let made = call!(cx, "sqs:CreateQueue", request)
             .await?;
         Created::new(made.queue_url(), self.clone())
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        cx.ensure("sqs:SetQueueAttributes", &[], || {
-            cx.aws
-                .sqs()
-                .set_queue_attributes()
-                .queue_url(&cx.id)
-                .set_attributes(Some(self.attributes()))
-                .send()
-        })
+let request = cx.aws.sqs().set_queue_attributes().queue_url(&cx.id).set_attributes(Some(self.attributes()));
+        change!(cx, "sqs:SetQueueAttributes", request)
         .await
     }
 
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let keys @ Some(_) = change.to_remove() {
+let request = cx.aws.sqs().untag_queue().queue_url(&cx.id);
+remove!(cx, "sqs:UntagQueue", request.set_tag_keys(keys)).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.sqs().tag_queue().queue_url(&cx.id);
+let request = request.set_tags(Some(tags.clone().into_iter().collect()));
+change!(cx, "sqs:TagQueue", request).await?;
+}
+Ok(())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("sqs:DeleteQueue", || {
-            cx.aws.sqs().delete_queue().queue_url(&cx.id).send()
-        })
+let request = cx.aws.sqs().delete_queue().queue_url(&cx.id);
+        remove!(cx, "sqs:DeleteQueue", request)
         .await
     }
 }

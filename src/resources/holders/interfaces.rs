@@ -2,13 +2,13 @@
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceType};
 
-use super::{Holder, holder, name_in, of_endpoint};
 use crate::aws::{self, Listing};
-use crate::error::Result;
+use super::{Holder, holder, name_in, of_endpoint};
+use crate::error::{Result};
 use crate::resources::network::in_vpc::{self, Balancer};
-use crate::resources::network::load_balancer::interface_description;
-use crate::resources::network::s3_endpoint;
-use crate::resources::{Ownership, Reader, strangers};
+use crate::resources::network::load_balancer::{interface_description};
+use crate::resources::network::{s3_endpoint};
+use crate::resources::{Reader, foreign};
 
 pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let (interfaces, balancers, endpoints, instances, gateways) = futures::try_join!(
@@ -56,32 +56,19 @@ fn of_interface(interface: &ec2::NetworkInterface, owners: &Owners) -> Option<Ho
         (owners.endpoints.iter()).find(|it| it.network_interface_ids().iter().any(|its| its == id));
     let mut holder = if let Some(instance) = interface.attachment().and_then(|it| it.instance_id())
     {
-        let found = owners
-            .instances
-            .iter()
-            .find(|it| it.instance_id() == Some(instance));
-        holder(
-            "instance",
-            Some(instance),
-            found.and_then(|it| name_in(it.tags())),
-            holds,
-        )
+        let mut all = owners.instances.iter();
+        let found = all.find(|it| it.instance_id() == Some(instance));
+        let name = found.and_then(|it| name_in(it.tags()));
+        holder("instance", Some(instance), name, holds)
     } else if let Some(endpoint) = endpoint {
         s3_endpoint::is_alive(endpoint).then(|| of_endpoint(endpoint, holds))?
     } else if interface.interface_type() == Some(&NetworkInterfaceType::NatGateway)
         || description.starts_with("Interface for NAT Gateway")
     {
         let gateway = description.rsplit(' ').next();
-        let found = owners
-            .gateways
-            .iter()
-            .find(|it| it.nat_gateway_id() == gateway);
-        holder(
-            "NAT gateway",
-            gateway,
-            found.and_then(|it| name_in(it.tags())),
-            holds,
-        )
+        let found = (owners.gateways.iter()).find(|it| it.nat_gateway_id() == gateway);
+        let name = found.and_then(|it| name_in(it.tags()));
+        holder("NAT gateway", gateway, name, holds)
     } else if description.starts_with("ELB ") {
         let balancer =
             (owners.balancers.iter()).find(|it| interface_description(&it.id) == description)?;
@@ -114,13 +101,13 @@ async fn neighbours(reader: &Reader<'_>) -> Result<Vec<ec2::Instance>> {
     let interfaces = in_vpc::vpc_interfaces(reader).await?;
     let is_theirs = |it: &ec2::NetworkInterface| {
         it.attachment().is_some_and(|it| it.instance_id().is_some())
-            && reader.ownership("", &aws::ec2_tags(it.tag_set())) == Ownership::Foreign
+            && !reader.has_made(it.tag_set())
     };
     if !interfaces.iter().any(is_theirs) {
         return Ok(Vec::new());
     }
     let in_vpc = aws::filter("vpc-id", in_vpc::vpc_ids(reader).await?);
-    strangers::foreign_instances(reader, vec![in_vpc]).await
+    foreign::foreign_instances(reader, vec![in_vpc]).await
 }
 
 async fn gateways(reader: &Reader<'_>) -> Result<Vec<ec2::NatGateway>> {

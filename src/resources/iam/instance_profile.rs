@@ -1,13 +1,18 @@
-use futures::future::try_join_all;
 
-use crate::aws::{self, During, Listing};
-use crate::error::Result;
-use crate::resources::tags::{from_iam_tags, iam_tags};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger};
+use crate::aws::{self, Aws, Listing, send};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, change, remove};
+use crate::error::{Result};
 
-#[derive(Debug, Clone)]
+
+#[derive(Debug, Clone, Default)]
 pub struct InstanceProfile {
     pub role: Option<Ref>,
+}
+
+pub async fn get(aws: &Aws, name: &str) -> Result<Option<aws_sdk_iam::types::InstanceProfile>> {
+    let request = aws.iam().get_instance_profile().instance_profile_name(name);
+    let reply = aws::absent(send!("iam:GetInstanceProfile", request).await)?;
+    Ok(reply.and_then(|reply| reply.instance_profile))
 }
 
 impl InstanceProfile {
@@ -22,20 +27,14 @@ impl InstanceProfile {
         let Some(role) = self.role_name(cx)? else {
             return Ok(());
         };
-        cx.remove("iam:RemoveRoleFromInstanceProfile", || {
-            cx.aws
-                .iam()
-                .remove_role_from_instance_profile()
-                .instance_profile_name(cx.name())
-                .role_name(&role)
-                .send()
-        })
+let request = cx.aws.iam().remove_role_from_instance_profile().instance_profile_name(cx.name()).role_name(&role);
+        remove!(cx, "iam:RemoveRoleFromInstanceProfile", request)
         .await
     }
 }
 
 impl Resource for InstanceProfile {
-    const TAGGER: Tagger = Tagger::InstanceProfile;
+ const TRAITS: Traits = Traits { can_be_held: true, to_create: &["iam:CreateInstanceProfile", "iam:AddRoleToInstanceProfile", "iam:PassRole"], to_delete: &["iam:DeleteInstanceProfile"], arn: |it| it.iam("instance-profile"), ..Traits::LISTED };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs("role", &self.role);
@@ -49,36 +48,13 @@ impl Resource for InstanceProfile {
             .max_items(1000);
         let listed = request.all().await?;
         // The listing has no tags.
-        let get = async |name: &str| {
-            aws::absent(
-                iam.get_instance_profile()
-                    .instance_profile_name(name)
-                    .send()
-                    .await
-                    .during("iam:GetInstanceProfile"),
-            )
-        };
-        let profiles = try_join_all(
-            listed
-                .iter()
-                .map(|profile| get(profile.instance_profile_name())),
-        )
-        .await?;
-        let found = profiles
-            .into_iter()
-            .filter_map(|reply| reply?.instance_profile)
-            .map(|profile| {
-                let have = Self {
-                    role: profile.roles().first().map(|role| Ref::id(role.arn())),
-                };
-                Found::tagged(
-                    reader,
-                    Some(profile.arn()),
-                    from_iam_tags(profile.tags()),
-                    have,
-                )
-                .named(profile.instance_profile_name())
-            });
+        let names = listed.iter().map(|it| it.instance_profile_name());
+        let profiles = aws::gather(names.map(|name| get(reader.aws, name))).await?;
+        let found = profiles.iter().map(|it| {
+            let role = it.roles().first().map(|role| Ref::id(role.arn()));
+            let found = Found::tagged(reader, Some(it.arn()), aws::iam_tags(it.tags()), Self { role });
+            found.named(it.instance_profile_name())
+        });
         Ok(found.collect())
     }
 
@@ -89,9 +65,8 @@ impl Resource for InstanceProfile {
             .create_instance_profile()
             .instance_profile_name(cx.name())
             .path(cx.iam_path())
-            .set_tags(iam_tags(cx.tags));
-        let made = cx
-            .call("iam:CreateInstanceProfile", || request.clone().send())
+            .set_tags(aws::to_iam_tags(cx.tags));
+        let made = call!(cx, "iam:CreateInstanceProfile", request)
             .await?;
         Created::new(
             made.instance_profile().map(|profile| profile.arn()),
@@ -108,23 +83,26 @@ impl Resource for InstanceProfile {
             .instance_profile_name(cx.name())
             .set_role_name(self.role_name(cx)?);
         // A profile holds one role, so a repeat of this call exceeds its limit.
-        cx.ensure(
-            "iam:AddRoleToInstanceProfile",
-            &["LimitExceeded", "EntityAlreadyExists"],
-            || request.clone().send(),
-        )
+        change!(cx, "iam:AddRoleToInstanceProfile", request, "LimitExceeded", "EntityAlreadyExists")
         .await
     }
 
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let keys @ Some(_) = change.to_remove() {
+let request = cx.aws.iam().untag_instance_profile().set_tag_keys(keys);
+remove!(cx, "iam:UntagInstanceProfile", request.instance_profile_name(cx.name())).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.iam().tag_instance_profile().set_tags(aws::to_iam_tags(tags));
+change!(cx, "iam:TagInstanceProfile", request.instance_profile_name(cx.name())).await?;
+}
+Ok(())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.remove_role(cx).await?;
-        cx.remove("iam:DeleteInstanceProfile", || {
-            cx.aws
-                .iam()
-                .delete_instance_profile()
-                .instance_profile_name(cx.name())
-                .send()
-        })
+let request = cx.aws.iam().delete_instance_profile().instance_profile_name(cx.name());
+        remove!(cx, "iam:DeleteInstanceProfile", request)
         .await
     }
 }

@@ -1,61 +1,44 @@
 //! What lets IAM verify service account tokens: the published documents, and the provider that trusts them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 
 use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
-use futures::future::try_join_all;
 
-use crate::aws::{self, Bucket, During};
+use crate::aws::{self, Bucket, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, Traits, call};
 use crate::error::{Error, Result};
-use crate::resources::tags::{from_iam_tags, iam_tags};
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Resource, Tagger,
-    Text,
-};
+
+
+const AUDIENCE: Field = Field::new("audience");
 
 /// Named by its ARN, which holds the issuer's address.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct OidcProvider {
     pub audiences: BTreeSet<String>,
 }
 
 impl Resource for OidcProvider {
-    const LOOKUP: Lookup = Lookup::Named;
-    const TAGGER: Tagger = Tagger::OidcProvider;
+ const TRAITS: Traits = Traits { to_create: &["iam:CreateOpenIDConnectProvider"], to_delete: &["iam:DeleteOpenIDConnectProvider"], ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
         for audience in &self.audiences {
-            fields.entry("audience", audience, "").grant();
+            fields.entry(AUDIENCE, audience, "").grant();
         }
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let get = async |arn: String| {
-            let reply = reader
-                .aws
-                .iam()
-                .get_open_id_connect_provider()
-                .open_id_connect_provider_arn(&arn)
-                .send()
-                .await;
-            Result::<_>::Ok(
-                aws::absent(reply.during("iam:GetOpenIDConnectProvider"))?.map(|provider| {
-                    let have = Self {
-                        audiences: provider.client_id_list().iter().cloned().collect(),
-                    };
-                    Found::tagged(reader, Some(&arn), from_iam_tags(provider.tags()), have)
-                        .named(&arn)
-                }),
-            )
+let get = async |arn: String| {
+            let request = reader.aws.iam().get_open_id_connect_provider();
+            let request = request.open_id_connect_provider_arn(&arn);
+            let reply = aws::absent(send!("iam:GetOpenIDConnectProvider", request).await)?;
+            Ok(reply.map(|provider| {
+                let audiences = provider.client_id_list().iter().cloned().collect();
+                let tags = aws::iam_tags(provider.tags());
+                Found::tagged(reader, Some(&arn), tags, Self { audiences }).named(&arn)
+            }))
         };
-        Ok(
-            try_join_all(reader.names(Kind::OidcProvider).into_iter().map(get))
-                .await?
-                .into_iter()
-                .flatten()
-                .collect(),
-        )
-    }
+        aws::gather(reader.names(Kind::OidcProvider).into_iter().map(get)).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let address = cx
@@ -68,44 +51,42 @@ impl Resource for OidcProvider {
             .create_open_id_connect_provider()
             .url(format!("https://{address}"))
             .set_client_id_list(Some(self.audiences.iter().cloned().collect()))
-            .set_tags(iam_tags(cx.tags));
-        let made = cx
-            .call("iam:CreateOpenIDConnectProvider", || request.clone().send())
+            .set_tags(aws::to_iam_tags(cx.tags));
+        let made = call!(cx, "iam:CreateOpenIDConnectProvider", request)
             .await?;
         Created::new(made.open_id_connect_provider_arn(), self.clone())
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let iam = cx.aws.iam();
-        for audience in diff.set("audience") {
-            cx.call("iam:AddClientIDToOpenIDConnectProvider", || {
-                iam.add_client_id_to_open_id_connect_provider()
-                    .open_id_connect_provider_arn(&cx.id)
-                    .client_id(&audience)
-                    .send()
-            })
+        for audience in diff.set(AUDIENCE) {
+let request = iam.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience);
+            call!(cx, "iam:AddClientIDToOpenIDConnectProvider", request)
             .await?;
         }
-        for audience in diff.removed("audience") {
-            cx.call("iam:RemoveClientIDFromOpenIDConnectProvider", || {
-                iam.remove_client_id_from_open_id_connect_provider()
-                    .open_id_connect_provider_arn(&cx.id)
-                    .client_id(&audience)
-                    .send()
-            })
+        for audience in diff.removed(AUDIENCE) {
+let request = iam.remove_client_id_from_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience);
+            call!(cx, "iam:RemoveClientIDFromOpenIDConnectProvider", request)
             .await?;
         }
         Ok(())
     }
 
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let keys @ Some(_) = change.to_remove() {
+let request = cx.aws.iam().untag_open_id_connect_provider().open_id_connect_provider_arn(&cx.id);
+remove!(cx, "iam:UntagOpenIDConnectProvider", request.set_tag_keys(keys)).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.iam().tag_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).set_tags(aws::to_iam_tags(tags));
+change!(cx, "iam:TagOpenIDConnectProvider", request).await?;
+}
+Ok(())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("iam:DeleteOpenIDConnectProvider", || {
-            cx.aws
-                .iam()
-                .delete_open_id_connect_provider()
-                .open_id_connect_provider_arn(&cx.id)
-                .send()
-        })
+let request = cx.aws.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(&cx.id);
+        remove!(cx, "iam:DeleteOpenIDConnectProvider", request)
         .await
     }
 }
@@ -114,7 +95,7 @@ impl Resource for OidcProvider {
 const OWNER: &str = "kedger-cluster-id";
 
 /// A public object, named by its `s3://` address.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct IssuerDocument {
     pub content: Text,
     /// S3 serves such an object only to callers who sign, and IAM does not.
@@ -158,14 +139,8 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
         }
         _ => return Ok(None),
     };
-    let object = bucket
-        .client()
-        .get_object()
-        .bucket(bucket.name())
-        .key(key)
-        .send()
-        .await
-        .during("s3:GetObject")?;
+    let request = bucket.client().get_object().bucket(bucket.name());
+let object = send!("s3:GetObject", request.key(key)).await?;
     let is_ours = object
         .metadata()
         .and_then(|metadata| metadata.get(OWNER))
@@ -174,22 +149,9 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
     let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec())
         .into_owned()
         .into();
-    let ownership = if is_ours {
-        Ownership::Ours
-    } else {
-        Ownership::Foreign
-    };
-    Ok(Some(Found {
-        ownership,
-        ..Found::ours(
-            &name,
-            &name,
-            IssuerDocument {
-                content,
-                is_under_kms,
-            },
-        )
-    }))
+    let have = IssuerDocument { content, is_under_kms };
+let ownership = Ownership::ours_if(is_ours);
+Ok(Some(Found::ours(&name, &name, have).owned(ownership)))
 }
 
 impl IssuerDocument {
@@ -197,9 +159,8 @@ impl IssuerDocument {
         let (bucket, key, _) = locate(cx, cx.name()).await?;
         let (s3, body) = (bucket.client(), cx.resolve(&self.content)?);
         let asking = cx.settled();
-        let status = asking.call("s3:GetBucketPolicyStatus", || {
-            s3.get_bucket_policy_status().bucket(bucket.name()).send()
-        });
+let request = s3.get_bucket_policy_status().bucket(bucket.name());
+        let status = call!(asking, "s3:GetBucketPolicyStatus", request);
         // Another account's bucket may not say.
         let is_public = match aws::absent(status.await) {
             Err(error) if aws::is_denied(&error) => None,
@@ -218,7 +179,7 @@ impl IssuerDocument {
                     .body(body.clone().into_bytes().into())
                     .send()
             };
-            cx.ensure("s3:PutObject", &[], send).await
+            cx.change("s3:PutObject", &[], send).await
         };
         // IAM must be able to read it: through the bucket's policy, else through an ACL.
         let acl = (is_public != Some(true)).then_some(ObjectCannedAcl::PublicRead);
@@ -237,7 +198,7 @@ impl IssuerDocument {
 }
 
 impl Resource for IssuerDocument {
-    const LOOKUP: Lookup = Lookup::Named;
+ const TRAITS: Traits = Traits::NAMED;
 
     fn fields(&self, fields: &mut Fields) {
         fields
@@ -246,15 +207,9 @@ impl Resource for IssuerDocument {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all(
-            reader
-                .names(Kind::IssuerDocument)
-                .into_iter()
-                .map(|name| describe(reader, name)),
-        )
-        .await?;
-        Ok(found.into_iter().flatten().collect())
-    }
+let names = reader.names(Kind::IssuerDocument).into_iter();
+aws::gather(names.map(|name| describe(reader, name))).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         self.put(cx).await?;

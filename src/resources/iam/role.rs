@@ -1,16 +1,23 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet};
 
 use futures::future::{try_join, try_join_all, try_join5};
-use serde_json::Value;
+use serde_json::{Value};
 
-use crate::aws::{self, During, Listing};
-use crate::cluster::policy;
+use crate::aws::{self, Listing, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Resource, TagChange, Traits, call, change, remove};
+use crate::cluster::{policy};
 use crate::error::{Context, Result};
-use crate::resources::tags::{from_iam_tags, iam_tags};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tagger};
+
+
+const TRUST: Field = Field::new("trust");
+const BOUNDARY: Field = Field::new("permissionsBoundary").needs("iam:PutRolePermissionsBoundary", Needed::ToUpdate);
+const POLICY: Field = Field::new("policy").needs("iam:PutRolePolicy", Needed::Always);
+const ADDITIONAL: Field = Field::new("additionalPolicy").needs("iam:PutRolePolicy", Needed::Always);
+const ATTACHED: Field = Field::new("attachedPolicy").needs("iam:AttachRolePolicy", Needed::Always);
+const OTHER_INLINE: Field = Field::new("inlinePolicy");
 
 /// Policies are in the form of [`policy::normalise`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Role {
     pub trust: Value,
     pub boundary: Option<String>,
@@ -32,38 +39,19 @@ pub fn pretty(document: &Value) -> String {
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
     let iam = reader.aws.iam();
     let inline = async |policy_name: String| {
-        let reply = iam
-            .get_role_policy()
-            .role_name(name)
-            .policy_name(policy_name)
-            .send()
-            .await
-            .during("iam:GetRolePolicy");
+        let request = iam.get_role_policy().role_name(name);
+let reply = send!("iam:GetRolePolicy", request.policy_name(policy_name)).await;
         aws::absent(reply)?
             .map(|reply| policy::decode(reply.policy_document()))
             .transpose()
     };
-    let role = async {
-        iam.get_role()
-            .role_name(name)
-            .send()
-            .await
-            .during("iam:GetRole")
-    };
+    let role = send!("iam:GetRole", iam.get_role().role_name(name));
     let attached = iam.list_attached_role_policies().role_name(name).all();
     let all_inline = iam.list_role_policies().role_name(name).all();
     // A role that was just deleted can still be listed.
-    let Some((all_inline, role, attached, policy, additional_policy)) = aws::absent(
-        try_join5(
-            all_inline,
-            role,
-            attached,
-            inline(name.to_owned()),
-            inline(additional_name(name)),
-        )
-        .await,
-    )?
-    else {
+    let (main, additional) = (inline(name.to_owned()), inline(additional_name(name)));
+let read = try_join5(all_inline, role, attached, main, additional).await;
+let Some((all_inline, role, attached, policy, additional_policy)) = aws::absent(read)? else {
         return Ok(None);
     };
     let role = role.role.context("iam:GetRole gave no role")?;
@@ -84,7 +72,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
             .collect(),
     };
     Ok(Some(
-        Found::tagged(reader, Some(role.arn()), from_iam_tags(role.tags()), have).named(name),
+        Found::tagged(reader, Some(role.arn()), aws::iam_tags(role.tags()), have).named(name),
     ))
 }
 
@@ -92,41 +80,26 @@ async fn set_inline(cx: &Cx<'_>, name: &str, document: Option<&Value>) -> Result
     let iam = cx.aws.iam();
     match document {
         Some(document) => {
-            cx.ensure("iam:PutRolePolicy", &[], || {
-                iam.put_role_policy()
-                    .role_name(cx.name())
-                    .policy_name(name)
-                    .policy_document(document.to_string())
-                    .send()
-            })
+let request = iam.put_role_policy().role_name(cx.name()).policy_name(name).policy_document(document.to_string());
+            change!(cx, "iam:PutRolePolicy", request)
             .await
         }
         None => {
-            cx.remove("iam:DeleteRolePolicy", || {
-                iam.delete_role_policy()
-                    .role_name(cx.name())
-                    .policy_name(name)
-                    .send()
-            })
+let request = iam.delete_role_policy().role_name(cx.name()).policy_name(name);
+            remove!(cx, "iam:DeleteRolePolicy", request)
             .await
         }
     }
 }
 
 async fn detach(cx: &Cx<'_>, arn: &str) -> Result<()> {
-    cx.remove("iam:DetachRolePolicy", || {
-        cx.aws
-            .iam()
-            .detach_role_policy()
-            .role_name(cx.name())
-            .policy_arn(arn)
-            .send()
-    })
+let request = cx.aws.iam().detach_role_policy().role_name(cx.name()).policy_arn(arn);
+    remove!(cx, "iam:DetachRolePolicy", request)
     .await
 }
 
 impl Resource for Role {
-    const TAGGER: Tagger = Tagger::Role;
+ const TRAITS: Traits = Traits { can_be_held: true, to_create: &["iam:CreateRole", "iam:TagRole"], to_delete: &["iam:DeleteRole"], arn: |it| it.iam("role"), ..Traits::LISTED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -138,16 +111,16 @@ impl Resource for Role {
             other_inline,
         } = self;
         fields
-            .document("trust", Some(pretty(trust)))
-            .optional("permissionsBoundary", boundary.as_ref());
+            .document(TRUST, Some(pretty(trust)))
+            .optional(BOUNDARY, boundary.as_ref());
         fields
-            .document("policy", policy.as_ref().map(pretty))
-            .document("additionalPolicy", additional_policy.as_ref().map(pretty));
+            .document(POLICY, policy.as_ref().map(pretty))
+            .document(ADDITIONAL, additional_policy.as_ref().map(pretty));
         for arn in attached {
-            fields.entry("attachedPolicy", arn, "").grant();
+            fields.entry(ATTACHED, arn, "").grant();
         }
         for name in other_inline {
-            fields.entry("inlinePolicy", name, "").grant();
+            fields.entry(OTHER_INLINE, name, "").grant();
         }
     }
 
@@ -159,9 +132,7 @@ impl Resource for Role {
             .path_prefix(reader.iam_path())
             .max_items(1000);
         let roles = request.all().await?;
-        let found =
-            try_join_all(roles.iter().map(|role| describe(reader, role.role_name()))).await?;
-        Ok(found.into_iter().flatten().collect())
+        aws::gather(roles.iter().map(|role| describe(reader, role.role_name()))).await
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -173,8 +144,8 @@ impl Resource for Role {
             .path(cx.iam_path())
             .assume_role_policy_document(self.trust.to_string())
             .set_permissions_boundary(self.boundary.clone())
-            .set_tags(iam_tags(cx.tags));
-        let made = cx.call("iam:CreateRole", || request.clone().send()).await?;
+            .set_tags(aws::to_iam_tags(cx.tags));
+        let made = call!(cx, "iam:CreateRole", request).await?;
         Created::new(
             made.role().map(|role| role.arn()),
             Self {
@@ -188,58 +159,55 @@ impl Resource for Role {
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let (iam, name) = (cx.aws.iam(), cx.name());
-        if diff.has("trust") {
-            cx.call("iam:UpdateAssumeRolePolicy", || {
-                iam.update_assume_role_policy()
-                    .role_name(name)
-                    .policy_document(self.trust.to_string())
-                    .send()
-            })
+        if diff.has(TRUST) {
+let request = iam.update_assume_role_policy().role_name(name).policy_document(self.trust.to_string());
+            call!(cx, "iam:UpdateAssumeRolePolicy", request)
             .await?;
         }
         match &self.boundary {
-            _ if !diff.has("permissionsBoundary") => {}
+            _ if !diff.has(BOUNDARY) => {}
             Some(arn) => {
-                cx.ensure("iam:PutRolePermissionsBoundary", &[], || {
-                    iam.put_role_permissions_boundary()
-                        .role_name(name)
-                        .permissions_boundary(arn)
-                        .send()
-                })
+let request = iam.put_role_permissions_boundary().role_name(name).permissions_boundary(arn);
+                change!(cx, "iam:PutRolePermissionsBoundary", request)
                 .await?
             }
             None => {
-                cx.remove("iam:DeleteRolePermissionsBoundary", || {
-                    iam.delete_role_permissions_boundary()
-                        .role_name(name)
-                        .send()
-                })
+let request = iam.delete_role_permissions_boundary().role_name(name);
+                remove!(cx, "iam:DeleteRolePermissionsBoundary", request)
                 .await?
             }
         }
-        if diff.has("additionalPolicy") {
+        if diff.has(ADDITIONAL) {
             set_inline(cx, &additional_name(name), self.additional_policy.as_ref()).await?;
         }
-        if diff.has("policy") {
+        if diff.has(POLICY) {
             set_inline(cx, name, self.policy.as_ref()).await?;
         }
-        for arn in diff.set("attachedPolicy") {
-            cx.call("iam:AttachRolePolicy", || {
-                iam.attach_role_policy()
-                    .role_name(name)
-                    .policy_arn(&arn)
-                    .send()
-            })
+        for arn in diff.set(ATTACHED) {
+let request = iam.attach_role_policy().role_name(name).policy_arn(&arn);
+            call!(cx, "iam:AttachRolePolicy", request)
             .await?;
         }
-        for arn in diff.removed("attachedPolicy") {
+        for arn in diff.removed(ATTACHED) {
             detach(cx, &arn).await?;
         }
-        for name in diff.removed("inlinePolicy") {
+        for name in diff.removed(OTHER_INLINE) {
             set_inline(cx, &name, None).await?;
         }
         Ok(())
     }
+
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+if let keys @ Some(_) = change.to_remove() {
+let request = cx.aws.iam().untag_role().set_tag_keys(keys);
+remove!(cx, "iam:UntagRole", request.role_name(cx.name())).await?;
+}
+if let Some(tags) = change.to_set() {
+let request = cx.aws.iam().tag_role().set_tags(aws::to_iam_tags(tags));
+change!(cx, "iam:TagRole", request.role_name(cx.name())).await?;
+}
+Ok(())
+}
 
     /// IAM deletes only a bare role, so everyone's policies come off first.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
@@ -255,9 +223,7 @@ impl Resource for Role {
             try_join_all(self.attached.iter().map(|arn| detach(cx, arn))),
         )
         .await?;
-        cx.remove("iam:DeleteRole", || {
-            iam.delete_role().role_name(cx.name()).send()
-        })
+        remove!(cx, "iam:DeleteRole", iam.delete_role().role_name(cx.name()))
         .await
     }
 }

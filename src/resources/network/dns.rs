@@ -1,27 +1,43 @@
 //! Route 53. Records cannot be tagged, so a TXT record, written in the same change, says whose one is.
 
-use aws_sdk_route53::types::{
-    AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc,
-};
-use futures::future::{try_join, try_join_all};
+use aws_sdk_route53::types::{AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc};
+use futures::future::{try_join};
 
-use super::vpc;
-use crate::aws::{self, During};
-use crate::error::Result;
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Ownership, Reader, Ref, Resource, Text,
-};
+use crate::aws::{self, send};
+use crate::resources::{Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Text, Traits, call, change};
+use super::{vpc};
+use crate::error::{Error, Result};
 
 /// Begins the name of the TXT record that says whose a record is.
 pub const OWNER_PREFIX: &str = "_kedger.";
+
+/// Sets exactly as Route 53 listed them. A delete must repeat them, and nothing else can look inside.
+#[derive(Debug, Clone, Default)]
+pub struct RecordSets(Vec<ResourceRecordSet>);
+
+impl RecordSets {
+    pub fn new(sets: [Option<&ResourceRecordSet>; 2]) -> Self {
+        Self(sets.into_iter().flatten().cloned().collect())
+    }
+
+    pub async fn delete(&self, cx: &Cx<'_>, zone: &str) -> Result<()> {
+        let is_gone = |error: &Error| {
+            error.has_code("InvalidChangeBatch") && error.message().contains("not found")
+        };
+        match send_batch(cx, zone, ChangeAction::Delete, self.0.clone()).await {
+            Err(error) if is_gone(&error) => Ok(()),
+            other => aws::absent(other).map(drop),
+        }
+    }
+}
 
 /// An alias to a load balancer, named `<DNS name> in <zone id>`.
 #[derive(Debug, Clone, Default)]
 pub struct DnsRecord {
     pub target: Text,
     pub target_zone: Text,
-    /// Of a record that exists: both sets as Route 53 has them, which a delete must repeat.
-    found: Vec<ResourceRecordSet>,
+    /// Of a record that exists: it and its owner's.
+found: RecordSets,
 }
 
 pub fn name_and_zone(name: &str) -> (&str, &str) {
@@ -60,13 +76,8 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
             .start_record_name(&name)
             .start_record_type(kind.clone())
             .max_items(1);
-        let sets = aws::absent(
-            request
-                .send()
-                .await
-                .during("route53:ListResourceRecordSets"),
-        )?
-        .map(|reply| reply.resource_record_sets);
+        let reply = aws::absent(send!("route53:ListResourceRecordSets", request).await)?;
+let sets = reply.map(|reply| reply.resource_record_sets);
         Result::<_>::Ok(sets.into_iter().flatten().find(|set| {
             set.name() == name && (*set.r#type() == kind || *set.r#type() == RrType::Cname)
         }))
@@ -92,20 +103,13 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
             .join(", ")
             .into(),
         target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
-        found: record.into_iter().chain(owner).collect(),
+        found: RecordSets::new([record.as_ref(), owner.as_ref()]),
     };
-    let ownership = if is_ours {
-        Ownership::Ours
-    } else {
-        Ownership::Foreign
-    };
-    Ok(Some(Found {
-        ownership,
-        ..Found::ours(&key, &key, have)
-    }))
+    let ownership = Ownership::ours_if(is_ours);
+Ok(Some(Found::ours(&key, &key, have).owned(ownership)))
 }
 
-async fn change(
+async fn send_batch(
     cx: &Cx<'_>,
     zone: &str,
     action: ChangeAction,
@@ -126,29 +130,18 @@ async fn change(
         .change_resource_record_sets()
         .hosted_zone_id(zone)
         .change_batch(batch);
-    cx.ensure("route53:ChangeResourceRecordSets", &[], || {
-        request.clone().send()
-    })
+    change!(cx, "route53:ChangeResourceRecordSets", request)
     .await
 }
 
-pub async fn delete_sets(cx: &Cx<'_>, zone: &str, sets: Vec<ResourceRecordSet>) -> Result<()> {
-    match change(cx, zone, ChangeAction::Delete, sets).await {
-        Err(error)
-            if error.has_code("InvalidChangeBatch") && error.message().contains("not found") =>
-        {
-            Ok(())
-        }
-        other => aws::absent(other).map(drop),
-    }
-}
+
 
 impl DnsRecord {
     pub fn new(target: Text, target_zone: Text) -> Self {
         Self {
             target,
             target_zone,
-            found: Vec::new(),
+            found: RecordSets::default(),
         }
     }
 
@@ -168,18 +161,13 @@ impl DnsRecord {
             .r#type(RrType::A)
             .alias_target(alias)
             .build()?;
-        change(
-            cx,
-            zone,
-            ChangeAction::Upsert,
-            vec![record, owner_record(cx, name)?],
-        )
-        .await
+        let sets = vec![record, owner_record(cx, name)?];
+send_batch(cx, zone, ChangeAction::Upsert, sets).await
     }
 }
 
 impl Resource for DnsRecord {
-    const LOOKUP: Lookup = Lookup::Named;
+ const TRAITS: Traits = Traits { to_create: &["route53:ChangeResourceRecordSets"], to_delete: &["route53:ChangeResourceRecordSets"], arn: |it| it.global("route53", &format!("hostedzone/{}", name_and_zone(it.name).1)), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -191,15 +179,9 @@ impl Resource for DnsRecord {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all(
-            reader
-                .names(Kind::DnsRecord)
-                .into_iter()
-                .map(|name| describe(reader, name)),
-        )
-        .await?;
-        Ok(found.into_iter().flatten().collect())
-    }
+let names = reader.names(Kind::DnsRecord).into_iter();
+aws::gather(names.map(|name| describe(reader, name))).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         self.put(cx).await?;
@@ -211,12 +193,12 @@ impl Resource for DnsRecord {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        delete_sets(cx, name_and_zone(cx.name()).1, self.found.clone()).await
+        self.found.delete(cx, name_and_zone(cx.name()).1).await
     }
 }
 
 /// Makes a private zone resolve in our own VPC. Named by the zone's id.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ZoneLink {
     pub vpc: Ref,
 }
@@ -231,25 +213,17 @@ impl ZoneLink {
 }
 
 impl Resource for ZoneLink {
-    const LOOKUP: Lookup = Lookup::Named;
+ const TRAITS: Traits = Traits { to_create: &["route53:AssociateVPCWithHostedZone"], arn: |it| it.global("route53", &format!("hostedzone/{}", it.name)), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
-        fields.refs("vpc", [&self.vpc]).immutable();
+        fields.refs(Field::immutable("vpc"), [&self.vpc]);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         for zone in reader.names(Kind::ZoneLink) {
-            let described = aws::absent(
-                reader
-                    .aws
-                    .route53()
-                    .get_hosted_zone()
-                    .id(&zone)
-                    .send()
-                    .await
-                    .during("route53:GetHostedZone"),
-            )?;
+            let request = reader.aws.route53().get_hosted_zone().id(&zone);
+let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
             // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
             if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
@@ -280,9 +254,7 @@ impl Resource for ZoneLink {
             .associate_vpc_with_hosted_zone()
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
-        cx.call("route53:AssociateVPCWithHostedZone", || {
-            request.clone().send()
-        })
+        call!(cx, "route53:AssociateVPCWithHostedZone", request)
         .await?;
         Created::new(Some(&format!("link to {}", cx.name())), self.clone())
     }
@@ -295,15 +267,7 @@ impl Resource for ZoneLink {
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
         // A private zone must keep one VPC, and the zone is not ours to delete.
-        cx.ensure(
-            "route53:DisassociateVPCFromHostedZone",
-            &[
-                "LastVPCAssociation",
-                "VPCAssociationNotFound",
-                "NoSuchHostedZone",
-            ],
-            || request.clone().send(),
-        )
+        change!(cx, "route53:DisassociateVPCFromHostedZone", request, "LastVPCAssociation", "VPCAssociationNotFound", "NoSuchHostedZone")
         .await
     }
 }

@@ -1,16 +1,17 @@
 //! Listings of everything in the cluster's VPC, whoever made it.
 
-use std::rc::Rc;
+use std::rc::{Rc};
 
-use aws_sdk_ec2::types as ec2;
-use aws_smithy_types::DateTime;
+use aws_sdk_ec2::{types as ec2};
+
 use futures::future::{try_join, try_join_all};
+use jiff::{Timestamp};
 
-use super::load_balancer::tags_of;
-use super::vpc;
 use crate::aws::{self, During, Listing};
-use crate::error::Result;
 use crate::resources::{Reader, Tags};
+use crate::resources::tags::{read_elb_tags};
+use super::{vpc};
+use crate::error::{Result};
 
 /// The cluster's VPC, ours or borrowed. None is left late in a delete, and a crash can leave two.
 pub async fn vpc_ids(reader: &Reader<'_>) -> Result<Vec<String>> {
@@ -29,7 +30,7 @@ pub struct Balancer {
     pub id: String,
     pub name: String,
     pub dns_name: String,
-    pub made: Option<DateTime>,
+    pub made: Option<Timestamp>,
     pub tags: Tags,
     /// The ids of its VPC, subnets and security groups.
     pub uses: Vec<String>,
@@ -41,13 +42,8 @@ pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
         let all = request.all();
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-        let mut tags = tags_of(
-            reader,
-            &all.iter()
-                .map(|it| aws::string(it.load_balancer_arn()))
-                .collect::<Vec<_>>(),
-        )
-        .await?;
+        let arns = Vec::from_iter(all.iter().map(|it| aws::string(it.load_balancer_arn())));
+let mut tags = read_elb_tags(reader, &arns).await?;
         let balancer = |it: &aws_sdk_elasticloadbalancingv2::types::LoadBalancer| {
             let id = aws::string(it.load_balancer_arn());
             let subnets = it
@@ -61,7 +57,7 @@ pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
             Balancer {
                 name: aws::string(it.load_balancer_name()),
                 dns_name: aws::string(it.dns_name()).to_lowercase(),
-                made: it.created_time,
+                made: it.created_time.and_then(aws::timestamp),
                 tags: tags.remove(&id).unwrap_or_default(),
                 uses,
                 id,
@@ -103,77 +99,42 @@ pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
                 id: name.clone(),
                 name: name.clone(),
                 dns_name: aws::string(it.dns_name()).to_lowercase(),
-                made: it.created_time,
+                made: it.created_time.and_then(aws::timestamp),
                 tags,
                 uses: [it.subnets(), it.security_groups(), it.vpc_id.as_slice()].concat(),
             }
         };
         Result::<Vec<_>>::Ok(all.iter().zip(&names).map(balancer).collect())
     };
-    reader
-        .shared("load balancers", async {
-            try_join(modern, classic)
-                .await
-                .map(|(modern, classic)| modern.into_iter().chain(classic).collect())
-        })
-        .await
+    let both = async {
+let (modern, classic) = try_join(modern, classic).await?;
+Ok(modern.into_iter().chain(classic).collect())
+};
+reader.shared("load balancers", both).await
 }
 
 /// Everything of one EC2 type in the cluster's VPC, listed once.
 macro_rules! in_the_vpc {
-    ($name:ident, $call:ident, $item:ty, $action:literal) => {
-        pub async fn $name(reader: &Reader<'_>) -> Result<Rc<Vec<$item>>> {
-            reader
-                .shared($action, async {
-                    let vpcs = vpc_ids(reader).await?;
-                    if vpcs.is_empty() {
-                        return Ok(Vec::new());
-                    }
-                    let request = reader
-                        .aws
-                        .ec2()
-                        .$call()
-                        .filters(aws::filter("vpc-id", vpcs));
-                    request.all().await
-                })
-                .await
-        }
+    ($($name:ident: $call:ident -> $item:ident,)*) => {
+        $(pub async fn $name(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::$item>>> {
+            let list = async {
+                let vpcs = vpc_ids(reader).await?;
+                if vpcs.is_empty() {
+                    return Ok(Vec::new());
+                }
+                let request = reader.aws.ec2().$call();
+                request.filters(aws::filter("vpc-id", vpcs)).all().await
+            };
+            reader.shared(stringify!($name), list).await
+        })*
     };
 }
 
-in_the_vpc!(
-    vpc_groups,
-    describe_security_groups,
-    ec2::SecurityGroup,
-    "ec2:DescribeSecurityGroups"
-);
-in_the_vpc!(
-    vpc_interfaces,
-    describe_network_interfaces,
-    ec2::NetworkInterface,
-    "ec2:DescribeNetworkInterfaces"
-);
-in_the_vpc!(
-    vpc_subnets,
-    describe_subnets,
-    ec2::Subnet,
-    "ec2:DescribeSubnets"
-);
-in_the_vpc!(
-    vpc_route_tables,
-    describe_route_tables,
-    ec2::RouteTable,
-    "ec2:DescribeRouteTables"
-);
-in_the_vpc!(
-    vpc_endpoints,
-    describe_vpc_endpoints,
-    ec2::VpcEndpoint,
-    "ec2:DescribeVpcEndpoints"
-);
-in_the_vpc!(
-    vpc_acls,
-    describe_network_acls,
-    ec2::NetworkAcl,
-    "ec2:DescribeNetworkAcls"
-);
+in_the_vpc! {
+    vpc_acls: describe_network_acls -> NetworkAcl,
+    vpc_endpoints: describe_vpc_endpoints -> VpcEndpoint,
+    vpc_groups: describe_security_groups -> SecurityGroup,
+    vpc_interfaces: describe_network_interfaces -> NetworkInterface,
+    vpc_route_tables: describe_route_tables -> RouteTable,
+    vpc_subnets: describe_subnets -> Subnet,
+}

@@ -1,10 +1,12 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
-use crate::aws::{self, Listing};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
+use crate::aws::{self, Aws, Listing};
+use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change, remove};
+use super::{vpc};
+use crate::cluster::names::{Identity};
+use crate::error::{Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct InternetGateway {
     pub vpc: Option<Ref>,
 }
@@ -18,11 +20,7 @@ impl InternetGateway {
                 .detach_internet_gateway()
                 .internet_gateway_id(&cx.id)
                 .vpc_id(vpc_id);
-            cx.ensure(
-                "ec2:DetachInternetGateway",
-                &["Gateway.NotAttached", "InvalidInternetGatewayID.NotFound"],
-                || request.clone().send(),
-            )
+            change!(cx, "ec2:DetachInternetGateway", request, "Gateway.NotAttached", "InvalidInternetGatewayID.NotFound")
             .await?;
         }
         Ok(())
@@ -30,6 +28,10 @@ impl InternetGateway {
 }
 
 impl Resource for InternetGateway {
+ const TRAITS: Traits = Traits { can_be_held: true, to_create: &["ec2:CreateInternetGateway", "ec2:AttachInternetGateway"], to_delete: &["ec2:DeleteInternetGateway"], arn: |it| it.ec2("internet-gateway"), quota: Some(RegionalQuota { words: ("the quota of internet gateways", "internet gateways"), 
+// Raising the quota of VPCs raises this one too.
+quotas: &[("vpc", "L-A4707A72"), vpc::QUOTA], default: 5, way_out: "delete one that is not attached" }), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         fields.refs("vpc", &self.vpc);
     }
@@ -54,17 +56,10 @@ impl Resource for InternetGateway {
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
             .aws
-            .ec2()
+            .ec2_without_retries()
             .create_internet_gateway()
             .tag_specifications(cx.ec2_tags(ResourceType::InternetGateway));
-        let made = cx
-            .call("ec2:CreateInternetGateway", || {
-                request
-                    .clone()
-                    .customize()
-                    .config_override(aws::without_retries())
-                    .send()
-            })
+        let made = call!(cx, "ec2:CreateInternetGateway", request)
             .await?;
         Created::new(
             made.internet_gateway()
@@ -82,25 +77,22 @@ impl Resource for InternetGateway {
                 .attach_internet_gateway()
                 .internet_gateway_id(&cx.id)
                 .vpc_id(vpc_id);
-            cx.ensure(
-                "ec2:AttachInternetGateway",
-                &["Resource.AlreadyAssociated"],
-                || request.clone().send(),
-            )
+            change!(cx, "ec2:AttachInternetGateway", request, "Resource.AlreadyAssociated")
             .await?;
         }
         Ok(())
     }
 
+async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
+let owned = aws::filter("owner-id", [&identity.account]);
+let request = aws.ec2().describe_internet_gateways();
+Ok(request.filters(owned).all().await?.len())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.detach(cx).await?;
-        cx.remove("ec2:DeleteInternetGateway", || {
-            cx.aws
-                .ec2()
-                .delete_internet_gateway()
-                .internet_gateway_id(&cx.id)
-                .send()
-        })
+let request = cx.aws.ec2().delete_internet_gateway().internet_gateway_id(&cx.id);
+        remove!(cx, "ec2:DeleteInternetGateway", request)
         .await
     }
 }

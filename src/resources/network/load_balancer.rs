@@ -1,20 +1,24 @@
 //! A network load balancer with its one listener.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap};
 
-use aws_sdk_elasticloadbalancingv2::types::{
-    self as elb, Action, ActionTypeEnum, LoadBalancerAttribute, LoadBalancerStateEnum,
-    LoadBalancerTypeEnum, ProtocolEnum, SubnetMapping,
-};
-use futures::future::{try_join_all, try_join4};
+use aws_sdk_elasticloadbalancingv2::types::{self as elb, Action, ActionTypeEnum, LoadBalancerAttribute, LoadBalancerStateEnum, LoadBalancerTypeEnum, ProtocolEnum, SubnetMapping};
+use futures::future::{try_join4};
 
-use crate::aws::{self, Aws, During, Listing};
-use crate::cluster::names;
+use crate::aws::{self, Aws, Listing, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Output, Outputs, Ownership, Reader, Ref, RegionalQuota, Resource, TagChange, Tags, Traits, call, change, remove};
+use crate::cluster::names::{Identity};
+use crate::cluster::{names};
 use crate::error::{Context, Error, Result};
-use crate::resources::tags::elb_tags;
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Fields, Found, Output, Outputs, Reader, Ref, Resource, Tagger, Tags,
-};
+use crate::resources::tags::{elb_tags, read_elb_tags};
+
+const SUBNETS: Field = Field::new("subnets").needs("elasticloadbalancing:SetSubnets", Needed::ToUpdate);
+const SECURITY_GROUPS: Field = Field::new("securityGroups");
+const IS_CROSS_ZONE: Field = Field::new("crossZone");
+const HAS_ADDRESSES: Field = Field::new("hasAddresses");
+const FIXED_ADDRESS: Field = Field::new("fixedAddress");
+const LISTENER: Field = Field::new("listener");
+const LISTENER_PROTOCOL: Field = Field::new("listenerProtocol");
 
 /// What load balancers' names start with.
 pub const API: &str = "api";
@@ -37,7 +41,7 @@ pub struct Listener {
     pub arn: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct LoadBalancer {
     pub scheme: String,
     /// By zone.
@@ -50,29 +54,7 @@ pub struct LoadBalancer {
     pub has_addresses: bool,
 }
 
-/// The tags of load balancers or target groups, by ARN.
-pub async fn tags_of(cloud: &Cloud<'_>, arns: &[String]) -> Result<BTreeMap<String, Tags>> {
-    let calls = arns.chunks(20).map(|arns| {
-        cloud
-            .aws
-            .elb()
-            .describe_tags()
-            .set_resource_arns(Some(arns.to_vec()))
-            .send()
-    });
-    let replies = try_join_all(calls)
-        .await
-        .during("elasticloadbalancing:DescribeTags")?;
-    let described = replies.iter().flat_map(|reply| reply.tag_descriptions());
-    Ok(described
-        .map(|it| {
-            (
-                aws::string(it.resource_arn()),
-                aws::tag_map(it.tags().iter().map(|tag| (tag.key(), tag.value()))),
-            )
-        })
-        .collect())
-}
+
 
 /// How a load balancer's network interfaces are described, which is all that ties them to it.
 pub fn interface_description(arn_or_name: &str) -> String {
@@ -122,16 +104,10 @@ fn dns_outputs(balancer: &elb::LoadBalancer) -> Outputs {
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
-    let (client, name) = (
-        reader.aws.elb(),
-        names::balancer_name(prefix, reader.cluster),
-    );
-    let listed = client
-        .describe_load_balancers()
-        .names(&name)
-        .send()
-        .await
-        .during("elasticloadbalancing:DescribeLoadBalancers");
+    let client = reader.aws.elb();
+    let name = names::balancer_name(prefix, reader.cluster);
+    let request = client.describe_load_balancers().names(&name);
+    let listed = send!("elasticloadbalancing:DescribeLoadBalancers", request).await;
     let Some(balancer) = aws::absent(listed)?.and_then(|reply| reply.load_balancers?.pop()) else {
         return Ok(None);
     };
@@ -141,19 +117,14 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         .iter()
         .map(|zone| aws::string(zone.subnet_id()))
         .collect();
-    let attributes = async {
-        client
-            .describe_load_balancer_attributes()
-            .load_balancer_arn(&arn)
-            .send()
-            .await
-            .during("elasticloadbalancing:DescribeLoadBalancerAttributes")
-    };
-    let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
+    let request = client.describe_load_balancer_attributes();
+let request = request.load_balancer_arn(&arn);
+let attributes = send!("elasticloadbalancing:DescribeLoadBalancerAttributes", request);
+let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
     let (attributes, listeners, mut tags, addresses) = try_join4(
         attributes,
         listeners,
-        tags_of(reader, std::slice::from_ref(&arn)),
+        read_elb_tags(reader, std::slice::from_ref(&arn)),
         addresses(reader.aws, &arn, &subnets),
     )
     .await?;
@@ -167,24 +138,15 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         };
         (aws::string(zone.zone_name()), placement)
     };
-    let listener = |listener: &elb::Listener| {
-        let target_group = Ref::found(
-            listener
-                .default_actions()
-                .first()
-                .and_then(Action::target_group_arn),
-        );
-        (
-            listener.port().unwrap_or_default(),
-            Listener {
-                target_group,
-                protocol: listener
-                    .protocol()
-                    .filter(|it| **it != ProtocolEnum::Tcp)
-                    .map(ToString::to_string),
-                arn: aws::string(listener.listener_arn()),
-            },
-        )
+    let listener = |it: &elb::Listener| {
+        let action = it.default_actions().first();
+        let protocol = it.protocol().filter(|it| **it != ProtocolEnum::Tcp);
+        let listener = Listener {
+            target_group: Ref::found(action.and_then(Action::target_group_arn)),
+            protocol: protocol.map(ToString::to_string),
+            arn: aws::string(it.listener_arn()),
+        };
+        (it.port().unwrap_or_default(), listener)
     };
     let have = LoadBalancer {
         scheme: aws::string(balancer.scheme().map(|scheme| scheme.as_str())),
@@ -203,33 +165,21 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
     };
     let mut outputs = dns_outputs(&balancer);
     outputs.extend(addresses.map(|addresses| (Output::Addresses, addresses)));
-    Ok(Some(Found {
-        outputs,
-        ..Found::tagged(
-            reader,
-            Some(&arn),
-            tags.remove(&arn).unwrap_or_default(),
-            have,
-        )
-        .named(name)
-    }))
+    let tags = tags.remove(&arn).unwrap_or_default();
+let found = Found::tagged(reader, Some(&arn), tags, have).named(name);
+Ok(Some(Found { outputs, ..found }))
 }
 
 pub async fn delete_balancer(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("elasticloadbalancing:DeleteLoadBalancer", || {
-        cx.aws
-            .elb()
-            .delete_load_balancer()
-            .load_balancer_arn(&cx.id)
-            .send()
-    })
+let request = cx.aws.elb().delete_load_balancer().load_balancer_arn(&cx.id);
+    remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request)
     .await
 }
 
 impl LoadBalancer {
     /// Whether this change gives it other private addresses.
     pub fn moves(diff: &Diff) -> bool {
-        diff.has("subnets") || diff.has("hasAddresses")
+        diff.has(SUBNETS) || diff.has(HAS_ADDRESSES)
     }
 
     fn subnets(&self) -> impl Iterator<Item = &Ref> {
@@ -249,7 +199,7 @@ impl LoadBalancer {
 
     async fn set_listeners(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.elb();
-        let changed = [diff.set("listener"), diff.removed("listenerProtocol")].concat();
+        let changed = [diff.set(LISTENER), diff.removed(LISTENER_PROTOCOL)].concat();
         for (port, listener) in self
             .listeners
             .iter()
@@ -261,27 +211,13 @@ impl LoadBalancer {
                 .build();
             match have.listeners.get(port) {
                 Some(old) => {
-                    cx.ensure("elasticloadbalancing:ModifyListener", &[], || {
-                        client
-                            .modify_listener()
-                            .listener_arn(&old.arn)
-                            .protocol(ProtocolEnum::Tcp)
-                            .default_actions(forward.clone())
-                            .send()
-                    })
+let request = client.modify_listener().listener_arn(&old.arn).protocol(ProtocolEnum::Tcp).default_actions(forward.clone());
+                    change!(cx, "elasticloadbalancing:ModifyListener", request)
                     .await?
                 }
                 None => {
-                    cx.ensure("elasticloadbalancing:CreateListener", &[], || {
-                        client
-                            .create_listener()
-                            .load_balancer_arn(&cx.id)
-                            .protocol(ProtocolEnum::Tcp)
-                            .port(*port)
-                            .default_actions(forward.clone())
-                            .set_tags(Some(elb_tags(&cx.part_tags())))
-                            .send()
-                    })
+let request = client.create_listener().load_balancer_arn(&cx.id).protocol(ProtocolEnum::Tcp).port(*port).default_actions(forward.clone()).set_tags(elb_tags(&cx.part_tags()));
+                    change!(cx, "elasticloadbalancing:CreateListener", request)
                     .await?
                 }
             }
@@ -295,14 +231,8 @@ impl LoadBalancer {
             if let Some(found) = addresses(cx.aws, &cx.id, &subnets).await? {
                 return Ok(Some(found));
             }
-            let described = cx
-                .call("elasticloadbalancing:DescribeLoadBalancers", || {
-                    cx.aws
-                        .elb()
-                        .describe_load_balancers()
-                        .load_balancer_arns(&cx.id)
-                        .send()
-                })
+let request = cx.aws.elb().describe_load_balancers().load_balancer_arns(&cx.id);
+            let described = call!(cx, "elasticloadbalancing:DescribeLoadBalancers", request)
                 .await?;
             match described
                 .load_balancers()
@@ -325,7 +255,7 @@ impl LoadBalancer {
 }
 
 impl Resource for LoadBalancer {
-    const TAGGER: Tagger = Tagger::Elb;
+ const TRAITS: Traits = Traits { blocks: &[Kind::InternetGateway], readiness: Some(HAS_ADDRESSES), immutable_hint: "put the old type back, or delete the load balancer yourself and apply: its DNS name will change", to_create: &["elasticloadbalancing:CreateLoadBalancer", "elasticloadbalancing:CreateListener", "elasticloadbalancing:ModifyLoadBalancerAttributes"], to_delete: &["elasticloadbalancing:DeleteLoadBalancer"], arn: |it| it.elb("loadbalancer/net"), quota: Some(RegionalQuota { words: ("the quota of load balancers", "network load balancers"), quotas: &[("elasticloadbalancing", "L-69A177A2")], default: 50, way_out: "delete one" }), ..Traits::LISTED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -337,33 +267,53 @@ impl Resource for LoadBalancer {
             has_addresses,
         } = self;
         fields
-            .text("scheme", scheme)
-            .immutable()
-            .refs("subnets", self.subnets())
-            .refs("securityGroups", security_groups);
+            .text(Field::immutable("scheme"), scheme)
+            .refs(SUBNETS, self.subnets())
+            .refs(SECURITY_GROUPS, security_groups);
         fields
-            .text("crossZone", cross_zone)
-            .text("hasAddresses", has_addresses);
+            .text(IS_CROSS_ZONE, cross_zone)
+            .text(HAS_ADDRESSES, has_addresses);
         for (zone, placement) in placements {
             if let Some(address) = placement
                 .allocation_id
                 .as_ref()
                 .or(placement.private_address.as_ref())
             {
-                fields.entry("fixedAddress", zone, address);
+                fields.entry(FIXED_ADDRESS, zone, address);
             }
         }
         for (port, listener) in listeners {
             fields
-                .ref_entry("listener", port, &listener.target_group)
-                .setting_of("listenerProtocol", port, listener.protocol.clone());
+                .ref_entry(LISTENER, port, &listener.target_group)
+                .setting_of(LISTENER_PROTOCOL, port, listener.protocol.as_deref());
         }
     }
 
-    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all([API, BASTION].map(|prefix| describe(reader, prefix))).await?;
-        Ok(found.into_iter().flatten().collect())
+/// It can gain or lose a zone, but not change its place in one.
+    fn check_change(&self, _tags: &Tags, found: &Found, ids: &Ids) -> Result<()> {
+        let is_moved = |(zone, want): &(&String, &Placement)| {
+            let have = found.get::<Self>().and_then(|it| it.placements.get(*zone));
+            have.is_some_and(|have| {
+                ids.id(&want.subnet) != ids.id(&have.subnet)
+                    || want.allocation_id != have.allocation_id
+                    // A private address matters only where the spec asks for one.
+                    || (want.private_address.is_some() && want.private_address != have.private_address)
+            })
+        };
+        let Some((zone, _)) = self.placements.iter().find(is_moved) else {
+            return Ok(());
+        };
+        Err(Error::new(format!("{}: AWS cannot change its subnet or address in {zone}", found.described()))
+            .hint("keep the old subnet in `api.loadBalancer.subnets`, or delete the load balancer yourself and apply: its DNS name will change"))
     }
+
+    fn outdates(diff: &Diff) -> Option<Output> {
+        Self::moves(diff).then_some(Output::Addresses)
+    }
+
+    async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
+aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -375,11 +325,8 @@ impl Resource for LoadBalancer {
             .scheme(self.scheme.as_str().into())
             .set_subnet_mappings(Some(self.mappings(cx)?))
             .set_security_groups(Some(cx.ids_of(&self.security_groups)?))
-            .set_tags(Some(elb_tags(cx.tags)));
-        let made = cx
-            .call("elasticloadbalancing:CreateLoadBalancer", || {
-                request.clone().send()
-            })
+            .set_tags(elb_tags(cx.tags));
+        let made = call!(cx, "elasticloadbalancing:CreateLoadBalancer", request)
             .await?;
         let made = made
             .load_balancers()
@@ -399,36 +346,29 @@ impl Resource for LoadBalancer {
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.elb();
-        if diff.has("subnets") || diff.has("fixedAddress") {
+        if diff.has(SUBNETS) || diff.has(FIXED_ADDRESS) {
             let request = client
                 .set_subnets()
                 .load_balancer_arn(&cx.id)
                 .set_subnet_mappings(Some(self.mappings(cx)?));
-            cx.call("elasticloadbalancing:SetSubnets", || request.clone().send())
+            call!(cx, "elasticloadbalancing:SetSubnets", request)
                 .await?;
         }
-        if diff.has("securityGroups") {
+        if diff.has(SECURITY_GROUPS) {
             let request = client
                 .set_security_groups()
                 .load_balancer_arn(&cx.id)
                 .set_security_groups(Some(cx.ids_of(&self.security_groups)?));
-            cx.call("elasticloadbalancing:SetSecurityGroups", || {
-                request.clone().send()
-            })
+            call!(cx, "elasticloadbalancing:SetSecurityGroups", request)
             .await?;
         }
-        if diff.has("crossZone") {
+        if diff.has(IS_CROSS_ZONE) {
             let attribute = LoadBalancerAttribute::builder()
                 .key(CROSS_ZONE)
                 .value(self.cross_zone.to_string())
                 .build();
-            cx.call("elasticloadbalancing:ModifyLoadBalancerAttributes", || {
-                client
-                    .modify_load_balancer_attributes()
-                    .load_balancer_arn(&cx.id)
-                    .attributes(attribute.clone())
-                    .send()
-            })
+let request = client.modify_load_balancer_attributes().load_balancer_arn(&cx.id).attributes(attribute.clone());
+            call!(cx, "elasticloadbalancing:ModifyLoadBalancerAttributes", request)
             .await?;
         }
         self.set_listeners(have, diff, cx).await?;
@@ -436,6 +376,25 @@ impl Resource for LoadBalancer {
             self.wait_for_addresses(cx).await?;
         }
         Ok(())
+    }
+
+async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
+let mut all = aws.elb().describe_load_balancers().all().await?;
+all.retain(|it| it.r#type() == Some(&LoadBalancerTypeEnum::Network));
+Ok(all.len())
+}
+
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        let listeners = async {
+            let request = cx.aws.elb().describe_listeners().load_balancer_arn(&cx.id);
+            let list = || request.clone().all();
+            let all = cx.call("elasticloadbalancing:DescribeListeners", list);
+            let arns = Vec::from_iter(all.await?.into_iter().filter_map(|it| it.listener_arn));
+            let mut tags = read_elb_tags(cx, &arns).await?;
+            tags.retain(|arn, tags| cx.ownership(arn, tags) == Ownership::Ours);
+            Ok(tags.into_keys().collect())
+        };
+        change.with_parts(cx, listeners, TagChange::in_elb).await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {

@@ -1,14 +1,17 @@
-use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::collections::{BTreeMap};
+use std::rc::{Rc};
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType, RouteOrigin};
-use futures::future::try_join_all;
+use futures::future::{try_join_all};
 
 use crate::aws::{self, Listing};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Needed, Reader, Ref, Resource, Traits, call, change, remove};
+use super::{routing};
 use crate::error::{Error, Result};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
 
-#[derive(Debug, Clone)]
+const ROUTE: Field = Field::new("route").needs("ec2:CreateRoute", Needed::ToAdd);
+
+#[derive(Debug, Clone, Default)]
 pub struct RouteTable {
     pub vpc: Ref,
     /// Targets by IPv4 destination.
@@ -24,54 +27,17 @@ pub async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTa
     reader.shared("route tables", request.all()).await
 }
 
-pub fn is_main(table: &ec2::RouteTable) -> bool {
-    table
-        .associations()
-        .iter()
-        .any(|association| association.main() == Some(true))
-}
 
-pub fn is_associated(subnet: &ec2::Subnet, table: &ec2::RouteTable) -> bool {
-    let mut associations = table.associations().iter();
-    associations.any(|it| it.subnet_id() == subnet.subnet_id())
-}
 
-/// The table that routes a subnet: the one that it is associated with, else its VPC's main one.
-pub fn table_of<'a>(
-    subnet: &ec2::Subnet,
-    tables: &'a [ec2::RouteTable],
-) -> Option<&'a ec2::RouteTable> {
-    let main = || {
-        tables
-            .iter()
-            .find(|table| is_main(table) && table.vpc_id() == subnet.vpc_id())
-    };
-    let associated = tables.iter().find(|table| is_associated(subnet, table));
-    associated.or_else(main)
-}
+
+
+
 
 fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
     let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation)
         && route.gateway_id() != Some("local");
-    let targets = [
-        route.nat_gateway_id(),
-        route.transit_gateway_id(),
-        route.vpc_peering_connection_id(),
-        route.gateway_id(),
-        route.carrier_gateway_id(),
-        route.local_gateway_id(),
-        route.core_network_arn(),
-        // An attached interface is reported with its instance, whichever was asked for.
-        route
-            .network_interface_id()
-            .filter(|id| reader.borrowed.contains(*id)),
-        route.instance_id(),
-        route.network_interface_id(),
-    ];
-    is_static.then_some((
-        route.destination_cidr_block()?.to_owned(),
-        Ref::found(targets.into_iter().flatten().next()),
-    ))
+    let target = routing::target(route, |id| reader.borrowed.contains(id));
+    is_static.then_some((route.destination_cidr_block()?.to_owned(), Ref::found(target)))
 }
 
 /// `CreateRoute` and `ReplaceRoute` have one parameter for each kind of target.
@@ -95,41 +61,29 @@ macro_rules! aimed {
 }
 
 pub async fn delete_route(cx: &Cx<'_>, table: &str, destination: &str) -> Result<()> {
-    cx.remove("ec2:DeleteRoute", || {
-        cx.aws
-            .ec2()
-            .delete_route()
-            .route_table_id(table)
-            .destination_cidr_block(destination)
-            .send()
-    })
+let request = cx.aws.ec2().delete_route().route_table_id(table).destination_cidr_block(destination);
+    remove!(cx, "ec2:DeleteRoute", request)
     .await
 }
 
 impl Resource for RouteTable {
+ const TRAITS: Traits = Traits { can_be_held: true,
+// A route does not hold its gateway, and a NAT gateway takes minutes to go, so it starts early.
+may_outlive: &[Kind::NatGateway, Kind::InternetGateway], to_create: &["ec2:CreateRouteTable"], to_delete: &["ec2:DeleteRouteTable"], arn: |it| it.ec2("route-table"), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self { vpc, routes } = self;
-        fields.refs("vpc", [vpc]).immutable();
+        fields.refs(Field::immutable("vpc"), [vpc]);
         for (destination, target) in routes {
-            fields.ref_entry("route", destination, target);
+            fields.ref_entry(ROUTE, destination, target);
         }
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let found = |table: &ec2::RouteTable| {
-            let routes = table
-                .routes()
-                .iter()
-                .filter_map(|it| route(reader, it))
-                .collect();
-            reader.ec2_found(
-                table.route_table_id(),
-                table.tags(),
-                Self {
-                    vpc: Ref::found(table.vpc_id()),
-                    routes,
-                },
-            )
+            let routes = table.routes().iter().filter_map(|it| route(reader, it));
+            let (vpc, routes) = (Ref::found(table.vpc_id()), routes.collect());
+            reader.ec2_found(table.route_table_id(), table.tags(), Self { vpc, routes })
         };
         Ok(our_route_tables(reader).await?.iter().map(found).collect())
     }
@@ -142,8 +96,7 @@ impl Resource for RouteTable {
             .client_token(aws::client_token())
             .vpc_id(cx.id_of(&self.vpc)?)
             .tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
-        let made = cx
-            .call("ec2:CreateRouteTable", || request.clone().send())
+        let made = call!(cx, "ec2:CreateRouteTable", request)
             .await?;
         Created::new(
             made.route_table().and_then(|table| table.route_table_id()),
@@ -165,7 +118,7 @@ impl Resource for RouteTable {
                     .route_table_id(&cx.id)
                     .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                cx.ensure("ec2:ReplaceRoute", &[], || request.clone().send())
+                change!(cx, "ec2:ReplaceRoute", request)
                     .await
             } else {
                 let request = cx
@@ -175,31 +128,20 @@ impl Resource for RouteTable {
                     .route_table_id(&cx.id)
                     .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                cx.ensure("ec2:CreateRoute", &["RouteAlreadyExists"], || {
-                    request.clone().send()
-                })
+                change!(cx, "ec2:CreateRoute", request, "RouteAlreadyExists")
                 .await
             }
         };
-        try_join_all(diff.set("route").into_iter().map(set)).await?;
-        try_join_all(
-            diff.removed("route")
-                .iter()
-                .map(|destination| delete_route(cx, &cx.id, destination)),
-        )
-        .await?;
-        Ok(())
+        try_join_all(diff.set(ROUTE).into_iter().map(set)).await?;
+        let removed = diff.removed(ROUTE);
+try_join_all(removed.iter().map(|to| delete_route(cx, &cx.id, to))).await?;
+Ok(())
     }
 
     /// Our subnets have left it by now. Anyone else's association is theirs to undo, so it blocks.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteRouteTable", || {
-            cx.aws
-                .ec2()
-                .delete_route_table()
-                .route_table_id(&cx.id)
-                .send()
-        })
+let request = cx.aws.ec2().delete_route_table().route_table_id(&cx.id);
+        remove!(cx, "ec2:DeleteRouteTable", request)
         .await
     }
 }

@@ -1,11 +1,12 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
 
-use crate::aws::{self, During, Listing};
+use crate::aws::{self, Aws, Listing, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change};
+use crate::cluster::names::{Identity};
 use crate::error::{Error, Result};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource};
 
 /// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct S3Endpoint {
     pub vpc: Ref,
     pub service: String,
@@ -13,6 +14,8 @@ pub struct S3Endpoint {
 }
 
 impl Resource for S3Endpoint {
+ const TRAITS: Traits = Traits { can_be_held: true, to_create: &["ec2:CreateVpcEndpoint"], to_delete: &["ec2:DeleteVpcEndpoints"], arn: |it| it.ec2("vpc-endpoint"), quota: Some(RegionalQuota { words: ("the quota of endpoints", "gateway endpoints"), quotas: &[("vpc", "L-1B52E74A")], default: 20, way_out: "delete one" }), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self {
             vpc,
@@ -20,10 +23,8 @@ impl Resource for S3Endpoint {
             route_tables,
         } = self;
         fields
-            .refs("vpc", [vpc])
-            .immutable()
-            .text("service", service)
-            .immutable()
+            .refs(Field::immutable("vpc"), [vpc])
+            .text(Field::immutable("service"), service)
             .refs("routeTables", route_tables);
     }
 
@@ -60,8 +61,7 @@ impl Resource for S3Endpoint {
             .set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
             .client_token(aws::client_token())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
-        let made = cx
-            .call("ec2:CreateVpcEndpoint", || request.clone().send())
+        let made = call!(cx, "ec2:CreateVpcEndpoint", request)
             .await?;
         Created::new(
             made.vpc_endpoint()
@@ -71,19 +71,11 @@ impl Resource for S3Endpoint {
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let (wanted, had) = (
-            cx.ids_of(&self.route_tables)?,
-            cx.ids_of(&have.route_tables)?,
-        );
+        let wanted = cx.ids_of(&self.route_tables)?;
+        let had = cx.ids_of(&have.route_tables)?;
         let only_in = |these: &[String], those: &[String]| {
-            Some(
-                these
-                    .iter()
-                    .filter(|id| !those.contains(id))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            )
-            .filter(|ids| !ids.is_empty())
+            let ids = Vec::from_iter(these.iter().filter(|id| !those.contains(id)).cloned());
+            (!ids.is_empty()).then_some(ids)
         };
         let request = cx
             .aws
@@ -92,9 +84,14 @@ impl Resource for S3Endpoint {
             .vpc_endpoint_id(&cx.id)
             .set_add_route_table_ids(only_in(&wanted, &had))
             .set_remove_route_table_ids(only_in(&had, &wanted));
-        cx.ensure("ec2:ModifyVpcEndpoint", &[], || request.clone().send())
+        change!(cx, "ec2:ModifyVpcEndpoint", request)
             .await
     }
+
+async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
+let request = aws.ec2().describe_vpc_endpoints().filters(aws::filter("vpc-endpoint-type", ["Gateway"])).filters(aws::filter("vpc-endpoint-state", ["available"]));
+Ok(request.all().await?.len())
+}
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         delete_endpoint(cx).await
@@ -105,26 +102,13 @@ pub async fn delete_endpoint(cx: &Cx<'_>) -> Result<()> {
     let action = "ec2:DeleteVpcEndpoints";
     // This call reports failure inside a successful reply.
     let delete = async || {
-        let reply = cx
-            .aws
-            .ec2()
-            .delete_vpc_endpoints()
-            .vpc_endpoint_ids(&cx.id)
-            .send()
-            .await
-            .during(action)?;
-        reply
-            .unsuccessful()
-            .iter()
-            .find_map(|item| item.error())
-            .map_or(Ok(()), |failure| {
-                let code = aws::string(failure.code());
-                Err(Error::new(format!(
-                    "{action}: {code}: {}",
-                    aws::string(failure.message())
-                ))
-                .with_code(code))
-            })
+        let request = cx.aws.ec2().delete_vpc_endpoints();
+        let reply = send!(action, request.vpc_endpoint_ids(&cx.id)).await?;
+        let Some(failure) = reply.unsuccessful().iter().find_map(|item| item.error()) else {
+            return Ok(());
+        };
+        let [code, message] = [failure.code(), failure.message()].map(aws::string);
+        Err(Error::new(format!("{action}: {code}: {message}")).with_code(code))
     };
     cx.remove(action, delete).await
 }

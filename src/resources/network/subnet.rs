@@ -1,20 +1,25 @@
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::collections::{BTreeSet};
+use std::rc::{Rc};
 
 use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType};
-use futures::future::{try_join, try_join3};
-use ipnet::Ipv4Net;
+use futures::future::{try_join, try_join_all, try_join3};
+use ipnet::{Ipv4Net};
 
-use super::route_table::{is_associated, our_route_tables, table_of};
+use crate::aws::{self, Aws, Listing};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call, change, remove};
+use super::route_table::{our_route_tables};
+use super::routing::{is_associated, table_of, tables_in};
 use super::{subnet_tags, vpc};
-use crate::aws::{self, Listing};
-use crate::cluster::names::ID_TAG;
-use crate::error::Result;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Ownership, Reader, Ref, Resource};
+use crate::cluster::names::{ID_TAG};
+use crate::error::{Result};
+
+const HOSTNAME_TYPE: Field = Field::new("hostnameType");
+const DNS_A_RECORD: Field = Field::new("resourceNameDnsARecord");
+const ROUTE_TABLE: Field = Field::new("routeTable").needs("ec2:AssociateRouteTable", Needed::ToAdd);
 
 pub const IP_NAME: &str = "ip-name";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Subnet {
     pub vpc: Ref,
     pub zone: String,
@@ -24,6 +29,31 @@ pub struct Subnet {
     pub dns_a_record: bool,
     /// Whoever's it is. In what is wanted, None takes the subnet off our tables.
     pub route_table: Option<Ref>,
+}
+
+/// Anyone's subnet.
+#[derive(Debug, Clone)]
+pub struct LiveSubnet {
+    pub id: String,
+    pub settings: Subnet,
+    pub tags: Tags,
+    pub free_addresses: i32,
+}
+
+impl LiveSubnet {
+    pub async fn all_in(aws: &Aws, vpc: &str) -> Result<Vec<Self>> {
+        let live = |subnet: &ec2::Subnet| {
+            Ok(Self {
+                id: aws::string(subnet.subnet_id()),
+                settings: Subnet::from_aws(subnet)?,
+                tags: aws::ec2_tags(subnet.tags()),
+                free_addresses: subnet.available_ip_address_count().unwrap_or_default(),
+            })
+        };
+        let request = aws.ec2().describe_subnets();
+        let subnets = request.filters(aws::filter("vpc-id", [vpc])).all().await?;
+        subnets.iter().map(live).collect()
+    }
 }
 
 /// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
@@ -43,14 +73,13 @@ async fn foreign_tables(
     if vpcs.is_empty() {
         return Ok(Vec::new());
     }
-    let request = reader.aws.ec2().describe_route_tables();
-    let mut tables = request.filters(aws::filter("vpc-id", vpcs)).all().await?;
-    tables.retain(|it| reader.ownership("", &aws::ec2_tags(it.tags())) == Ownership::Foreign);
+    let mut tables = tables_in(reader.aws, vpcs).await?;
+tables.retain(|it| !reader.has_made(it.tags()));
     Ok(tables)
 }
 
 impl Subnet {
-    pub fn from_aws(subnet: &ec2::Subnet) -> Result<Self> {
+    fn from_aws(subnet: &ec2::Subnet) -> Result<Self> {
         let names = subnet.private_dns_name_options_on_launch();
         Ok(Self {
             vpc: Ref::found(subnet.vpc_id()),
@@ -69,62 +98,32 @@ impl Subnet {
     }
 
     async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        // One attribute for each call.
+// One attribute for each call.
         let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
-        let records = AttributeBooleanValue::builder()
-            .value(self.dns_a_record)
-            .build();
-        let hostnames = async {
-            if !diff.has("hostnameType") {
-                return Ok(());
-            }
-            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
-                modify()
-                    .private_dns_hostname_type_on_launch(self.hostname_type.as_str().into())
-                    .send()
-            })
-            .await
-        };
-        let records = async {
-            if !diff.has("resourceNameDnsARecord") {
-                return Ok(());
-            }
-            cx.ensure("ec2:ModifySubnetAttribute", &[], || {
-                modify()
-                    .enable_resource_name_dns_a_record_on_launch(records.clone())
-                    .send()
-            })
-            .await
-        };
-        try_join(hostnames, records).await.map(drop)
-    }
+        let hostnames = modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into());
+        let is_on = AttributeBooleanValue::builder().value(self.dns_a_record);
+        let records = modify().enable_resource_name_dns_a_record_on_launch(is_on.build());
+        let changed = [(HOSTNAME_TYPE, hostnames), (DNS_A_RECORD, records)];
+        let changed = changed.into_iter().filter(|(field, _)| diff.has(*field));
+        let calls = changed.map(|(_, request)| change!(cx, "ec2:ModifySubnetAttribute", request));
+        try_join_all(calls).await.map(drop)
+}
 
     async fn set_route_table(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        if !diff.has("routeTable") {
+        if !diff.has(ROUTE_TABLE) {
             return Ok(());
         }
         let ec2 = cx.aws.ec2();
         let table = cx.ids_of(&self.route_table)?.pop();
         if let Some(table) = &table {
-            match cx
-                .call("ec2:AssociateRouteTable", || {
-                    ec2.associate_route_table()
-                        .subnet_id(&cx.id)
-                        .route_table_id(table)
-                        .send()
-                })
-                .await
-            {
+            let request = ec2.associate_route_table().subnet_id(&cx.id);
+match call!(cx, "ec2:AssociateRouteTable", request.route_table_id(table)).await {
                 Err(error) if error.has_code("Resource.AlreadyAssociated") => {}
                 other => return other.map(drop),
             }
         }
-        let current = cx
-            .call("ec2:DescribeRouteTables", || {
-                ec2.describe_route_tables()
-                    .filters(aws::filter("association.subnet-id", [&cx.id]))
-                    .send()
-            })
+let request = ec2.describe_route_tables().filters(aws::filter("association.subnet-id", [&cx.id]));
+        let current = call!(cx, "ec2:DescribeRouteTables", request)
             .await?;
         let associations = current
             .route_tables()
@@ -137,18 +136,13 @@ impl Subnet {
             match &table {
                 // A repeat finds the old association gone.
                 Some(table) => {
-                    cx.remove("ec2:ReplaceRouteTableAssociation", || {
-                        ec2.replace_route_table_association()
-                            .association_id(&id)
-                            .route_table_id(table)
-                            .send()
-                    })
+let request = ec2.replace_route_table_association().association_id(&id).route_table_id(table);
+                    remove!(cx, "ec2:ReplaceRouteTableAssociation", request)
                     .await?
                 }
                 None => {
-                    cx.remove("ec2:DisassociateRouteTable", || {
-                        ec2.disassociate_route_table().association_id(&id).send()
-                    })
+let request = ec2.disassociate_route_table().association_id(&id);
+                    remove!(cx, "ec2:DisassociateRouteTable", request)
                     .await?
                 }
             }
@@ -158,6 +152,8 @@ impl Subnet {
 }
 
 impl Resource for Subnet {
+ const TRAITS: Traits = Traits { can_be_held: true, immutable_hint: "add a subnet with a new name, move the groups to it, then remove the old one", to_create: &["ec2:CreateSubnet", "ec2:CreateTags", "ec2:ModifySubnetAttribute"], to_delete: &["ec2:DeleteSubnet"], arn: |it| it.ec2("subnet"), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self {
             vpc,
@@ -168,16 +164,13 @@ impl Resource for Subnet {
             route_table,
         } = self;
         fields
-            .refs("vpc", [vpc])
-            .immutable()
-            .text("zone", zone)
-            .immutable()
-            .text("cidr", cidr)
-            .immutable();
+            .refs(Field::immutable("vpc"), [vpc])
+            .text(Field::immutable("zone"), zone)
+            .text(Field::immutable("cidr"), cidr);
         fields
-            .text("hostnameType", hostname_type)
-            .text("resourceNameDnsARecord", dns_a_record)
-            .refs("routeTable", route_table);
+            .text(HOSTNAME_TYPE, hostname_type)
+            .text(DNS_A_RECORD, dns_a_record)
+            .refs(ROUTE_TABLE, route_table);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -189,13 +182,13 @@ impl Resource for Subnet {
         .await?;
         let subnets = tagged
             .iter()
-            .filter(|it| reader.ownership("", &aws::ec2_tags(it.tags())) != Ownership::Foreign);
-        let ours = |subnet: &ec2::Subnet| tables.iter().find(|table| is_associated(subnet, table));
+            .filter(|it| reader.has_made(it.tags()));
+        let ours = |it: &ec2::Subnet| tables.iter().find(|table| is_associated(it.subnet_id(), table));
         let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
         let others = foreign_tables(reader, strays).await?;
         let found = |subnet: &ec2::Subnet| {
             let route_table = ours(subnet)
-                .or_else(|| table_of(subnet, &others))
+                .or_else(|| table_of(subnet.subnet_id(), subnet.vpc_id(), &others))
                 .map(|table| Ref::found(table.route_table_id()));
             let have = Self {
                 route_table,
@@ -223,8 +216,7 @@ impl Resource for Subnet {
             .availability_zone(&self.zone)
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Subnet));
-        let made = cx
-            .call("ec2:CreateSubnet", || request.clone().send())
+        let made = call!(cx, "ec2:CreateSubnet", request)
             .await?;
         let have = Self {
             hostname_type: IP_NAME.to_owned(),
@@ -242,9 +234,8 @@ impl Resource for Subnet {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteSubnet", || {
-            cx.aws.ec2().delete_subnet().subnet_id(&cx.id).send()
-        })
+let request = cx.aws.ec2().delete_subnet().subnet_id(&cx.id);
+        remove!(cx, "ec2:DeleteSubnet", request)
         .await
     }
 }

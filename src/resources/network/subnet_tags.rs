@@ -2,12 +2,14 @@
 //!
 //! One more tag, written in the same call, lists them, so that only they ever come off.
 
-use super::subnet::tagged_subnets;
-use crate::aws;
+use crate::{aws};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Resource, TagChange, Tags, Traits};
+use super::subnet::{tagged_subnets};
 use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
-use crate::error::Result;
-use crate::resources::tags::{remove_tags, set_tags};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Resource, Tags};
+use crate::error::{Result};
+
+
+const ADDED_TAG: Field = Field::new("addedTag");
 
 const RECEIPT_PREFIX: &str = "kedger.io/added-by/";
 const ROLE_PREFIX: &str = "kubernetes.io/role/";
@@ -19,7 +21,7 @@ pub fn receipt(cluster_id: &str) -> String {
 }
 
 /// Named by the subnet's id.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct SubnetTags {
     /// What we added, the receipt included, less what another cluster on the subnet needs.
     removable: Tags,
@@ -73,8 +75,8 @@ impl SubnetTags {
         (going, self.lent.keys().cloned().collect())
     }
 
-    fn found(reader: &Reader<'_>, receipt: &str, present: Tags) -> Self {
-        let our_tag = names::cluster_tag(reader.cluster);
+    pub fn found(cluster: &str, receipt: &str, present: Tags) -> Self {
+let our_tag = names::cluster_tag(cluster);
         let key = |word: &str| {
             if word == CLUSTER_WORD {
                 our_tag.clone()
@@ -103,12 +105,14 @@ impl SubnetTags {
 }
 
 impl Resource for SubnetTags {
+ const TRAITS: Traits = Traits { is_collection: true, to_create: &["ec2:CreateTags"], arn: |it| it.arn("ec2", format!("subnet/{}", it.name)), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         for (key, value) in &self.removable {
-            fields.entry("addedTag", key, value).owned();
+            fields.entry(ADDED_TAG, key, value).owned();
         }
         for (key, value) in &self.lent {
-            fields.entry("addedTag", key, value);
+            fields.entry(ADDED_TAG, key, value);
         }
     }
 
@@ -117,41 +121,23 @@ impl Resource for SubnetTags {
         let subnets = tagged_subnets(reader).await?;
         let found = |subnet: &aws_sdk_ec2::types::Subnet| {
             let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
-            tags.contains_key(&receipt).then(|| {
-                Found::ours(
-                    id,
-                    format!("tags of {id}"),
-                    Self::found(reader, &receipt, tags),
-                )
-            })
+            let have = (tags.contains_key(&receipt)).then(|| Self::found(reader.cluster, &receipt, tags))?;
+Some(Found::ours(id, format!("tags of {id}"), have))
         };
         Ok(subnets.iter().filter_map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(
-            Some(&format!("tags of {}", cx.name())),
-            Self {
-                removable: Tags::new(),
-                lent: Tags::new(),
-            },
-        )
-    }
+Created::new(Some(&format!("tags of {}", cx.name())), Self::default())
+}
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let subnet = cx.on(cx.name());
-        let removed = diff.removed("addedTag");
-        if !removed.is_empty() {
-            remove_tags(&subnet, &removed).await?;
-        }
-        set_tags(&subnet, &self.removable).await
-    }
+let change = TagChange { set: self.removable.clone(), removed: diff.removed(ADDED_TAG), had: Tags::new() };
+change.in_ec2(&cx.on(cx.name())).await
+}
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        remove_tags(
-            &cx.on(cx.name()),
-            &self.removable.keys().cloned().collect::<Vec<_>>(),
-        )
-        .await
-    }
+let change = TagChange { removed: self.removable.keys().cloned().collect(), ..TagChange::default() };
+change.in_ec2(&cx.on(cx.name())).await
+}
 }

@@ -1,14 +1,14 @@
-use aws_sdk_elasticloadbalancingv2::types::{
-    Matcher, ProtocolEnum, TargetGroupAttribute, TargetTypeEnum,
-};
-use futures::future::{try_join, try_join_all};
+use aws_sdk_elasticloadbalancingv2::types::{Matcher, ProtocolEnum, TargetGroupAttribute, TargetTypeEnum};
+use futures::future::{try_join};
 
-use super::load_balancer::tags_of;
-use crate::aws::{self, During};
-use crate::cluster::names;
-use crate::error::Result;
-use crate::resources::tags::elb_tags;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, Tagger, Tags};
+
+use crate::aws::{self, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Ref, Resource, TagChange, Tags, Traits, call, remove};
+use crate::cluster::{names};
+use crate::error::{Result};
+use crate::resources::tags::{elb_tags, read_elb_tags};
+
+const ATTRIBUTE: Field = Field::new("attribute");
 
 /// What target groups' names start with: the API's, and the bastions'.
 pub const API: &str = "tcp";
@@ -16,7 +16,7 @@ pub const BASTION: &str = "bastion";
 
 const TRAFFIC_PORT: &str = "traffic-port";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct TargetGroup {
     pub vpc: Ref,
     pub port: i32,
@@ -33,29 +33,18 @@ pub struct TargetGroup {
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
-    let (elb, name) = (
-        reader.aws.elb(),
-        names::balancer_name(prefix, reader.cluster),
-    );
-    let listed = elb
-        .describe_target_groups()
-        .names(&name)
-        .send()
-        .await
-        .during("elasticloadbalancing:DescribeTargetGroups");
+    let elb = reader.aws.elb();
+    let name = names::balancer_name(prefix, reader.cluster);
+    let request = elb.describe_target_groups().names(&name);
+    let listed = send!("elasticloadbalancing:DescribeTargetGroups", request).await;
     let Some(group) = aws::absent(listed)?.and_then(|reply| reply.target_groups?.pop()) else {
         return Ok(None);
     };
     let arn = aws::string(group.target_group_arn());
-    let attributes = async {
-        elb.describe_target_group_attributes()
-            .target_group_arn(&arn)
-            .send()
-            .await
-            .during("elasticloadbalancing:DescribeTargetGroupAttributes")
-    };
-    let (attributes, mut tags) =
-        try_join(attributes, tags_of(reader, std::slice::from_ref(&arn))).await?;
+    let request = elb.describe_target_group_attributes().target_group_arn(&arn);
+let attributes = send!("elasticloadbalancing:DescribeTargetGroupAttributes", request);
+let (attributes, mut tags) =
+        try_join(attributes, read_elb_tags(reader, std::slice::from_ref(&arn))).await?;
     let have = TargetGroup {
         vpc: Ref::found(group.vpc_id()),
         port: group.port().unwrap_or_default(),
@@ -73,25 +62,14 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
                 .map(|attribute| (attribute.key(), attribute.value())),
         ),
     };
-    Ok(Some(
-        Found::tagged(
-            reader,
-            Some(&arn),
-            tags.remove(&arn).unwrap_or_default(),
-            have,
-        )
-        .named(name),
-    ))
+    let tags = tags.remove(&arn).unwrap_or_default();
+let found = Found::tagged(reader, Some(&arn), tags, have);
+Ok(Some(found.named(name)))
 }
 
 pub async fn delete_target_group(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("elasticloadbalancing:DeleteTargetGroup", || {
-        cx.aws
-            .elb()
-            .delete_target_group()
-            .target_group_arn(&cx.id)
-            .send()
-    })
+let request = cx.aws.elb().delete_target_group().target_group_arn(&cx.id);
+    remove!(cx, "elasticloadbalancing:DeleteTargetGroup", request)
     .await
 }
 
@@ -103,7 +81,7 @@ impl TargetGroup {
 }
 
 impl Resource for TargetGroup {
-    const TAGGER: Tagger = Tagger::Elb;
+ const TRAITS: Traits = Traits { to_create: &["elasticloadbalancing:CreateTargetGroup", "elasticloadbalancing:AddTags", "elasticloadbalancing:ModifyTargetGroupAttributes"], to_delete: &["elasticloadbalancing:DeleteTargetGroup"], arn: |it| it.elb("targetgroup"), ..Traits::LISTED };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -119,10 +97,8 @@ impl Resource for TargetGroup {
             attributes,
         } = self;
         fields
-            .refs("vpc", [vpc])
-            .immutable()
-            .text("port", port)
-            .immutable();
+            .refs(Field::immutable("vpc"), [vpc])
+            .text(Field::immutable("port"), port);
         fields
             .text("healthCheck", check_protocol)
             .optional("healthCheckPort", check_port.as_ref())
@@ -133,14 +109,13 @@ impl Resource for TargetGroup {
             .text("healthyThreshold", healthy_threshold)
             .text("unhealthyThreshold", unhealthy_threshold);
         for (key, value) in attributes {
-            fields.entry("attribute", key, value);
+            fields.entry(ATTRIBUTE, key, value);
         }
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = try_join_all([API, BASTION].map(|prefix| describe(reader, prefix))).await?;
-        Ok(found.into_iter().flatten().collect())
-    }
+aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
+}
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -159,11 +134,8 @@ impl Resource for TargetGroup {
             .health_check_interval_seconds(self.check_interval)
             .healthy_threshold_count(self.healthy_threshold)
             .unhealthy_threshold_count(self.unhealthy_threshold)
-            .set_tags(Some(elb_tags(cx.tags)));
-        let made = cx
-            .call("elasticloadbalancing:CreateTargetGroup", || {
-                request.clone().send()
-            })
+            .set_tags(elb_tags(cx.tags));
+        let made = call!(cx, "elasticloadbalancing:CreateTargetGroup", request)
             .await?;
         Created::new(
             made.target_groups()
@@ -178,7 +150,7 @@ impl Resource for TargetGroup {
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let elb = cx.aws.elb();
-        if diff.has_other_than(&["attribute", "tag"]) {
+        if diff.has_other_than(&[ATTRIBUTE]) {
             let request = elb
                 .modify_target_group()
                 .target_group_arn(&cx.id)
@@ -189,12 +161,10 @@ impl Resource for TargetGroup {
                 .health_check_interval_seconds(self.check_interval)
                 .healthy_threshold_count(self.healthy_threshold)
                 .unhealthy_threshold_count(self.unhealthy_threshold);
-            cx.call("elasticloadbalancing:ModifyTargetGroup", || {
-                request.clone().send()
-            })
+            call!(cx, "elasticloadbalancing:ModifyTargetGroup", request)
             .await?;
         }
-        if diff.has("attribute") {
+        if diff.has(ATTRIBUTE) {
             let attributes = self.attributes.iter().map(|(key, value)| {
                 TargetGroupAttribute::builder()
                     .key(key)
@@ -205,13 +175,15 @@ impl Resource for TargetGroup {
                 .modify_target_group_attributes()
                 .target_group_arn(&cx.id)
                 .set_attributes(Some(attributes.collect()));
-            cx.call("elasticloadbalancing:ModifyTargetGroupAttributes", || {
-                request.clone().send()
-            })
+            call!(cx, "elasticloadbalancing:ModifyTargetGroupAttributes", request)
             .await?;
         }
         Ok(())
     }
+
+async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+change.in_elb(cx).await
+}
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         delete_target_group(cx).await

@@ -1,18 +1,22 @@
 //! The VPC and its secondary ranges.
 
-use std::rc::Rc;
+use std::rc::{Rc};
 
-use aws_sdk_ec2::types::{
-    self as ec2, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
-};
+use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode};
 use futures::future::{try_join, try_join_all};
-use ipnet::Ipv4Net;
+use ipnet::{Ipv4Net};
 
-use crate::aws::{self, Aws, During, Listing};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Lookup, Reader, Ref, Resource};
+use crate::aws::{self, Aws, Listing, send};
+use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, RegionalQuota, Resource, Traits, call, remove};
+use crate::cluster::names::{Identity};
+use crate::error::{Result};
 
-#[derive(Debug, Clone)]
+pub(super) const QUOTA: (&str, &str) = ("vpc", "L-F678F1CE");
+
+const DNS_SUPPORT: Field = Field::new("dnsSupport");
+const DNS_HOSTNAMES: Field = Field::new("dnsHostnames");
+
+#[derive(Debug, Clone, Default)]
 pub struct Vpc {
     pub cidr: Ipv4Net,
     pub dns_support: bool,
@@ -38,17 +42,13 @@ pub fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
 
 pub async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
     let attribute = |name| {
-        aws.ec2()
-            .describe_vpc_attribute()
-            .set_vpc_id(vpc.vpc_id.clone())
-            .attribute(name)
-            .send()
+        let request = aws.ec2().describe_vpc_attribute().attribute(name);
+        let request = request.set_vpc_id(vpc.vpc_id.clone());
+send!("ec2:DescribeVpcAttribute", request)
     };
-    let both = try_join(
-        attribute(VpcAttributeName::EnableDnsSupport),
-        attribute(VpcAttributeName::EnableDnsHostnames),
-    );
-    let (support, hostnames) = both.await.during("ec2:DescribeVpcAttribute")?;
+    let support = attribute(VpcAttributeName::EnableDnsSupport);
+    let hostnames = attribute(VpcAttributeName::EnableDnsHostnames);
+    let (support, hostnames) = try_join(support, hostnames).await?;
     let is_on = |value: Option<AttributeBooleanValue>| {
         value.and_then(|value| value.value).unwrap_or_default()
     };
@@ -60,17 +60,14 @@ pub async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
 }
 
 impl Resource for Vpc {
+ const TRAITS: Traits = Traits { can_be_held: true, immutable_hint: "put the old range back, and add to it with `additionalNetworkCIDRs`", to_create: &["ec2:CreateVpc", "ec2:CreateTags", "ec2:ModifyVpcAttribute"], to_delete: &["ec2:DeleteVpc"], arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)), quota: Some(RegionalQuota { words: ("the quota of VPCs", "VPCs"), quotas: &[QUOTA], default: 5, way_out: "borrow a VPC with `networkID`" }), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
-        let Self {
-            cidr,
-            dns_support,
-            dns_hostnames,
-        } = self;
+        let Self { cidr, dns_support, dns_hostnames } = self;
         fields
-            .text("cidr", cidr)
-            .immutable()
-            .text("dnsSupport", dns_support)
-            .text("dnsHostnames", dns_hostnames);
+            .text(Field::immutable("cidr"), cidr)
+            .text(DNS_SUPPORT, dns_support)
+            .text(DNS_HOSTNAMES, dns_hostnames);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -83,18 +80,11 @@ impl Resource for Vpc {
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
             .aws
-            .ec2()
+            .ec2_without_retries()
             .create_vpc()
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Vpc));
-        let made = cx
-            .call("ec2:CreateVpc", || {
-                request
-                    .clone()
-                    .customize()
-                    .config_override(aws::without_retries())
-                    .send()
-            })
+        let made = call!(cx, "ec2:CreateVpc", request)
             .await?;
         Created::new(
             made.vpc().and_then(ec2::Vpc::vpc_id),
@@ -110,42 +100,43 @@ impl Resource for Vpc {
         let modify = || cx.aws.ec2().modify_vpc_attribute().vpc_id(&cx.id);
         let value = |on| AttributeBooleanValue::builder().value(on).build();
         // One attribute for each call, and hostnames need support to be on.
-        if diff.has("dnsSupport") {
-            cx.call("ec2:ModifyVpcAttribute", || {
-                modify().enable_dns_support(value(self.dns_support)).send()
-            })
+        if diff.has(DNS_SUPPORT) {
+let request = modify().enable_dns_support(value(self.dns_support));
+            call!(cx, "ec2:ModifyVpcAttribute", request)
             .await?;
         }
-        if diff.has("dnsHostnames") {
-            cx.call("ec2:ModifyVpcAttribute", || {
-                modify()
-                    .enable_dns_hostnames(value(self.dns_hostnames))
-                    .send()
-            })
+        if diff.has(DNS_HOSTNAMES) {
+let request = modify().enable_dns_hostnames(value(self.dns_hostnames));
+            call!(cx, "ec2:ModifyVpcAttribute", request)
             .await?;
         }
         Ok(())
     }
 
+async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
+// What another account shares with this one counts there.
+let owned = aws::filter("owner-id", [&identity.account]);
+Ok(aws.ec2().describe_vpcs().filters(owned).all().await?.len())
+}
+
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteVpc", || {
-            cx.aws.ec2().delete_vpc().vpc_id(&cx.id).send()
-        })
+let request = cx.aws.ec2().delete_vpc().vpc_id(&cx.id);
+        remove!(cx, "ec2:DeleteVpc", request)
         .await
     }
 }
 
 /// A secondary range, named by its CIDR. Ranges that others added are never looked at.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct VpcCidr {
     pub vpc: Ref,
 }
 
 impl Resource for VpcCidr {
-    const LOOKUP: Lookup = Lookup::Named;
+ const TRAITS: Traits = Traits { to_create: &["ec2:AssociateVpcCidrBlock"], arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)), ..Traits::NAMED };
 
     fn fields(&self, fields: &mut Fields) {
-        fields.refs("vpc", [&self.vpc]).immutable();
+        fields.refs(Field::immutable("vpc"), [&self.vpc]);
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -164,26 +155,15 @@ impl Resource for VpcCidr {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let vpc_id = cx.id_of(&self.vpc)?;
-        let made = cx
-            .call("ec2:AssociateVpcCidrBlock", || {
-                cx.aws
-                    .ec2()
-                    .associate_vpc_cidr_block()
-                    .vpc_id(&vpc_id)
-                    .cidr_block(cx.name())
-                    .customize()
-                    .config_override(aws::without_retries())
-                    .send()
-            })
-            .await?;
+        let request = cx.aws.ec2_without_retries().associate_vpc_cidr_block();
+let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
+let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
         let id = made
             .cidr_block_association()
             .and_then(|block| block.association_id());
         cx.wait_for("the range to be associated", async || {
-            let described = cx
-                .call("ec2:DescribeVpcs", || {
-                    cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id).send()
-                })
+let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
+            let described = call!(cx, "ec2:DescribeVpcs", request)
                 .await?;
             let block = described
                 .vpcs()
@@ -198,13 +178,8 @@ impl Resource for VpcCidr {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DisassociateVpcCidrBlock", || {
-            cx.aws
-                .ec2()
-                .disassociate_vpc_cidr_block()
-                .association_id(&cx.id)
-                .send()
-        })
+let request = cx.aws.ec2().disassociate_vpc_cidr_block().association_id(&cx.id);
+        remove!(cx, "ec2:DisassociateVpcCidrBlock", request)
         .await
     }
 }

@@ -10,7 +10,7 @@ use crate::cluster::names::NodeStore;
 use crate::cluster::pki::Keys;
 use crate::error::{Context, Error, Result};
 use crate::resources::{
-    Cloud, Created, Cx, Diff, Fields, Found, Kind, Lookup, Output, Outputs, Reader, Resource, Text,
+    Cloud, Created, Cx, Diff, Fields, Found, Kind, Deletion, Traits, Output, Outputs, Reader, Resource, Text,
 };
 
 /// The objects under `prefix`, with keys relative to the node store's root.
@@ -82,7 +82,7 @@ fn url(cloud: &Cloud<'_>, key: &str) -> String {
 }
 
 /// The certificate authorities and keys. They are made once, and no plan holds them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ClusterKeys;
 
 impl ClusterKeys {
@@ -107,8 +107,8 @@ impl ClusterKeys {
 }
 
 impl Resource for ClusterKeys {
-    // Read with the issuer's documents, which alone need to look inside.
-    const LOOKUP: Lookup = Lookup::Named;
+// Read with the issuer's documents, which alone need to look inside.
+ const TRAITS: Traits = Traits { deletion: Deletion::WithCluster, holds_data: true, contained_in: Some(Kind::NodeFiles), ..Traits::NAMED };
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -152,7 +152,7 @@ impl Resource for ClusterKeys {
 }
 
 /// An object that changes in place, named by its key. Nodes follow it without a roll.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Object {
     pub content: Text,
     listed: Option<ListedObject>,
@@ -177,6 +177,8 @@ impl Object {
 }
 
 impl Resource for Object {
+ const TRAITS: Traits = Traits { contained_in: Some(Kind::NodeFiles), has_node_files: true, ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         fields.document("content", Some(self.content.clone()));
     }
@@ -284,6 +286,8 @@ impl NodeConfig {
 }
 
 impl Resource for NodeConfig {
+ const TRAITS: Traits = Traits { is_of_group: true, contained_in: Some(Kind::NodeFiles), has_node_files: true, ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self {
             digest,
@@ -347,13 +351,13 @@ impl Resource for NodeConfig {
 }
 
 /// The whole prefix, with the keys, the backups and what nodes wrote. A teardown deletes it in one step.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct NodeFiles {
     pub backups: usize,
 }
 
 impl Resource for NodeFiles {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits { holds_data: true, ..Traits::SWEPT };
 
     fn fields(&self, fields: &mut Fields) {
         fields.text(

@@ -1,12 +1,15 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
 use crate::aws::{self, Listing};
-use crate::cluster::names::NAME_TAG;
+use crate::resources::{Created, Cx, Deletion, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Resource, Tags, Traits, call, change, remove};
+use crate::cluster::names::{NAME_TAG};
 use crate::error::{Error, Result};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Resource};
+
+pub const STATE: Field = Field::new("state");
+const SIZE: Field = Field::new("size").needs("ec2:ModifyVolume", Needed::ToUpdate);
 
 /// An etcd member's volume, named `<member>.etcd-main.<cluster>`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Volume {
     pub zone: String,
     pub size: i32,
@@ -59,10 +62,7 @@ impl Volume {
             .ec2()
             .describe_volumes_modifications()
             .volume_ids(&cx.id);
-        let reply = cx
-            .call("ec2:DescribeVolumesModifications", || {
-                request.clone().send()
-            })
+        let reply = call!(cx, "ec2:DescribeVolumesModifications", request)
             .await?;
         let latest = reply
             .volumes_modifications()
@@ -98,10 +98,8 @@ fn state(volume: &ec2::Volume) -> String {
 /// AWS tries a volume's key only after it has answered the create call.
 async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
     let ready = cx.wait_for("the volume to become available", async || {
-        let described = cx
-            .call("ec2:DescribeVolumes", || {
-                cx.aws.ec2().describe_volumes().volume_ids(&cx.id).send()
-            })
+let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
+        let described = call!(cx, "ec2:DescribeVolumes", request)
             .await?;
         match described.volumes().first().map(state).as_deref() {
             Some(Volume::READY) => Ok(Some(())),
@@ -113,13 +111,14 @@ async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
 }
 
 pub async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
-    cx.remove("ec2:DeleteVolume", || {
-        cx.aws.ec2().delete_volume().volume_id(&cx.id).send()
-    })
+let request = cx.aws.ec2().delete_volume().volume_id(&cx.id);
+    remove!(cx, "ec2:DeleteVolume", request)
     .await
 }
 
 impl Resource for Volume {
+ const TRAITS: Traits = Traits { deletion: Deletion::WithCluster, holds_data: true, can_be_held: true, readiness: Some(STATE), immutable_hint: "put the old value back: the volume holds etcd's data", to_create: &["ec2:CreateVolume"], arn: |it| it.ec2("volume"), ..Traits::LISTED };
+
     fn fields(&self, fields: &mut Fields) {
         let Self {
             zone,
@@ -132,22 +131,37 @@ impl Resource for Volume {
             state,
             attachment: _,
         } = self;
-        fields.text("state", state);
+        fields.text(STATE, state);
         fields
-            .text("zone", zone)
-            .immutable()
-            .text("size", size)
+            .text(Field::immutable("zone"), zone)
+            .text(SIZE, size)
             .text("type", kind)
             .if_set("iops", *iops)
             .if_set("throughput", *throughput);
         // An account can encrypt every volume by default, so only the lack of encryption is a difference.
         if *encrypted {
-            fields.text("encrypted", true).immutable();
+            fields.text(Field::immutable("encrypted"), true);
         }
         if let Some(key) = kms_key.as_ref().filter(|key| key.contains(":key/")) {
-            fields.text("kmsKey", key).immutable();
+            fields.text(Field::immutable("kmsKey"), key);
         }
     }
+
+fn check_change(&self, _tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
+        match found.get::<Self>().map(|have| have.size) {
+            Some(size) if self.size < size => {
+                let (volume, less) = (found.described(), self.size);
+                let error = Error::new(format!("{volume} has {size} GiB, and cannot shrink to {less}"));
+                Err(error.hint(format!("set the member's `volumeSize` to {size} or more")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// etcd's data is unreadable without the keys.
+    fn keeps(&self, _found: &Found, other: &Found) -> bool {
+other.key.kind == Kind::NodeFiles
+}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let of_etcd = aws::filter(
@@ -196,8 +210,7 @@ impl Resource for Volume {
             .encrypted(self.encrypted)
             .set_kms_key_id(self.kms_key.clone())
             .tag_specifications(cx.ec2_tags(ResourceType::Volume));
-        let made = cx
-            .call("ec2:CreateVolume", || request.clone().send())
+        let made = call!(cx, "ec2:CreateVolume", request)
             .await?;
         Created::new(
             made.volume_id(),
@@ -209,10 +222,10 @@ impl Resource for Volume {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        if diff.has("state") {
+        if diff.has(STATE) {
             wait_until_ready(cx).await?;
         }
-        if !diff.has_other_than(&["state", "tag"]) {
+        if !diff.has_other_than(&[STATE]) {
             return Ok(());
         }
         let request = cx
@@ -224,8 +237,7 @@ impl Resource for Volume {
             .volume_type(self.kind.as_str().into())
             .set_iops(self.iops)
             .set_throughput(self.throughput);
-        match cx
-            .ensure("ec2:ModifyVolume", &[], || request.clone().send())
+        match change!(cx, "ec2:ModifyVolume", request)
             .await
         {
             Err(error) if error.has_code("IncorrectModificationState") => {

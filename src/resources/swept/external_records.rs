@@ -5,17 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_route53::types::{ResourceRecordSet, RrType};
-use futures::future::{try_join, try_join_all};
 
-use super::leftovers::swept;
-use super::services::ServiceBalancer;
-use crate::aws::{self, During};
-use crate::cluster::names::{self, NodeStore};
-use crate::error::Result;
-use crate::resources::network::dns::{self, OWNER_PREFIX, name_and_zone};
-use crate::resources::network::in_vpc::{Balancer, balancers};
-use crate::resources::network::load_balancer;
-use crate::resources::{Cx, Fields, Found, Kind, Lookup, Ownership, Reader, Resource};
+
+use crate::{aws};
+use crate::resources::{Cx, Fields, Found, Kind, Reader, Resource, Traits};
+use crate::cluster::names;
+use crate::error::{Result};
+use crate::resources::network::dns::{self, OWNER_PREFIX, RecordSets, name_and_zone};
+use crate::resources::network::in_vpc::{balancers};
+use crate::resources::network::{load_balancer};
 
 /// Not kops's id: ExternalDNS would delete the records of a kops cluster of this name.
 pub fn owner_id(cluster: &str) -> String {
@@ -23,13 +21,12 @@ pub fn owner_id(cluster: &str) -> String {
 }
 
 /// A record with its mark. Either can be missing.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ExternalRecord {
     zone: String,
-    record: Option<ResourceRecordSet>,
-    mark: Option<ResourceRecordSet>,
-    /// Why it stays, if it does.
-    pub doubt: Option<String>,
+    targets: Vec<String>,
+mark: Option<String>,
+sets: RecordSets,
 }
 
 /// One hosted zone's sets, by name, type and set identifier.
@@ -157,7 +154,7 @@ async fn in_zone(reader: &Reader<'_>, id: &str) -> Result<Vec<Found>> {
     let is_run = pairs.iter().any(|(_, mark)| mark.is_some()) && is_run_in(reader, id).await?;
     let namesake = zone.namesake(reader.cluster, reader.cluster_id);
     let goes = |balancer: &Balancer| {
-        let is_swept = |it: &Found| it.id == balancer.id && it.ownership == Ownership::Ours;
+        let is_swept = |it: &Found| it.id == balancer.id && it.is_ours();
         reader.ownership(&balancer.id, &balancer.tags) == Ownership::Ours
             || of_services.iter().any(is_swept)
     };
@@ -197,36 +194,30 @@ async fn in_zone(reader: &Reader<'_>, id: &str) -> Result<Vec<Found>> {
         );
         let have = ExternalRecord {
             zone: id.to_owned(),
-            record: record.cloned(),
-            mark: mark.cloned(),
-            doubt,
+            targets: record.map(dns::targets).unwrap_or_default(), mark: mark.map(shown_name), sets: RecordSets::new([record, mark]),
         };
         // Its target must outlive it, and so must the add-ons' file, by which a rerun knows it.
         let needs = balancer.map(|it| &it.id).into_iter().chain([&node_files]);
-        Some(swept(&name, &name, have).using(needs))
+        Some(Found::ours(&name, &name, have).doubted(doubt).using(needs))
     };
     Ok(pairs.into_iter().filter_map(found).collect())
 }
 
 impl Resource for ExternalRecord {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
-        fields
-            .list("target", self.record.iter().flat_map(dns::targets))
-            .optional("mark", self.mark.as_ref().map(shown_name));
-    }
+fields.list("target", &self.targets).optional("mark", self.mark.as_ref());
+}
 
     /// ExternalDNS runs in the zone of the API's record.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let records = reader.names(Kind::DnsRecord);
         let zones: BTreeSet<&str> = records.iter().map(|name| name_and_zone(name).1).collect();
-        let found = try_join_all(zones.into_iter().map(|zone| in_zone(reader, zone))).await?;
-        Ok(found.concat())
+        aws::gather(zones.into_iter().map(|zone| in_zone(reader, zone))).await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let sets = self.record.iter().chain(&self.mark).cloned().collect();
-        dns::delete_sets(cx, &self.zone, sets).await
-    }
+self.sets.delete(cx, &self.zone).await
+}
 }

@@ -2,64 +2,24 @@
 //!
 //! They carry only the cluster's name. One that may be another cluster's is found as foreign, with the reason.
 
-use aws_sdk_ec2::types as ec2;
-use futures::future::try_join;
+use aws_sdk_ec2::{types as ec2};
+use futures::future::{try_join};
 
-use super::provenance::{Doubt, doubt_by_tag, evidence};
 use crate::aws::{self, Listing};
-use crate::cluster::names::{self, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG};
-use crate::error::Result;
-use crate::resources::network::in_vpc::vpc_interfaces;
+use crate::resources::{Cx, Deletion, Fields, Found, Ownership, Reader, Resource, Traits, remove};
+use crate::cluster::ownership::{Doubt};
+use super::evidence::{evidence};
+use crate::cluster::names::{self, ID_TAG, NAME_TAG};
+use crate::error::{Result};
+use crate::resources::network::in_vpc::{vpc_interfaces};
 use crate::resources::network::route_table::{delete_route, our_route_tables};
 use crate::resources::storage::volume::{self, Volume};
-use crate::resources::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Resource, Tags};
 
-const BALANCER_CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
-const VPC_CNI_TAG: &str = "cluster.k8s.amazonaws.com/name";
-
-pub fn has_our_name(reader: &Reader<'_>, id: &str, tags: &Tags) -> bool {
-    let names_us = |key: &str| tags.get(key).is_some_and(|name| name == reader.cluster);
-    let is_its = match tags.get(&names::cluster_tag(reader.cluster)) {
-        Some(value) => value == "owned",
-        None => [BALANCER_CONTROLLER_TAG, VPC_CNI_TAG]
-            .into_iter()
-            .any(names_us),
-    };
-    let is_anothers = tags
-        .get(LEGACY_CLUSTER_TAG)
-        .is_some_and(|name| name != reader.cluster);
-    is_its && !is_anothers && !tags.contains_key(ID_TAG) && !reader.borrowed.contains(id)
-}
-
-/// Why a swept resource is not taken for this cluster's.
-pub fn doubt(resource: &Any) -> Option<String> {
-    let doubt = match resource {
-        Any::ServiceBalancer(it) => &it.doubt,
-        Any::ServiceTargetGroup(it) => &it.doubt,
-        Any::ServiceSecurityGroup(it) => &it.doubt,
-        Any::PodInterface(it) => &it.doubt,
-        Any::DataVolume(it) => &it.doubt,
-        Any::ExternalRecord(it) => return it.doubt.clone(),
-        _ => &None,
-    };
-    doubt.as_ref().map(Doubt::to_string)
-}
-
-pub fn swept(name: &str, id: &str, resource: impl Into<Any>) -> Found {
-    let mut found = Found::ours(name, id, resource);
-    if doubt(&found.resource).is_some() {
-        found.ownership = Ownership::Foreign;
-    }
-    found
-}
-
-#[derive(Debug, Clone)]
-pub struct PodInterface {
-    doubt: Option<Doubt>,
-}
+#[derive(Debug, Clone, Default)]
+pub struct PodInterface;
 
 impl Resource for PodInterface {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -80,33 +40,28 @@ impl Resource for PodInterface {
                 .collect();
             let tags = aws::ec2_tags(interface.tag_set());
             let doubt = evidence.doubt(&tags, &uses, None);
-            (has_our_name(reader, id, &tags) && !goes_by_itself)
-                .then(|| swept(id, id, Self { doubt }).using(uses))
+            (reader.has_only_name(id, &tags) && !goes_by_itself)
+                .then(|| Found::ours(id, id, Self).doubted(doubt).using(uses))
         };
         Ok(interfaces.iter().filter_map(found).collect())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        cx.remove("ec2:DeleteNetworkInterface", || {
-            cx.aws
-                .ec2()
-                .delete_network_interface()
-                .network_interface_id(&cx.id)
-                .send()
-        })
+let request = cx.aws.ec2().delete_network_interface().network_interface_id(&cx.id);
+        remove!(cx, "ec2:DeleteNetworkInterface", request)
         .await
     }
 }
 
 /// The cloud controller's route to one node's pods. It matters when its table outlives the cluster.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct PodRoute {
     table: String,
     destination: String,
 }
 
 impl Resource for PodRoute {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -128,17 +83,8 @@ impl Resource for PodRoute {
             for destination in to_nodes.filter_map(|route| route.destination_cidr_block()) {
                 if pod_range.contains(&destination.parse::<ipnet::Ipv4Net>()?) {
                     let name = format!("{destination} in {id}");
-                    found.push(
-                        Found::ours(
-                            &name,
-                            &name,
-                            Self {
-                                table: id.clone(),
-                                destination: destination.to_owned(),
-                            },
-                        )
-                        .using([&id]),
-                    );
+                    let (table, destination) = (id.clone(), destination.to_owned());
+found.push(Found::ours(&name, &name, Self { table, destination }).using([&id]));
                 }
             }
         }
@@ -153,15 +99,14 @@ impl Resource for PodRoute {
 /// A PersistentVolume's volume, or a node's that was told to outlive it.
 ///
 /// Only the id makes it ours. An earlier cluster's can be attached to our nodes, and a namesake's be younger than they.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct DataVolume {
     size: i32,
     claim: Option<String>,
-    doubt: Option<Doubt>,
 }
 
 impl Resource for DataVolume {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits { deletion: Deletion::OnRequest, holds_data: true, can_be_held: true, ..Traits::SWEPT };
 
     fn fields(&self, fields: &mut Fields) {
         fields
@@ -197,13 +142,11 @@ impl Resource for DataVolume {
                 claim: claim("namespace")
                     .zip(claim("name"))
                     .map(|(namespace, name)| format!("{namespace}/{name}")),
-                doubt: doubt_by_tag(ID_TAG, &tags, reader.cluster_id),
+                
             };
-            (volume::is_alive(volume) && !is_etcd && !goes_by_itself).then_some(swept(
-                volume.volume_id()?,
-                volume.volume_id()?,
-                have,
-            ))
+            let id = volume.volume_id()?;
+let doubt = Doubt::by_tag(ID_TAG, &tags, reader.cluster_id);
+(volume::is_alive(volume) && !is_etcd && !goes_by_itself).then(|| Found::ours(id, id, have).doubted(doubt))
         };
         Ok(volumes.iter().filter_map(found).collect())
     }

@@ -2,6 +2,6 @@
 
 pub mod external_records;
 pub mod leftovers;
-pub mod planted;
-pub mod provenance;
+pub mod aws_managed;
+pub mod evidence;
 pub mod services;

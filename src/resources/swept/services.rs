@@ -1,19 +1,20 @@
 //! The load balancers that Kubernetes made for Services and Ingresses, with their target groups and security groups.
 
-use std::rc::Rc;
+use std::rc::{Rc};
 
-use aws_sdk_ec2::types as ec2;
-use futures::future::try_join_all;
+use aws_sdk_ec2::{types as ec2};
+use futures::future::{try_join_all};
 
-use super::leftovers::{has_our_name, swept};
-use super::provenance::{Doubt, MADE_FOR_TAG, evidence};
+
 use crate::aws::{self, Listing};
-use crate::error::Result;
+use crate::resources::{Any, Cx, Fields, Found, Kind, Reader, Ref, Resource, TagChange, Tags, Traits, remove};
+use super::evidence::{evidence};
+use crate::cluster::ownership::{Doubt, MADE_FOR_TAG};
+use crate::error::{Result};
 use crate::resources::network::in_vpc::{Balancer, balancers, vpc_groups, vpc_ids};
-use crate::resources::network::load_balancer::{delete_balancer, tags_of};
+use crate::resources::network::load_balancer::{delete_balancer};
 use crate::resources::network::{rules, security_group, target_group};
-use crate::resources::tags::elb_tags;
-use crate::resources::{Cx, Fields, Found, Lookup, Ownership, Reader, Ref, Resource, Tags};
+use crate::resources::tags::{read_elb_tags};
 
 /// A target group or security group with the cluster's name. AWS keeps no time of their making.
 struct Part {
@@ -23,6 +24,12 @@ struct Part {
     doubt: Option<Doubt>,
     /// The load balancers that use it.
     users: Vec<String>,
+}
+
+impl Part {
+fn found(&self, resource: impl Into<Any>) -> Found {
+Found::ours(&self.name, &self.id, resource).doubted(self.doubt.as_ref())
+}
 }
 
 /// Kubernetes's load balancers with their parts, each judged.
@@ -41,11 +48,11 @@ async fn target_groups(reader: &Reader<'_>) -> Result<Vec<Part>> {
         .iter()
         .map(|it| aws::string(it.target_group_arn()))
         .collect();
-    let tags = tags_of(reader, &arns).await?;
+    let tags = read_elb_tags(reader, &arns).await?;
     let parts = all.into_iter().zip(arns).filter_map(|(it, id)| {
         let tags = tags
             .get(&id)
-            .filter(|tags| has_our_name(reader, &id, tags))?;
+            .filter(|tags| reader.has_only_name(&id, tags))?;
         Some(Part {
             doubt: evidence.doubt(tags, it.vpc_id.as_slice(), None),
             name: it.target_group_name?,
@@ -63,7 +70,7 @@ async fn security_groups(reader: &Reader<'_>) -> Result<Vec<Part>> {
     let part = |group: &ec2::SecurityGroup| {
         let (id, tags) = (group.group_id.clone()?, aws::ec2_tags(group.tags()));
         let users = balancers.iter().filter(|it| it.uses.contains(&id));
-        has_our_name(reader, &id, &tags).then(|| Part {
+        reader.has_only_name(&id, &tags).then(|| Part {
             id: id.clone(),
             name: aws::string(group.group_name()),
             vpc: aws::string(group.vpc_id()),
@@ -83,7 +90,7 @@ async fn read_services(reader: &Reader<'_>) -> Result<Services> {
     )?;
     let judged: Vec<(&Balancer, Option<Doubt>)> = balancers
         .iter()
-        .filter(|it| has_our_name(reader, &it.id, &it.tags))
+        .filter(|it| reader.has_only_name(&ServiceBalancer::borrowed_as(&it.id), &it.tags))
         .map(|it| (it, evidence.doubt(&it.tags, &it.uses, it.made)))
         .collect();
     let is_ours = |id: &String| {
@@ -94,8 +101,7 @@ async fn read_services(reader: &Reader<'_>) -> Result<Services> {
     // What only our load balancers use is ours too.
     let mut vouched = Vec::new();
     for part in target_groups.iter_mut().chain(&mut security_groups) {
-        let is_open = matches!(part.doubt, Some(Doubt::Lacks(_) | Doubt::Namesake(_)));
-        if is_open && !part.users.is_empty() && part.users.iter().all(is_ours) {
+        if (part.doubt.as_ref()).is_some_and(|doubt| doubt.is_lifted_by(&part.users, is_ours)) {
             part.doubt = None;
             vouched.push((part.id.clone(), part.users.clone()));
         }
@@ -105,13 +111,10 @@ async fn read_services(reader: &Reader<'_>) -> Result<Services> {
             .iter()
             .filter(|group| group.users.contains(&it.id));
         let its = vouched.iter().filter(|(_, users)| users.contains(&it.id));
-        let have = ServiceBalancer {
-            vouched: its.map(|(id, _)| id.clone()).collect(),
-            doubt: doubt.clone(),
-        };
-        swept(&it.name, &it.id, have)
+        let vouched = its.map(|(id, _)| id.clone()).collect();
+Found::ours(&it.name, &it.id, ServiceBalancer { vouched }).doubted(doubt.as_ref())
             .using(it.uses.iter().chain(targets.map(|group| &group.id)))
-            .using(evidence.witness())
+            .using(evidence.eldest.iter().map(|witness| &witness.id))
     };
     Ok(Services {
         balancers: judged.iter().map(found).collect(),
@@ -126,38 +129,32 @@ async fn services(reader: &Reader<'_>) -> Result<Rc<Services>> {
         .await
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ServiceBalancer {
     /// Its parts that nothing else shows to be ours. They are tagged before it goes, so that a rerun still knows them.
     vouched: Vec<String>,
-    pub doubt: Option<Doubt>,
 }
 
-async fn tag_as_ours(cx: &Cx<'_>, id: &str) -> Result<()> {
-    let tags = Tags::from([(MADE_FOR_TAG.to_owned(), cx.cluster_id.to_owned())]);
-    // Through `remove`, since a part that is gone needs no tag.
-    if id.starts_with("arn:") {
-        let request = cx
-            .aws
-            .elb()
-            .add_tags()
-            .resource_arns(id)
-            .set_tags(Some(elb_tags(&tags)));
-        cx.remove("elasticloadbalancing:AddTags", || request.clone().send())
-            .await
-    } else {
-        let request = cx
-            .aws
-            .ec2()
-            .create_tags()
-            .resources(id)
-            .set_tags(Some(aws::to_ec2_tags(&tags)));
-        cx.remove("ec2:CreateTags", || request.clone().send()).await
+impl ServiceBalancer {
+    /// Stands among the ids in the spec for a Classic load balancer that it names.
+    pub fn borrowed_as(name: &str) -> String {
+        format!("load balancer {name}")
     }
 }
 
+async fn tag_as_ours(cx: &Cx<'_>, id: &str) -> Result<()> {
+let set = Tags::from([(MADE_FOR_TAG.to_owned(), cx.cluster_id.to_owned())]);
+    let change = TagChange { set, ..TagChange::default() };
+    let tagged = match id.starts_with("arn:") {
+        true => change.in_elb(&cx.on(id)).await,
+        false => change.in_ec2(&cx.on(id)).await,
+    };
+    // A part that is gone needs no tag.
+    aws::absent(tagged).map(drop)
+}
+
 impl Resource for ServiceBalancer {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits { blocks: &[Kind::InternetGateway], ..Traits::SWEPT };
 
     fn fields(&self, fields: &mut Fields) {
         fields.list("partsToTag", &self.vouched);
@@ -172,54 +169,39 @@ impl Resource for ServiceBalancer {
         if cx.id.starts_with("arn:") {
             return delete_balancer(cx).await;
         }
-        cx.remove("elasticloadbalancing:DeleteLoadBalancer", || {
-            cx.aws
-                .classic_elb()
-                .delete_load_balancer()
-                .load_balancer_name(&cx.id)
-                .send()
-        })
+let request = cx.aws.classic_elb().delete_load_balancer().load_balancer_name(&cx.id);
+        remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request)
         .await
     }
 }
 
-#[derive(Debug, Clone)]
-pub struct ServiceTargetGroup {
-    pub doubt: Option<Doubt>,
-}
+#[derive(Debug, Clone, Default)]
+pub struct ServiceTargetGroup;
 
 impl Resource for ServiceTargetGroup {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = |part: &Part| {
-            let doubt = part.doubt.clone();
-            // While the VPC exists, a rerun can still find it.
-            swept(&part.name, &part.id, Self { doubt }).using([&part.vpc])
-        };
-        Ok(services(reader)
-            .await?
-            .target_groups
-            .iter()
-            .map(found)
-            .collect())
-    }
+// While the VPC exists, a rerun can still find it.
+let found = |part: &Part| part.found(Self).using([&part.vpc]);
+let services = services(reader).await?;
+Ok(services.target_groups.iter().map(found).collect())
+}
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         target_group::delete_target_group(cx).await
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ServiceSecurityGroup {
     vpc: Ref,
-    pub doubt: Option<Doubt>,
 }
 
 impl Resource for ServiceSecurityGroup {
-    const LOOKUP: Lookup = Lookup::Swept;
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs("vpc", [&self.vpc]);
@@ -227,16 +209,10 @@ impl Resource for ServiceSecurityGroup {
 
     /// With their rules, since such groups can refer to each other and to ours.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = |part: &Part| {
-            let (vpc, doubt) = (Ref::id(&part.vpc), part.doubt.clone());
-            swept(&part.name, &part.id, Self { vpc, doubt })
-        };
-        let (ours, others): (Vec<Found>, Vec<Found>) = services(reader)
-            .await?
-            .security_groups
-            .iter()
-            .map(found)
-            .partition(|found| found.ownership == Ownership::Ours);
+        let found = |part: &Part| part.found(Self { vpc: Ref::id(&part.vpc) });
+let services = services(reader).await?;
+let groups = services.security_groups.iter().map(found);
+let (ours, others): (Vec<Found>, Vec<Found>) = groups.partition(Found::is_ours);
         Ok([rules::rules_of(reader, &ours).await?, ours, others].concat())
     }
 

@@ -160,7 +160,18 @@ fn a_users_lookalikes_stay_and_are_each_named_once_and_keep_no_gateway() {
         ),
         group(&sandbox, &vpc, "telemetry", &GUARD_DUTYS),
         group(&sandbox, &vpc, "FMManagedSecurityGroupOfMine", &[]),
+        group(
+            &sandbox,
+            &vpc,
+            &format!("FMManagedSecurityGroup-my-sg-backup-{vpc}"),
+            &[],
+        ),
+        copy_of_firewall_manager(&sandbox, &vpc),
     ];
+    sandbox.tag(
+        theirs.last().unwrap(),
+        &[("kubernetes.io/cluster/other", "owned")],
+    );
     let output = sandbox.line(DELETE).fails();
     let left = &ids(&sandbox, "vpc-endpoint") | &ids(&sandbox, "security-group");
     for id in &theirs {
@@ -238,4 +249,21 @@ fn groups_that_cannot_be_deleted_keep_only_what_they_need() {
     assert_eq!(sandbox.resources("natgateway").len(), 1);
     sandbox.faults(json!({}));
     sandbox.delete_all();
+}
+
+#[test]
+fn an_egress_only_gateway_is_named_if_the_credentials_may_list_it() {
+    let sandbox = applied("minimal");
+    let vpc = json!({"VpcId": sandbox.id_of("vpc", "")});
+    let made = sandbox.aws("ec2", "CreateEgressOnlyInternetGateway", vpc);
+    let id = text(&made["EgressOnlyInternetGateway"]["EgressOnlyInternetGatewayId"]);
+    assert_says(
+        &sandbox.line("delete cluster").ok().stdout,
+        &[&format!("in use by egress-only internet gateway {id}")],
+    );
+    let action = "DescribeEgressOnlyInternetGateways";
+    sandbox.faults(
+        json!({"rules": [{"effect": "error", "action": action, "code": "UnauthorizedOperation"}]}),
+    );
+    assert!(!sandbox.line("delete cluster").ok().stdout.contains(&id));
 }

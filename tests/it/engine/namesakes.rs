@@ -139,3 +139,32 @@ fn beside_a_live_namesake_only_what_has_our_id_goes() {
     assert_eq!(delete.wait().code, Some(0));
     assert_eq!(all(), theirs);
 }
+
+#[test]
+fn what_the_spec_names_stays_though_it_is_tagged_as_kubernetes_would() {
+    let (sandbox, network) = account();
+    sandbox.load(&network.all_borrowed());
+    sandbox.apply();
+    services(&sandbox, &network, "named");
+    let groups = sandbox.snapshot()["security-group"].take();
+    let mut groups = groups.as_object().unwrap().iter();
+    let (group, _) = groups
+        .find(|(_, it)| it["GroupName"] == "named-group")
+        .unwrap();
+    let deleted = || changes(&sandbox.line("delete cluster -o json").ok().json()).join("\n");
+    assert_says(&deleted(), &["named-group", "named-classic"]);
+
+    sandbox.change(
+        "cluster",
+        &[&format!("spec.cloudConfig.elbSecurityGroup={group}")],
+    );
+    assert!(!deleted().contains("named-group"));
+    sandbox.change(
+        "ig nodes",
+        &["spec.externalLoadBalancers[0].loadBalancerName=named-classic"],
+    );
+    sandbox.line(DELETE).ok();
+    assert!(ids(&sandbox, "security-group").contains(group));
+    assert_eq!(sandbox.resources("classic-load-balancer").len(), 1);
+    assert_eq!(sandbox.resources("load-balancer").len(), 0);
+}

@@ -491,3 +491,19 @@ fn the_users_table_on_our_s3_endpoint_is_shown_and_keeps_its_route() {
         &[&endpoint],
     );
 }
+
+#[test]
+fn a_prefix_list_counts_as_all_the_rules_that_it_may_hold() {
+    let sandbox = stored("minimal");
+    sandbox.faults(json!({"quotas": {"L-0EA8095F": 60}}));
+    let admit = |family: &str| {
+        let list = json!({"PrefixListName": family, "MaxEntries": 70, "AddressFamily": family});
+        let list = sandbox.aws("ec2", "CreateManagedPrefixList", list);
+        let list = text(&list["PrefixList"]["PrefixListId"]);
+        sandbox.change("cluster", &[&format!("spec.kubernetesApiAccess={list}")]);
+    };
+    admit("IPv4");
+    sandbox.refuses(APPLY, &["api-elb.demo.example.com needs 72 inbound rules"]);
+    admit("IPv6");
+    sandbox.line("update cluster").ok();
+}

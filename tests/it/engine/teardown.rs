@@ -477,3 +477,28 @@ fn a_cluster_can_be_deleted_after_its_node_store_is_gone() {
     sandbox.aws("s3", "DeleteBucket", json!({"Bucket": "gone"}));
     sandbox.delete_all();
 }
+
+#[test]
+fn our_own_bucket_is_still_ours_after_a_kill_before_its_tags() {
+    for is_finished in [true, false] {
+        let sandbox = Sandbox::with_local_state();
+        let before = sandbox.snapshot();
+        sandbox.load(&example("minimal"));
+        sandbox.faults(json!({"rules": [{"effect": "hang", "action": "PutBucketTagging"}]}));
+        let mut apply = sandbox.line(APPLY).spawn();
+        assert!(sandbox.hangs(&mut apply));
+        apply.kill();
+        sandbox.faults(json!({}));
+        let is_tagged =
+            || (sandbox.snapshot()["bucket"].to_string()).contains("kedger.io/cluster-id");
+        assert_ne!(sandbox.snapshot()["bucket"], before["bucket"]);
+        assert!(!is_tagged());
+        if is_finished {
+            sandbox.apply();
+            sandbox.assert_settled();
+            assert!(is_tagged());
+        }
+        sandbox.line(DELETE).ok();
+        assert_same(&before, &sandbox.snapshot());
+    }
+}

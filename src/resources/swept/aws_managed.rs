@@ -2,20 +2,31 @@
 //!
 //! Each is a part of a VPC that is ours, so it goes only if that does. No other VPC is looked at.
 
-use aws_sdk_ec2::types as ec2;
-use futures::future::try_join;
+use aws_sdk_ec2::{types as ec2};
+use futures::future::{try_join};
 
-use crate::aws;
-use crate::cluster::names::CLUSTER_TAG_PREFIX;
-use crate::error::Result;
+use crate::{aws};
+use crate::resources::{Any, Cx, Fields, Found, Reader, Resource, Traits};
+use crate::cluster::{ownership};
+use crate::error::{Result};
 use crate::resources::network::in_vpc::{vpc_endpoints, vpc_groups};
 use crate::resources::network::{s3_endpoint, security_group, vpc};
-use crate::resources::{Any, Cx, Fields, Found, Lookup, Ownership, Reader, Resource};
 
 fn is_guard_dutys(tags: &[ec2::Tag]) -> bool {
     aws::ec2_tags(tags)
         .get("GuardDutyManaged")
         .is_some_and(|value| value == "true")
+}
+
+/// A copy's name begins with its policy's id and the original's.
+fn is_firewall_managers(stem: &str) -> bool {
+    let ids = stem.strip_prefix("FMManagedSecurityGroup");
+    let ids = ids.and_then(|ids| ids.strip_suffix('-')?.split_once("-sg-"));
+    ids.is_some_and(|(policy, group)| {
+        policy.parse::<uuid::fmt::Hyphenated>().is_ok()
+            && [8, 17].contains(&group.len())
+            && group.chars().all(|c| c.is_ascii_hexdigit())
+    })
 }
 
 /// None unless the VPC is ours, and nobody has claimed the resource by a cluster's tag or by naming it in the spec.
@@ -27,17 +38,15 @@ fn part_of_ours(
 ) -> Option<Found> {
     let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), resource.clone());
     let is_claimed = reader.borrowed.contains(id)
-        || aws::ec2_tags(tags)
-            .iter()
-            .any(|(key, value)| key.starts_with(CLUSTER_TAG_PREFIX) && value == "shared");
-    (whole.ownership == Ownership::Ours && !is_claimed).then(|| whole.part(name, id, resource))
+        || ownership::is_claimed(&aws::ec2_tags(tags));
+    (whole.is_ours() && !is_claimed).then(|| whole.part(name, id, resource))
 }
 
-#[derive(Debug, Clone)]
-pub struct PlantedEndpoint;
+#[derive(Debug, Clone, Default)]
+pub struct ManagedEndpoint;
 
-impl Resource for PlantedEndpoint {
-    const LOOKUP: Lookup = Lookup::Swept;
+impl Resource for ManagedEndpoint {
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.text("madeBy", "GuardDuty");
@@ -72,13 +81,13 @@ impl Resource for PlantedEndpoint {
     }
 }
 
-#[derive(Debug, Clone)]
-pub struct PlantedGroup {
+#[derive(Debug, Clone, Default)]
+pub struct ManagedGroup {
     made_by: &'static str,
 }
 
-impl Resource for PlantedGroup {
-    const LOOKUP: Lookup = Lookup::Swept;
+impl Resource for ManagedGroup {
+ const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.text("madeBy", self.made_by);
@@ -91,10 +100,7 @@ impl Resource for PlantedGroup {
             let name = it.group_name()?;
             let made_by = match name.strip_suffix(vpc.vpc_id()?)? {
                 "GuardDutyManagedSecurityGroup-" if is_guard_dutys(it.tags()) => "GuardDuty",
-                // A copy's name holds its policy's id and the original's.
-                stem if stem.starts_with("FMManagedSecurityGroup") && stem.contains("-sg-") => {
-                    "Firewall Manager"
-                }
+                stem if is_firewall_managers(stem) => "Firewall Manager",
                 _ => return None,
             };
             part_of_ours(

@@ -1,15 +1,14 @@
 //! Other people's things that use the cluster's roles, instance profiles and volumes.
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::collections::{BTreeSet};
+use std::rc::{Rc};
 
 use aws_sdk_ec2::types::{self as ec2, Filter};
-use futures::future::try_join_all;
 
-use super::holders::{Holder, holder, name_in};
-use super::{Ownership, Reader};
 use crate::aws::{self, Listing};
-use crate::error::Result;
+use super::holders::{Holder, holder, tagged};
+use super::{Reader};
+use crate::error::{Result};
 
 /// The instances that pass the filters, lack the cluster's id, and are not on their way out.
 pub(super) async fn foreign_instances(
@@ -28,7 +27,7 @@ pub(super) async fn foreign_instances(
     Ok(reservations
         .into_iter()
         .flat_map(|reservation| reservation.instances.unwrap_or_default())
-        .filter(|it| reader.ownership("", &aws::ec2_tags(it.tags())) == Ownership::Foreign)
+        .filter(|it| !reader.has_made(it.tags()))
         .collect())
 }
 
@@ -70,12 +69,7 @@ pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     });
     let of_instances = instances.iter().map(|instance| {
         let profile = instance.iam_instance_profile().and_then(|it| it.arn());
-        holder(
-            "instance",
-            instance.instance_id(),
-            name_in(instance.tags()),
-            profile,
-        )
+        tagged("instance", instance.instance_id(), instance.tags(), profile)
     });
     let of_templates = versions.iter().filter_map(|version| {
         let asked = version.launch_template_data()?.iam_instance_profile()?;
@@ -110,26 +104,15 @@ pub(super) async fn of_volumes(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         .collect();
     let attached = Vec::from_iter(attached);
     // The filter on the state has values too.
-    let calls = attached.chunks(aws::FILTER_VALUES / 2).map(|ids| {
-        foreign_instances(
-            reader,
-            vec![aws::filter("instance-id", ids.iter().copied())],
-        )
-    });
-    let instances = try_join_all(calls).await?;
+    let by_id = |ids: &[&str]| vec![aws::filter("instance-id", ids.iter().copied())];
+    let chunks = attached.chunks(aws::FILTER_VALUES / 2);
+    let instances = aws::gather(chunks.map(|ids| foreign_instances(reader, by_id(ids)))).await?;
     let of_instance = |it: &ec2::Instance| {
-        holder(
-            "instance",
-            it.instance_id(),
-            name_in(it.tags()),
-            volumes_of(it),
-        )
+        let mappings = it.block_device_mappings().iter();
+        let volumes = mappings.filter_map(|mapping| mapping.ebs()?.volume_id());
+        tagged("instance", it.instance_id(), it.tags(), volumes)
     };
-    Ok(instances.iter().flatten().map(of_instance).collect())
+    Ok(instances.iter().map(of_instance).collect())
 }
 
-/// The ids of the volumes that are attached to an instance.
-pub fn volumes_of(instance: &ec2::Instance) -> impl Iterator<Item = &str> {
-    let mappings = instance.block_device_mappings().iter();
-    mappings.filter_map(|mapping| mapping.ebs()?.volume_id())
-}
+

@@ -1,0 +1,146 @@
+//! One rule of a security group. Its text is its id in plans.
+
+use std::fmt::{self, Display};
+
+use aws_sdk_ec2::types::{self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
+use ipnet::{IpNet};
+
+use crate::resources::{Cx, Found, Key, Ownership, Ref};
+use crate::error::{Result};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Traffic {
+    All,
+    Tcp(i32, i32),
+    Udp(i32, i32),
+    Icmp,
+    /// Any other protocol, or part of one, as AWS spells it.
+    Other(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Peer {
+    Range(IpNet),
+    PrefixList(String),
+    Group(Ref),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rule {
+    pub egress: bool,
+    pub traffic: Traffic,
+    pub peer: Peer,
+}
+
+impl Rule {
+    pub fn from(peer: Peer, traffic: Traffic) -> Self {
+        Self {
+            egress: false,
+            traffic,
+            peer,
+        }
+    }
+
+    /// The rule that AWS gives every new group.
+    pub fn to_anywhere() -> Self {
+        Self {
+            egress: true,
+            traffic: Traffic::All,
+            peer: Peer::Range(IpNet::default()),
+        }
+    }
+
+    pub(super) fn from_aws(rule: &ec2::SecurityGroupRule, ours: &[Found]) -> Self {
+        let (low, high) = (rule.from_port().unwrap_or(-1), rule.to_port().unwrap_or(-1));
+        let traffic = match rule.ip_protocol().unwrap_or_default() {
+            "-1" => Traffic::All,
+            "tcp" => Traffic::Tcp(low, high),
+            "udp" => Traffic::Udp(low, high),
+            "icmp" if low == -1 => Traffic::Icmp,
+            other if low == -1 => Traffic::Other(other.to_owned()),
+            other if high == -1 => Traffic::Other(format!("{other} {low}")),
+            other => Traffic::Other(format!("{other} {low}/{high}")),
+        };
+        let range = rule
+            .cidr_ipv4()
+            .or(rule.cidr_ipv6())
+            .and_then(|range| range.parse().ok());
+        let peer = match (range, rule.prefix_list_id()) {
+            (Some(range), _) => Peer::Range(range),
+            (None, Some(list)) => Peer::PrefixList(list.to_owned()),
+            (None, None) => Peer::Group(Ref::found(
+                rule.referenced_group_info()
+                    .and_then(|group| group.group_id()),
+            )),
+        };
+        let peer = match ours.iter().find(|group| {
+            peer == Peer::Group(Ref::id(&group.id)) && group.ownership != Ownership::Foreign
+        }) {
+            Some(group) => Peer::Group(Ref::Ours(group.key.clone())),
+            None => peer,
+        };
+        Self {
+            egress: rule.is_egress().unwrap_or_default(),
+            traffic,
+            peer,
+        }
+    }
+
+    pub(super) fn to_aws(&self, cx: &Cx<'_>) -> Result<IpPermission> {
+        let (protocol, low, high) = match &self.traffic {
+            Traffic::All => ("-1", -1, -1),
+            Traffic::Tcp(low, high) => ("tcp", *low, *high),
+            Traffic::Udp(low, high) => ("udp", *low, *high),
+            Traffic::Icmp => ("icmp", -1, -1),
+            Traffic::Other(protocol) => (protocol.as_str(), -1, -1),
+        };
+        let permission = IpPermission::builder()
+            .ip_protocol(protocol)
+            .from_port(low)
+            .to_port(high);
+        Ok(match &self.peer {
+            Peer::Range(IpNet::V4(range)) => {
+                permission.ip_ranges(IpRange::builder().cidr_ip(range.to_string()).build())
+            }
+            Peer::Range(IpNet::V6(range)) => {
+                permission.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(range.to_string()).build())
+            }
+            Peer::PrefixList(id) => {
+                permission.prefix_list_ids(PrefixListId::builder().prefix_list_id(id).build())
+            }
+            Peer::Group(group) => permission.user_id_group_pairs(
+                UserIdGroupPair::builder()
+                    .group_id(cx.id_of(group)?)
+                    .build(),
+            ),
+        }
+        .build())
+    }
+}
+
+impl Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ports = |low: &i32, high: &i32| {
+            if low == high {
+                low.to_string()
+            } else {
+                format!("{low}-{high}")
+            }
+        };
+        match &self.traffic {
+            Traffic::All => write!(f, "all"),
+            Traffic::Tcp(low, high) => write!(f, "tcp {}", ports(low, high)),
+            Traffic::Udp(low, high) => write!(f, "udp {}", ports(low, high)),
+            Traffic::Icmp => write!(f, "icmp"),
+            Traffic::Other(protocol) => write!(f, "protocol {protocol}"),
+        }?;
+        f.write_str(if self.egress { " to " } else { " from " })?;
+        match &self.peer {
+            Peer::Range(range) => write!(f, "{range}"),
+            Peer::PrefixList(name) | Peer::Group(Ref::Id(name) | Ref::Ours(Key { name, .. })) => {
+                f.write_str(name)
+            }
+        }
+    }
+}
+
