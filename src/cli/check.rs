@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use super::Global;
+use super::{Global, files};
 use crate::error::{Error, Result};
-use crate::spec::{self, Document, File};
+use crate::spec::{self, Document};
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -18,16 +18,14 @@ pub struct Args {
 }
 
 pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
-    let files = args.filename.iter().map(|path| File::read(path));
-    let files = files.collect::<Result<Vec<_>>>()?;
-    let (manifest, documents, remarks) = spec::check(&files, args.lenient)?;
+    let loaded = spec::check(&files::read_files(&args.filename)?, args.lenient)?;
+    let documents = &loaded.documents;
     if documents.is_empty() {
         return Err(Error::new("there are no documents to check")
             .hint("`kedger create cluster --dry-run -o yaml` writes a manifest to start from"));
     }
-    remarks.notes.iter().for_each(ui::note);
-    remarks.warnings.iter().for_each(ui::warn);
-    let Some(manifest) = manifest else {
+    files::report(&loaded);
+    let Some(manifest) = &loaded.manifest else {
         let has_cluster = documents.iter().any(|it| it.kind == Document::CLUSTER);
         let absent = if has_cluster {
             Document::GROUP

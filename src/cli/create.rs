@@ -65,6 +65,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         return Err(Error::new("-f does not go with a subcommand")
             .hint("`kedger create -f FILE` creates whatever the file holds"));
     }
+    if args.leniency.lenient {
+        return Err(Error::new("--lenient is for -f here")
+            .hint("put it after `create cluster` or `create ig`"));
+    }
     match target {
         Target::Cluster(args) => cluster::run(global, *args).await,
         Target::Instancegroup(args) => group::run(global, args).await,

@@ -150,7 +150,7 @@ impl Edit<'_> {
     }
 
     async fn save(&self, loaded: Loaded) -> Result<()> {
-        loaded.report();
+        files::report(&loaded);
         print_diff(&self.state.documents, &loaded.documents);
         files::save(self.store, self.state, &loaded.documents).await
     }

@@ -1,9 +1,10 @@
 //! Manifest files on their way into the store.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 
 use super::Global;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::ops::Session;
 use crate::spec::{self, Document, File, Loaded};
 use crate::store::{self, State, Store};
@@ -18,7 +19,26 @@ pub struct Leniency {
 }
 
 pub fn read_files(paths: &[String]) -> Result<Vec<File>> {
-    paths.iter().map(|path| File::read(path)).collect()
+    paths.iter().map(|path| read_file(path)).collect()
+}
+
+/// Reads a file, or standard input for `-`, stopping just past the size that loading refuses.
+pub fn read_file(path: &str) -> Result<File> {
+    let name = if path == "-" { "<stdin>" } else { path }.to_owned();
+    let mut bytes = Vec::new();
+    let limit = File::MAX_BYTES as u64 + 1;
+    match path {
+        "-" => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => std::fs::File::open(path).and_then(|f| f.take(limit).read_to_end(&mut bytes)),
+    }
+    .context(format_args!("cannot read {name}"))?;
+    Ok(File { name, bytes })
+}
+
+/// Prints what loading has to say beside errors.
+pub fn report<M>(loaded: &Loaded<M>) {
+    loaded.notes.iter().for_each(ui::note);
+    loaded.warnings.iter().for_each(ui::warn);
 }
 
 /// Files, and the state that they are meant for.
@@ -86,7 +106,7 @@ impl<'a> Submission<'a> {
         let mut kept = self.state.documents.clone();
         kept.retain(|document| !prune || submitted.contains(&store::label(document)));
         let loaded = spec::merge(&kept, self.files, lenient)?;
-        loaded.report();
+        report(&loaded);
 
         // A Cluster by itself is an edit to that document, not a claim to be everything.
         if is_whole && self.documents.len() > 1 {

@@ -79,6 +79,14 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         };
         View { format, full }
     };
+    if let Some(Target::Instances { .. } | Target::History(_) | Target::Backups(_)) = args.target
+        && args.detail.full
+    {
+        return Err(
+            Error::new("--full fills in a spec's defaults, and this shows no spec")
+                .hint("leave it out, or use `kedger get all --full`"),
+        );
+    }
     let global = &global.with_name(args.cluster)?;
     match args.target {
         None if global.given_name(None)?.is_none() => {

@@ -4,7 +4,6 @@ mod controllers;
 mod identity;
 mod node_template;
 mod pod_network;
-mod rules;
 
 use std::collections::BTreeMap;
 

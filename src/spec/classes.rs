@@ -4,25 +4,24 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use super::Document;
 use super::yaml::{self, Node};
-use super::{AddonFields, ComponentFields, Rules};
 
 /// A kops field that changes nothing here. One that bears on security or behaviour is never listed.
-#[derive(Debug)]
-pub struct NoEffect {
-    /// Starts with `*` if it holds for every kind.
-    pub(super) path: &'static str,
+pub(super) struct NoEffect {
+    /// Starts with `*` if it holds for every kind that has its parent.
+    pub path: &'static str,
     /// The values for which it holds; any other is not supported. Empty means all.
-    pub(super) values: &'static [&'static str],
-    pub(super) reason: &'static str,
+    pub values: &'static [&'static str],
+    pub reason: &'static str,
 }
 
 impl NoEffect {
-    pub const fn always(path: &'static str, reason: &'static str) -> Self {
+    const fn always(path: &'static str, reason: &'static str) -> Self {
         Self::when(path, &[], reason)
     }
 
-    pub const fn when(
+    const fn when(
         path: &'static str,
         values: &'static [&'static str],
         reason: &'static str,
@@ -36,14 +35,17 @@ impl NoEffect {
 
     /// A feature that we lack, with `false` or `enabled: false`.
     const fn when_off(path: &'static str) -> Self {
-        Self::when(
-            path,
-            &["false"],
-            "this is not supported, so it can only be off",
-        )
+        Self::when(path, OFF, "this is not supported, so it can only be off")
     }
 
-    pub(super) fn covers(&self, node: &Node) -> bool {
+    /// The path below the kind, if documents of that kind have the field.
+    pub fn path_in(&self, kind: &str) -> Option<&'static str> {
+        let (owner, path) = self.path.split_once('.')?;
+        let is_shared = owner == "*" && (kind != Document::SSH || path.starts_with("metadata."));
+        (owner == kind || is_shared).then_some(path)
+    }
+
+    pub fn covers(&self, node: &Node) -> bool {
         let switch = node.entries().and_then(|entries| entries.get("enabled"));
         let node = switch.map_or(node, |switch| &switch.value);
         let is_empty_map = node.entries().is_some_and(|entries| entries.is_empty());
@@ -58,16 +60,24 @@ impl NoEffect {
     }
 }
 
+pub(super) const OFF: &[&str] = &["false"];
+
 const BOOKKEEPING: &str = "the state store keeps its own history";
 const BY_SUBNET: &str = "each subnet's `type` decides this";
 const UNUSED: &str = "kops does not use it either";
 const GOSSIP: &str = "nodes find the API without gossip or DNS";
 const ETCD_TLS: &str = "etcd always uses mutual TLS";
+const NO_MANAGER: &str = "etcd runs without etcd-manager";
 const KUBELET_AUTH: &str =
     "the kubelet always has the API server authenticate and authorise callers";
 
 #[rustfmt::skip]
-const WITHOUT_EFFECT: &[NoEffect] = &[
+pub(super) const WITHOUT_EFFECT: &[NoEffect] = &[
+    NoEffect::always("Cluster.spec.etcdClusters[].manager.image", NO_MANAGER),
+    NoEffect::always("Cluster.spec.etcdClusters[].manager.logLevel", NO_MANAGER),
+    NoEffect::when("Cluster.spec.kubeProxy.bindAddress", &["0.0.0.0"], "that is the default"),
+    NoEffect::when("Cluster.spec.cloudControllerManager.leaderElection.leaderElect", &["true"], "its copies always elect a leader"),
+    NoEffect::when("Cluster.spec.networking.flannel.backend", &["vxlan"], "Flannel always uses VXLAN"),
     NoEffect::always("*.metadata.creationTimestamp", BOOKKEEPING),
     NoEffect::always("*.metadata.generation", BOOKKEEPING),
     NoEffect::always("*.metadata.resourceVersion", BOOKKEEPING),
@@ -96,7 +106,6 @@ const WITHOUT_EFFECT: &[NoEffect] = &[
     NoEffect::when("Cluster.spec.etcdClusters[].enableEtcdTLS", &["true"], ETCD_TLS),
     NoEffect::when("Cluster.spec.etcdClusters[].enableTLSAuth", &["true"], ETCD_TLS),
     NoEffect::when("InstanceGroup.spec.manager", &["CloudGroup"], "a group is always an auto scaling group"),
-    NoEffect::always("InstanceGroup.spec.compressUserData", "user data only names the node's configuration, so it is always small"),
     NoEffect::when("InstanceGroup.spec.rootVolumeDeleteOnTermination", &["true"], "a root volume always goes with its instance"),
     NoEffect::always("Cluster.spec.gossipConfig", GOSSIP),
     NoEffect::always("Cluster.spec.dnsControllerGossipConfig", GOSSIP),
@@ -157,19 +166,15 @@ const ADVICE: &[(&str, &str)] = &[
     ("Cluster.spec.docker", "the runtime is always containerd"),
 ];
 
-pub(super) fn without_effect() -> impl Iterator<Item = &'static NoEffect> {
-    let others = [ComponentFields::WITHOUT_EFFECT, AddonFields::WITHOUT_EFFECT];
-    others.into_iter().flatten().chain(WITHOUT_EFFECT)
-}
-
 pub(super) fn no_effect(path: &str) -> Option<&'static NoEffect> {
-    let any_kind = path.find('.').map(|dot| &path[dot..]);
-    without_effect().find(|entry| entry.path == path || entry.path.strip_prefix('*') == any_kind)
+    let (kind, path) = path.split_once('.')?;
+    let mut all = WITHOUT_EFFECT.iter();
+    all.find(|entry| entry.path_in(kind) == Some(path))
 }
 
 /// Whether an object that our types lack has a field without effect.
 pub(super) fn holds_no_effect(path: &str) -> bool {
-    without_effect().any(|entry| {
+    WITHOUT_EFFECT.iter().any(|entry| {
         let rest = entry.path.strip_prefix(path);
         rest.is_some_and(|rest| rest.starts_with('.'))
     })

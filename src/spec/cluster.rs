@@ -8,8 +8,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AddonFields, ComponentFields, EbsCsiDriver, Iam, Networking, RollingUpdate, Source, Subnet,
-    Topology, WarmPool, format,
+    AddonFields, BalancerScheme, ComponentFields, EbsCsiDriver, Iam, Networking, RollingUpdate,
+    Source, Subnet, Topology, WarmPool, format,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -175,14 +175,6 @@ pub struct ApiLoadBalancer {
     pub security_group_override: Option<String>,
     /// The subnets to use, one for each zone. Default: chosen by type.
     pub subnets: Vec<BalancerSubnet>,
-}
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub enum BalancerScheme {
-    Public,
-    Internal,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

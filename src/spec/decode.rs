@@ -9,7 +9,8 @@ use serde_json::{Map, Value as Json};
 use super::problems::{Dropped, Problem, Problems, quoted};
 use super::shape::{Field, Shape};
 use super::yaml::{self, Entry, Node};
-use super::{classes, suggest};
+use super::{Document, classes, suggest};
+use crate::error::Result;
 
 pub(super) struct Decoded {
     pub value: Json,
@@ -18,13 +19,13 @@ pub(super) struct Decoded {
     pub broken: HashSet<String>,
 }
 
-pub(super) fn decode(root: &Node, kind: &str, shape: &Shape) -> Decoded {
+/// Other kinds than ours pass as they are.
+pub(super) fn decode(root: &Node, kind: &str) -> Decoded {
     let mut walk = Walk {
-        path: String::new(),
         pattern: kind.to_owned(),
-        problems: Problems::default(),
-        broken: HashSet::new(),
+        ..Walk::default()
     };
+    let shape = Shape::of_kind(kind).unwrap_or(&Shape::Any);
     Decoded {
         value: walk.value(root, shape).unwrap_or_default(),
         problems: walk.problems,
@@ -32,8 +33,15 @@ pub(super) fn decode(root: &Node, kind: &str, shape: &Shape) -> Decoded {
     }
 }
 
-/// The document with nothing left out or respelt, and each scalar of its field's type.
-pub(super) fn as_written(node: &Node, shape: &Shape) -> Json {
+impl Document {
+    /// Everything that was written, with aliases resolved and each scalar of its field's type.
+    pub fn to_value(&self) -> Result<Json> {
+        let shape = Shape::of_kind(&self.kind).unwrap_or(&Shape::Any);
+        Ok(as_written(&self.root()?, shape))
+    }
+}
+
+fn as_written(node: &Node, shape: &Shape) -> Json {
     match (shape, node.entries(), node.items()) {
         (Shape::Record(_) | Shape::Map(_), Some(entries), _) => entries
             .iter()
@@ -48,6 +56,7 @@ pub(super) fn as_written(node: &Node, shape: &Shape) -> Json {
     }
 }
 
+#[derive(Default)]
 struct Walk {
     /// Such as `spec.subnets[1].cidr`.
     path: String,
@@ -122,7 +131,7 @@ impl Walk {
         };
         let hint = match shape {
             Shape::Choice(all) => advice.map_or_else(|| suggest::choice(text, all), str::to_owned),
-            _ => repair(node, shape),
+            _ => how_to_write(node, shape),
         };
         self.error(message).hint(hint);
     }
@@ -130,7 +139,7 @@ impl Walk {
     fn list(&mut self, items: &[Node], shape: &Shape) -> Json {
         let item = |(index, node)| {
             self.inside(&format!("[{index}]"), "[]", |walk| walk.value(node, shape))
-                .unwrap_or_else(|| stand_in(shape))
+                .unwrap_or_else(|| placeholder(shape))
         };
         items.iter().enumerate().map(item).collect()
     }
@@ -150,7 +159,7 @@ impl Walk {
         let (mut record, earlier) = (Map::new(), self.problems.0.len());
         for (key, entry) in entries {
             let Some(field) = all.get(key) else {
-                self.foreign(key, entry);
+                self.other_field(key, entry);
                 continue;
             };
             let value = self.inside(key, key, |walk| walk.field(&entry.value, field));
@@ -161,7 +170,7 @@ impl Walk {
                 let others = entries.keys().filter(|key| !all.contains_key(*key));
                 let typo = suggest::nearest(name, others.map(String::as_str));
                 self.missing(name, field, typo, earlier);
-                record.insert(name.clone(), stand_in(&field.shape));
+                record.insert(name.clone(), placeholder(&field.shape));
             }
         }
         Json::Object(record)
@@ -203,19 +212,20 @@ impl Walk {
     }
 
     /// A field that the types lack.
-    fn foreign(&mut self, key: &str, entry: &Entry) {
+    fn other_field(&mut self, key: &str, entry: &Entry) {
         let node = &entry.value;
         let parent = self.pattern.clone();
         let holds_anchors = self.path.is_empty() && key.starts_with("x-");
         self.inside(key, key, |walk| {
-            let idle = classes::no_effect(&walk.pattern);
-            let is_unknown = idle.is_none() && !classes::kops_fields(&parent).any(|it| it == key);
+            let no_effect = classes::no_effect(&walk.pattern);
+            let is_unknown =
+                no_effect.is_none() && !classes::kops_fields(&parent).any(|it| it == key);
             let asks_nothing = node.is_null() || node.items().is_some_and(<[_]>::is_empty);
             if holds_anchors || (asks_nothing && !is_unknown) {
                 return;
             }
-            if let Some(idle) = idle.filter(|idle| idle.covers(node)) {
-                let message = format!("has no effect: {}", idle.reason);
+            if let Some(no_effect) = no_effect.filter(|no_effect| no_effect.covers(node)) {
+                let message = format!("has no effect: {}", no_effect.reason);
                 walk.problems.note(&walk.path, message).at(&entry.key);
                 return;
             }
@@ -225,14 +235,15 @@ impl Walk {
             {
                 return entries
                     .iter()
-                    .for_each(|(key, entry)| walk.foreign(key, entry));
+                    .for_each(|(key, entry)| walk.other_field(key, entry));
             }
-            let message = match (idle, node.text()) {
+            let message = match (no_effect, node.text()) {
                 _ if is_unknown => "unknown field".to_owned(),
                 (Some(_), Some(text)) => format!("{} is not supported", quoted(text)),
                 _ => "this kops field is not supported".to_owned(),
             };
-            let advice = classes::advice(&walk.pattern).or(idle.map(|idle| idle.reason));
+            let advice =
+                classes::advice(&walk.pattern).or(no_effect.map(|no_effect| no_effect.reason));
             let problem = walk.problems.error(&walk.path, message).at(&entry.key);
             problem.hint(advice.unwrap_or("remove it, if the cluster can do without"));
             problem.dropped = Some(Dropped {
@@ -279,7 +290,7 @@ fn is_other_range(text: &str, read: &str) -> bool {
 }
 
 /// How to write a value that does not fit its shape.
-fn repair(node: &Node, shape: &Shape) -> String {
+fn how_to_write(node: &Node, shape: &Shape) -> String {
     let text = node.text().unwrap_or_default();
     match shape {
         Shape::Text(Some(format)) => {
@@ -313,7 +324,7 @@ fn repair(node: &Node, shape: &Shape) -> String {
 }
 
 /// A value to go on with in place of one that is missing or wrong.
-fn stand_in(shape: &Shape) -> Json {
+fn placeholder(shape: &Shape) -> Json {
     match shape {
         Shape::Any => Json::Null,
         Shape::Text(format) => format.map_or("", |format| format.example).into(),
@@ -326,34 +337,8 @@ fn stand_in(shape: &Shape) -> Json {
         Shape::Record(fields) => fields
             .iter()
             .filter(|(_, field)| field.required)
-            .map(|(name, field)| (name.clone(), stand_in(&field.shape)))
+            .map(|(name, field)| (name.clone(), placeholder(&field.shape)))
             .collect(),
-        Shape::Either(shapes) => shapes.first().map(stand_in).unwrap_or_default(),
-    }
-}
-
-impl Shape {
-    /// Completes "… is not".
-    pub fn expected(&self) -> String {
-        match self {
-            Self::Any => "any value".into(),
-            Self::Text(format) => format.map_or("text", |format| format.expected).into(),
-            Self::Choice(_) => "one of the choices".into(),
-            Self::Flag => "true or false".into(),
-            Self::Integer(range) => match (*range.start(), *range.end()) {
-                (least, most) if most < i32::MAX.into() => {
-                    format!("a whole number from {least} to {most}")
-                }
-                (least, _) if least > i32::MIN.into() => format!("a whole number from {least} up"),
-                _ => "a whole number".into(),
-            },
-            Self::Number => "a number".into(),
-            Self::List(_) => "a list".into(),
-            Self::Map(_) | Self::Record(_) => "a mapping".into(),
-            Self::Either(shapes) => {
-                let all: Vec<String> = shapes.iter().map(Self::expected).collect();
-                all.join(", or ")
-            }
-        }
+        Shape::Either(shapes) => shapes.first().map(placeholder).unwrap_or_default(),
     }
 }

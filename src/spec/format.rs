@@ -136,6 +136,14 @@ fn is_arn(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_graphic())
 }
 
+pub(super) fn is_http_url(text: &str) -> bool {
+    matches!(text.split_once("://"), Some(("https" | "http", rest)) if only(rest, "./:_-~%+=@"))
+}
+
+pub(super) fn is_image(text: &str) -> bool {
+    only(text, "./:_-@") && !text.contains("://") && !text.starts_with('-')
+}
+
 fn is_s3_url(text: &str) -> bool {
     let Some(location) = text.strip_prefix("s3://") else {
         return false;

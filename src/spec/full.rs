@@ -4,10 +4,7 @@ use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::shape::Shape;
-use super::{
-    API_VERSION, AddonFields, CLUSTER_LABEL, ClusterSpec, ComponentFields, Document,
-    InstanceGroupSpec, Manifest, Rules,
-};
+use super::{API_VERSION, CLUSTER_LABEL, ClusterSpec, Document, InstanceGroupSpec, Manifest};
 use crate::cluster::Role;
 use crate::error::Result;
 
@@ -53,8 +50,13 @@ impl Manifest {
             (member.volume_iops, member.volume_throughput) = (disk.iops, disk.throughput);
             member.encrypted_volume = Some(disk.encrypted);
         }
-        ComponentFields::fill_defaults(&mut full);
-        AddonFields::fill_defaults(&mut full);
+        full.networking.cilium = given.networking.cilium_in_use();
+        let driver = &mut full.cloud_config.aws_ebs_csi_driver;
+        driver.enabled.get_or_insert(true);
+        if let Some(handler) = &mut full.addons.node_termination_handler {
+            handler.enabled.get_or_insert(true);
+            handler.enable_sqs_termination_draining = Some(handler.uses_queue());
+        }
         full
     }
 }

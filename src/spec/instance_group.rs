@@ -131,6 +131,15 @@ enum ScalingProcess {
     ScheduledActions,
 }
 
+impl Role {
+    pub fn default_instance_type(self) -> &'static str {
+        match self {
+            Self::Bastion => "t3.micro",
+            Self::ControlPlane | Self::Node => "t3.medium",
+        }
+    }
+}
+
 impl InstanceGroupSpec {
     pub fn min(&self) -> u32 {
         let default = if self.role == Role::Node { 2 } else { 1 };
@@ -148,15 +157,8 @@ impl InstanceGroupSpec {
             .mixed_instances_policy
             .as_ref()
             .and_then(|policy| policy.instances.first());
-        let default = if self.role == Role::Bastion {
-            "t3.micro"
-        } else {
-            "t3.medium"
-        };
-        self.machine_type
-            .as_ref()
-            .or(listed)
-            .map_or(default, String::as_str)
+        let named = self.machine_type.as_ref().or(listed);
+        named.map_or(self.role.default_instance_type(), String::as_str)
     }
 
     /// Every type that the group names.

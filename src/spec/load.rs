@@ -5,18 +5,18 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use super::decode::decode;
-use super::document::{Contents, Part};
+use super::decode::{Decoded, decode};
+use super::parts::{Contents, Part};
 use super::problems::{Dropped, Problems, Severity, quoted};
-use super::report::{Remarks, Report};
-use super::shape::{Shape, SshCredentialSpec};
+use super::report::Report;
+use super::shape::SshCredentialSpec;
 use super::{ClusterSpec, Document, File, InstanceGroup, Manifest, rules};
 use crate::error::{Error, Result};
 use crate::ui;
 
 #[derive(Debug, Clone)]
-pub struct Loaded {
-    pub manifest: Manifest,
+pub struct Loaded<M = Manifest> {
+    pub manifest: M,
     pub documents: Vec<Document>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -50,21 +50,21 @@ pub fn load_stored(documents: &[Document]) -> Result<Loaded> {
 /// Puts the files' documents in place of the stored ones of the same kind and name, adds the
 /// others, and validates the whole.
 pub fn merge(stored: &[Document], files: &[File], lenient: bool) -> Result<Loaded> {
-    let (manifest, documents, remarks) = examine(stored, files, lenient, true)?;
-    let manifest = manifest.ok_or_else(|| {
+    let loaded = examine(stored, files, lenient, true)?;
+    let manifest = loaded.manifest.ok_or_else(|| {
         Error::new("there is no document of kind Cluster")
             .hint("give all of a cluster's files at once: -f cluster.yaml -f groups.yaml")
     })?;
     Ok(Loaded {
         manifest,
-        documents,
-        notes: remarks.notes,
-        warnings: remarks.warnings,
+        documents: loaded.documents,
+        notes: loaded.notes,
+        warnings: loaded.warnings,
     })
 }
 
 /// Validates files that may hold only a part of a cluster. The manifest is there if they hold all.
-pub fn check(files: &[File], lenient: bool) -> Result<(Option<Manifest>, Vec<Document>, Remarks)> {
+pub fn check(files: &[File], lenient: bool) -> Result<Loaded<Option<Manifest>>> {
     examine(&[], files, lenient, false)
 }
 
@@ -73,16 +73,16 @@ fn examine(
     files: &[File],
     lenient: bool,
     needs_groups: bool,
-) -> Result<(Option<Manifest>, Vec<Document>, Remarks)> {
+) -> Result<Loaded<Option<Manifest>>> {
     let given = Contents::of(files)?;
     let kept = Contents::of(&stored.iter().map(Document::to_file).collect::<Vec<_>>())?;
     let mut report = Report::default();
     let mut drafts = overlay(&kept.parts, &given.parts, &mut report);
 
     let unreadable = given.unreadable.iter().chain(&kept.unreadable);
-    let is_legible = unreadable.clone().next().is_none();
+    let is_readable = unreadable.clone().next().is_none();
     let has_groups = drafts.iter().any(|draft| draft.is(Document::GROUP));
-    let is_whole = is_legible && (needs_groups || has_groups);
+    let is_whole = is_readable && (needs_groups || has_groups);
     let manifest = validate(&mut drafts, is_whole);
 
     let documents = drafts.iter().map(|d| d.part.document.clone()).collect();
@@ -90,9 +90,15 @@ fn examine(
         report.add(&draft.part.origin, draft.into_problems(lenient));
     }
     for (origin, problems) in unreadable {
-        report.add(origin, Problems(problems.0.clone()));
+        report.add(origin, problems.clone());
     }
-    Ok((manifest.filter(|_| is_whole), documents, report.finish()?))
+    let (notes, warnings) = report.finish()?;
+    Ok(Loaded {
+        manifest: manifest.filter(|_| is_whole),
+        documents,
+        notes,
+        warnings,
+    })
 }
 
 fn overlay<'a>(kept: &'a [Part], given: &'a [Part], report: &mut Report<'a>) -> Vec<Draft<'a>> {
@@ -132,13 +138,10 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
     let mut group_drafts = HashMap::new();
     let mut singles = HashSet::new();
     // With a made-up role, zone or subnet, the rules on where things run would only mislead.
-    let mut is_sound = is_whole;
+    let mut knows_placement = is_whole;
     for (index, draft) in drafts.iter_mut().enumerate() {
         let Document { kind, name, .. } = &draft.part.document;
-        is_sound &= !draft
-            .broken
-            .iter()
-            .any(|path| rules::decides_placement(path));
+        knows_placement &= !draft.broken.iter().any(|it| rules::decides_placement(it));
         match kind.as_str() {
             Document::CLUSTER | Document::SSH if !singles.insert(kind) => {
                 let message = format!("this is a second {kind}");
@@ -160,7 +163,7 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
                     groups.push(group);
                 }
             }
-            _ => objects.push(draft.part.origin.root.to_json()),
+            _ => objects.push(draft.value.take()),
         }
     }
 
@@ -179,22 +182,15 @@ fn validate(drafts: &mut [Draft], is_whole: bool) -> Option<Manifest> {
     let findings = &mut drafts[cluster_draft].findings;
     rules::replace_gossip(&mut manifest, findings);
     rules::cluster(&manifest, has_subnets, findings);
-    if is_sound && has_subnets {
+    if knows_placement && has_subnets {
         rules::placement(&manifest, findings);
     }
     for group in &manifest.groups {
         let findings = &mut drafts[group_drafts[&group.name]].findings;
         rules::group(&manifest, group, has_subnets, findings);
     }
-    for draft in drafts {
-        if let Some(other) = draft
-            .part
-            .cluster
-            .as_ref()
-            .filter(|it| **it != manifest.name)
-        {
-            draft.refuse_label(other, &manifest.name);
-        }
+    for draft in drafts.iter_mut().filter(|it| !it.is(Document::CLUSTER)) {
+        draft.check_label(&manifest.name);
     }
     Some(manifest)
 }
@@ -215,24 +211,21 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(part: &'a Part, is_stored: bool) -> Self {
-        let mut draft = Self {
+        let Decoded {
+            value,
+            mut problems,
+            broken,
+        } = decode(&part.origin.root, &part.document.kind);
+        problems.0.extend_from_slice(&part.faults.0);
+        Self {
             part,
             is_stored,
-            value: serde_json::Value::Null,
-            problems: Problems::default(),
+            value,
+            problems,
             findings: Problems::default(),
-            broken: HashSet::new(),
+            broken,
             tolerated: HashSet::new(),
-        };
-        if let Some(shape) = Shape::of_kind(&part.document.kind) {
-            let decoded = decode(&part.origin.root, &part.document.kind, shape);
-            (draft.value, draft.problems) = (decoded.value, decoded.problems);
-            draft.broken = decoded.broken;
         }
-        for fault in &part.faults {
-            draft.problems.fault(fault.clone());
-        }
-        draft
     }
 
     fn is(&self, kind: &str) -> bool {
@@ -245,8 +238,8 @@ impl<'a> Draft<'a> {
             .ok()
     }
 
-    fn refuse_label(&mut self, other: &str, cluster: &str) {
-        if !self.is(Document::CLUSTER) {
+    fn check_label(&mut self, cluster: &str) {
+        if let Some(other) = self.part.cluster.as_ref().filter(|it| *it != cluster) {
             let path = format!("metadata.labels.{}", super::CLUSTER_LABEL);
             let message = format!("{} is another cluster", quoted(other));
             let hint = format!("this cluster is `{cluster}`");
@@ -255,17 +248,17 @@ impl<'a> Draft<'a> {
     }
 
     fn into_problems(self, lenient: bool) -> Problems {
-        let is_knock_on = |path: &str| {
+        let follows_from_broken = |path: &str| {
             let ends = path.match_indices(['.', '[']).map(|(end, _)| end);
             let mut around = ends.chain([path.len()]).map(|end| &path[..end]);
             around.any(|outer| self.broken.contains(outer))
         };
         let findings = self.findings.0.into_iter();
         let mut all = self.problems.0;
-        all.extend(findings.filter(|finding| !is_knock_on(&finding.path)));
+        all.extend(findings.filter(|finding| !follows_from_broken(&finding.path)));
         all.retain(|problem| !self.is_stored || problem.severity != Severity::Note);
         for problem in &mut all {
-            if problem.spares_stored && self.is_stored {
+            if problem.is_warning_if_stored && self.is_stored {
                 problem.severity = Severity::Warning;
             }
             let is_allowed = |field: &Dropped| {

@@ -1,4 +1,4 @@
-//! What users write: the types, and how files become them. No clock, network or SDK here.
+//! What users write: the types, and how files become them. Nothing here reads or prints.
 
 mod addons;
 mod allocate;
@@ -12,7 +12,9 @@ mod format;
 mod full;
 mod instance_group;
 mod load;
+mod manifest;
 mod network;
+mod parts;
 mod problems;
 mod reference;
 mod report;
@@ -34,40 +36,11 @@ pub use instance_group::*;
 pub use network::*;
 
 pub use allocate::{allocate_subnets, overlap};
-pub use classes::NoEffect;
 pub use defaults::{Disk, Taint};
 pub use document::{API_VERSION, CLUSTER_LABEL, Document, File, join};
 pub use load::{Loaded, check, load, load_stored, merge, split};
-pub use problems::Problems;
+pub use manifest::Manifest;
 pub use reference::reference;
-pub use rules::{Rules, cluster_name};
+pub use rules::{cluster_name, refuse_removed_settings};
 pub use schema::json_schema;
 pub use units::{SUPPORTED_MINORS, duration, parse_version, quantity};
-
-/// A whole cluster as its user described it, validated.
-#[derive(Debug, Clone)]
-pub struct Manifest {
-    pub name: String,
-    pub cluster: ClusterSpec,
-    /// By name.
-    pub groups: Vec<InstanceGroup>,
-    /// The public key of the `SSHCredential`, in OpenSSH's form.
-    pub ssh_public_key: Option<String>,
-    /// Plain Kubernetes objects, which the control plane applies.
-    pub objects: Vec<serde_json::Value>,
-}
-
-impl Manifest {
-    pub fn region(&self) -> &str {
-        let first_zone = self
-            .cluster
-            .subnets
-            .first()
-            .map_or("", |subnet| &subnet.zone);
-        crate::cluster::region::region_of_zone(first_zone).unwrap_or_default()
-    }
-
-    pub fn group(&self, name: &str) -> Option<&InstanceGroup> {
-        self.groups.iter().find(|group| group.name == name)
-    }
-}

@@ -117,10 +117,18 @@ pub struct Bastion {
 pub struct BastionLoadBalancer {
     /// `Public`, the default, or `Internal`.
     #[serde(rename = "type")]
-    pub scheme: Option<super::BalancerScheme>,
+    pub scheme: Option<BalancerScheme>,
     /// More security groups for the load balancer.
     #[schemars(with = "Vec<format::SecurityGroupId>")]
     pub additional_security_groups: Vec<String>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum BalancerScheme {
+    Public,
+    Internal,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -27,15 +27,15 @@ impl Dropped {
 }
 
 #[derive(Debug, Clone)]
-pub struct Problem {
-    pub(super) severity: Severity,
-    pub(super) path: String,
+pub(super) struct Problem {
+    pub severity: Severity,
+    pub path: String,
     /// Found from the path unless given.
-    pub(super) span: Option<Span>,
-    pub(super) message: String,
-    pub(super) hint: Option<String>,
-    pub(super) dropped: Option<Dropped>,
-    pub(super) spares_stored: bool,
+    pub span: Option<Span>,
+    pub message: String,
+    pub hint: Option<String>,
+    pub dropped: Option<Dropped>,
+    pub is_warning_if_stored: bool,
 }
 
 impl Problem {
@@ -45,15 +45,26 @@ impl Problem {
         self
     }
 
-    pub(super) fn at(&mut self, span: &Span) -> &mut Self {
+    pub fn at(&mut self, span: &Span) -> &mut Self {
         self.span = Some(span.clone());
         self
     }
 }
 
 /// The problems of one document. Paths start at its root: `spec.subnets[0].cidr`.
-#[derive(Debug, Default)]
-pub struct Problems(pub(super) Vec<Problem>);
+#[derive(Debug, Clone, Default)]
+pub(super) struct Problems(pub Vec<Problem>);
+
+impl FromIterator<Fault> for Problems {
+    fn from_iter<Faults: IntoIterator<Item = Fault>>(faults: Faults) -> Self {
+        let mut problems = Self::default();
+        for fault in faults {
+            let problem = problems.error("", fault.message);
+            problem.at(&fault.span).hint(fault.hint);
+        }
+        problems
+    }
+}
 
 impl Problems {
     pub fn error(&mut self, path: impl Into<String>, text: impl Into<String>) -> &mut Problem {
@@ -61,9 +72,9 @@ impl Problems {
     }
 
     /// Only a warning in a stored document, which an error would close to every command.
-    pub(super) fn error_unless_stored(&mut self, path: String, text: String) -> &mut Problem {
+    pub fn error_unless_stored(&mut self, path: String, text: String) -> &mut Problem {
         let problem = self.error(path, text);
-        problem.spares_stored = true;
+        problem.is_warning_if_stored = true;
         problem
     }
 
@@ -76,24 +87,16 @@ impl Problems {
         self.add(Severity::Note, path.into(), text.into())
     }
 
-    pub(super) fn fault(&mut self, fault: Fault) {
-        self.error("", fault.message)
-            .at(&fault.span)
-            .hint(fault.hint);
-    }
-
     fn add(&mut self, severity: Severity, path: String, message: String) -> &mut Problem {
-        let index = self.0.len();
-        self.0.push(Problem {
+        self.0.push_mut(Problem {
             severity,
             path,
             span: None,
             message,
             hint: None,
             dropped: None,
-            spares_stored: false,
-        });
-        &mut self.0[index]
+            is_warning_if_stored: false,
+        })
     }
 }
 

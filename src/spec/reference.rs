@@ -25,9 +25,9 @@ pub fn reference() -> String {
     }
     page += "\n## Fields without effect\n\nThey are accepted with a note. Any value but those listed is not supported.\n\n";
     page += "| Field | Values | Why |\n|---|---|---|\n";
-    let mut idle = Vec::from_iter(classes::without_effect());
-    idle.sort_by_key(|entry| entry.path);
-    for entry in idle {
+    let mut without_effect = Vec::from_iter(classes::WITHOUT_EFFECT);
+    without_effect.sort_by_key(|entry| entry.path);
+    for entry in without_effect {
         let values = match entry.values {
             [] => "any".to_owned(),
             values => code_list(values),

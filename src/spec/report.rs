@@ -1,14 +1,14 @@
 //! Puts problems in their places in the user's files.
 
-use std::collections::HashMap;
 use std::fmt::{self, Display};
 
+use indexmap::IndexMap;
 use miette::{
     Diagnostic, GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError,
     MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
-use super::document::Origin;
+use super::parts::Origin;
 use super::problems::{Problem, Problems, Severity};
 use super::suggest;
 use crate::error::{Error, Result};
@@ -18,13 +18,6 @@ use crate::ui;
 const MOST_SHOWN: usize = 200;
 /// The characters shown on each side of a place in a long line.
 const CONTEXT: usize = 100;
-
-/// What loading has to say beside errors.
-#[derive(Debug, Clone, Default)]
-pub struct Remarks {
-    pub notes: Vec<String>,
-    pub warnings: Vec<String>,
-}
 
 #[derive(Default)]
 pub(super) struct Report<'a>(Vec<(&'a Origin, Problem)>);
@@ -38,16 +31,13 @@ impl<'a> Report<'a> {
         }));
     }
 
-    /// One error that tells them all, if there are any.
-    pub fn finish(mut self) -> Result<Remarks> {
+    /// The notes and the warnings, or else one error that tells every error.
+    pub fn finish(mut self) -> Result<(Vec<String>, Vec<String>)> {
         self.0
             .sort_by_key(|(origin, problem)| (origin.source.order, start(origin, problem)));
         let errors: Vec<_> = self.of(Severity::Error).collect();
         if errors.is_empty() {
-            return Ok(Remarks {
-                notes: self.lines(Severity::Note),
-                warnings: self.lines(Severity::Warning),
-            });
+            return Ok((self.lines(Severity::Note), self.lines(Severity::Warning)));
         }
         let handler = GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
             .with_wrap_lines(false);
@@ -74,27 +64,25 @@ impl<'a> Report<'a> {
 
     /// One line each, and one for the same remark on many documents.
     fn lines(&self, severity: Severity) -> Vec<String> {
-        let mut repeats: HashMap<(&str, &str), usize> = HashMap::new();
-        let mut firsts = Vec::new();
+        let mut alike: IndexMap<_, (&Origin, &Problem, usize)> = IndexMap::new();
         for (origin, problem) in self.of(severity) {
-            let count = repeats.entry((&problem.path, &problem.message));
-            if *count.and_modify(|count| *count += 1).or_default() == 0 {
-                firsts.push((origin, problem));
-            }
+            let entry = alike.entry((&problem.path, &problem.message));
+            let entry = entry.and_modify(|(.., repeats)| *repeats += 1);
+            entry.or_insert((origin, problem, 0));
         }
-        let line = |(origin, problem): &(&&Origin, &Problem)| {
+        let line = |&(origin, problem, repeats)| {
             let excerpt = Excerpt::new(origin, problem);
             let (line, column) = (excerpt.line + 1, excerpt.column + 1);
             let mut text = format!("{}:{line}:{column}: {excerpt}", excerpt.file);
             text.extend(excerpt.hint.iter().map(|hint| format!("; {hint}")));
-            match repeats[&(problem.path.as_str(), problem.message.as_str())] {
+            match repeats {
                 0 => text,
                 more => format!("{text} (and in {})", ui::count(more, "more document")),
             }
         };
-        let mut lines: Vec<String> = firsts.iter().take(MOST_SHOWN).map(line).collect();
-        if firsts.len() > MOST_SHOWN {
-            lines.push(format!("and {} more", firsts.len() - MOST_SHOWN));
+        let mut lines: Vec<String> = alike.values().take(MOST_SHOWN).map(line).collect();
+        if alike.len() > MOST_SHOWN {
+            lines.push(format!("and {} more", alike.len() - MOST_SHOWN));
         }
         lines
     }

@@ -10,9 +10,9 @@ pub fn json_schema() -> Json {
     let mut definitions = Map::new();
     let mut by_kind = Vec::new();
     for (kind, mut schema) in shape::schemas() {
-        for entry in classes::without_effect() {
-            if let Some(path) = entry.path.replacen('*', kind, 1).strip_prefix(kind) {
-                add_without_effect(&mut schema, &path[1..], entry);
+        for entry in classes::WITHOUT_EFFECT {
+            if let Some(path) = entry.path_in(kind) {
+                add_without_effect(&mut schema, path, entry);
             }
         }
         for_editors(&mut schema);
@@ -49,11 +49,20 @@ fn add_without_effect(schema: &mut Json, path: &str, entry: &NoEffect) {
         add_without_effect(&mut field["items"], rest, entry);
     } else if !rest.is_empty() {
         add_without_effect(field, rest, entry);
-    } else if field.is_null() {
+    } else {
         field["description"] = format!("Has no effect: {}.", entry.reason).into();
-        if !entry.values.is_empty() {
-            let typed = |value: &&str| serde_json::from_str(value).unwrap_or(json!(value));
-            field["enum"] = entry.values.iter().map(typed).collect();
+        let typed = |value: &&str| serde_json::from_str(value).unwrap_or(json!(value));
+        let values: Json = entry.values.iter().map(typed).collect();
+        if entry.values == classes::OFF {
+            // The other settings of a feature that is switched off do not matter.
+            field["anyOf"] = json!([{"enum": values}, {
+                "type": "object",
+                "properties": {"enabled": {"enum": values}},
+                "required": ["enabled"],
+                "additionalProperties": true,
+            }]);
+        } else if !entry.values.is_empty() {
+            field["enum"] = values;
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::Document;
+
 const REDACTED: &str = "<redacted>";
 /// Fields of the spec that hold the user's own files, scripts, flags and chart values.
 const FREE_TEXT: &[&str] = &[
@@ -21,11 +23,17 @@ const FREE_TEXT: &[&str] = &[
 ];
 const SECRET_WORDS: [&str; 3] = ["secret", "password", "credential"];
 
-pub(super) fn may_hold_secret(value: &Value) -> bool {
-    let mut shown = value.clone();
-    redact(&mut shown);
-    scrub(&mut shown);
-    shown != *value
+impl Document {
+    /// Whether it is a Secret, or has a field in which people put credentials.
+    pub fn may_hold_secret(&self) -> bool {
+        let Ok(value) = self.to_value() else {
+            return true;
+        };
+        let mut shown = value.clone();
+        redact(&mut shown);
+        scrub(&mut shown);
+        self.kind == "Secret" || shown != value
+    }
 }
 
 /// Whether the value of a field with this name is never shown.

@@ -190,13 +190,9 @@ fn scalar(value: &str, shape: Option<&Shape>) -> Node {
 }
 
 fn bracketed(value: &str) -> Result<Node> {
-    let parsed = yaml::parse(value, &mut { yaml::ALIAS_BUDGET });
-    let fault = match parsed {
-        Ok(mut tree) if !tree.faults.is_empty() => tree.faults.remove(0),
-        Ok(tree) => return Ok(tree.root),
-        Err(fault) => fault,
-    };
-    Err(Error::new(fault.message).hint("write a list as [a, b] and a mapping as {key: value}"))
+    let hint = "write a list as [a, b] and a mapping as {key: value}";
+    let tree = yaml::parse_valid(value).map_err(|fault| Error::new(fault.message).hint(hint))?;
+    Ok(tree.root)
 }
 
 /// Adds the values that the list lacks, so that running a command twice does no harm.

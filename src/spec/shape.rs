@@ -132,6 +132,30 @@ impl Shape {
         }
     }
 
+    /// Completes "… is not".
+    pub fn expected(&self) -> String {
+        match self {
+            Self::Any => "any value".into(),
+            Self::Text(format) => format.map_or("text", |format| format.expected).into(),
+            Self::Choice(_) => "one of the choices".into(),
+            Self::Flag => "true or false".into(),
+            Self::Integer(range) => match (*range.start(), *range.end()) {
+                (least, most) if most < i32::MAX.into() => {
+                    format!("a whole number from {least} to {most}")
+                }
+                (least, _) if least > i32::MIN.into() => format!("a whole number from {least} up"),
+                _ => "a whole number".into(),
+            },
+            Self::Number => "a number".into(),
+            Self::List(_) => "a list".into(),
+            Self::Map(_) | Self::Record(_) => "a mapping".into(),
+            Self::Either(shapes) => {
+                let all: Vec<String> = shapes.iter().map(Self::expected).collect();
+                all.join(", or ")
+            }
+        }
+    }
+
     fn from_schema(schema: &Json) -> Self {
         if let Some(choices) = choices(schema) {
             return Self::Choice(choices);

@@ -113,8 +113,9 @@ fn known_paths() -> Vec<String> {
     let of_kind = |kind: &'static str| {
         let fields = Shape::of_kind(kind).map(|shape| shape.descendants(kind));
         let honoured = fields.into_iter().flatten().map(|(path, _)| path);
-        let idle = classes::without_effect().map(move |entry| entry.path.replace('*', kind));
-        honoured.chain(idle.filter(move |path| path.starts_with(kind)))
+        let entries = classes::WITHOUT_EFFECT.iter();
+        let without_effect = entries.filter_map(move |entry| entry.path_in(kind));
+        honoured.chain(without_effect.map(move |path| format!("{kind}.{path}")))
     };
     Document::KINDS.into_iter().flat_map(of_kind).collect()
 }

@@ -5,7 +5,7 @@
 
 use tokio::sync::OnceCell;
 
-use super::random_id;
+use super::layout::random_id;
 use crate::aws::{Bucket, Condition};
 use crate::error::{Error, Result};
 
@@ -15,13 +15,13 @@ const NO_OBJECTS_ETAG: &str = "\"00000000000000000000000000000000\"";
 static HONOURED: OnceCell<()> = OnceCell::const_new();
 
 /// Tries an object that exists. Its bytes stay the same whatever the server does.
-pub async fn check_on(bucket: &Bucket, key: &str, bytes: &[u8]) -> Result<()> {
+pub async fn check_with_object(bucket: &Bucket, key: &str, bytes: &[u8]) -> Result<()> {
     let check = || overwrite(bucket, key, bytes);
     HONOURED.get_or_try_init(check).await.copied()
 }
 
 /// Tries an object that it makes in a folder, and removes again.
-pub async fn check_in(bucket: &Bucket, folder: &str) -> Result<()> {
+pub async fn check_with_probe(bucket: &Bucket, folder: &str) -> Result<()> {
     let check = async || {
         let id = random_id();
         let (key, bytes) = (format!("{folder}{id}"), id.as_bytes());

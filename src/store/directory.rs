@@ -21,7 +21,7 @@ impl Directory {
     }
 
     pub fn put(&self, key: &str, bytes: &[u8], condition: &Condition) -> io::Result<Put> {
-        let _turn = self.wait_for_turn()?;
+        let _lock = self.lock_root()?;
         let stored = self.get(key)?.map(|(_, etag)| etag);
         let met = match condition {
             Condition::Always => true,
@@ -34,7 +34,7 @@ impl Directory {
         let path = self.0.join(key);
         let folder = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(folder)?;
-        // Readers take no turn, so they must see the whole file or none of it.
+        // Readers take no lock, so they must see the whole file or none of it.
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
@@ -47,7 +47,7 @@ impl Directory {
 
     /// Whether the file is now gone. With an ETag, it stays if it has changed.
     pub fn delete(&self, key: &str, etag: Option<&str>) -> io::Result<bool> {
-        let _turn = self.wait_for_turn()?;
+        let _lock = self.lock_root()?;
         let Some((_, stored)) = self.get(key)? else {
             return Ok(true);
         };
@@ -74,7 +74,7 @@ impl Directory {
     }
 
     /// Keeps other writers out until the result is dropped or the process dies.
-    fn wait_for_turn(&self) -> io::Result<File> {
+    fn lock_root(&self) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
         let root = File::open(&self.0)?;
         root.lock()?;

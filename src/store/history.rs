@@ -2,7 +2,8 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{CALLS_AT_ONCE, ROOT, State, Store, UNREADABLE, object_key, to_json};
+use super::layout::{ROOT, object_key, to_json};
+use super::{CALLS_AT_ONCE, State, Store, UNREADABLE};
 use crate::aws::Condition;
 use crate::error::{Error, Result};
 
@@ -111,10 +112,8 @@ impl Store {
         let is_applied = state.pins.account.is_some();
         archived.retain(|revision| *revision >= state.revision.saturating_add(is_applied.into()));
         for revision in archived {
-            let later = match self
-                .read_state(&state.name, &history_key(&state, revision))
-                .await
-            {
+            let key = history_key(&state, revision);
+            let later = match self.read_state(&state.name, &key).await {
                 Err(error) if error.has_code(UNREADABLE) => None,
                 later => later?,
             };

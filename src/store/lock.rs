@@ -14,17 +14,19 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
+use super::Store;
+use super::layout::{object_key, random_id, to_json};
 use super::objects::Objects;
-use super::{Store, object_key, random_id, to_json};
 use crate::aws::{Condition, Put};
 use crate::error::{Error, Result};
+use crate::wait::Wait;
 use crate::{env, ui};
 
 const TAKE_ATTEMPTS: usize = 5;
 const RUN_AGAIN: &str = "run the command again to finish";
 
 #[derive(Clone, Copy)]
-struct Terms {
+struct LeaseTimes {
     renew_every: Duration,
     /// How long the holder works on without a renewal.
     give_up_after: Duration,
@@ -32,7 +34,7 @@ struct Terms {
     expire_after: Duration,
 }
 
-const TERMS: Terms = Terms {
+const TIMES: LeaseTimes = LeaseTimes {
     renew_every: Duration::from_secs(10),
     give_up_after: Duration::from_secs(60),
     expire_after: Duration::from_secs(120),
@@ -64,13 +66,13 @@ impl Display for Holder {
 impl Holder {
     /// A file that the holder keeps locked for as long as it lives. Unlike a process id it is never
     /// reused, and means nothing in another container that has the same host name.
-    fn pulse_path(&self) -> PathBuf {
+    fn liveness_path(&self) -> PathBuf {
         let token: String = self.token.matches(char::is_alphanumeric).collect();
         std::env::temp_dir().join(format!("kedger-lease-{token}"))
     }
 
-    fn start_pulse(&self) -> std::io::Result<NamedTempFile> {
-        let path = self.pulse_path();
+    fn lock_liveness_file(&self) -> std::io::Result<NamedTempFile> {
+        let path = self.liveness_path();
         let file = File::create_new(&path)?;
         file.lock()?;
         Ok(NamedTempFile::from_parts(
@@ -81,7 +83,7 @@ impl Holder {
 
     fn died_here(&self) -> bool {
         self.host == env::host()
-            && File::open(self.pulse_path()).is_ok_and(|file| file.try_lock_shared().is_ok())
+            && File::open(self.liveness_path()).is_ok_and(|file| file.try_lock_shared().is_ok())
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -102,7 +104,7 @@ pub struct Lease {
     trusted_until: watch::Receiver<Timestamp>,
     stop: oneshot::Sender<()>,
     abandon: oneshot::Sender<()>,
-    keeper: JoinHandle<()>,
+    renewer: JoinHandle<()>,
 }
 
 impl Lease {
@@ -134,22 +136,29 @@ impl Lease {
     pub async fn release_until(mut self, deadline: impl Future<Output = ()>) {
         drop(self.stop);
         tokio::select! {
-            _ = &mut self.keeper => return,
+            _ = &mut self.renewer => return,
             () = deadline => {}
         }
         let _ = self.abandon.send(());
-        let _ = self.keeper.await;
+        let _ = self.renewer.await;
     }
 }
 
 impl Store {
     /// Takes the lock, or says who has it. Renewal needs the runtime, so do not block the thread.
     pub async fn lock(&self, cluster: &str, purpose: &str) -> Result<Lease> {
-        self.lock_on_terms(cluster, purpose, TERMS).await
+        self.lock_with(cluster, purpose, TIMES).await
     }
 
     pub async fn find_lock(&self, cluster: &str) -> Result<Option<FoundLock>> {
         read(&self.objects, &object_key("locks", cluster)?).await
+    }
+
+    /// Who holds the lock, unless they have abandoned it.
+    pub(super) async fn live_holder(&self, cluster: &str) -> Result<Option<String>> {
+        let holder = self.find_lock(cluster).await?.and_then(|lock| lock.holder);
+        let holder = holder.filter(|holder| !holder.is_abandoned());
+        Ok(holder.as_ref().map(Holder::to_string))
     }
 
     pub async fn break_lock(&self, cluster: &str) -> Result<()> {
@@ -159,22 +168,19 @@ impl Store {
 
     /// A delete that is killed at its very end leaves its lock, and no state that would lead to it.
     pub async fn remove_orphaned_lock(&self, cluster: &str) -> Result<()> {
-        if let Some(FoundLock {
-            holder: Some(holder),
-            etag,
-        }) = self.find_lock(cluster).await?
+        let key = object_key("locks", cluster)?;
+        if let Some(found) = read(&self.objects, &key).await?
+            && let Some(holder) = found.holder
             && holder.is_abandoned()
             && self.find(cluster).await?.is_none()
         {
-            self.objects
-                .delete(&object_key("locks", cluster)?, Some(&etag))
-                .await?;
+            self.objects.delete(&key, Some(&found.etag)).await?;
             ui::note(format_args!("removed the lock left by {holder}"));
         }
         Ok(())
     }
 
-    async fn lock_on_terms(&self, cluster: &str, purpose: &str, terms: Terms) -> Result<Lease> {
+    async fn lock_with(&self, cluster: &str, purpose: &str, times: LeaseTimes) -> Result<Lease> {
         let now = Timestamp::now();
         let holder = Holder {
             token: random_id(),
@@ -183,36 +189,36 @@ impl Store {
             pid: std::process::id(),
             purpose: purpose.to_owned(),
             since: now,
-            expires: now + terms.expire_after,
+            expires: now + times.expire_after,
         };
-        let mut keeper = Keeper {
+        let mut renewer = Renewer {
             objects: self.objects.clone(),
             key: object_key("locks", cluster)?,
             cluster: cluster.to_owned(),
             // Without it, a rerun after a kill only has to wait for the expiry.
-            pulse: holder.start_pulse().ok(),
+            liveness_file: holder.lock_liveness_file().ok(),
             holder,
             etag: String::new(),
             trusted_until: watch::Sender::new(now),
-            terms,
+            times,
         };
-        keeper.take().await?;
-        let written = to_json(&keeper.holder)?;
-        if let Err(refusal) = self.objects.check_conditions(&keeper.key, &written).await {
-            keeper.release_or_warn(pending()).await;
+        renewer.take().await?;
+        let written = to_json(&renewer.holder)?;
+        if let Err(refusal) = self.objects.check_conditions(&renewer.key, &written).await {
+            renewer.release_or_warn(pending()).await;
             return Err(refusal);
         }
         let (report_loss, loss) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
         let (abandon, abandoned) = oneshot::channel();
-        let trusted_until = keeper.trusted_until.subscribe();
-        let keeper = tokio::spawn(keeper.keep(stopped, abandoned, report_loss));
+        let trusted_until = renewer.trusted_until.subscribe();
+        let renewer = tokio::spawn(renewer.run(stopped, abandoned, report_loss));
         Ok(Lease {
             loss,
             trusted_until,
             stop,
             abandon,
-            keeper,
+            renewer,
         })
     }
 }
@@ -224,18 +230,18 @@ async fn read(objects: &Objects, key: &str) -> Result<Option<FoundLock>> {
     }))
 }
 
-struct Keeper {
+struct Renewer {
     objects: Objects,
     key: String,
     cluster: String,
     holder: Holder,
-    pulse: Option<NamedTempFile>,
+    liveness_file: Option<NamedTempFile>,
     etag: String,
     trusted_until: watch::Sender<Timestamp>,
-    terms: Terms,
+    times: LeaseTimes,
 }
 
-impl Keeper {
+impl Renewer {
     async fn take(&mut self) -> Result<()> {
         if self.write(Condition::Absent).await? {
             return Ok(());
@@ -252,7 +258,7 @@ impl Keeper {
                 holder => return Err(self.refusal(holder.as_ref())),
             };
             if self.write(Condition::Matches(found.etag)).await? {
-                let _ = std::fs::remove_file(previous.pulse_path());
+                let _ = std::fs::remove_file(previous.liveness_path());
                 ui::note(format_args!("took over the lock left by {previous}"));
                 return Ok(());
             }
@@ -281,21 +287,21 @@ impl Keeper {
 
     async fn write(&mut self, condition: Condition) -> Result<bool> {
         let holder = Holder {
-            expires: Timestamp::now() + self.terms.expire_after,
+            expires: Timestamp::now() + self.times.expire_after,
             ..self.holder.clone()
         };
         let bytes = to_json(&holder)?;
         let Put::Written { etag } = self.objects.put(&self.key, bytes, condition).await? else {
             return Ok(false);
         };
-        // Later than the keeper gives up, since the keeper can say why.
-        let margin = (self.terms.expire_after - self.terms.give_up_after) / 2;
+        // Later than the renewer gives up, since the renewer can say why.
+        let margin = (self.times.expire_after - self.times.give_up_after) / 2;
         self.trusted_until.send_replace(holder.expires - margin);
         (self.holder, self.etag) = (holder, etag);
         Ok(true)
     }
 
-    async fn keep(
+    async fn run(
         mut self,
         stopped: oneshot::Receiver<()>,
         abandoned: oneshot::Receiver<()>,
@@ -323,18 +329,19 @@ impl Keeper {
                 self.holder.expires
             ));
             // Lets a rerun on this host see that the holder is gone.
-            self.pulse.map(NamedTempFile::keep);
+            self.liveness_file.map(NamedTempFile::keep);
         }
     }
 
     async fn renew_until_lost(&mut self) -> Error {
-        let terms = self.terms;
+        let times = self.times;
+        let mut wait = Wait::every(times.renew_every);
         loop {
-            tokio::time::sleep(terms.renew_every).await;
+            wait.pause().await;
             // The wall clock, since the monotonic one stands still while a laptop sleeps.
-            let deadline = self.holder.expires - (terms.expire_after - terms.give_up_after);
+            let deadline = self.holder.expires - (times.expire_after - times.give_up_after);
             let left = Duration::try_from(Timestamp::now().duration_until(deadline));
-            let patience = left.unwrap_or_default().max(terms.renew_every);
+            let patience = left.unwrap_or_default().max(times.renew_every);
             let failure = match tokio::time::timeout(patience, self.renew()).await {
                 Ok(Ok(true)) => continue,
                 Ok(Ok(false)) => return Error::new("someone broke it or took it over"),
@@ -351,7 +358,7 @@ impl Keeper {
     /// Whether the lock is still ours.
     async fn renew(&mut self) -> Result<bool> {
         while !self.write(Condition::Matches(self.etag.clone())).await? {
-            if !self.catch_up().await? {
+            if !self.adopt_own_renewal().await? {
                 return Ok(false);
             }
         }
@@ -359,12 +366,14 @@ impl Keeper {
     }
 
     async fn release(&mut self) -> Result<()> {
-        while !self.objects.delete(&self.key, Some(&self.etag)).await? && self.catch_up().await? {}
+        while !self.objects.delete(&self.key, Some(&self.etag)).await?
+            && self.adopt_own_renewal().await?
+        {}
         Ok(())
     }
 
     /// Whether the object was changed by a renewal of ours whose outcome we never learned.
-    async fn catch_up(&mut self) -> Result<bool> {
+    async fn adopt_own_renewal(&mut self) -> Result<bool> {
         match read(&self.objects, &self.key).await? {
             Some(FoundLock {
                 holder: Some(holder),

@@ -4,8 +4,9 @@ mod changes;
 mod conditions;
 mod deleting;
 mod directory;
-mod fixed;
 mod history;
+mod immutable;
+mod layout;
 mod location;
 mod lock;
 mod objects;
@@ -21,6 +22,7 @@ use crate::aws::Bucket;
 use crate::error::{Context, Error, Result};
 use crate::spec;
 use directory::Directory;
+use layout::{ROOT, object_key};
 use objects::Objects;
 
 pub use changes::{CONFLICT, Change, changes, label};
@@ -28,8 +30,6 @@ pub use location::Location;
 pub use lock::Lease;
 pub use state::{State, UNREADABLE};
 
-/// No cluster can have this name, so kops, which keeps a directory for each, never meets our files.
-const ROOT: &str = "_kedger";
 const CALLS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
@@ -77,10 +77,8 @@ impl Store {
     }
 
     pub async fn find(&self, cluster: &str) -> Result<Option<State>> {
-        match self
-            .read_state(cluster, &object_key("clusters", cluster)?)
-            .await?
-        {
+        let key = object_key("clusters", cluster)?;
+        match self.read_state(cluster, &key).await? {
             Some(state) if state.is_copy || state.pins.account.is_none() => {
                 self.caught_up(state).await.map(Some)
             }
@@ -140,21 +138,4 @@ impl Store {
             error.hint(format!("that store has {}", names.join(", ")))
         }
     }
-}
-
-fn object_key(folder: &str, cluster: &str) -> Result<String> {
-    let cluster = spec::cluster_name(cluster)?;
-    Ok(format!("{ROOT}/{folder}/{cluster}.json"))
-}
-
-fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {
-    let mut bytes = serde_json::to_vec_pretty(value)?;
-    bytes.push(b'\n');
-    Ok(bytes)
-}
-
-fn random_id() -> String {
-    // Each half of a UUID has a few fixed bits, in different places.
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    format!("{:016x}", high ^ low)
 }

@@ -2,8 +2,9 @@
 
 use aws_config::SdkConfig;
 
+use super::conditions;
 use super::directory::Directory;
-use super::{ROOT, conditions};
+use super::layout::ROOT;
 use crate::aws::{Bucket, CompatibleServer, Condition, Put};
 use crate::env;
 use crate::error::{Context, Result};
@@ -52,7 +53,8 @@ impl Objects {
                 on_aws,
             } => {
                 if !on_aws {
-                    conditions::check_in(bucket, &format!("{prefix}{ROOT}/probes/")).await?;
+                    conditions::check_with_probe(bucket, &format!("{prefix}{ROOT}/probes/"))
+                        .await?;
                 }
                 let key = format!("{prefix}{key}");
                 bucket.put(&key, bytes, condition).await
@@ -67,7 +69,7 @@ impl Objects {
     pub async fn check_conditions(&self, key: &str, bytes: &[u8]) -> Result<()> {
         match self {
             Self::S3 { bucket, prefix, .. } => {
-                conditions::check_on(bucket, &format!("{prefix}{key}"), bytes).await
+                conditions::check_with_object(bucket, &format!("{prefix}{key}"), bytes).await
             }
             Self::Directory(_) => Ok(()),
         }

@@ -1,20 +1,23 @@
 //! Writes to a cluster's state. Each takes effect in one conditional put, or not at all.
 
-use super::changes::{CONFLICT, changes, rebase, summary};
-use super::fixed::FixedFields;
+use super::changes::{CONFLICT, changes, label, rebase, summary};
+use super::deleting::DeleteInProgress;
 use super::history::history_key;
-use super::{State, Store, object_key, to_json};
+use super::immutable::ImmutableFields;
+use super::layout::{object_key, to_json};
+use super::{State, Store};
 use crate::aws::{Condition, Put};
 use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
 use crate::spec::{self, Document, Manifest};
 
-pub(super) const ATTEMPTS: usize = 20;
+const ATTEMPTS: usize = 20;
 
 impl State {
     /// Refuses a spec that changes what AWS cannot change in the applied cluster.
     pub fn allows(&self, manifest: &Manifest) -> Result<()> {
-        self.applied.allow(&FixedFields::of(manifest, &self.pins))
+        self.applied
+            .allow(&ImmutableFields::of(manifest, &self.pins))
     }
 
     /// Refuses unless `now` has the spec that this had.
@@ -75,7 +78,7 @@ impl Store {
         pins: Pins,
         manifest: &Manifest,
     ) -> Result<()> {
-        let applied = FixedFields::of(manifest, &pins);
+        let applied = ImmutableFields::of(manifest, &pins);
         if !state.is_stored() {
             return Err(Error::new(format!("cluster {} is not stored", state.name)));
         }
@@ -113,6 +116,52 @@ impl Store {
         Err(too_busy(state))
     }
 
+    /// For the lock's holder. Fails if the document has been edited since `state` was read.
+    pub async fn begin_delete(&self, state: &State, document: &Document) -> Result<()> {
+        let deleting = DeleteInProgress {
+            document: label(document),
+            by: self.live_holder(&state.name).await?.unwrap_or_default(),
+        };
+        let mut stored = state.clone();
+        for _ in 0..ATTEMPTS {
+            if let Some(edited) = deleting.edited(&state.documents, &stored.documents) {
+                let error = format!("{edited} has been edited meanwhile, so nothing was deleted");
+                return Err(conflict_with(&stored, Error::new(error)));
+            }
+            stored.deleting = Some(deleting.clone());
+            if self.replace(stored).await?.is_some() {
+                return Ok(());
+            }
+            stored = self.read_again(state).await?;
+        }
+        Err(too_busy(state))
+    }
+
+    /// Refuses an edit to what is being deleted. Returns the mark that the next revision carries.
+    async fn check_against_delete(
+        &self,
+        stored: &State,
+        documents: &[Document],
+    ) -> Result<Option<DeleteInProgress>> {
+        let Some(deleting) = &stored.deleting else {
+            return Ok(None);
+        };
+        let remains = documents.iter().any(|it| label(it) == deleting.document);
+        if !remains || self.live_holder(&stored.name).await?.as_ref() != Some(&deleting.by) {
+            return Ok(None);
+        }
+        if deleting.edited(&stored.documents, documents).is_none() {
+            return Ok(Some(deleting.clone()));
+        }
+        let DeleteInProgress { document, by } = deleting;
+        Err(Error::new(format!("{document} is being deleted by {by}"))
+            .with_code(CONFLICT)
+            .hint(format!(
+                "to stop that, interrupt it or run `kedger unlock cluster {} --yes`",
+                stored.name
+            )))
+    }
+
     /// The present state of the same cluster, and not of another that has taken its name.
     pub async fn read_again(&self, known: &State) -> Result<State> {
         same_cluster(known, self.find(&known.name).await?)
@@ -136,7 +185,7 @@ impl Store {
                 _ => conflict_with(&stored, error),
             })?;
             stored.allows(&loaded.manifest)?;
-            let deleting = self.admit_edit(&stored, &documents).await?;
+            let deleting = self.check_against_delete(&stored, &documents).await?;
 
             let summary = reason.map_or_else(|| summary(&stored.documents, &documents), Into::into);
             let next = State {
@@ -161,7 +210,7 @@ impl Store {
     }
 
     /// Writes `next` if the object still has the ETag that `next` carries.
-    pub(super) async fn replace(&self, next: State) -> Result<Option<State>> {
+    async fn replace(&self, next: State) -> Result<Option<State>> {
         let key = object_key("clusters", &next.name)?;
         let condition = next
             .etag
@@ -190,14 +239,14 @@ fn same_cluster(known: &State, found: Option<State>) -> Result<State> {
     Err(Error::new(message).with_code(CONFLICT))
 }
 
-pub(super) fn conflict_with(stored: &State, error: Error) -> Error {
+fn conflict_with(stored: &State, error: Error) -> Error {
     error.prefixed("conflict").with_code(CONFLICT).hint(format!(
         "{} saved revision {} at {:.0}; `kedger get history {} --revision {1}` shows it",
         stored.author, stored.revision, stored.time, stored.name
     ))
 }
 
-pub(super) fn too_busy(state: &State) -> Error {
+fn too_busy(state: &State) -> Error {
     Error::new(format!("the state of {} keeps changing", state.name))
         .with_code(CONFLICT)
         .hint("run the command again")

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::deleting::Deleting;
-use super::fixed::FixedFields;
-use super::random_id;
+use super::deleting::DeleteInProgress;
+use super::immutable::ImmutableFields;
+use super::layout::random_id;
 use crate::cluster::pins::Pins;
 use crate::env;
 use crate::error::{Error, Result};
@@ -37,9 +37,9 @@ pub struct State {
     #[serde(default)]
     pub pins: Pins,
     #[serde(default)]
-    pub(super) applied: FixedFields,
+    pub(super) applied: ImmutableFields,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) deleting: Option<Deleting>,
+    pub(super) deleting: Option<DeleteInProgress>,
     /// Set in history, so that a copy from there is known for one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_copy: bool,
@@ -63,7 +63,7 @@ impl State {
             summary: String::new(),
             documents: Vec::new(),
             pins: Pins::default(),
-            applied: FixedFields::default(),
+            applied: ImmutableFields::default(),
             deleting: None,
             is_copy: false,
             was_superseded: false,

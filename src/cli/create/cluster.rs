@@ -124,7 +124,7 @@ async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
         outcome => outcome?,
     }
     let loaded = load(&documents)?;
-    loaded.report();
+    files::report(&loaded);
     Ok(loaded)
 }
 

@@ -1,7 +1,7 @@
 //! The flags of `create cluster` that say what the cluster is like. They are kops's.
 
 use clap::ValueEnum;
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use ipnet::Ipv4Net;
 use semver::Version;
 
@@ -39,8 +39,8 @@ pub struct Flags {
     #[arg(long, help_heading = NETWORK)]
     pub disable_subnet_tags: bool,
     /// How nodes are named [default: resource-name, or a shared subnet's own setting]
-    #[arg(long, value_name = "TYPE", help_heading = NETWORK)]
-    pub hostname_type: Option<Hostnames>,
+    #[arg(long, value_name = "TYPE", value_parser = PossibleValuesParser::new(["resource-name", "ip-name"]).map(|it| HostnameType::of(&it)), help_heading = NETWORK)]
+    pub hostname_type: Option<HostnameType>,
     /// The pod network
     #[arg(long, ignore_case = true, default_value = "cilium", help_heading = NETWORK)]
     pub networking: PodNetwork,
@@ -215,21 +215,6 @@ pub enum Dns {
     Public,
     Private,
     None,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Hostnames {
-    ResourceName,
-    IpName,
-}
-
-impl From<Hostnames> for HostnameType {
-    fn from(flag: Hostnames) -> Self {
-        match flag {
-            Hostnames::ResourceName => Self::ResourceName,
-            Hostnames::IpName => Self::IpName,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

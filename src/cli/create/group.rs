@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Preview, already_exists, skeleton};
 use crate::cli::edit::{Edit, Overrides};
-use crate::cli::{Global, editor};
+use crate::cli::{Global, editor, files};
 use crate::cluster::Role;
 use crate::error::{Error, Result};
 use crate::spec::{self, ClusterSpec, Document, SubnetType};
@@ -62,7 +62,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         "subnets": subnets,
         "minSize": size,
         "maxSize": size,
-        "machineType": skeleton::default_type(role),
+        "machineType": role.default_instance_type(),
     });
     let mut document = skeleton::belonging_to(&state.name, Document::GROUP, &args.group, spec)?;
     args.overrides.apply(&mut document)?;
@@ -73,6 +73,8 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         state: &state,
         lenient,
     };
+    let is_interactive = args.overrides.is_empty() && editor::is_available();
+    let opens_editor = args.edit.unwrap_or(is_interactive);
     match (args.preview.format(), role) {
         // It is valid only together with its etcd member.
         (Some(format), Role::ControlPlane) => {
@@ -85,16 +87,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             ));
         }
         (Some(format), _) => {
-            edit.check(&document, document.to_file())?.report();
+            files::report(&edit.check(&document, document.to_file())?);
             format.print(&[document])?;
         }
-        (None, _)
-            if args
-                .edit
-                .unwrap_or(args.overrides.is_empty() && editor::is_available()) =>
-        {
-            edit.in_editor(&document).await?;
-        }
+        (None, _) if opens_editor => edit.in_editor(&document).await?,
         (None, _) => edit.directly(&document).await?,
     }
     Ok(ExitCode::SUCCESS)

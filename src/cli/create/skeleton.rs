@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::flags::{Dns, Exposure, Flags, PodNetwork, Topology};
 use super::network::{DEFAULT_RANGE, SharedSubnets};
-use crate::cluster::{HostnameType, Role};
+use crate::cluster::Role;
 use crate::error::Result;
 use crate::spec::{API_VERSION, CLUSTER_LABEL, Document, SubnetType};
 
@@ -36,13 +36,6 @@ pub fn belonging_to(cluster: &str, kind: &str, name: &str, spec: Value) -> Resul
         "metadata": {"name": name, "labels": {CLUSTER_LABEL: cluster}},
         "spec": without_blanks(spec),
     }))
-}
-
-pub fn default_type(role: Role) -> &'static str {
-    match role {
-        Role::Bastion => "t3.micro",
-        Role::ControlPlane | Role::Node => "t3.medium",
-    }
 }
 
 struct Member<'a> {
@@ -158,7 +151,7 @@ fn subnets(flags: &Flags, shared: &SharedSubnets) -> Vec<Value> {
                 "type": kind,
                 "id": existing.map(|subnet| &subnet.id),
                 "cidr": existing.map(|subnet| subnet.range),
-                "hostnameType": flags.hostname_type.map(HostnameType::from),
+                "hostnameType": flags.hostname_type,
             })
         }));
     }
@@ -244,7 +237,7 @@ fn group(flags: &Flags, role: Role, subnets: &[&str], size: usize) -> Value {
         "subnets": subnets,
         "minSize": size,
         "maxSize": size,
-        "machineType": types.first().map_or(default_type(role), String::as_str),
+        "machineType": types.first().map_or(role.default_instance_type(), String::as_str),
         "mixedInstancesPolicy": (types.len() > 1).then(|| json!({"instances": types})),
         "rootVolumeSize": volume_size,
         "additionalSecurityGroups": security_groups,

@@ -7,8 +7,9 @@ use serde_json::json;
 use super::skeleton;
 use crate::cli::Global;
 use crate::cli::edit::Edit;
+use crate::cli::files::read_file;
 use crate::error::{Context, Error, Result};
-use crate::spec::{Document, File};
+use crate::spec::Document;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -45,7 +46,7 @@ fn named(name: &str, cluster: &str, path: &str) -> Result<Document> {
         (Some(rest), Some(home)) => home.join(rest).display().to_string(),
         _ => path.to_owned(),
     };
-    let key = String::from_utf8(File::read(&path)?.bytes).context(&path)?;
+    let key = String::from_utf8(read_file(&path)?.bytes).context(&path)?;
     // Refused here, since the loader's message would quote it.
     if key.contains("PRIVATE KEY") {
         return Err(

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::format;
+use crate::spec::{EnvironmentVariable, format};
 
 /// One of these. Default: `cilium`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +32,7 @@ impl Networking {
         self.chosen().first().unwrap_or(&"cilium")
     }
 
-    pub(super) fn chosen(&self) -> Vec<&'static str> {
+    pub(in crate::spec) fn chosen(&self) -> Vec<&'static str> {
         [
             ("kubenet", self.kubenet.is_some()),
             ("cni", self.cni.is_some()),
@@ -230,14 +230,5 @@ pub struct AmazonVpc {
     #[schemars(with = "Option<format::ContainerImage>")]
     pub network_policy_agent_image: Option<String>,
     /// The plugin's settings, such as `ENABLE_PREFIX_DELEGATION`.
-    pub env: Vec<PluginSetting>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PluginSetting {
-    /// The variable's name.
-    pub name: String,
-    /// Its value.
-    #[serde(default)]
-    pub value: String,
+    pub env: Vec<EnvironmentVariable>,
 }

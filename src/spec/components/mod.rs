@@ -29,8 +29,7 @@ macro_rules! settings {
 mod control_plane;
 mod kubelet;
 mod machine;
-mod releases;
-mod rules;
+mod pod;
 
 use std::ops::RangeInclusive;
 
@@ -43,7 +42,7 @@ use super::format;
 pub use control_plane::*;
 pub use kubelet::*;
 pub use machine::*;
-pub use releases::refuse_removed_settings;
+pub use pod::*;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -84,11 +83,8 @@ impl ComponentFields {
             format!("{}/{path}", proxy.trim_end_matches('/'))
         } else if let Some(registry) = &self.assets.container_registry {
             let path = reference.trim_start_matches("registry.k8s.io/");
-            format!(
-                "{}/{}",
-                registry.trim_end_matches('/'),
-                path.replace('/', "-")
-            )
+            let name = path.replace('/', "-");
+            format!("{}/{name}", registry.trim_end_matches('/'))
         } else {
             reference.to_owned()
         }
@@ -103,7 +99,7 @@ pub fn split_registry(reference: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn port_range(text: &str) -> Option<RangeInclusive<u16>> {
+pub(super) fn port_range(text: &str) -> Option<RangeInclusive<u16>> {
     let (first, last) = text.split_once('-')?;
     let range = first.parse().ok()?..=last.parse().ok()?;
     (!range.is_empty()).then_some(range)
@@ -153,23 +149,6 @@ pub struct ToolVersions {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub struct PodResources {
-    /// The pod's CPU request.
-    #[schemars(with = "Option<format::Quantity>")]
-    pub cpu_request: Option<String>,
-    /// The pod's CPU limit.
-    #[schemars(with = "Option<format::Quantity>")]
-    pub cpu_limit: Option<String>,
-    /// The pod's memory request.
-    #[schemars(with = "Option<format::Quantity>")]
-    pub memory_request: Option<String>,
-    /// The pod's memory limit.
-    #[schemars(with = "Option<format::Quantity>")]
-    pub memory_limit: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
 pub struct EtcdFields {
     /// etcd's version. Default: 3.5.31, 3.6.12 from Kubernetes 1.34, and 3.7.3 from 1.37.
     #[schemars(with = "Option<format::SemVer>")]
@@ -211,13 +190,4 @@ impl EtcdManager {
     pub fn retention_days(&self) -> u32 {
         self.backup_retention_days.unwrap_or(90)
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct EnvironmentVariable {
-    /// The variable's name.
-    pub name: String,
-    /// Its value.
-    #[serde(default)]
-    pub value: String,
 }

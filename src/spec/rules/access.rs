@@ -6,11 +6,10 @@ use std::net::Ipv4Addr;
 use ssh_key::{Algorithm, PublicKey};
 
 use super::network::no_such_subnet;
+use super::repeats::unique;
 use crate::cluster::Role;
-use crate::spec::problems::quoted;
-use crate::spec::{
-    BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Problems, Subnet,
-};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Subnet};
 
 const BALANCER: &str = "spec.api.loadBalancer";
 
@@ -98,20 +97,10 @@ pub(super) fn balancer_zones(manifest: &Manifest, problems: &mut Problems) {
         ),
     ] {
         let mut zones: HashSet<_> = subnets.iter().map(|subnet| &subnet.zone).collect();
-        for group in manifest
-            .groups
-            .iter()
-            .filter(|group| group.spec.role == role)
-        {
-            let used = group
-                .spec
-                .subnets
-                .iter()
-                .filter_map(|name| cluster.subnet(name));
-            for zone in used
-                .map(|subnet| &subnet.zone)
-                .filter(|zone| zones.insert(zone))
-            {
+        for group in manifest.groups.iter().filter(|it| it.spec.role == role) {
+            let names = group.spec.subnets.iter();
+            let used = names.filter_map(|name| Some(&cluster.subnet(name)?.zone));
+            for zone in used.filter(|zone| zones.insert(zone)) {
                 let name = quoted(&group.name);
                 let message = format!(
                     "the {what}'s load balancer has no subnet in {zone}, where {name} runs"
@@ -205,7 +194,8 @@ pub(super) fn sources(manifest: &Manifest, problems: &mut Problems) {
     if cluster.ssh_key_name.is_some() && manifest.ssh_public_key.is_some() {
         problems.note("spec.sshKeyName", "takes the place of the SSHCredential");
     }
-    super::group::security_groups(BALANCER, &balancer.additional_security_groups, problems);
+    let path = format!("{BALANCER}.additionalSecurityGroups[]");
+    unique(&path, &balancer.additional_security_groups, problems);
 }
 
 /// The key in the form that EC2 imports.

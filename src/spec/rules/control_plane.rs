@@ -1,20 +1,37 @@
-//! etcd's members and the groups that run them.
+//! etcd's settings, its members and the groups that run them.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
-use super::{names, repeats, unique, volumes};
+use semver::Version;
+
+use super::repeats::{repeats, unique};
+use super::{names, volumes};
 use crate::cluster::Role;
-use crate::spec::problems::{listed, quoted};
-use crate::spec::{ClusterSpec, EtcdCluster, Manifest, Problems};
+use crate::spec::format::{is_http_url, is_image};
+use crate::spec::problems::{Problems, listed, quoted};
+use crate::spec::{ClusterSpec, EtcdCluster, EtcdFields, Manifest};
+
+/// etcd refuses to start if a variable names a flag that it is also given.
+const OUR_ETCD_VARIABLES: [&str; 12] = [
+    "ETCD_ADVERTISE_",
+    "ETCD_CERT_FILE",
+    "ETCD_CLIENT_CERT_AUTH",
+    "ETCD_DATA_DIR",
+    "ETCD_FEATURE_GATES",
+    "ETCD_INITIAL_",
+    "ETCD_KEY_FILE",
+    "ETCD_LISTEN_",
+    "ETCD_NAME",
+    "ETCD_PEER_",
+    "ETCD_SNAPSHOT_COUNT",
+    "ETCD_TRUSTED_CA_FILE",
+];
 
 pub(super) fn etcd(cluster: &ClusterSpec, problems: &mut Problems) {
     let all = &cluster.etcd_clusters;
-    unique(
-        "spec.etcdClusters",
-        ".name",
-        all.iter().map(|it| &it.name),
-        problems,
-    );
+    let names = all.iter().map(|etcd| &etcd.name);
+    unique("spec.etcdClusters[].name", names, problems);
     if cluster.etcd().is_none() {
         problems
             .error("spec.etcdClusters", "there is no etcd cluster named `main`")
@@ -23,7 +40,10 @@ pub(super) fn etcd(cluster: &ClusterSpec, problems: &mut Problems) {
     for (index, etcd) in all.iter().enumerate() {
         let path = format!("spec.etcdClusters[{index}]");
         match etcd.name.as_str() {
-            "main" => members(&format!("{path}.etcdMembers"), etcd, problems),
+            "main" => {
+                members(&format!("{path}.etcdMembers"), etcd, problems);
+                settings(&path, &etcd.settings, problems);
+            }
             "events" => {
                 let message = "the `events` cluster has no effect: events are kept in `main`";
                 problems.note(format!("{path}.name"), message);
@@ -53,7 +73,7 @@ fn members(path: &str, etcd: &EtcdCluster, problems: &mut Problems) {
     }
     // They become host names, in which case means nothing.
     let names: Vec<String> = members.iter().map(|it| it.name.to_lowercase()).collect();
-    unique(path, ".name", &names, problems);
+    unique(&format!("{path}[].name"), &names, problems);
     for (index, group) in repeats(members.iter().map(|member| &member.instance_group)) {
         problems
             .error(
@@ -62,11 +82,54 @@ fn members(path: &str, etcd: &EtcdCluster, problems: &mut Problems) {
             )
             .hint("give each member a control-plane group of its own");
     }
+    let mut hosts = HashSet::new();
     for (index, member) in members.iter().enumerate() {
         let path = format!("{path}[{index}]");
         names::check(format!("{path}.name"), &member.name, problems);
+        let label = names[index].replace(['.', '_'], "-");
+        if label.len() > 58 || label.ends_with('-') || !hosts.insert(label) {
+            let message = "a member's name must end in a letter or digit, have 58 characters at most, and differ from the others by more than case and punctuation";
+            problems.error(format!("{path}.name"), message);
+        }
         let fields = ["volumeSize", "volumeIops", "volumeThroughput", "kmsKeyId"];
         volumes::disk(&path, fields, &member.disk(), problems);
+    }
+}
+
+fn settings(path: &str, etcd: &EtcdFields, problems: &mut Problems) {
+    let at = |field: &str| format!("{path}.{field}");
+    let supported = Version::new(3, 5, 11)..Version::new(3, 8, 0);
+    if etcd.version.iter().any(|it| !supported.contains(it)) {
+        let message = "etcd must be 3.7, 3.6, or 3.5.11 or a later 3.5";
+        problems.error(at("version"), message);
+    }
+    if etcd.image.iter().any(|image| !is_image(image)) {
+        problems.error(at("image"), "this is not the name of an image");
+    }
+    if etcd.manager.interval() < Duration::from_mins(5) {
+        let message = "backups must be at least 5m apart";
+        problems.error(at("manager.backupInterval"), message);
+    }
+    let mut urls = etcd.manager.listen_metrics_urls.iter();
+    if urls.any(|url| !is_http_url(url) || url.contains('@')) {
+        let message = "each must be an address such as `http://0.0.0.0:8081`";
+        problems.error(at("manager.listenMetricsURLs"), message);
+    }
+    for (index, name) in etcd.manager.env.iter().map(|it| &it.name).enumerate() {
+        let path = at(&format!("manager.env[{index}].name"));
+        let unsupported = |why| format!("`{name}` is not supported: {why}");
+        if name.starts_with("ETCD_MANAGER_") {
+            problems
+                .error(path, unsupported("etcd runs without etcd-manager"))
+                .hint("`backupInterval` and `backupRetentionDays` set the backups");
+        } else if OUR_ETCD_VARIABLES.iter().any(|ours| name.starts_with(ours))
+            || name.ends_with("_CORRUPT_CHECK")
+            || name.ends_with("_PROGRESS_NOTIFY_INTERVAL")
+        {
+            problems
+                .error(path, unsupported("it is set already"))
+                .hint("`listenMetricsURLs` adds addresses for metrics");
+        }
     }
 }
 

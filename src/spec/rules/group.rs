@@ -1,12 +1,12 @@
 //! A group's size, place and instances.
 
 use super::network::no_such_subnet;
-use super::unique;
+use super::repeats::unique;
 use crate::cluster::Role;
 use crate::spec::format::only;
-use crate::spec::problems::quoted;
+use crate::spec::problems::{Problems, quoted};
 use crate::spec::{
-    ClusterSpec, InstanceGroupSpec, IntOrPercent, MixedInstancesPolicy, Problems, RollingUpdate,
+    ClusterSpec, InstanceGroupSpec, IntOrPercent, MixedInstancesPolicy, RollingUpdate,
 };
 
 const DAY: u64 = 24 * 60 * 60;
@@ -19,24 +19,21 @@ pub(super) fn alone(group: &InstanceGroupSpec, problems: &mut Problems) {
             .error("spec.subnets", "the group has no subnets")
             .hint("name one or more of the cluster's");
     }
-    unique("spec.subnets", "", &group.subnets, problems);
-    security_groups("spec", &group.additional_security_groups, problems);
+    unique("spec.subnets[]", &group.subnets, problems);
+    let security_groups = &group.additional_security_groups;
+    unique("spec.additionalSecurityGroups[]", security_groups, problems);
     if let Some(policy) = &group.mixed_instances_policy {
         mixed_instances(policy, problems);
     }
-    if group
-        .lifetime()
-        .is_some_and(|it| !(DAY..=365 * DAY).contains(&it.as_secs()))
+    if let Some(lifetime) = group.lifetime()
+        && !(DAY..=365 * DAY).contains(&lifetime.as_secs())
     {
         problems
             .error("spec.maxInstanceLifetime", "AWS takes from a day to a year")
             .hint("use `24h` to `8760h`, or `0` for no limit");
     }
-    if group
-        .iam
-        .profile
-        .as_ref()
-        .is_some_and(|arn| !arn.contains(":instance-profile/"))
+    if let Some(arn) = &group.iam.profile
+        && !arn.contains(":instance-profile/")
     {
         problems
             .error("spec.iam.profile", "is not the ARN of an instance profile")
@@ -62,11 +59,8 @@ fn sizes(group: &InstanceGroupSpec, problems: &mut Problems) {
                 )
                 .hint("set `minSize` and `maxSize` to 1; for more, add groups and etcd members");
         }
-        if group
-            .rolling_update
-            .max_surge
-            .as_ref()
-            .is_some_and(|it| !it.is_zero())
+        if let Some(surge) = &group.rolling_update.max_surge
+            && !surge.is_zero()
         {
             problems
                 .error(
@@ -85,23 +79,9 @@ fn sizes(group: &InstanceGroupSpec, problems: &mut Problems) {
     }
 }
 
-pub(super) fn security_groups(parent: &str, groups: &[String], problems: &mut Problems) {
-    unique(
-        &format!("{parent}.additionalSecurityGroups"),
-        "",
-        groups,
-        problems,
-    );
-}
-
 fn mixed_instances(policy: &MixedInstancesPolicy, problems: &mut Problems) {
     const MOST_TYPES: usize = 40;
-    unique(
-        &format!("{MIXED}.instances"),
-        "",
-        &policy.instances,
-        problems,
-    );
+    unique(&format!("{MIXED}.instances[]"), &policy.instances, problems);
     let mut refuse = |field: &str, message: &str, hint: &str| {
         problems
             .error(format!("{MIXED}.{field}"), message)
@@ -183,7 +163,7 @@ fn external_balancers(group: &InstanceGroupSpec, problems: &mut Problems) {
 }
 
 pub(super) fn rolling_update(settings: &RollingUpdate, problems: &mut Problems) {
-    if is_zero(&settings.max_surge) && is_zero(&settings.max_unavailable) {
+    if is_stuck(settings) {
         problems
             .error(
                 "spec.rollingUpdate.maxUnavailable",
@@ -193,8 +173,9 @@ pub(super) fn rolling_update(settings: &RollingUpdate, problems: &mut Problems) 
     }
 }
 
-fn is_zero(amount: &Option<IntOrPercent>) -> bool {
-    amount.as_ref().is_some_and(IntOrPercent::is_zero)
+fn is_stuck(settings: &RollingUpdate) -> bool {
+    let is_zero = |it: &Option<IntOrPercent>| it.as_ref().is_some_and(IntOrPercent::is_zero);
+    is_zero(&settings.max_surge) && is_zero(&settings.max_unavailable)
 }
 
 pub(super) fn subnets(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: &mut Problems) {
@@ -245,8 +226,7 @@ pub(super) fn subnets(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems
 /// The settings that a group shares with its cluster.
 pub(super) fn inherited(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: &mut Problems) {
     let (own, shared) = (&group.rolling_update, &cluster.rolling_update);
-    let is_reported = |it: &RollingUpdate| is_zero(&it.max_surge) && is_zero(&it.max_unavailable);
-    if group.role != Role::ControlPlane && !is_reported(own) && !is_reported(shared) {
+    if group.role != Role::ControlPlane && !is_stuck(own) && !is_stuck(shared) {
         rolling_update(&group.rolling_update(cluster), problems);
     }
 

@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use crate::cluster::Role;
-use crate::spec::problems::quoted;
-use crate::spec::{Manifest, Problems, suggest};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{Manifest, suggest};
 
 const ROLES: [Role; 3] = [Role::ControlPlane, Role::Node, Role::Bastion];
 /// For all the inline policies of a role together, without white space.
@@ -25,17 +25,14 @@ pub(super) fn check(manifest: &Manifest, problems: &mut Problems) {
         let path = format!("spec.additionalPolicies.{key}");
         role(manifest, &path, key, problems);
         if !text.trim().is_empty() {
-            problems.check_statements(&path, text);
+            statements(&path, text, problems);
         }
     }
     for (key, arns) in &manifest.cluster.external_policies {
         let path = format!("spec.externalPolicies.{key}");
         role(manifest, &path, key, problems);
-        for (index, _) in arns
-            .iter()
-            .enumerate()
-            .filter(|(_, arn)| !arn.contains(":policy/"))
-        {
+        let numbered = arns.iter().enumerate();
+        for (index, _) in numbered.filter(|(_, arn)| !arn.contains(":policy/")) {
             problems
                 .error(format!("{path}[{index}]"), "is not the ARN of a policy")
                 .hint("write it like `arn:aws:iam::aws:policy/ReadOnlyAccess`");
@@ -53,14 +50,8 @@ fn role(manifest: &Manifest, path: &str, key: &str, problems: &mut Problems) {
             .hint(suggest::choice(key, &ROLES.map(Role::policy_keys).concat()));
         return;
     };
-    let groups = manifest
-        .groups
-        .iter()
-        .filter(|group| group.spec.role == role);
-    for group in groups
-        .filter(|group| group.spec.iam.profile.is_some())
-        .take(1)
-    {
+    let mut groups = manifest.groups.iter().filter(|it| it.spec.role == role);
+    if let Some(group) = groups.find(|group| group.spec.iam.profile.is_some()) {
         let name = quoted(&group.name);
         problems
             .warn(
@@ -71,39 +62,41 @@ fn role(manifest: &Manifest, path: &str, key: &str, problems: &mut Problems) {
     }
 }
 
-impl Problems {
-    /// Checks text that must be a JSON list of policy statements.
-    pub fn check_statements(&mut self, path: &str, text: &str) {
-        let statements = match serde_json::from_str(text) {
-            Ok(Json::Array(statements)) => statements,
-            Ok(other) => {
-                let whole = other
-                    .get("Statement")
-                    .map(|_| "give only the list under `Statement`");
-                self.error(path, "is not a list of statements")
-                    .hint(whole.unwrap_or(EXAMPLE));
-                return;
-            }
-            Err(error) => {
-                self.error(path, format!("is not JSON: {error} of the policy"))
-                    .hint(EXAMPLE);
-                return;
-            }
-        };
-        for (index, statement) in statements.iter().enumerate() {
-            if let Some((fault, hint)) = fault(statement) {
-                self.error(path, format!("statement {} {fault}", index + 1))
-                    .hint(hint);
-            }
+/// Checks text that must be a JSON list of policy statements.
+pub(super) fn statements(path: &str, text: &str, problems: &mut Problems) {
+    let statements = match serde_json::from_str(text) {
+        Ok(Json::Array(statements)) => statements,
+        Ok(other) => {
+            let whole = other
+                .get("Statement")
+                .map(|_| "give only the list under `Statement`");
+            problems
+                .error(path, "is not a list of statements")
+                .hint(whole.unwrap_or(EXAMPLE));
+            return;
         }
-        let size = text.chars().filter(|c| !c.is_whitespace()).count();
-        if size > MOST_CHARACTERS {
-            self.error(
+        Err(error) => {
+            problems
+                .error(path, format!("is not JSON: {error} of the policy"))
+                .hint(EXAMPLE);
+            return;
+        }
+    };
+    for (index, statement) in statements.iter().enumerate() {
+        if let Some((fault, hint)) = fault(statement) {
+            problems
+                .error(path, format!("statement {} {fault}", index + 1))
+                .hint(hint);
+        }
+    }
+    let size = text.chars().filter(|c| !c.is_whitespace()).count();
+    if size > MOST_CHARACTERS {
+        problems
+            .error(
                 path,
                 format!("has {size} characters, and a role takes {MOST_CHARACTERS}"),
             )
             .hint("make it a managed policy, and attach that");
-        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::names::{NAME_RULE, is_name};
 use crate::spec::format::dns_name;
-use crate::spec::problems::quoted;
-use crate::spec::{InstanceGroupSpec, Problems, Taint, suggest};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{InstanceGroupSpec, Taint, suggest};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 

@@ -1,39 +1,31 @@
-//! The rules across fields and documents. The model relies on all of them.
+//! The rules across fields and documents. The model relies on all of them. They also run on
+//! manifests with other errors.
 
 mod access;
+mod addons;
+mod components;
 mod control_plane;
 mod group;
 mod iam;
 mod labels;
+mod machine;
 mod names;
 mod network;
+mod pod_network;
+mod releases;
+mod repeats;
 mod routing;
 mod tags;
 mod volumes;
+mod workload_identity;
 
-use std::collections::HashSet;
-use std::hash::Hash;
-
-use super::{
-    AddonFields, ClusterSpec, ComponentFields, InstanceGroup, Manifest, NoEffect, Problems,
-    SUPPORTED_MINORS,
-};
+use super::problems::Problems;
+use super::{ClusterSpec, InstanceGroup, Manifest, SUPPORTED_MINORS};
 
 pub(super) use access::{replace_gossip, ssh_key};
 pub use names::cluster_name;
 pub(super) use network::MOST_SUBNETS;
-
-/// The rules and defaults of a family of fields. Checks also run on manifests with other errors.
-pub trait Rules {
-    const WITHOUT_EFFECT: &[NoEffect] = &[];
-
-    fn check_cluster(_manifest: &Manifest, _problems: &mut Problems) {}
-
-    fn check_group(_manifest: &Manifest, _group: &InstanceGroup, _problems: &mut Problems) {}
-
-    /// For `get --full`.
-    fn fill_defaults(_cluster: &mut ClusterSpec) {}
-}
+pub use releases::refuse_removed_settings;
 
 /// Whether the field at a path says where something runs.
 pub(super) fn decides_placement(path: &str) -> bool {
@@ -62,8 +54,12 @@ pub(super) fn cluster(manifest: &Manifest, has_subnets: bool, problems: &mut Pro
     iam::check(manifest, problems);
     tags::cluster(manifest, problems);
     group::rolling_update(&manifest.cluster.rolling_update, problems);
-    ComponentFields::check_cluster(manifest, problems);
-    AddonFields::check_cluster(manifest, problems);
+    components::cluster(&manifest.cluster.components, problems);
+    machine::check(&manifest.cluster.components.machine, problems);
+    releases::cluster(manifest, problems);
+    pod_network::check(manifest, problems);
+    workload_identity::check(&manifest.cluster, problems);
+    addons::cluster(&manifest.cluster, problems);
 }
 
 /// What the `Cluster` document says about its groups, once they are all known.
@@ -93,8 +89,10 @@ pub(super) fn group(
     }
     group::inherited(&manifest.cluster, &group.spec, problems);
     tags::group(manifest, group, problems);
-    ComponentFields::check_group(manifest, group, problems);
-    AddonFields::check_group(manifest, group, problems);
+    releases::group(manifest, group, problems);
+    components::kubelet("spec.kubelet", &group.spec.components.kubelet, problems);
+    machine::group(&group.spec, problems);
+    addons::group(&manifest.cluster, &group.spec, problems);
 }
 
 fn version(cluster: &ClusterSpec, problems: &mut Problems) {
@@ -105,29 +103,5 @@ fn version(cluster: &ClusterSpec, problems: &mut Problems) {
         problems
             .error("spec.kubernetesVersion", message)
             .hint(format!("use a version from 1.{oldest} to 1.{newest}"));
-    }
-}
-
-/// The items that an earlier one equals, with their places.
-fn repeats<T: Hash + Eq + Clone>(items: impl IntoIterator<Item = T>) -> Vec<(usize, T)> {
-    let mut seen = HashSet::new();
-    let numbered = items.into_iter().enumerate();
-    numbered
-        .filter(|(_, item)| !seen.insert(item.clone()))
-        .collect()
-}
-
-/// Reports each item of the list at `path` that is there twice. `field` leads from item to text.
-pub(super) fn unique<'a>(
-    path: &str,
-    field: &str,
-    items: impl IntoIterator<Item = &'a String>,
-    problems: &mut Problems,
-) {
-    for (index, item) in repeats(items) {
-        let message = format!("{} is listed twice", super::problems::quoted(item));
-        problems
-            .error(format!("{path}[{index}]{field}"), message)
-            .hint("change or remove one of the two");
     }
 }

@@ -3,8 +3,8 @@
 use crate::cluster::Role;
 use crate::error::{Error, Result};
 use crate::spec::format::{dns_name, only};
-use crate::spec::problems::quoted;
-use crate::spec::{InstanceGroup, Manifest, Problems};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{InstanceGroup, Manifest};
 
 /// So that `kubernetes.io/cluster/<name>` fits the key of a tag.
 const LONGEST_CLUSTER: usize = 128 - crate::cluster::names::CLUSTER_TAG_PREFIX.len();

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
 
-use super::{names, repeats, unique};
+use super::names;
+use super::repeats::{repeats, unique};
 use crate::cluster::region::region_of_zone;
 use crate::spec::allocate::PREFIX_LENGTHS;
-use crate::spec::problems::{listed, quoted};
-use crate::spec::{ClusterSpec, Problems, allocate_subnets, overlap, suggest};
+use crate::spec::problems::{Problems, listed, quoted};
+use crate::spec::{ClusterSpec, allocate_subnets, overlap, suggest};
 
 /// The most ranges that AWS lets a VPC have, after a quota increase.
 const MOST_NETWORKS: usize = 50;
@@ -119,12 +120,8 @@ pub(super) fn subnets(cluster: &ClusterSpec, problems: &mut Problems) {
             )
             .hint(format!("keep to {MOST_SUBNETS}"));
     }
-    unique(
-        "spec.subnets",
-        ".name",
-        all.iter().map(|it| &it.name),
-        problems,
-    );
+    let names = all.iter().map(|subnet| &subnet.name);
+    unique("spec.subnets[].name", names, problems);
     for (index, id) in repeats(all.iter().map(|subnet| subnet.id.as_ref())) {
         if let Some(id) = id {
             let message = format!("{id} is listed twice");

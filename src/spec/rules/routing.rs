@@ -3,8 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::spec::problems::quoted;
-use crate::spec::{ClusterSpec, Egress, NatGateways, Problems, Subnet};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{ClusterSpec, Egress, NatGateways, Subnet};
 
 pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
     let mut tables: HashMap<Option<&str>, &Subnet> = HashMap::new();

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, GROUP_TAG, LEGACY_CLUSTER_TAG};
-use crate::spec::problems::quoted;
-use crate::spec::{InstanceGroup, Manifest, Problems};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{InstanceGroup, Manifest};
 
 const PATH: &str = "spec.cloudLabels";
 /// AWS allows 50 on a resource, and the cluster's own take the rest.

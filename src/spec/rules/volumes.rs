@@ -1,8 +1,8 @@
 //! What EBS allows of each volume type.
 
-use super::unique;
-use crate::spec::problems::quoted;
-use crate::spec::{Disk, InstanceGroupSpec, Problems};
+use super::repeats::unique;
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{Disk, InstanceGroupSpec};
 
 /// What Ubuntu's images need.
 const LEAST_ROOT_SIZE: i32 = 8;
@@ -25,20 +25,12 @@ pub(super) fn group(group: &InstanceGroupSpec, problems: &mut Problems) {
         ];
         disk("spec", fields, &root, problems);
     }
-    unique(
-        "spec.volumes",
-        ".device",
-        group.volumes.iter().map(|it| &it.device),
-        problems,
-    );
+    let devices = group.volumes.iter().map(|volume| &volume.device);
+    unique("spec.volumes[].device", devices, problems);
     for (index, volume) in group.volumes.iter().enumerate() {
         let path = format!("spec.volumes[{index}]");
-        disk(
-            &path,
-            ["size", "iops", "throughput", "key"],
-            &volume.disk(),
-            problems,
-        );
+        let fields = ["size", "iops", "throughput", "key"];
+        disk(&path, fields, &volume.disk(), problems);
         let letters = ["/dev/sd", "/dev/xvd"]
             .iter()
             .find_map(|it| volume.device.strip_prefix(it));

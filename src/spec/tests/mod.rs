@@ -5,7 +5,8 @@ mod set;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Document, File, split};
+use super::shape::Shape;
+use super::{Document, File, classes, split};
 
 /// A valid cluster that mixes YAML's styles.
 const MANIFEST: &str = include_str!("styles.yaml");
@@ -50,4 +51,20 @@ fn an_environment_at_any_depth_may_hold_a_secret() {
         .set("spec.etcdClusters[0].manager.env[0].value=hunter2")
         .unwrap();
     assert!(cluster.may_hold_secret());
+}
+
+#[test]
+fn no_honoured_field_is_listed_as_without_effect() {
+    for kind in Document::KINDS {
+        for (path, _) in Shape::of_kind(kind).unwrap().descendants(kind) {
+            assert!(classes::no_effect(&path).is_none(), "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_place_after_wide_characters_is_counted_in_characters() {
+    let text = MANIFEST.replace("équipe: Zoë # note 7", "équipe: [😀, *none]");
+    let error = super::load(&file(text), false).unwrap_err();
+    assert!(error.message().contains("[test.yaml:27:21]"), "{error}");
 }

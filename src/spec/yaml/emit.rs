@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use super::node::{Node, Value};
 use super::scalar::{has_other_type, number};
-use super::{Node, Value};
 use crate::error::Result;
 
 /// Readers look only 1,024 characters ahead for a key's colon.

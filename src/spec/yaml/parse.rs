@@ -1,12 +1,13 @@
 //! Builds the tree of one document from the parser's events, within limits.
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Entry, Layout, Node, Span, Value};
+use super::node::{Entry, Layout, Node, Span, Value};
 
 const MAX_DEPTH: usize = 64;
 /// The bytes that the aliases of one file may add.
@@ -41,10 +42,12 @@ impl Fault {
 
 /// Parses one document whose lines end in `\n`, and takes what its aliases add from the budget.
 pub fn parse(text: &str, alias_budget: &mut usize) -> Result<Tree, Fault> {
+    let characters = text.chars().enumerate();
+    let extra_bytes = characters.flat_map(|(index, c)| repeat_n(index, c.len_utf8() - 1));
     let mut builder = Builder {
         text,
         events: Parser::new_from_str(text),
-        offsets: Offsets::new(text),
+        extra_bytes: extra_bytes.collect(),
         alias_budget,
         anchors: HashMap::new(),
         aliases: Vec::new(),
@@ -56,7 +59,7 @@ pub fn parse(text: &str, alias_budget: &mut usize) -> Result<Tree, Fault> {
             (Event::StreamEnd, _) => break,
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
             (event, span) => {
-                let node = builder.node(event, span, 0)?.node;
+                let node = builder.node(event, span, 0)?;
                 if root.is_some() && !node.is_null() {
                     let message = "there is more than one document";
                     return Err(Fault::new(&node.span, message, "keep one of them"));
@@ -72,73 +75,68 @@ pub fn parse(text: &str, alias_budget: &mut usize) -> Result<Tree, Fault> {
     })
 }
 
-/// A node, with its size and depth once its aliases are expanded.
-#[derive(Clone)]
-struct Measured {
-    node: Node,
-    weight: usize,
-    height: usize,
+/// Parses one document that has no fault at all.
+pub fn parse_valid(text: &str) -> Result<Tree, Fault> {
+    let tree = parse(text, &mut { ALIAS_BUDGET })?;
+    tree.faults.first().cloned().map_or(Ok(tree), Err)
 }
 
 struct Builder<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
-    offsets: Offsets<'a>,
+    /// For each byte beyond a character's first, that character's index.
+    extra_bytes: Vec<usize>,
     alias_budget: &'a mut usize,
-    anchors: HashMap<usize, Measured>,
+    anchors: HashMap<usize, Node>,
     aliases: Vec<Node>,
     faults: Vec<Fault>,
 }
 
 impl<'a> Builder<'a> {
+    /// The parser counts characters, and a span bytes.
+    fn offset(&self, marker: Marker) -> usize {
+        let extra = self.extra_bytes.partition_point(|at| *at < marker.index());
+        self.text.len().min(marker.index() + extra)
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
         match self.events.next_event() {
             None => Ok((Event::StreamEnd, self.text.len()..self.text.len())),
             Some(Ok((event, span))) => {
-                let start = self.offsets.of(span.start);
-                Ok((event, start..self.offsets.of(span.end).max(start)))
+                let start = self.offset(span.start);
+                Ok((event, start..self.offset(span.end).max(start)))
             }
             Some(Err(error)) => {
-                let at = self.offsets.of(*error.marker());
+                let at = self.offset(*error.marker());
                 Err(syntax_fault(self.text, at, error.info()))
             }
         }
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Measured, Fault> {
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Fault> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&span));
         }
-        let (measured, anchor) = match event {
+        let is_map = matches!(event, Event::MappingStart(..));
+        let (node, anchor) = match event {
             Event::Alias(anchor) => return self.alias(anchor, span, depth),
             Event::Scalar(text, style, anchor, tag) => {
                 self.check_tag(tag.as_deref(), &span);
                 let is_str = tag.is_some_and(|tag| tag.suffix == "str");
-                let weight = NODE_WEIGHT + text.len();
                 let mut node = Node::scalar(text, is_str || style != ScalarStyle::Plain);
                 node.span = span.start..span.start + written_length(&self.text[span], style);
-                let height = 0;
-                let measured = Measured {
-                    node,
-                    weight,
-                    height,
-                };
-                (measured, anchor)
+                (node, anchor)
             }
-            Event::SequenceStart(anchor, tag) => {
+            Event::SequenceStart(anchor, tag) | Event::MappingStart(anchor, tag) => {
                 self.check_tag(tag.as_deref(), &span);
-                (self.collection(false, span, depth)?, anchor)
-            }
-            Event::MappingStart(anchor, tag) => {
-                self.check_tag(tag.as_deref(), &span);
-                (self.collection(true, span, depth)?, anchor)
+                (self.collection(is_map, span, depth)?, anchor)
             }
             _ => return Err(syntax_fault(self.text, span.start, "unexpected end")),
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, measured.clone());
+            self.anchors.insert(anchor, node.clone());
         }
-        Ok(measured)
+        Ok(node)
     }
 
     fn check_tag(&mut self, tag: Option<&Tag>, span: &Span) {
@@ -149,26 +147,25 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Measured, Fault> {
-        let Some(mut measured) = self.anchors.get(&anchor).cloned() else {
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Node, Fault> {
+        let Some(mut node) = self.anchors.get(&anchor).cloned() else {
             let hint = "move the alias out of the anchored value";
             return Err(Fault::new(&span, "an alias cannot contain itself", hint));
         };
-        if depth + measured.height > MAX_DEPTH {
+        if depth + height(&node) > MAX_DEPTH {
             return Err(too_deep(&span));
         }
-        let Some(left) = self.alias_budget.checked_sub(measured.weight) else {
+        let Some(left) = self.alias_budget.checked_sub(weight(&node)) else {
             let message = format!("aliases expand to more than {} MiB", ALIAS_BUDGET >> 20);
             return Err(Fault::new(&span, message, "use fewer aliases"));
         };
         *self.alias_budget = left;
-        measured.node.span = span;
-        self.aliases.push(measured.node.clone());
-        Ok(measured)
+        node.span = span;
+        self.aliases.push(node.clone());
+        Ok(node)
     }
 
-    fn collection(&mut self, is_map: bool, open: Span, depth: usize) -> Result<Measured, Fault> {
-        let (mut weight, mut height) = (NODE_WEIGHT, 1);
+    fn collection(&mut self, is_map: bool, open: Span, depth: usize) -> Result<Node, Fault> {
         let mut children: Vec<Node> = Vec::new();
         let close = loop {
             let (event, span) = self.next()?;
@@ -176,14 +173,12 @@ impl<'a> Builder<'a> {
                 break span;
             }
             let mut child = self.node(event, span, depth + 1)?;
-            weight += child.weight;
-            height = height.max(child.height + 1);
-            if is_map && children.len() % 2 == 1 && self.is_omitted(&child.node) {
+            if is_map && children.len() % 2 == 1 && self.is_omitted(&child) {
                 let key_end = children[children.len() - 1].span.end;
                 let end = after_colon(self.text, key_end);
-                child.node.span = end..end;
+                child.span = end..end;
             }
-            children.push(child.node);
+            children.push(child);
         };
         let opening = skip_properties(&self.text[open.clone()]);
         let flow = opening.starts_with(if is_map { '{' } else { '[' });
@@ -200,14 +195,9 @@ impl<'a> Builder<'a> {
         } else {
             Value::List(children, Layout { flow, content })
         };
-        let node = Node {
+        Ok(Node {
             span: open.start.min(end)..end,
             value: Arc::new(value),
-        };
-        Ok(Measured {
-            node,
-            weight,
-            height,
         })
     }
 
@@ -267,6 +257,18 @@ impl<'a> Builder<'a> {
             }
         }
     }
+}
+
+/// What a copy of the node counts against the budget.
+fn weight(node: &Node) -> usize {
+    let keys = node.entries().into_iter().flat_map(IndexMap::keys);
+    let keys: usize = keys.map(|key| NODE_WEIGHT + key.len()).sum();
+    let children: usize = node.children().map(weight).sum();
+    NODE_WEIGHT + node.text().map_or(0, str::len) + keys + children
+}
+
+fn height(node: &Node) -> usize {
+    node.children().map(height).max().map_or(0, |most| most + 1)
 }
 
 fn duplicate(key: &str, span: &Span) -> Fault {
@@ -342,47 +344,4 @@ pub(super) fn after_colon(text: &str, key_end: usize) -> usize {
     let rest = text[key_end..].trim_start_matches([' ', '\t']);
     rest.strip_prefix(':')
         .map_or(key_end, |rest| text.len() - rest.len())
-}
-
-/// Turns the parser's lines and columns of characters into byte offsets. It goes on from the last
-/// place, so that one long line of JSON costs no more than many short ones.
-struct Offsets<'a> {
-    text: &'a str,
-    line_starts: Vec<usize>,
-    line: usize,
-    column: usize,
-    offset: usize,
-}
-
-impl<'a> Offsets<'a> {
-    fn new(text: &'a str) -> Self {
-        let later_lines = text.match_indices('\n').map(|(end, _)| end + 1);
-        Self {
-            text,
-            line_starts: std::iter::once(0).chain(later_lines).collect(),
-            line: 1,
-            column: 0,
-            offset: 0,
-        }
-    }
-
-    fn of(&mut self, marker: Marker) -> usize {
-        if marker.line() != self.line {
-            let Some(start) = self.line_starts.get(marker.line().saturating_sub(1)) else {
-                return self.text.len();
-            };
-            (self.line, self.column, self.offset) = (marker.line(), 0, *start);
-        }
-        let back = self.column.saturating_sub(marker.col());
-        for character in self.text[..self.offset].chars().rev().take(back) {
-            self.offset -= character.len_utf8();
-            self.column -= 1;
-        }
-        let ahead = self.text[self.offset..].chars().take_while(|c| *c != '\n');
-        for character in ahead.take(marker.col() - self.column) {
-            self.offset += character.len_utf8();
-            self.column += 1;
-        }
-        self.offset
-    }
 }

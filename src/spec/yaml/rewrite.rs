@@ -2,9 +2,9 @@
 
 use serde_json::Value as Json;
 
-use super::emit::Style;
-use super::parse::{Tree, after_colon};
-use super::{ALIAS_BUDGET, Fault, Node, Span, Value, emit};
+use super::emit::{self, Style};
+use super::node::{Node, Span, Value};
+use super::parse::{Tree, after_colon, parse_valid, skip_properties};
 use crate::error::{Context, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,15 +103,10 @@ fn rewrite(
 }
 
 pub(super) fn parse(text: &str) -> Result<Tree> {
-    let located = |fault: &Fault| {
+    parse_valid(text).map_err(|fault| {
         let line = text[..fault.span.start].matches('\n').count() + 1;
         Error::new(format!("line {line}: {}", fault.message))
-    };
-    let tree = super::parse(text, &mut { ALIAS_BUDGET }).map_err(|fault| located(&fault))?;
-    match tree.faults.first() {
-        Some(fault) => Err(located(fault)),
-        None => Ok(tree),
-    }
+    })
 }
 
 fn without_aliases(text: &str) -> Result<String> {
@@ -196,11 +191,8 @@ impl<'a> Place<'a> {
             return splice(text, end..end, &added);
         }
         let end = line_end(text, end);
-        splice(
-            text,
-            end..end,
-            &Style::Edited.children(addition, column(text, first)),
-        )
+        let added = Style::Edited.children(addition, column(text, first));
+        splice(text, end..end, &added)
     }
 
     fn replace(&self, text: &str, value: &Node) -> String {
@@ -271,5 +263,5 @@ fn column(text: &str, at: usize) -> usize {
 
 /// Skips blanks, comments, anchors and tags.
 fn next_token(text: &str, from: usize) -> usize {
-    text.len() - super::parse::skip_properties(text[from..].trim_start()).len()
+    text.len() - skip_properties(text[from..].trim_start()).len()
 }

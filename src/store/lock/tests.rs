@@ -1,8 +1,8 @@
 use super::*;
 
-const BRISK: Terms = Terms {
+const QUICK: LeaseTimes = LeaseTimes {
     renew_every: Duration::from_millis(5),
-    ..TERMS
+    ..TIMES
 };
 
 fn store() -> (tempfile::TempDir, Store) {
@@ -20,7 +20,8 @@ async fn plant(store: &Store, holder: &Holder) {
         object_key("locks", "one").unwrap(),
         to_json(holder).unwrap(),
     );
-    let _ = store.objects.put(&key, bytes, Condition::Always).await;
+    let put = store.objects.put(&key, bytes, Condition::Always);
+    assert_ne!(put.await.unwrap(), Put::Conflict);
 }
 
 #[tokio::test]
@@ -42,11 +43,11 @@ async fn a_held_lock_names_its_holder_until_it_is_released() {
 #[tokio::test]
 async fn the_lease_is_renewed_and_its_loss_is_noticed() {
     let (_root, store) = store();
-    let lease = store.lock_on_terms("one", "first", BRISK).await.unwrap();
+    let lease = store.lock_with("one", "first", QUICK).await.unwrap();
     let first_expiry = holder(&store).await.unwrap().expires;
     while holder(&store).await.unwrap().expires == first_expiry {
         lease.check().unwrap();
-        tokio::time::sleep(BRISK.renew_every).await;
+        tokio::time::sleep(QUICK.renew_every).await;
     }
     store.break_lock("one").await.unwrap();
     let second = store.lock("one", "second").await.unwrap();
@@ -60,11 +61,11 @@ async fn the_lease_is_renewed_and_its_loss_is_noticed() {
 #[tokio::test]
 async fn a_holder_that_cannot_renew_gives_up() {
     let (root, store) = store();
-    let terms = Terms {
+    let times = LeaseTimes {
         give_up_after: Duration::from_millis(20),
-        ..BRISK
+        ..QUICK
     };
-    let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
+    let lease = store.lock_with("one", "first", times).await.unwrap();
     let folder = root.path().join("_kedger/locks");
     std::fs::remove_dir_all(&folder).unwrap();
     std::fs::write(&folder, "in the way").unwrap();
@@ -72,15 +73,15 @@ async fn a_holder_that_cannot_renew_gives_up() {
 }
 
 #[tokio::test]
-async fn a_holder_that_was_suspended_stops_before_its_keeper_runs() {
+async fn a_holder_that_was_suspended_stops_before_its_renewer_runs() {
     let (_root, store) = store();
-    let terms = Terms {
+    let times = LeaseTimes {
         renew_every: Duration::from_secs(3600),
         give_up_after: Duration::from_millis(10),
         expire_after: Duration::from_millis(20),
     };
-    let lease = store.lock_on_terms("one", "first", terms).await.unwrap();
-    std::thread::sleep(terms.expire_after);
+    let lease = store.lock_with("one", "first", times).await.unwrap();
+    std::thread::sleep(times.expire_after);
     assert!(lease.lost().await.message().contains("ran out"));
 }
 

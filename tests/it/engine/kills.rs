@@ -1,5 +1,8 @@
-//! A kill after any write, or its refusal. A seeded sample runs by default, and every write with `KEDGER_SWEEP=all`.
+//! A kill after any write, or its refusal. Each commit tries another sample, which `KEDGER_SEED`
+//! repeats. `KEDGER_SWEEP=all` tries every write.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
 use std::sync::Mutex;
 
 use super::scenarios::{FEATURED, PLAIN, Scenario, edit};
@@ -10,17 +13,32 @@ const SAMPLE: usize = 2;
 /// A rerun mostly waits for AWS to settle, so more can run than there are cores.
 const AT_ONCE: usize = 4;
 
+/// The commit's, so that a rerun tries the same writes. Outside a checkout, any.
+fn seed() -> u64 {
+    if let Ok(seed) = std::env::var("KEDGER_SEED") {
+        return seed.parse().expect("KEDGER_SEED is a number");
+    }
+    let head = Command::new("git").args(["rev-parse", "HEAD"]).output();
+    let head = head.map(|output| output.stdout).unwrap_or_default();
+    let digits = head.get(..8).and_then(|it| str::from_utf8(it).ok());
+    let of_commit = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    of_commit.unwrap_or_else(|| fastrand::u64(..))
+}
+
 /// Runs `setup`, then `trial` with the number of one of the writes that `command` makes.
 #[expect(
     clippy::print_stderr,
     reason = "a failure shows the write that led to it"
 )]
-fn sweep(
-    seed: u64,
-    setup: &[&str],
-    command: &str,
-    trial: impl Fn(&Scenario, &Sandbox, usize) + Sync,
-) {
+fn sweep(setup: &[&str], command: &str, trial: impl Fn(&Scenario, &Sandbox, usize) + Sync) {
+    let (seed, thread) = (seed(), std::thread::current());
+    let test = thread.name().unwrap_or("engine::kills");
+    eprintln!("to try these writes again: KEDGER_SEED={seed} scripts/test {test}");
+    // The tests draw different writes from one seed.
+    let mut hasher = DefaultHasher::new();
+    (seed, test).hash(&mut hasher);
+    let mut random = fastrand::Rng::with_seed(hasher.finish());
+
     let prepared = |scenario: &Scenario| {
         let sandbox = scenario.ready();
         for command in setup {
@@ -42,7 +60,7 @@ fn sweep(
         let all = 1..=probe.writes().len() - renewals;
         let chosen = match std::env::var("KEDGER_SWEEP").as_deref() {
             Ok("all") => all.collect(),
-            _ => fastrand::Rng::with_seed(seed).choose_multiple(all, SAMPLE),
+            _ => random.choose_multiple(all, SAMPLE),
         };
         trials.extend(chosen.into_iter().map(|write| (name, scenario, write)));
     }
@@ -90,7 +108,7 @@ fn finishes(scenario: &Scenario, sandbox: &Sandbox, command: &str, clean: &Value
 
 #[test]
 fn a_killed_create_is_finished_by_a_rerun() {
-    sweep(1, &[], APPLY, |scenario, sandbox, write| {
+    sweep(&[], APPLY, |scenario, sandbox, write| {
         kill_after(sandbox, APPLY, write);
         finishes(scenario, sandbox, APPLY, &scenario.clean().created);
     });
@@ -98,7 +116,7 @@ fn a_killed_create_is_finished_by_a_rerun() {
 
 #[test]
 fn a_killed_create_can_be_deleted() {
-    sweep(2, &[], APPLY, |scenario, sandbox, write| {
+    sweep(&[], APPLY, |scenario, sandbox, write| {
         kill_after(sandbox, APPLY, write);
         scenario.delete(sandbox);
     });
@@ -106,7 +124,7 @@ fn a_killed_create_can_be_deleted() {
 
 #[test]
 fn a_create_that_aws_refuses_part_of_can_be_deleted() {
-    sweep(5, &[], APPLY, |scenario, sandbox, write| {
+    sweep(&[], APPLY, |scenario, sandbox, write| {
         sandbox.faults(
             json!({"rules": [{"effect": "error", "write": write, "code": "AccessDenied"}]}),
         );
@@ -118,7 +136,7 @@ fn a_create_that_aws_refuses_part_of_can_be_deleted() {
 
 #[test]
 fn a_killed_update_is_finished_by_a_rerun() {
-    sweep(3, &[APPLY], &edit(), |scenario, sandbox, write| {
+    sweep(&[APPLY], &edit(), |scenario, sandbox, write| {
         kill_after(sandbox, &edit(), write);
         finishes(scenario, sandbox, &edit(), &scenario.clean().edited);
     });
@@ -135,7 +153,7 @@ fn delete_again(scenario: &Scenario, sandbox: &Sandbox) {
 
 #[test]
 fn a_killed_delete_is_finished_by_a_rerun() {
-    sweep(4, &[APPLY], DELETE, |scenario, sandbox, write| {
+    sweep(&[APPLY], DELETE, |scenario, sandbox, write| {
         kill_after(sandbox, DELETE, write);
         delete_again(scenario, sandbox);
     });

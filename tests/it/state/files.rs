@@ -138,3 +138,17 @@ fn full_fills_in_defaults_and_is_itself_a_manifest() {
     kedger(&sandbox, "replace -f -").stdin(text).ok();
     assert_eq!(kedger(&sandbox, "get all --full -o json").ok().json(), full);
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused() {
+    let sandbox = stored(Sandbox::with_local_state());
+    for (line, hint) in [
+        ("get --full history", "get all --full"),
+        ("get --full instances", "get all --full"),
+        ("get --full backups", "get all --full"),
+        ("create --lenient ig batch", "put it after"),
+    ] {
+        assert_says(&kedger(&sandbox, line).fails(), &[hint]);
+    }
+    assert_eq!(revisions(&sandbox), 1);
+}

@@ -50,3 +50,25 @@ fn a_plan_of_the_first_format_is_laid_over_its_state() {
     kedger(&sandbox, "edit ig nodes --set spec.maxSize=9").ok();
     assert_says(&apply(), &["InstanceGroup/nodes has been changed"]);
 }
+
+/// This plan changes nothing that has a random id, so its digest holds in any account.
+#[test]
+fn a_plan_of_the_first_format_is_applied_only_if_its_digest_is_todays() {
+    let (sandbox, mut state) = with_first_format();
+    (state["pins"], state["applied"]) = (json!({}), json!({}));
+    sandbox.write(STATE_PATH, state.to_string());
+    fs::remove_dir_all(sandbox.home().join("state/_kedger/history")).unwrap();
+    kedger(&sandbox, "update cluster --yes").ok();
+
+    let saved = include_str!("format-1/plan-without-ids.json");
+    let saved = saved.replace("123456789012", &sandbox.account);
+    let apply = |plan: &str| {
+        sandbox.write("plan.json", plan);
+        kedger(&sandbox, "update cluster --plan plan.json --yes")
+    };
+    let other_digest = saved.replace(r#""digest": "3"#, r#""digest": "4"#);
+    assert_says(&apply(&other_digest).fails(), &["the plan is stale"]);
+    apply(&saved).ok();
+    let groups = &sandbox.snapshot()["auto-scaling-group"];
+    assert_eq!(groups["nodes.demo.example.com"]["MaxSize"], 6);
+}

@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 
+use super::iam;
 use crate::spec::format::dns_name;
-use crate::spec::problems::quoted;
-use crate::spec::{ClusterSpec, IssuerDiscovery, Problems, ServiceAccountPermissions};
+use crate::spec::problems::{Problems, quoted};
+use crate::spec::{ClusterSpec, IssuerDiscovery, ServiceAccountPermissions};
 
 const DISCOVERY: &str = "spec.serviceAccountIssuerDiscovery";
 const ACCOUNTS: &str = "spec.iam.serviceAccountExternalPermissions";
 const WEBHOOK: &str = "spec.podIdentityWebhook.enabled";
 
 pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
-    let (addons, iam) = (&cluster.addons, &cluster.iam);
-    let accounts = &iam.service_account_external_permissions;
+    let addons = &cluster.addons;
+    let accounts = &cluster.iam.service_account_external_permissions;
     if let Some(settings) = &addons.service_account_issuer_discovery {
         discovery(settings, problems);
     }
@@ -21,7 +22,7 @@ pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
         (ACCOUNTS, !accounts.is_empty()),
         (
             "spec.iam.useServiceAccountExternalPermissions",
-            iam.use_service_account_external_permissions,
+            cluster.iam.use_service_account_external_permissions,
         ),
         (
             "spec.certManager.hostedZoneIDs",
@@ -101,7 +102,7 @@ fn service_account(path: &str, account: &ServiceAccountPermissions, problems: &m
             .hint("use lower-case letters, digits, hyphens, and `*` as a wildcard");
     }
     match &account.aws.inline_policy {
-        Some(text) => problems.check_statements(&format!("{path}.aws.inlinePolicy"), text),
+        Some(text) => iam::statements(&format!("{path}.aws.inlinePolicy"), text, problems),
         None if account.aws.policy_arns.is_empty() => {
             problems
                 .error(format!("{path}.aws"), "grants nothing")

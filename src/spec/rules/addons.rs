@@ -1,15 +1,10 @@
 //! What add-ons need from each other and from the rest of the spec.
 
-mod identity;
-mod pod_network;
-
-use super::{
-    AddonFields, CHART_ADDONS, ClusterAutoscaler, ExternalDns, NodeTemplate, fits_tag_flag,
-};
-use crate::spec::problems::{listed, quoted};
-use crate::spec::rules::unique;
+use super::repeats::unique;
+use crate::spec::problems::{Problems, listed, quoted};
 use crate::spec::{
-    ClusterSpec, DnsType, InstanceGroup, Manifest, NoEffect, Problems, Rules, format, suggest,
+    AddonFields, CHART_ADDONS, ClusterAutoscaler, ClusterSpec, DnsType, ExternalDns,
+    InstanceGroupSpec, NodeTemplate, fits_tag_flag, format, suggest,
 };
 
 const EXPANDERS: [&str; 5] = [
@@ -21,49 +16,27 @@ const EXPANDERS: [&str; 5] = [
 ];
 const LONGEST_RELEASE_NAME: usize = 53;
 
-impl Rules for AddonFields {
-    #[rustfmt::skip]
-    const WITHOUT_EFFECT: &[NoEffect] = &[
-        NoEffect::when("Cluster.spec.cloudControllerManager.leaderElection.leaderElect", &["true"], "its copies always elect a leader"),
-        NoEffect::when("Cluster.spec.networking.flannel.backend", &["vxlan"], "Flannel always uses VXLAN"),
-    ];
+pub(super) fn cluster(cluster: &ClusterSpec, problems: &mut Problems) {
+    cloud_controller(cluster, problems);
+    autoscaler(&cluster.addons.cluster_autoscaler, problems);
+    termination_handler(&cluster.addons, problems);
+    external_dns(cluster, problems);
+    storage(cluster, problems);
+    tags(cluster, problems);
+    charts(&cluster.addons, problems);
+}
 
-    fn check_cluster(manifest: &Manifest, problems: &mut Problems) {
-        let cluster = &manifest.cluster;
-        pod_network::check(manifest, problems);
-        identity::check(cluster, problems);
-        cloud_controller(cluster, problems);
-        autoscaler(&cluster.addons.cluster_autoscaler, problems);
-        termination_handler(&cluster.addons, problems);
-        external_dns(cluster, problems);
-        storage(cluster, problems);
-        tags(cluster, problems);
-        charts(&cluster.addons, problems);
-    }
-
-    fn check_group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
-        let (cluster, group) = (&manifest.cluster, &group.spec);
-        let scales_from_zero = cluster.addons.cluster_autoscaler.enabled
-            && group.autoscale != Some(false)
-            && group.min() == 0;
-        let left_out = NodeTemplate::new(cluster, group, &group.node_labels).left_out;
-        if scales_from_zero && !left_out.is_empty() {
-            let keys = listed(left_out);
-            let message = format!("while the group is empty, the autoscaler cannot see {keys}");
-            problems.warn("spec.minSize", message).hint(
+pub(super) fn group(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: &mut Problems) {
+    let scales_from_zero = cluster.addons.cluster_autoscaler.enabled
+        && group.autoscale != Some(false)
+        && group.min() == 0;
+    let left_out = NodeTemplate::new(cluster, group, &group.node_labels).left_out;
+    if scales_from_zero && !left_out.is_empty() {
+        let keys = listed(left_out);
+        let message = format!("while the group is empty, the autoscaler cannot see {keys}");
+        problems.warn("spec.minSize", message).hint(
                 "each label and taint takes one of a group's 50 tags, whose keys have 128 characters at most",
             );
-        }
-    }
-
-    fn fill_defaults(cluster: &mut ClusterSpec) {
-        cluster.networking.cilium = cluster.networking.cilium_in_use();
-        let driver = &mut cluster.cloud_config.aws_ebs_csi_driver;
-        driver.enabled.get_or_insert(true);
-        if let Some(handler) = &mut cluster.addons.node_termination_handler {
-            handler.enabled.get_or_insert(true);
-            handler.enable_sqs_termination_draining = Some(handler.uses_queue());
-        }
     }
 }
 
@@ -205,7 +178,7 @@ fn charts(addons: &AddonFields, problems: &mut Problems) {
         }
     }
     let names = addons.charts.iter().map(|chart| &chart.name);
-    unique("spec.charts", ".name", names.clone(), problems);
+    unique("spec.charts[].name", names.clone(), problems);
     for (index, name) in names.enumerate() {
         if name.len() > LONGEST_RELEASE_NAME {
             problems

@@ -3,7 +3,8 @@
 use semver::Version;
 
 use crate::spec::format::dns_name;
-use crate::spec::{Calico, Cilium, Manifest, Problems};
+use crate::spec::problems::Problems;
+use crate::spec::{Calico, Cilium, Manifest};
 
 /// The first whose operator can run on a node that the cloud controller has not initialised.
 const OLDEST_CILIUM: Version = Version::new(1, 18, 2);

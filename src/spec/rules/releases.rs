@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use semver::Version;
 use serde_json::{Map, Value};
 
-use super::{ComponentFields, Kubelet};
+use super::components::{Texts, programs};
 use crate::error::{Error, Result};
-use crate::spec::problems::quoted;
-use crate::spec::{Manifest, Problems, suggest};
+use crate::spec::problems::{Problems, Severity, quoted};
+use crate::spec::{ComponentFields, InstanceGroup, Kubelet, Manifest, suggest};
 
 /// By kind and name, the minor versions that have it.
 type Lists = HashMap<&'static str, BTreeMap<&'static str, Vec<u64>>>;
@@ -39,19 +39,11 @@ fn listed_patch(minor: u64) -> Option<u64> {
     patch.parse().ok()
 }
 
-struct Objection {
-    path: String,
-    message: String,
-    hint: String,
-    is_certain: bool,
-}
-
+/// Holds settings against one version.
 struct Review<'a> {
     version: &'a Version,
-    objections: Vec<Objection>,
+    problems: &'a mut Problems,
 }
-
-type Texts = BTreeMap<String, String>;
 
 /// The entries of a flag such as `a=true,b=false`.
 fn pairs(flag: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -60,26 +52,19 @@ fn pairs(flag: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 impl<'a> Review<'a> {
-    fn of(version: &'a Version, review: impl FnOnce(&mut Self)) -> Vec<Objection> {
-        let objections = Vec::new();
-        let mut all = Self {
-            version,
-            objections,
-        };
-        // An unsupported version has an error of its own.
-        if version.major == 1 && listed_patch(version.minor).is_some() {
-            review(&mut all);
-        }
-        all.objections
+    /// None for an unsupported version, which has an error of its own.
+    fn new(version: &'a Version, problems: &'a mut Problems) -> Option<Self> {
+        let is_listed = version.major == 1 && listed_patch(version.minor).is_some();
+        is_listed.then_some(Self { version, problems })
     }
 
-    fn object(&mut self, path: &str, message: String, hint: String, is_certain: bool) {
-        self.objections.push(Objection {
-            path: path.to_owned(),
-            message: format!("Kubernetes 1.{} {message}", self.version.minor),
-            hint,
-            is_certain,
-        });
+    fn report(&mut self, path: &str, message: String, hint: String, is_certain: bool) {
+        let message = format!("Kubernetes 1.{} {message}", self.version.minor);
+        let problem = match is_certain {
+            true => self.problems.error_unless_stored(path.to_owned(), message),
+            false => self.problems.warn(path, message),
+        };
+        problem.hint(hint);
     }
 
     fn name(&mut self, path: &str, kind: &str, what: &str, name: &str) {
@@ -91,7 +76,7 @@ impl<'a> Review<'a> {
                 let last = minors.last().map(|last| format!(": 1.{last} was the last"));
                 let message = format!("no longer has the {what} {shown}");
                 let hint = format!("remove it{}", last.unwrap_or_default());
-                return self.object(path, message, hint, true);
+                return self.report(path, message, hint, true);
             }
             Some(minors) => format!("remove it until the cluster runs 1.{}", minors[0]),
             None => {
@@ -105,7 +90,7 @@ impl<'a> Review<'a> {
         // A patch release can bring a gate with a fix.
         let is_certain = kind != "gate" || Some(self.version.patch) <= listed_patch(minor);
         let has = if is_certain { "has" } else { "seems to have" };
-        self.object(path, format!("{has} no {what} {shown}"), hint, is_certain);
+        self.report(path, format!("{has} no {what} {shown}"), hint, is_certain);
     }
 
     fn gate(&mut self, path: &str, name: &str, state: &str) {
@@ -117,7 +102,7 @@ impl<'a> Review<'a> {
         };
         if minors_with(locked, name).is_some_and(|minors| minors.contains(&self.version.minor)) {
             let message = format!("always has the feature gate `{name}` {always}");
-            self.object(path, message, "remove it".to_owned(), true);
+            self.report(path, message, "remove it".to_owned(), true);
         }
     }
 
@@ -153,14 +138,6 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// A flag in `extraArgs` takes the place of the field.
-    fn program(&mut self, path: &str, program: &str, gates: &Option<Texts>, flags: &Texts) {
-        self.flags(path, program, flags);
-        if !flags.contains_key("feature-gates") {
-            self.gates(path, gates, &Map::new());
-        }
-    }
-
     fn api(&mut self, path: &str, key: &str) {
         // `api/all` and the core group's `v1/pods` name no group.
         if let [group, version, ..] = Vec::from_iter(key.split('/'))[..]
@@ -177,15 +154,12 @@ impl<'a> Review<'a> {
 
     fn cluster(&mut self, fields: &ComponentFields) {
         let server = &fields.kube_api_server;
-        let (controllers, scheduler) = (&fields.kube_controller_manager, &fields.kube_scheduler);
-        #[rustfmt::skip]
-        let programs = [
-            ("spec.kubeAPIServer", "kube-apiserver", &server.feature_gates, &server.extra_args),
-            ("spec.kubeControllerManager", "kube-controller-manager", &controllers.feature_gates, &controllers.extra_args),
-            ("spec.kubeScheduler", "kube-scheduler", &scheduler.feature_gates, &scheduler.extra_args),
-        ];
-        for (path, program, gates, flags) in programs {
-            self.program(path, program, gates, flags);
+        // A flag in `extraArgs` takes the place of the field.
+        for (path, program, gates, flags) in programs(fields) {
+            self.flags(path, program, flags);
+            if !flags.contains_key("feature-gates") {
+                self.gates(path, gates, &Map::new());
+            }
         }
         let is_replaced = |flag: &str| server.extra_args.contains_key(flag);
         for (verb, flag, plugins) in [
@@ -216,50 +190,35 @@ impl<'a> Review<'a> {
     }
 }
 
-fn of_cluster(manifest: &Manifest) -> Vec<Objection> {
-    let cluster = &manifest.cluster;
-    Review::of(&cluster.kubernetes_version, |review| {
-        review.cluster(&cluster.components);
-    })
-}
-
-fn of_group(manifest: &Manifest, kubelet: &Kubelet) -> Vec<Objection> {
-    Review::of(&manifest.cluster.kubernetes_version, |review| {
-        review.kubelet("spec.kubelet", kubelet);
-    })
-}
-
-fn report(objections: Vec<Objection>, problems: &mut Problems) {
-    for objection in objections {
-        match objection.is_certain {
-            true => problems.error_unless_stored(objection.path, objection.message),
-            false => problems.warn(objection.path, objection.message),
-        }
-        .hint(objection.hint);
+pub(super) fn cluster(manifest: &Manifest, problems: &mut Problems) {
+    if let Some(mut review) = Review::new(&manifest.cluster.kubernetes_version, problems) {
+        review.cluster(&manifest.cluster.components);
     }
 }
 
-pub(super) fn check_cluster(manifest: &Manifest, problems: &mut Problems) {
-    report(of_cluster(manifest), problems);
-}
-
-pub(super) fn check_group(manifest: &Manifest, kubelet: &Kubelet, problems: &mut Problems) {
-    report(of_group(manifest, kubelet), problems);
+pub(super) fn group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
+    if let Some(mut review) = Review::new(&manifest.cluster.kubernetes_version, problems) {
+        review.kubelet("spec.kubelet", &group.spec.components.kubelet);
+    }
 }
 
 /// For a stored spec, which loads with such settings so that it can still be mended or deleted.
 pub fn refuse_removed_settings(manifest: &Manifest) -> Result<()> {
-    let groups = manifest.groups.iter().map(|group| {
-        let objections = of_group(manifest, &group.spec.components.kubelet);
-        (format!("ig {}", group.name), objections)
-    });
-    let documents = [("cluster".to_owned(), of_cluster(manifest))];
     let mut errors = Vec::new();
-    for (document, objections) in documents.into_iter().chain(groups) {
-        errors.extend(objections.iter().filter(|it| it.is_certain).map(|it| {
-            Error::new(format!("{}: {}", it.path, it.message))
-                .hint(format!("{} (`kedger edit {document}`)", it.hint))
-        }));
+    let mut refuse = |document: &str, check: &dyn Fn(&mut Problems)| {
+        let mut problems = Problems::default();
+        check(&mut problems);
+        problems.0.retain(|it| it.severity == Severity::Error);
+        for problem in problems.0 {
+            let hint = problem.hint.unwrap_or_default();
+            let error = Error::new(problem.message).prefixed(problem.path);
+            errors.push(error.hint(format!("{hint} (`kedger edit {document}`)")));
+        }
+    };
+    refuse("cluster", &|problems| cluster(manifest, problems));
+    for it in &manifest.groups {
+        let document = format!("ig {}", it.name);
+        refuse(&document, &|problems| group(manifest, it, problems));
     }
     Error::of_all(errors).map_or(Ok(()), Err)
 }
@@ -270,12 +229,18 @@ mod tests {
 
     use super::*;
     use crate::spec::SUPPORTED_MINORS;
+    use crate::spec::problems::Problem;
+
+    fn review(version: &str, fields: Value) -> Vec<Problem> {
+        let (version, mut problems) = (version.parse().unwrap(), Problems::default());
+        let mut review = Review::new(&version, &mut problems).unwrap();
+        review.cluster(&serde_json::from_value(fields).unwrap());
+        problems.0
+    }
 
     fn objections(version: &str, fields: Value) -> Vec<String> {
-        let fields: ComponentFields = serde_json::from_value(fields).unwrap();
-        let all = Review::of(&version.parse().unwrap(), |review| review.cluster(&fields));
-        let line = |it: Objection| format!("{} ({})", it.message, it.hint);
-        all.into_iter().map(line).collect()
+        let line = |it: Problem| format!("{} ({})", it.message, it.hint.unwrap());
+        review(version, fields).into_iter().map(line).collect()
     }
 
     #[test]
@@ -336,10 +301,8 @@ mod tests {
         });
         assert_eq!(objections("1.36.3", unused), [""; 0]);
 
-        let is_certain = |version: &str| {
-            let gate = |review: &mut Review| review.gate("", "BackportedFix", "true");
-            Review::of(&version.parse().unwrap(), gate)[0].is_certain
-        };
+        let gate = json!({"kubelet": {"featureGates": {"BackportedFix": "true"}}});
+        let is_certain = |version| review(version, gate.clone())[0].severity == Severity::Error;
         assert!(is_certain("1.36.3") && !is_certain("1.36.99"));
     }
 }

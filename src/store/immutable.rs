@@ -8,14 +8,17 @@ use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
 use crate::spec::Manifest;
 
+// These are keys in the stored state, so they never change.
 const BORROWED_VPC: &str = "networkID";
 const ENCRYPTION: &str = "encryptedVolume of etcd member";
 const OWN_VPC: &str = "networkCIDR";
+const SUBNET_RANGE: &str = "cidr of subnet";
+const SUBNET_ZONE: &str = "zone of subnet";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct FixedFields(BTreeMap<String, String>);
+pub struct ImmutableFields(BTreeMap<String, String>);
 
-impl FixedFields {
+impl ImmutableFields {
     pub fn of(manifest: &Manifest, pins: &Pins) -> Self {
         let cluster = &manifest.cluster;
         let mut fields = BTreeMap::from([
@@ -35,9 +38,9 @@ impl FixedFields {
         };
         for subnet in cluster.subnets.iter().filter(|subnet| subnet.id.is_none()) {
             let name = &subnet.name;
-            fields.insert(format!("zone of subnet {name}"), subnet.zone.clone());
+            fields.insert(format!("{SUBNET_ZONE} {name}"), subnet.zone.clone());
             if let Some(range) = subnet.cidr.as_ref().or(pins.subnet_cidrs.get(name)) {
-                fields.insert(format!("cidr of subnet {name}"), range.to_string());
+                fields.insert(format!("{SUBNET_RANGE} {name}"), range.to_string());
             }
         }
         let members = cluster.etcd_members().iter();
@@ -49,36 +52,32 @@ impl FixedFields {
     }
 
     pub fn allow(&self, wanted: &Self) -> Result<()> {
-        let changes: Vec<String> = self
-            .0
-            .iter()
-            .filter_map(|(field, applied)| {
+        let (mut changed, mut lines) = (Vec::new(), String::new());
+        for (field, applied) in &self.0 {
+            let value = match wanted.0.get(field) {
                 // The account may have encrypted it all the same, which the plan can tell.
-                if field.starts_with(ENCRYPTION) && applied == "false" {
-                    return None;
-                }
-                let value = match wanted.0.get(field) {
-                    Some(value) => value.as_str(),
-                    None if field == BORROWED_VPC => "none",
-                    None => return None,
-                };
-                (value != applied).then(|| format!("\n  {field}: {applied} -> {value}"))
-            })
-            .collect();
-        if changes.is_empty() {
+                _ if field.starts_with(ENCRYPTION) && applied == "false" => continue,
+                Some(value) => value.as_str(),
+                None if field == BORROWED_VPC => "none",
+                None => continue,
+            };
+            if value != applied {
+                changed.push(field);
+                lines += &format!("\n  {field}: {applied} -> {value}");
+            }
+        }
+        if changed.is_empty() {
             return Ok(());
         }
-        let hint = if changes.iter().all(|change| change.contains(" of subnet ")) {
+        let of_subnet = |it: &&String| it.starts_with(SUBNET_RANGE) || it.starts_with(SUBNET_ZONE);
+        let hint = if changed.iter().all(of_subnet) {
             "add a subnet with a new name, move the groups to it, then remove the old one"
-        } else if changes.iter().all(|change| change.contains(ENCRYPTION)) {
+        } else if changed.iter().all(|field| field.starts_with(ENCRYPTION)) {
             "put the old value back: the volume holds etcd's data, and AWS cannot decrypt it"
         } else {
             "a cluster cannot move to another region, network or address range: create a new one"
         };
-        Err(Error::new(format!(
-            "these fields cannot change once the cluster is applied:{}",
-            changes.concat()
-        ))
-        .hint(hint))
+        let message = format!("these fields cannot change once the cluster is applied:{lines}");
+        Err(Error::new(message).hint(hint))
     }
 }
