@@ -4,7 +4,8 @@ use super::balancers::Balancers;
 use super::network::Network;
 use super::{Builder, groups};
 use crate::cluster::Role;
-use crate::cluster::names::{ETCD_VOLUME_TAG, NodeStore};
+use crate::cluster::names::ETCD_VOLUME_TAG;
+use crate::cluster::protocol::{self, API_ADDRESSES, API_DNS_NAME, ETCD_VOLUME, VPC_ID};
 use crate::node::addons::Catalogue;
 use crate::resources::storage::bucket::NodeBucket;
 use crate::resources::storage::objects::{ClusterKeys, Object};
@@ -38,28 +39,28 @@ impl Builder<'_> {
             .reference()
         });
         let keys = self
-            .add_untagged(NodeStore::KEYS, ClusterKeys)
+            .add_untagged(protocol::KEYS, ClusterKeys)
             .after(&bucket)
             .reference();
         let api = &balancers.api.balancer;
         let mut discovery = Text::default()
-            .literal("api-dns-name ")
+            .literal(format!("{API_DNS_NAME} "))
             .output(api, Output::DnsName)
-            .literal("\napi-addresses ")
+            .literal(format!("\n{API_ADDRESSES} "))
             .output(api, Output::Addresses)
-            .literal("\nvpc-id ")
+            .literal(format!("\n{VPC_ID} "))
             .id(&network.vpc)
             .literal("\n");
         for member in self.cluster.etcd_members() {
             let volume = self.etcd_volume(member, &keys);
             discovery = discovery
-                .literal(format!("etcd-volume {} ", member.name))
+                .literal(format!("{ETCD_VOLUME} {} ", member.name))
                 .id(&volume)
                 .literal("\n");
         }
         let objects = [
-            (NodeStore::DISCOVERY, Object::new(discovery)),
-            (NodeStore::ADDONS, Object::new(catalogue.bundle.clone())),
+            (protocol::DISCOVERY, Object::new(discovery)),
+            (protocol::ADDONS, Object::new(catalogue.bundle.clone())),
         ];
         let objects =
             objects.map(|(key, object)| self.add_untagged(key, object).after([&keys]).reference());

@@ -1,13 +1,13 @@
 //! containerd's configuration, in the format of its major version.
 
-use std::collections::BTreeMap;
-
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::files::script;
-use super::{Files, Node};
-use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path, yaml};
+use super::context::Node;
+use super::files::Files;
+use super::templates::template;
+use crate::error::{Error, Result};
+use crate::spec::{ClusterSpec, Containerd, InstanceGroup, toml_path};
 
 const CONTAINERD: Version = Version::new(2, 3, 6);
 const RUNC: Version = Version::new(1, 5, 1);
@@ -42,19 +42,17 @@ impl Settings {
     }
 }
 
-pub(super) fn add(node: &Node, files: &mut Files) {
+pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let settings = Settings::of(node.cluster(), node.group);
     let config = settings.0.config_override.clone();
     let holds_credentials = |path: &String| path.contains("auth") || path.contains("header");
     if config.is_some() || settings.0.config_additions.keys().any(holds_credentials) {
         files.hide(CONFIG);
     }
-    files.write(
-        CONFIG,
-        config.unwrap_or_else(|| configuration(node, &settings)),
-    );
+    let config = config.map_or_else(|| configuration(node, &settings), Ok)?;
+    files.write(CONFIG, config);
     if node.cluster().networking.kubenet.is_some() {
-        files.write(KUBENET, script!("kubenet.conflist").1);
+        files.write(KUBENET, template!("kubenet.conflist"));
     }
     for (registry, mirrors) in &settings.0.registry_mirrors {
         let directory = if registry == "*" {
@@ -62,26 +60,22 @@ pub(super) fn add(node: &Node, files: &mut Files) {
         } else {
             registry
         };
-        let hosts: String = mirrors
-            .iter()
-            .map(|url| {
-                format!(
-                    "[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n",
-                    json!(url)
-                )
-            })
-            .collect();
+        let host = |url| (url, json!({"capabilities": ["pull", "resolve"]}));
+        let hosts: Value = mirrors.iter().map(host).collect();
+        // containerd tries them in the order of the file.
+        let hosts = toml::to_string(&json!({"host": hosts}))?;
         let path = format!("{HOSTS}/{directory}/hosts.toml");
         if hosts.contains('@') {
             files.hide(&path);
         }
         files.write(&path, hosts);
     }
-    files.unit("containerd.service", script!("containerd.service").1);
+    files.unit("containerd.service", template!("containerd.service"));
     files.part("containerd", &settings.0);
+    Ok(())
 }
 
-fn configuration(node: &Node, settings: &Settings) -> String {
+fn configuration(node: &Node, settings: &Settings) -> Result<String> {
     let (format, runtime, images, sandbox) = if settings.version().major < 2 {
         let cri = r#"plugins."io.containerd.grpc.v1.cri""#;
         (2, cri, cri, "sandbox_image")
@@ -120,7 +114,7 @@ fn configuration(node: &Node, settings: &Settings) -> String {
     }
     let additions = settings.0.config_additions.iter();
     values.extend(additions.map(|(path, value)| (path.clone(), typed(value))));
-    toml(values)
+    Ok(toml::to_string(&nested(values)?)?)
 }
 
 /// kops takes only strings and integers here, so its manifests spell booleans and lists as strings.
@@ -133,40 +127,21 @@ fn typed(value: &Value) -> Value {
         .unwrap_or_else(|| value.clone())
 }
 
-/// JSON's scalars and lists of them are TOML's too.
-fn toml(values: Vec<(String, Value)>) -> String {
-    let mut tables = BTreeMap::<Vec<String>, BTreeMap<String, Value>>::new();
+/// Tables in the order of their keys, from values by dotted path.
+fn nested(values: Vec<(String, Value)>) -> Result<Value> {
+    let mut config = json!({});
     for (path, value) in values {
-        let mut keys: Vec<_> = toml_path(&path)
-            .into_iter()
-            .flatten()
-            .map(toml_key)
-            .collect();
-        if let Some(key) = keys.pop() {
-            tables.entry(keys).or_default().insert(key, value);
-        }
+        let mut keys = toml_path(&path).into_iter().flatten();
+        let place = keys.try_fold(&mut config, |table, key| {
+            (table.is_object() || table.is_null()).then(|| &mut table[key])
+        });
+        *place.filter(|place| !place.is_object()).ok_or_else(|| {
+            Error::new(format!(
+                "spec.containerd.configAdditions: `{path}` makes one key both a value and a table"
+            ))
+            .hint("give each value by its whole path")
+        })? = value;
     }
-    let mut text = String::new();
-    for (table, values) in tables {
-        if !table.is_empty() {
-            text += &format!("\n[{}]\n", table.join("."));
-        }
-        text.extend(
-            values
-                .iter()
-                .map(|(key, value)| format!("{key} = {}\n", yaml::one_line(value))),
-        );
-    }
-    text
-}
-
-fn toml_key(key: String) -> String {
-    let bare = key
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    if bare {
-        key
-    } else {
-        yaml::one_line(&json!(key))
-    }
+    config.sort_all_objects();
+    Ok(config)
 }

@@ -5,8 +5,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::files::{digest, merge, pruned, script};
-use super::{Files, NODE_CERTIFICATE_DAYS, Node, kubelet, node_labels};
+use super::addons::{issuer, merge};
+use super::context::Node;
+use super::files::{Files, digest, pruned};
+use super::kubelet;
+use super::templates::template;
+use crate::cluster::protocol::{CORE_ADDONS_ANNOTATION, NODE_CERTIFICATE_DAYS};
 use crate::cluster::region::hostname_domain;
 use crate::error::Result;
 use crate::spec::{PodResources, quantity, yaml};
@@ -183,8 +187,8 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     }
 
     let coredns = components.image("registry.k8s.io/coredns/coredns");
-    let objects = script!("core-objects.yaml").1;
-    let coredns_patch = script!("coredns-patch.yaml").1;
+    let objects = template!("core-objects.yaml");
+    let coredns_patch = template!("coredns-patch.yaml");
     let sources = pruned(json!([
         node.version,
         proxy,
@@ -196,7 +200,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let core_addons = &digest(sources.to_string())[..16];
     let proxy_patch = json!({"spec": {"template": {
         // Restarts the pods, which read their configuration only once.
-        "metadata": {"annotations": {"kedger.io/core-addons": core_addons}},
+        "metadata": {"annotations": {CORE_ADDONS_ANNOTATION: core_addons}},
         "spec": {"containers": [container_patch("kube-proxy", &proxy.resources)]},
     }}});
     files.write(
@@ -208,7 +212,8 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     files.set("CORE_ADDONS", core_addons);
     files.set("COREDNS_REPOSITORY", coredns);
     files.set("KUBE_PROXY", components.kube_proxy_enabled());
-    files.set("LABELS", json!(node_labels(node.group)));
+    files.set("LABELS", json!(node.labels()));
+    files.set("PLACEHOLDER", node.placeholder());
     files.set("CERTIFICATE_DAYS", NODE_CERTIFICATE_DAYS);
     files.set("HOSTNAME_DOMAIN", hostname_domain(&identity.region));
     let (iam_host, iam_region) = match identity.partition().name {
@@ -224,8 +229,8 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     files.part("kubeControllerManager", &components.kube_controller_manager);
     files.part("kubeScheduler", &components.kube_scheduler);
     files.part("kubeProxy", proxy);
-    files.part("apiNames", &config["apiServer"]["certSANs"]);
-    let issuer = crate::node::addons::issuer(node.context.manifest);
+    files.part("apiNames", api_names(node, ""));
+    let issuer = issuer(node.context.manifest);
     files.part("serviceAccountIssuer", issuer.map(|issuer| issuer.url));
     Ok(())
 }
@@ -253,6 +258,17 @@ fn open_health_checks(node: &Node, flags: &mut Flags, files: &mut Files) -> Resu
     Ok(())
 }
 
+fn api_names(node: &Node, placeholder: &str) -> Vec<String> {
+    let cluster = node.cluster();
+    let ours = vec![
+        format!("{placeholder}LOAD_BALANCER"),
+        "127.0.0.1".to_owned(),
+        "localhost".to_owned(),
+        cluster.api_name(&node.context.identity.name),
+    ];
+    [ours, cluster.additional_sans.clone()].concat()
+}
+
 fn cluster_configuration(node: &Node) -> Value {
     let cluster = node.cluster();
     // Members that boot together then stop weeks apart, if nobody renews them.
@@ -260,14 +276,8 @@ fn cluster_configuration(node: &Node) -> Value {
     let place = members.position(|member| member.instance_group == node.group.name);
     let days = NODE_CERTIFICATE_DAYS as usize + 14 * place.unwrap_or(0);
     let identity = node.context.identity;
-    // The node puts its values in place of the two names in capitals.
-    let mut names = vec![
-        "LOAD_BALANCER".to_owned(),
-        "127.0.0.1".to_owned(),
-        "localhost".to_owned(),
-        cluster.api_name(&identity.name),
-    ];
-    names.extend(cluster.additional_sans.iter().cloned());
+    let names = api_names(node, &node.placeholder());
+    let peer = node.placeholder() + "ETCD_PEER";
     let any_image = cluster.components.image("registry.k8s.io/pause");
     let mut config = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta4",
@@ -279,7 +289,7 @@ fn cluster_configuration(node: &Node) -> Value {
         "encryptionAlgorithm": "ECDSA-P256",
         "certificateValidityPeriod": format!("{}h", days * 24),
         "networking": {"serviceSubnet": cluster.service_range()},
-        "etcd": {"local": {"serverCertSANs": ["ETCD_PEER"], "peerCertSANs": ["ETCD_PEER"]}},
+        "etcd": {"local": {"serverCertSANs": [peer], "peerCertSANs": [peer]}},
         "apiServer": {"certSANs": names, "extraEnvs": cluster.components.kube_api_server.env},
     });
     if !cluster.networking.pods_use_vpc_addresses() {
@@ -291,7 +301,7 @@ fn cluster_configuration(node: &Node) -> Value {
 fn api_server_flags(node: &Node) -> Flags {
     let settings = &node.cluster().components.kube_api_server;
     let mut flags = Flags::default();
-    if let Some(issuer) = crate::node::addons::issuer(node.context.manifest) {
+    if let Some(issuer) = issuer(node.context.manifest) {
         flags.add([
             (ISSUER_FLAG, json!([issuer.url])),
             (

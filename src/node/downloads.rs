@@ -2,7 +2,9 @@
 
 use semver::Version;
 
-use super::{Files, Node, containerd, etcd};
+use super::context::Node;
+use super::files::Files;
+use super::{containerd, etcd};
 use crate::cluster::Role;
 use crate::error::{Context, Result};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest};

@@ -3,8 +3,9 @@
 use semver::Version;
 use serde_json::json;
 
-use super::files::render;
-use super::{Files, Node};
+use super::context::Node;
+use super::files::Files;
+use super::templates::{render, template};
 use crate::error::{Context, Result};
 use crate::spec::{ClusterSpec, yaml};
 
@@ -59,10 +60,11 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             "--watch-progress-notify-interval=5s",
         ]
     };
-    let mut flags = Vec::from(flags);
+    let mut flags = Vec::from(flags.map(str::to_owned));
+    let placeholder = node.placeholder();
     // etcd will not start with both a flag and its variable.
     if !(settings.manager.env.iter()).any(|it| it.name == "ETCD_QUOTA_BACKEND_BYTES") {
-        flags.push("--quota-backend-bytes=@QUOTA@");
+        flags.push(format!("--quota-backend-bytes={placeholder}QUOTA"));
     }
     let resources = json!({"requests": {
         "cpu": settings.cpu_request.as_deref().unwrap_or("200m"),
@@ -72,10 +74,11 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         "image": yaml::one_line(&json!(cluster.components.image(&image))),
         "metrics": yaml::inline(&format!("--listen-metrics-urls={}", metrics.join(","))),
         "flags": flags,
+        "placeholder": placeholder,
         "env": yaml::one_line(&json!(settings.manager.env)),
         "resources": yaml::one_line(&resources),
     });
-    files.write(POD, render("etcd.yaml", pod)?);
+    files.write(POD, render(template!("etcd.yaml.hbs"), pod)?);
     files.set("MEMBER", &member.name);
     files.set("BACKUP_SECONDS", settings.manager.interval().as_secs());
     files.set("BACKUP_RETENTION_DAYS", settings.manager.retention_days());

@@ -2,51 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use handlebars::Handlebars;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::templates::{render, template};
+use crate::cluster::protocol::CONSOLE_PREFIX;
 use crate::error::Result;
-
-/// A file under `templates/node`, as its path and text.
-macro_rules! script {
-    ($path:literal) => {
-        ($path, include_str!(concat!("../../templates/node/", $path)))
-    };
-}
-pub(super) use script;
 
 /// Starts the last line of a here-document that plans do not show.
 pub const PRIVATE_END: &str = "END_OF_PRIVATE_FILE";
-
-static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
-    let mut templates = Handlebars::new();
-    templates.set_strict_mode(true);
-    // Each caller quotes its values for the language of its template.
-    templates.register_escape_fn(handlebars::no_escape);
-    for (path, text) in [
-        script!("config.sh.hbs"),
-        script!("etcd.yaml.hbs"),
-        script!("hook.service.hbs"),
-        script!("hook.sh.hbs"),
-        script!("service.hbs"),
-        script!("user-data.sh.hbs"),
-    ] {
-        templates
-            .register_template_string(path.trim_end_matches(".hbs"), text)
-            .expect("the templates are constants");
-    }
-    templates
-});
-
-pub fn render(template: &str, values: Value) -> Result<String> {
-    Ok(TEMPLATES.render(template, &values)?)
-}
 
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -63,16 +31,17 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-/// Lays one JSON value over another, map by map.
-pub fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, over) => *base = over,
-    }
+/// Shell variables, each on a line.
+pub fn assignments<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let line = |(name, value)| format!("{name}={}\n", quote(value));
+    variables.into_iter().map(line).collect()
+}
+
+/// The stem, with one underscore more than follows it anywhere in the text.
+pub fn absent_from(text: &str, stem: &str) -> String {
+    let runs = text.split(stem).skip(1);
+    let underscores = runs.map(|rest| rest.len() - rest.trim_start_matches('_').len() + 1);
+    stem.to_owned() + &"_".repeat(underscores.max().unwrap_or(0))
 }
 
 /// Without what is null or empty, so that an unset field changes no digest.
@@ -132,7 +101,7 @@ impl Files {
 
     /// A variable for the scripts.
     pub fn set(&mut self, name: &str, value: impl Display) {
-        self.settings += &format!("{name}={}\n", quote(&value.to_string()));
+        self.settings += &assignments([(name, &*value.to_string())]);
     }
 
     pub fn set_list(&mut self, name: &str, items: impl IntoIterator<Item: AsRef<str>>) {
@@ -152,11 +121,7 @@ impl Files {
         }
     }
 
-    pub fn finish(
-        mut self,
-        group: &str,
-        labels: &BTreeMap<String, String>,
-    ) -> Result<(String, BTreeMap<String, String>)> {
+    pub fn finish(mut self, header: &str) -> Result<(String, BTreeMap<String, String>)> {
         let settings = std::mem::take(&mut self.settings);
         self.write("/opt/kedger/lib/settings.sh", settings);
         let files: Vec<_> = self
@@ -166,11 +131,8 @@ impl Files {
                 here_document(path, mode, content, self.private.contains(path))
             })
             .collect();
-        let labels = serde_json::to_string(labels)?;
-        let body = render(
-            "config.sh",
-            json!({"group": group, "labels": labels, "files": files}),
-        )?;
+        let values = json!({"header": header, "console": CONSOLE_PREFIX, "files": files});
+        let body = render(template!("config.sh.hbs"), values)?;
         Ok((body, self.parts))
     }
 }
@@ -191,9 +153,6 @@ fn here_document(path: &str, mode: &str, content: &[u8], is_private: bool) -> Va
     } else {
         "END_OF_FILE"
     };
-    // One underscore more than follows it anywhere in the content.
-    let runs = lines.split(stem).skip(1);
-    let underscores = runs.map(|rest| rest.len() - rest.trim_start_matches('_').len() + 1);
-    let end = stem.to_owned() + &"_".repeat(underscores.max().unwrap_or(0));
+    let end = absent_from(&lines, stem);
     json!({"path": quote(path), "mode": quote(mode), "base64": text.is_none(), "content": lines, "end": end})
 }

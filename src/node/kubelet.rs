@@ -4,36 +4,16 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::addons::merge;
+use super::context::Node;
 use super::downloads::CREDENTIAL_PROVIDERS;
-use super::files::{merge, script};
-use super::{Files, Node};
-use crate::cluster::Role;
-use crate::cluster::names::GROUP_TAG;
+use super::files::Files;
+use super::templates::template;
+use crate::cluster::protocol::CONTROL_PLANE_LABEL;
 use crate::error::Result;
-use crate::spec::{InstanceGroup, duration, threshold_list, yaml};
+use crate::spec::{duration, threshold_list, yaml};
 
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const PROVIDERS_FILE: &str = "/etc/kubernetes/credential-providers.yaml";
-
-/// Every label that the group's nodes get from us.
-pub fn node_labels(group: &InstanceGroup) -> BTreeMap<String, String> {
-    let roles: &[&str] = match group.spec.role {
-        Role::ControlPlane => &[
-            CONTROL_PLANE,
-            "node.kubernetes.io/exclude-from-external-load-balancers",
-        ],
-        Role::Node => &["node-role.kubernetes.io/node"],
-        Role::Bastion => &[],
-    };
-    let mut labels = group.spec.node_labels.clone();
-    for role in roles {
-        labels.entry((*role).to_owned()).or_default();
-    }
-    labels
-        .entry(GROUP_TAG.to_owned())
-        .or_insert_with(|| group.name.clone());
-    labels
-}
 
 /// The kubelet refuses to start with most labels in Kubernetes's own domains. The control plane sets those.
 fn kubelet_may_set(label: &str) -> bool {
@@ -51,7 +31,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     };
     let layers = [of_role, &node.group.spec.components.kubelet];
 
-    let labels = node_labels(node.group);
+    let labels = node.labels();
     let own_labels: Vec<_> = labels
         .iter()
         .filter(|(key, _)| kubelet_may_set(key))
@@ -98,8 +78,8 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             .map(|(name, value)| format!("--{name}={value}")),
     );
     files.write("/etc/kubernetes/kubelet.yaml", yaml::to_string(&config)?);
-    files.write(PROVIDERS_FILE, script!("credential-providers.yaml").1);
-    files.unit("kubelet.service", script!("kubelet.service").1);
+    files.write(PROVIDERS_FILE, template!("credential-providers.yaml"));
+    files.unit("kubelet.service", template!("kubelet.service"));
 
     // The kubelet delays a shutdown through logind, whose limit Ubuntu's own drop-in would otherwise set.
     let grace = config["shutdownGracePeriod"]
@@ -125,8 +105,12 @@ fn defaults(node: &Node) -> Value {
         .into_iter()
         .map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}))
         .collect();
-    if node.is_control_plane() && !taints.iter().any(|taint| taint["key"] == CONTROL_PLANE) {
-        taints.push(json!({"key": CONTROL_PLANE, "effect": "NoSchedule"}));
+    if node.is_control_plane()
+        && !taints
+            .iter()
+            .any(|taint| taint["key"] == CONTROL_PLANE_LABEL)
+    {
+        taints.push(json!({"key": CONTROL_PLANE_LABEL, "effect": "NoSchedule"}));
     }
     json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",

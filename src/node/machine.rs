@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::files::{quote, render, unit_path};
-use super::{Files, Node};
+use super::context::Node;
+use super::files::{Files, quote, unit_path};
+use super::templates::{render, template};
 use crate::cluster::Role;
 use crate::error::Result;
 use crate::spec::{FileAsset, Hook, HookContainer, MachineFields, split_registry};
@@ -164,7 +165,7 @@ fn add_hooks(node: &Node, files: &mut Files) -> Result<()> {
             script = Some(path);
         }
         let unit = json!({"name": name, "requires": hook.requires, "before": hook.before, "script": script, "manifest": manifest});
-        files.unit(name, render("hook.service", unit)?);
+        files.unit(name, render(template!("hook.service.hbs"), unit)?);
     }
     files.set_list("HOOK_UNITS", enabled.iter().map(|(name, _)| name));
     files.set_list("DISABLED_UNITS", disabled.iter().map(|(name, _)| name));
@@ -190,7 +191,7 @@ fn container_script(node: &Node, name: &str, container: &HookContainer) -> Resul
         .map(|word| quote(&word))
         .collect();
     render(
-        "hook.sh",
+        template!("hook.sh.hbs"),
         json!({"image": quote(&image), "arguments": arguments.join(" ")}),
     )
 }

@@ -1,9 +1,10 @@
 //! What the scripts on a node ask of AWS.
 
-use super::Context;
+use super::context::Context;
 use crate::cluster::Role;
-use crate::cluster::names::{ETCD_VOLUME_TAG, ID_TAG, Identity, NodeStore, instance_role};
+use crate::cluster::names::{ETCD_VOLUME_TAG, Identity, instance_role};
 use crate::cluster::policy::Statement;
+use crate::cluster::protocol::{self, ID_TAG};
 
 pub fn permissions(context: &Context, role: Role) -> Vec<Statement> {
     let cluster = &context.manifest.cluster;
@@ -89,13 +90,14 @@ fn worker(context: &Context) -> Vec<Statement> {
     let Context {
         store, manifest, ..
     } = context;
+    let own = |prefix| store.arn(&format!("{prefix}${{aws:userid}}"));
     let mut statements = vec![
         Statement::allow(["s3:GetObject"]).on([
-            store.arn(NodeStore::DISCOVERY),
-            store.arn(&format!("{}*", NodeStore::WORKER_CONFIG)),
-            store.arn("join/answers/${aws:userid}"),
+            store.arn(protocol::DISCOVERY),
+            store.arn(&format!("{}*", protocol::WORKER_CONFIG)),
+            own(protocol::JOIN_ANSWERS),
         ]),
-        Statement::allow(["s3:PutObject"]).on([store.arn("join/requests/${aws:userid}")]),
+        Statement::allow(["s3:PutObject"]).on([own(protocol::JOIN_REQUESTS)]),
     ];
     let mut pools = manifest
         .groups
@@ -114,7 +116,12 @@ fn control_plane(context: &Context) -> Vec<Statement> {
     let Context {
         store, identity, ..
     } = context;
-    let written = ["backups/*", "etcd/*", "join/*"].map(|key| store.arn(key));
+    let written = [
+        protocol::BACKUPS,
+        protocol::ETCD_PREFIX,
+        protocol::JOIN_PREFIX,
+    ];
+    let written = written.map(|prefix| store.arn(&format!("{prefix}*")));
     let attach = Statement::allow(["ec2:AttachVolume"]);
     let mut statements = vec![
         Statement::allow(["s3:GetObject"]).on([store.arn("*")]),

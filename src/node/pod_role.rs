@@ -1,6 +1,8 @@
 //! What pods on the control plane get in place of its role: a session without the node's own rights.
 
-use super::{Files, Node, permissions};
+use super::context::Node;
+use super::files::Files;
+use super::permissions;
 use crate::cluster::policy;
 use crate::error::Result;
 
@@ -24,8 +26,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     files.set("ROLE_ARN", role);
     files.set("PROFILE_NAME", profile.unwrap_or_default());
     files.part("iam", profile);
-    // The node puts its role in place of the name in capitals.
-    let session = permissions::pod_session(node.context, "OWN_ROLE");
+    let session = permissions::pod_session(node.context, &(node.placeholder() + "OWN_ROLE"));
     files.set("POD_POLICY", policy::document(session));
     Ok(())
 }

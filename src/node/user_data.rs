@@ -8,12 +8,13 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use super::Node;
-use super::files::{digest, quote, render, script};
+use super::context::Node;
+use super::files::{assignments, digest};
+use super::templates::{render, template};
+use crate::cluster::protocol::CONSOLE_PREFIX;
 use crate::error::{Error, Result};
 use crate::spec::InstanceGroup;
 
-pub const AWS_LIBRARY: &str = script!("lib/aws.sh").1;
 pub const MULTIPART: &str = "Content-Type: multipart/mixed; boundary=\"";
 /// kops's name for it, so that users' scripts keep their place before or after it.
 pub const OUR_PART: &str = "nodeup.sh";
@@ -22,19 +23,16 @@ const MAX_BYTES: usize = 16 * 1024;
 
 pub(super) fn for_node(node: &Node, key: &str) -> Result<Vec<u8>> {
     let store = node.context.store;
-    let settings: String = [
+    let settings = assignments([
         ("AWS_DOMAIN", node.context.identity.partition().dns_suffix),
         ("BUCKET", &store.bucket),
         ("BUCKET_REGION", &store.region),
         ("ROOT", &store.root),
         ("CONFIG_KEY", key),
-    ]
-    .map(|(name, value)| format!("{name}={}\n", quote(value)))
-    .concat();
-    let script = render(
-        "user-data.sh",
-        json!({"store": settings, "aws": AWS_LIBRARY}),
-    )?;
+    ]);
+    let aws = template!("lib/aws.sh");
+    let values = json!({"store": settings, "aws": aws, "console": CONSOLE_PREFIX});
+    let script = render(template!("user-data.sh.hbs"), values)?;
     assemble(node.group, Some(script))
 }
 

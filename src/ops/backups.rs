@@ -2,24 +2,23 @@
 //! so none of this needs the API server.
 
 use std::io::Write;
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use flate2::write::GzDecoder;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep};
 
 use super::Session;
 use crate::aws::{Bucket, Condition, During};
+use crate::cluster::protocol::{self, BACKUP_REPLACED, BACKUP_REQUEST, BACKUP_SUFFIX, BACKUPS};
 use crate::error::{Context, Error, Result};
 use crate::ui::{self, Progress};
+use crate::wait::Wait;
 
-const PREFIX: &str = "backups/";
-const SUFFIX: &str = ".db.gz";
-const REQUEST: &str = "etcd/backup-request";
-pub(super) const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
+pub(super) use protocol::TIME_FORMAT;
+
 pub const PATIENCE: Duration = Duration::from_mins(5);
 /// What a late backup is allowed beyond two intervals, for a leader that is being replaced.
 const GRACE: Duration = Duration::from_mins(10);
@@ -45,7 +44,7 @@ pub struct Backup {
 impl Backup {
     /// A member's database file as a restore found it, which has no snapshot's hash.
     fn is_replaced_data(&self) -> bool {
-        self.reason.starts_with("replaced-")
+        self.reason.starts_with(BACKUP_REPLACED)
     }
 
     pub fn age(&self) -> Duration {
@@ -66,11 +65,14 @@ pub async fn find(session: &Session, id: &str) -> Result<Option<Backup>> {
 
 async fn starting_with(session: &Session, start: &str) -> Result<Vec<Backup>> {
     let (store, bucket) = session.node_store()?;
-    let prefix = store.key(PREFIX);
+    let prefix = store.key(BACKUPS);
     let objects = bucket.list(&format!("{prefix}{start}")).await?;
     let backups = objects.into_iter().filter_map(|object| {
-        let id = object.key.strip_prefix(&prefix)?.strip_suffix(SUFFIX)?;
-        let (time, reason) = parse_id(id)?;
+        let id = object
+            .key
+            .strip_prefix(&prefix)?
+            .strip_suffix(BACKUP_SUFFIX)?;
+        let (time, reason) = protocol::parse_backup_id(id)?;
         Some(Backup {
             id: id.to_owned(),
             time,
@@ -83,26 +85,20 @@ async fn starting_with(session: &Session, start: &str) -> Result<Vec<Backup>> {
     Ok(backups.collect())
 }
 
-fn parse_id(id: &str) -> Option<(Timestamp, &str)> {
-    let (time, reason) = id.split_once('-')?;
-    let time = DateTime::strptime(TIME_FORMAT, time).ok()?;
-    let time = jiff::tz::Offset::UTC.to_timestamp(time).ok()?;
-    let plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    reason.chars().all(plain).then_some((time, reason))
-}
-
 /// Has etcd's leader take a backup, and waits for it.
 pub async fn take_within(session: &Session, reason: Reason, patience: Duration) -> Result<Backup> {
     let (store, bucket) = session.node_store()?;
-    let request = store.key(REQUEST);
+    let request = store.key(BACKUP_REQUEST);
     let reason = match reason {
         Reason::Manual => "manual",
         Reason::BeforeRoll => "before-roll",
     };
-    let id = format!("{}-{reason}", Timestamp::now().strftime(TIME_FORMAT));
+    let id = protocol::backup_id(Timestamp::now(), reason);
     let _progress = Progress::spinner("Backing etcd up");
-    let deadline = Instant::now() + patience;
-    while Instant::now() < deadline {
+    let look = async || {
+        if let Some(backup) = find(session, &id).await? {
+            return Ok(Break(backup));
+        }
         // There is one place for a request, so ours waits while another's is in it.
         let vacancy = match bucket.get(&request).await? {
             None => Some(Condition::Absent),
@@ -111,10 +107,12 @@ pub async fn take_within(session: &Session, reason: Reason, patience: Duration) 
         if let Some(condition) = vacancy {
             let _ = bucket.put(&request, id.clone().into(), condition).await?;
         }
-        sleep(Duration::from_secs(1)).await;
-        if let Some(backup) = find(session, &id).await? {
-            return Ok(backup);
-        }
+        Ok(Continue(()))
+    };
+    // Never less than a second, so that the next backup gets another id.
+    let wait = Wait::every(Duration::from_millis(1400));
+    if let Break(backup) = wait.until(patience, look).await? {
+        return Ok(backup);
     }
     withdraw(&bucket, &request, &id).await?;
     let (name, patience) = (&session.state.name, humantime::format_duration(patience));

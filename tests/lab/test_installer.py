@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import json
 import os
+import re
 import subprocess
 import tarfile
 import textwrap
@@ -19,7 +20,9 @@ from lab.cluster import CommandFailed, eventually
 from lab.images import write_archive
 from lab.layout import SOURCE
 
-INSTALLER = SOURCE.parents[1] / "templates/addons/install.sh"
+INSTALLER = SOURCE.parents[1] / "templates/node/bin/install-addons"
+PROTOCOL = (SOURCE.parents[1] / "src/cluster/protocol.rs").read_text()
+NAMES = dict(re.findall(r'^ +([A-Z0-9_]+) = "(.*)";$', PROTOCOL, re.MULTILINE))
 STATUS = ("configmap", "kedger-addons", "--namespace=kube-system")
 GREETING = b"""\
 apiVersion: v1
@@ -112,7 +115,7 @@ class Rig:
         return file
 
     def start(self, bundle):
-        return subprocess.Popen(["bash", INSTALLER, bundle], env=self.environment)
+        return subprocess.Popen(["bash", INSTALLER, bundle], env=self.environment | NAMES)
 
     def install(self, *addons):
         return self.start(self.bundle(*addons)).wait()

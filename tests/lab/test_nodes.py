@@ -290,6 +290,7 @@ def test_nodes_survive_a_power_cut_while_aws_is_down(cluster):
         )
 
     eventually("both nodes to report a new boot", booted_again)
+    assert [call_across_nodes(cluster)] == list(cluster.instances("by-id"))
     for instance in restarted:
         cluster.on(instance, f"systemctl disable no-aws; iptables -D {AWS_RULE}")
     cluster.validate()

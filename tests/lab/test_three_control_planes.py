@@ -123,6 +123,8 @@ def test_an_api_server_whose_etcd_is_stuck_gets_no_traffic(cluster):
     try:
         eventually("20 answers in a row", all_served)
         assert all_served()
+        # Its liveness probe would in the end restart it, and hide a balancer that never noticed.
+        assert cluster.on(sick, "pidof etcd").strip() == etcd
     finally:
         cluster.on(sick, f"kill -CONT {etcd} || true")
     cluster.validate()

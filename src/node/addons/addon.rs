@@ -1,10 +1,10 @@
 //! One add-on: a Helm release, plain objects, or both.
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::Grant;
+use super::grants::Grant;
 use crate::error::Result;
+use crate::spec::yaml;
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
@@ -106,8 +106,7 @@ pub fn merge(base: &mut Value, overlay: Value) {
     }
 }
 
-pub fn parse_objects(yaml: &str) -> Result<Vec<Value>> {
-    serde_yaml::Deserializer::from_str(yaml)
-        .map(|document| Ok(Value::deserialize(document)?))
-        .collect()
+/// For our own files, in which `---` only ever parts documents.
+pub fn parse_objects(text: &str) -> Result<Vec<Value>> {
+    text.split("\n---\n").map(yaml::read).collect()
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::addon::{Addon, Chart};
 use super::context::{Context, Controller};
 use super::grants::allow;
-use crate::cluster::Role;
+use crate::cluster::{Role, protocol};
 use crate::error::{Context as _, Result};
 use crate::spec::{InstanceGroup, Manifest, NodeTemplate};
 
@@ -135,7 +135,7 @@ pub fn group_tags(manifest: &Manifest, group: &InstanceGroup) -> BTreeMap<String
         return BTreeMap::new();
     }
     // Also without the add-on, for an autoscaler that the user installs.
-    let labels = crate::node::node_labels(group);
+    let labels = protocol::node_labels(&group.name, group.spec.role, &group.spec.node_labels);
     let mut tags = NodeTemplate::new(&manifest.cluster, &group.spec, &labels).tags;
     if manifest.cluster.addons.cluster_autoscaler.enabled {
         tags.insert(format!("{TAG_PREFIX}/enabled"), "true".to_owned());

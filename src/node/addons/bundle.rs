@@ -19,35 +19,37 @@ use serde_json::{Value, json};
 
 use super::addon::{Addon, Release, without_unset};
 use super::vpc_cni;
+use crate::cluster::protocol::{
+    self, BUNDLE_ADDON, BUNDLE_END, BUNDLE_HEADER, BUNDLE_KUSTOMIZATION, BUNDLE_OBJECTS,
+    BUNDLE_PLAIN as PLAIN, BUNDLE_SECRET as SECRET, BUNDLE_VALUES,
+};
 use crate::error::Result;
 use crate::spec::yaml;
 
-const PLAIN: &str = "  ";
-const SECRET: &str = "! ";
 /// `kubectl apply` keeps a copy of an object in it, a Secret's contents too.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn render(addons: &[Addon]) -> Result<String> {
-    let mut text = "kedger-addons 1\n".to_owned();
+    let mut text = format!("{BUNDLE_HEADER}\n");
     for addon in addons {
         if addon.release.is_none() && addon.objects.is_empty() {
             continue;
         }
-        writeln!(text, "\naddon {}", addon.name)?;
+        writeln!(text, "\n{BUNDLE_ADDON} {}", addon.name)?;
         if let Some(release) = &addon.release {
             write_release(&mut text, release)?;
         }
         if !addon.objects.is_empty() {
-            text.push_str("objects:\n");
+            writeln!(text, "{BUNDLE_OBJECTS}:")?;
         }
         for object in &addon.objects {
             let mut object = object.clone();
-            object["metadata"]["labels"]["kedger.io/addon"] = addon.name.as_str().into();
+            object["metadata"]["labels"][protocol::ADDON_LABEL] = addon.name.as_str().into();
             writeln!(text, "{PLAIN}---")?;
             write_object(&mut text, object)?;
         }
     }
-    Ok(text + "\nend\n")
+    Ok(format!("{text}\n{BUNDLE_END}\n"))
 }
 
 /// A bundle without the contents of Secrets, the strings in users' values, and the VPC CNI's environment.
@@ -71,8 +73,8 @@ pub fn redacted(bundle: &str) -> String {
 fn with_secret_environment(bundle: &str) -> String {
     let (mut marked, mut is_cni, mut is_environment) = (String::new(), false, false);
     for line in bundle.split_inclusive('\n') {
-        if let Some(name) = line.strip_prefix("addon ") {
-            is_cni = name.trim_end() == vpc_cni::NAME;
+        if let Some(name) = protocol::values(line, BUNDLE_ADDON).next() {
+            is_cni = name == vpc_cni::NAME;
         }
         let Some(entry) = line.strip_prefix(PLAIN).filter(|_| is_cni) else {
             marked += line;
@@ -100,13 +102,13 @@ fn variable_name(line: &str) -> Option<&str> {
 
 fn write_release(text: &mut String, release: &Release) -> Result<()> {
     for (field, word) in [
-        ("chart", Some(release.chart.as_str())),
-        ("repository", release.repository.as_deref()),
-        ("version", Some(release.version.as_str())),
-        ("sha256", release.sha256.as_deref()),
-        ("namespace", Some(release.namespace.as_str())),
+        (protocol::BUNDLE_CHART, Some(release.chart.as_str())),
+        (protocol::BUNDLE_REPOSITORY, release.repository.as_deref()),
+        (protocol::BUNDLE_VERSION, Some(release.version.as_str())),
+        (protocol::BUNDLE_SHA256, release.sha256.as_deref()),
+        (protocol::BUNDLE_NAMESPACE, Some(release.namespace.as_str())),
         (
-            "definitions",
+            protocol::BUNDLE_DEFINITIONS,
             release.upgrades_definitions.then_some("upgrade"),
         ),
     ] {
@@ -114,10 +116,10 @@ fn write_release(text: &mut String, release: &Release) -> Result<()> {
             writeln!(text, "{field} {word}")?;
         }
     }
-    text.push_str("values:\n");
+    writeln!(text, "{BUNDLE_VALUES}:")?;
     write_values(text, "", &release.values, &release.users_values)?;
     if let Some(kustomization) = kustomization(release)? {
-        text.push_str("kustomization:\n");
+        writeln!(text, "{BUNDLE_KUSTOMIZATION}:")?;
         write_yaml(text, PLAIN, &kustomization)?;
     }
     Ok(())
@@ -167,8 +169,7 @@ fn kustomization(release: &Release) -> Result<Option<Value>> {
     for entry in &mut patches {
         entry["patch"] = yaml::to_string(&entry["patch"])?.into();
     }
-    let fields =
-        json!({"resources": ["rendered.yaml"], "patches": patches, "images": release.images});
+    let fields = json!({"resources": [protocol::BUNDLE_RENDERED], "patches": patches, "images": release.images});
     Ok(Some(without_unset(fields)))
 }
 

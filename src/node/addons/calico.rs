@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Grant;
 use super::addon::{Addon, Chart, merge, without_unset};
 use super::context::Context;
-use super::grants::allow;
+use super::grants::{Grant, allow};
 
 const CHART: Chart = Chart {
     repository: "https://docs.tigera.io/calico/charts",

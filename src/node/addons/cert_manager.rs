@@ -2,10 +2,9 @@
 
 use serde_json::json;
 
-use super::Grant;
 use super::addon::{Addon, Chart};
 use super::context::{Context, Controller};
-use super::grants::allow;
+use super::grants::{Grant, allow};
 
 const NAME: &str = "cert-manager";
 const CHART: Chart = Chart {

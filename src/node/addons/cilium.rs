@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::addon::{Addon, Chart, merge};
-use super::context::{CONTROL_PLANE_LABEL, Context};
-use super::grants::allow;
-use super::{Grant, Grantee, vpc_cni};
+use super::context::Context;
+use super::grants::{Grant, Grantee, allow};
+use super::vpc_cni;
 use crate::cluster::Role;
+use crate::cluster::protocol::CONTROL_PLANE_LABEL;
 use crate::spec::Cilium;
 
 const CHART: Chart = Chart {

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::addon::{Addon, SYSTEM_NAMESPACE, parse_objects};
-use super::context::{CONTROL_PLANE_LABEL, Context, without_capabilities};
-use super::grants::{allow, allow_tags_on_creation};
-use super::{Grant, Grantee};
+use super::context::{Context, without_capabilities};
+use super::grants::{Grant, Grantee, allow, allow_tags_on_creation};
 use crate::cluster::Role;
 use crate::cluster::policy::Statement;
+use crate::cluster::protocol::CONTROL_PLANE_LABEL;
 use crate::error::Result;
 
 pub const NAME: &str = "aws-cloud-controller-manager";

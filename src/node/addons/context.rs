@@ -6,14 +6,14 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::addon::{Chart, Release, SYSTEM_NAMESPACE, merge, without_unset};
-use super::workload_identity::{self, AUDIENCE};
-use super::{Grant, Grantee};
+use super::grants::{Grant, Grantee};
+use super::issuer::{AUDIENCE, role_arn};
 use crate::cluster::Role;
 use crate::cluster::names::{Identity, LEGACY_CLUSTER_TAG};
 use crate::cluster::policy::Statement;
+use crate::cluster::protocol::CONTROL_PLANE_LABEL;
 use crate::spec::{ClusterSpec, Manifest, fits_tag_flag};
 
-pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 const TOKEN_DIRECTORY: &str = "/var/run/secrets/amazonaws.com";
 
 /// With raw sockets, a pod on the host's network could get past the node to the metadata service.
@@ -191,11 +191,7 @@ impl<'a> Context<'a> {
 
     /// The part of a pod's spec with which AWS's SDKs assume the service account's role.
     pub fn own_role(&self, controller: &Controller) -> Value {
-        let role = workload_identity::role_arn(
-            self.identity,
-            SYSTEM_NAMESPACE,
-            controller.service_account,
-        );
+        let role = role_arn(self.identity, SYSTEM_NAMESPACE, controller.service_account);
         json!({
             "containers": [{
                 "name": controller.container,

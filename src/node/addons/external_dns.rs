@@ -5,8 +5,8 @@ use serde_json::json;
 use super::addon::{Addon, Chart};
 use super::context::{Context, Controller};
 use super::grants::allow;
+use crate::cluster::protocol::external_dns_owner;
 use crate::error::{Context as _, Result};
-use crate::resources::swept::external_records::owner_id;
 
 const NAME: &str = "external-dns";
 const CHART: Chart = Chart {
@@ -35,7 +35,7 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             "sources": sources,
             "policy": "sync",
             "triggerLoopOnEvent": true,
-            "txtOwnerId": owner_id(&cx.identity.name),
+            "txtOwnerId": external_dns_owner(&cx.identity.name),
             "priorityClassName": settings.priority_class_name.as_deref().unwrap_or("system-cluster-critical"),
             "env": [{"name": "AWS_DEFAULT_REGION", "value": cx.identity.region}],
             "extraArgs": {

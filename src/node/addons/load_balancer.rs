@@ -6,8 +6,8 @@ use super::addon::{Addon, Chart};
 use super::cloud_controller::{ELB, balancer_permissions};
 use super::context::{Context, Controller};
 use super::grants::allow;
-use crate::cluster::names::ID_TAG;
 use crate::cluster::policy::Statement;
+use crate::cluster::protocol::ID_TAG;
 
 const NAME: &str = "aws-load-balancer-controller";
 const CHART: Chart = Chart {

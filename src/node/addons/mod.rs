@@ -11,6 +11,7 @@ mod context;
 mod external_dns;
 mod flannel;
 mod grants;
+mod issuer;
 mod load_balancer;
 mod metrics_server;
 mod problem_detector;
@@ -33,14 +34,13 @@ use crate::spec::{InstanceGroup, Manifest};
 use addon::Addon;
 use context::Context;
 
+pub use crate::cluster::protocol::ADDONS_CONFIG_MAP as STATUS_CONFIG_MAP;
+pub(super) use addon::merge;
 pub use bundle::redacted;
 pub use grants::{Grant, Grantee};
-pub use status::{STATUS_CONFIG_MAP, failures};
+pub use issuer::{issuer, service_account_role};
+pub use status::failures;
 pub use termination::{TerminationQueue, drains_on_termination};
-pub use workload_identity::{issuer, service_account_role};
-
-/// The script that makes a cluster match a bundle.
-pub const INSTALLER: &str = include_str!("../../../templates/addons/install.sh");
 
 #[derive(Debug, Clone)]
 pub struct Catalogue {

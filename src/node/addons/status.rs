@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cloud_controller;
-
-/// In `kube-system`.
-pub const STATUS_CONFIG_MAP: &str = "kedger-addons";
+use crate::cluster::protocol::{ADDON_FAILED, ADDON_INSTALLED};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
@@ -13,7 +11,7 @@ pub struct Failure {
     pub message: String,
 }
 
-/// The add-ons that are not in place, from the data of [`STATUS_CONFIG_MAP`].
+/// The add-ons that are not in place, from the data of the installer's ConfigMap.
 pub fn failures(data: &BTreeMap<String, String>) -> Vec<Failure> {
     if data.is_empty() {
         return vec![Failure {
@@ -22,10 +20,10 @@ pub fn failures(data: &BTreeMap<String, String>) -> Vec<Failure> {
         }];
     }
     data.iter()
-        .filter(|(key, status)| !key.contains('.') && !status.starts_with("installed "))
+        .filter(|(key, status)| !key.contains('.') && !status.starts_with(ADDON_INSTALLED))
         .map(|(addon, status)| Failure {
             addon: addon.clone(),
-            message: match status.strip_prefix("failed") {
+            message: match status.strip_prefix(ADDON_FAILED) {
                 Some(cause) => format!("failed: {}", cause.trim()),
                 None => "is being changed".to_owned(),
             },

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::addon::{Addon, Chart, Release};
 use super::context::{Context, Controller};
 use super::grants::{allow, allow_tags_on_creation};
-use crate::cluster::names::ID_TAG;
 use crate::cluster::policy::Statement;
+use crate::cluster::protocol::ID_TAG;
 
 const DRIVER_CHART: Chart = Chart {
     repository: "https://kubernetes-sigs.github.io/aws-ebs-csi-driver",

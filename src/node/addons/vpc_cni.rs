@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::Grant;
 use super::addon::{Addon, Chart};
 use super::context::Context;
-use super::grants::{allow, allow_tags_on_creation};
+use super::grants::{Grant, allow, allow_tags_on_creation};
 use crate::cluster::Role;
 use crate::cluster::policy::Statement;
 use crate::error::{Error, Result};

@@ -1,77 +1,19 @@
-//! IAM roles for service accounts, and the webhook that hands them to pods.
+//! Users' permissions for service accounts, and the webhook that hands their roles to pods.
 
 use serde_json::{Map, Value, json};
 
 use super::addon::{Addon, SYSTEM_NAMESPACE, parse_objects};
 use super::context::Context;
-use super::{Grant, Grantee};
-use crate::cluster::names::{Identity, shortened};
+use super::grants::{Grant, Grantee};
+use super::issuer::{AUDIENCE, role_arn};
 use crate::cluster::policy::Statement;
-use crate::cluster::region::Partition;
 use crate::error::Result;
-use crate::spec::Manifest;
-
-/// The audience of the tokens that pods give to STS.
-pub const AUDIENCE: &str = "amazonaws.com";
 
 const WEBHOOK: &str = "pod-identity-webhook";
 const WEBHOOK_IMAGE: &str = "public.ecr.aws/eks/amazon-eks-pod-identity-webhook:v0.6.17";
 const WEBHOOK_OBJECTS: &str = include_str!("../../../templates/addons/pod-identity-webhook.yaml");
 /// The webhook itself cannot run without the pods in these.
 const VITAL_NAMESPACES: [&str; 3] = [SYSTEM_NAMESPACE, "calico-system", "tigera-operator"];
-
-/// Where the keys that verify service account tokens are published.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Issuer {
-    pub url: String,
-    pub bucket: String,
-    /// Has no slash at either end, and may be empty.
-    pub prefix: String,
-    /// Whether IAM is to trust it.
-    pub provider: bool,
-    pub audiences: Vec<String>,
-}
-
-pub fn issuer(manifest: &Manifest) -> Option<Issuer> {
-    let discovery = manifest
-        .cluster
-        .addons
-        .service_account_issuer_discovery
-        .as_ref()?;
-    let location = discovery.discovery_store.as_ref()?.strip_prefix("s3://")?;
-    let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
-    let prefix = prefix.trim_matches('/');
-    let region = manifest.region();
-    let host = format!("s3.{region}.{}", Partition::of(region).dns_suffix);
-    // S3's certificate does not cover a bucket with a dot in its name.
-    let url = if bucket.contains('.') {
-        format!("https://{host}/{bucket}/{prefix}")
-    } else {
-        format!("https://{bucket}.{host}/{prefix}")
-    };
-    let mut audiences = discovery.additional_audiences.clone();
-    audiences.push(AUDIENCE.to_owned());
-    audiences.sort();
-    audiences.dedup();
-    Some(Issuer {
-        url: url.trim_end_matches('/').to_owned(),
-        bucket: bucket.to_owned(),
-        prefix: prefix.to_owned(),
-        provider: discovery.enable_aws_oidc_provider,
-        audiences,
-    })
-}
-
-/// The name of a service account's IAM role.
-pub fn service_account_role(identity: &Identity, namespace: &str, name: &str) -> String {
-    let namespace = namespace.replace('*', "wildcard");
-    shortened(&format!("{name}.{namespace}.sa.{}", identity.name), 64)
-}
-
-pub fn role_arn(identity: &Identity, namespace: &str, name: &str) -> String {
-    let role = service_account_role(identity, namespace, name);
-    identity.iam_arn(&format!("role/kedger/{}/{role}", identity.id))
-}
 
 pub fn user_grants(cx: &Context) -> Result<Vec<Grant>> {
     let accounts = cx.cluster.iam.service_account_external_permissions.iter();

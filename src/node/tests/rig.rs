@@ -5,9 +5,12 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::node::files::merge;
+use crate::cluster::Role;
+use crate::cluster::names::{Identity, NodeStore};
+use crate::node::addons::merge;
+use crate::node::templates::template;
 use crate::node::*;
-use crate::spec::{self, File};
+use crate::spec::{self, File, Manifest};
 
 pub fn load(cluster: Value, workers: Value) -> Result<Manifest> {
     let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
@@ -112,10 +115,41 @@ impl Disk {
         crate::kubernetes_yaml::read(&self.read(path)).unwrap()
     }
 
+    /// Runs a script after the common libraries and these, with no service started.
+    pub fn run(&self, paths: &[&str], script: &str) -> String {
+        let read = |path: &&str| {
+            let text = self.read(&format!("/opt/kedger/{path}"));
+            text.replace("\n. /opt/", "\n# ")
+                .replace("\nevery ", "\n# ")
+        };
+        let common = ["lib/protocol.sh", "lib/settings.sh", "lib/common.sh"];
+        let libraries: String = common.iter().chain(paths).map(read).collect();
+        let aws = template!("lib/aws.sh");
+        bash(&format!(
+            "BUCKET=state ROOT=root/\n{aws}imds() {{ :; }}\n{libraries}{script}"
+        ))
+    }
+
     pub fn expand(&self, words: &str) -> String {
         bash(&format!(
             "{}printf '%s|' {words}",
             self.read("/opt/kedger/lib/settings.sh")
         ))
     }
+}
+
+pub fn on_control_plane(paths: &[&str], script: &str) -> String {
+    Disk::of(&rendered("masters", json!({}), json!({}))).run(paths, script)
+}
+
+/// The path and text of each file under a directory of the package.
+pub fn sources(directory: &str) -> Vec<(String, String)> {
+    let entries = std::fs::read_dir(directory).unwrap();
+    let paths = entries.map(|entry| entry.unwrap().path().display().to_string());
+    paths
+        .flat_map(|path| match std::fs::read_to_string(&path) {
+            Ok(text) => vec![(path, text)],
+            Err(_) => sources(&path),
+        })
+        .collect()
 }

@@ -1,19 +1,18 @@
 //! Users' strings on their way to a node's programs.
 
 use proptest::prelude::*;
-use serde_json::json;
 
-use super::rig::*;
+use super::*;
 use crate::kubernetes_yaml;
-use crate::node::redacted;
 use crate::spec::tests::seeded;
 use crate::spec::yaml::tests::awkward_text;
 
+const AWKWARD: &str = "it's \"$(touch pwned)\" `id` \\ %h {{x}}\nEND_OF_FILE\nKEDGER_EOF\n";
 const KUBELET: &str = "/etc/kubernetes/kubelet.yaml";
 const KUBEADM: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
 const ETCD: &str = "/etc/kubernetes/etcd.yaml";
 
-fn with_etcd_manager(manager: serde_json::Value) -> serde_json::Value {
+fn with_etcd_manager(manager: Value) -> Value {
     json!([{"name": "main", "etcdMembers": [{"name": "a", "instanceGroup": "masters"}], "manager": manager}])
 }
 
@@ -95,4 +94,127 @@ fn an_environment_hides_only_itself() {
     ] {
         assert!(shown.contains(text), "{text}");
     }
+}
+
+#[test]
+fn users_text_stays_text() {
+    let hook = json!({"name": "greet", "execContainer": {"image": "busybox", "command": ["echo", AWKWARD]}});
+    let disk = Disk::of(&rendered(
+        "workers",
+        json!({"hooks": [hook], "kubelet": {"extraArgs": {"root-dir": AWKWARD}}}),
+        json!({"fileAssets": [
+            {"name": "lines", "content": AWKWARD},
+            {"path": "/etc/it's $HOME", "content": "no newline"},
+            {"name": "binary", "content": "AGE=", "isBase64": true},
+        ]}),
+    ));
+    assert_eq!(disk.read("/srv/kubernetes/assets/lines"), AWKWARD);
+    assert_eq!(disk.read("/etc/it's $HOME"), "no newline");
+    assert_eq!(disk.read("/srv/kubernetes/assets/binary"), "\0a");
+    assert!(
+        disk.expand("\"${KUBELET_FLAGS[@]}\"")
+            .ends_with(&format!("|--root-dir={AWKWARD}|"))
+    );
+    let hook = disk
+        .read("/opt/kedger/hooks/greet.service")
+        .replace("exec ctr", "printf '%s|'");
+    let arguments = bash(&format!("ctr() {{ :; }}\n{hook}"));
+    assert!(arguments.ends_with(&format!(
+        "|docker.io/library/busybox:latest|greet.service|echo|{AWKWARD}|"
+    )));
+}
+
+#[test]
+fn a_plan_sees_our_text_and_not_what_may_hold_a_secret() {
+    let secret = format!("{AWKWARD}END_OF_PRIVATE_FILE\n\nhunter2\n");
+    let container = json!({"image": "busybox", "environment": {"TOKEN": secret}});
+    let containerd = json!({
+        "configAdditions": {"plugins.cri.registry.configs.a.auth.password": "hunter2"},
+        "registryMirrors": {"docker.io": ["https://me:hunter2@mirror.test"]},
+    });
+    let cluster = json!({
+        "fileAssets": [{"path": "/etc/<<'A'", "content": secret}, {"name": "b", "content": "hunter2"}],
+        "hooks": [{"manifest": "Environment=TOKEN=hunter2"}, {"execContainer": container}],
+        "containerd": containerd,
+        "kubeAPIServer": {"env": [{"name": "TOKEN", "value": "hunter2"}]},
+    });
+    let part = json!({"name": "own.sh", "type": "text/x-shellscript", "content": secret});
+    let manifest = load(cluster, json!({"additionalUserData": [part]})).unwrap();
+    let control_plane = try_render(&manifest, "masters").unwrap().body;
+    let user_data = try_render(&manifest, "workers").unwrap().user_data;
+    let user_data = String::from_utf8(user_data).unwrap();
+    for (text, ours) in [
+        (control_plane, "kind: KubeletConfiguration"),
+        (user_data, "CONFIG_KEY="),
+    ] {
+        let shown = redacted(&text);
+        assert!(text.contains("hunter2") && shown.contains(ours));
+        assert!(
+            !shown.contains("hunter2") && !shown.contains("aHVudGVyMg"),
+            "{shown}"
+        );
+    }
+    let plain = rendered("masters", json!({}), json!({})).body;
+    assert_eq!(redacted(&plain), plain);
+}
+
+#[test]
+fn text_that_would_break_a_node_is_refused_by_field() {
+    for (cluster, field) in [
+        (
+            json!({"hooks": [{"name": "../x", "manifest": "a"}]}),
+            "hooks[0]",
+        ),
+        (
+            json!({"hooks": [{"before": ["a\nExecStart=b"], "manifest": "a"}]}),
+            "hooks[0]",
+        ),
+        (json!({"packages": ["-oDpkg::Pre-Invoke"]}), "packages[0]"),
+        (
+            json!({"sysctlParameters": ["swappiness"]}),
+            "sysctlParameters[0]",
+        ),
+        (
+            json!({"fileAssets": [{"path": "relative"}]}),
+            "fileAssets[0].path",
+        ),
+        (
+            json!({"fileAssets": [{"name": "a", "mode": "rw"}]}),
+            "fileAssets[0].mode",
+        ),
+        (
+            json!({"assets": {"fileRepository": "https://a b"}}),
+            "assets.fileRepository",
+        ),
+        (
+            json!({"kubelet": {"evictionHard": "memory"}}),
+            "kubelet.evictionHard",
+        ),
+        (
+            json!({"kubelet": {"extraArgs": {"--v": "2"}}}),
+            "kubelet.extraArgs",
+        ),
+        (
+            json!({"containerd": {"registryMirrors": {"../x": []}}}),
+            "containerd.registryMirrors",
+        ),
+    ] {
+        let error = load(cluster, json!({})).unwrap_err();
+        assert!(
+            error.message().contains(&format!("spec.{field}")),
+            "{field}: {error}"
+        );
+    }
+}
+
+#[test]
+fn a_node_fills_in_its_own_values_and_leaves_the_users() {
+    let theirs = "KEDGER_FILLS_IN_MEMBER KEDGER_FILLS_IN__MEMBER\n\n";
+    let env = json!([{"name": "A", "value": theirs}]);
+    let cluster = json!({"etcdClusters": with_etcd_manager(json!({"env": env}))});
+    let disk = Disk::of(&rendered("masters", cluster, json!({})));
+    let script = format!("fill 'MEMBER=a&b' <<'END'\n{}END", disk.read(ETCD));
+    let pod = kubernetes_yaml::read(&disk.run(&[], &script)).unwrap();
+    assert_eq!(pod["spec"]["containers"][0]["command"][1], "--name=a&b");
+    assert_eq!(pod["spec"]["containers"][0]["env"], env);
 }

@@ -1,6 +1,35 @@
 # shellcheck shell=bash
 # Calls AWS as the instance. Keys are relative to the cluster's root in the node store.
 
+# The images have no jq, but cloud-init brings Python. Both parsers print lines of values parted by `|`,
+# and say nothing of empty input, since whatever should have written it has already complained.
+
+# json PATH...: a line for stdin, or for each item if that is a list. A path is keys parted by spaces.
+# A missing key is an error, unless it ends in `?`. Text that could break its line stays JSON.
+json() {
+  python3 -ISc 'import json, sys
+sys.tracebacklimit = 0
+def at(value, path):
+    for key in path.split():
+        value = (value or {}).get(key[:-1], "") if key[-1] == "?" else value[key]
+    return value if type(value) is str and value.isprintable() else json.dumps(value)
+top = json.loads(sys.stdin.buffer.read().strip() or sys.exit(1))
+for row in top if type(top) is list else [top]:
+    print(*(at(row, path) for path in sys.argv[1:]), sep="|")' "$@"
+}
+
+# xml XPATH [XPATH...]: a line for each element that the first matches, with its text or that of the others in it.
+xml() {
+  python3 -ISc 'import sys, xml.etree.ElementTree as xml
+sys.tracebacklimit = 0
+top = xml.Element("")
+top.append(xml.XML(sys.stdin.buffer.read().strip() or sys.exit(1)))
+for each in top.iter():
+    each.tag = each.tag.split("}")[-1]
+for row in top.iterfind(".//" + sys.argv[1]):
+    print(*(row.findtext(path, "") for path in sys.argv[2:] or "."), sep="|")' "$@"
+}
+
 imds() {
   local base=${AWS_EC2_METADATA_SERVICE_ENDPOINT:-http://169.254.169.254} token
   token=$(curl -fsS -m 5 -X PUT -H 'X-aws-ec2-metadata-token-ttl-seconds: 60' "${base%/}/latest/api/token") &&
@@ -9,14 +38,13 @@ imds() {
 
 # The role's credentials as curl options, kept for two minutes: they are replaced five before they expire.
 credentials() {
-  local cache=/run/kedger/credentials role json fresh
+  local cache=/run/kedger/credentials role keys key secret token fresh
   if [[ -z $(find $cache -mmin -2 2>/dev/null) ]]; then
-    role=$(imds iam/security-credentials/) && json=$(imds "iam/security-credentials/$role") || return
-    [[ $json == *AccessKeyId* ]] || return
-    field() { grep -oP "\"$1\"\s*:\s*\"\K[^\"]*" <<<"$json"; }
+    role=$(imds iam/security-credentials/) &&
+      keys=$(imds "iam/security-credentials/$role" | json AccessKeyId SecretAccessKey Token) || return
+    IFS='|' read -r key secret token <<<"$keys"
     fresh=$(mktemp $cache.XXXXXX)
-    printf 'user = "%s:%s"\nheader = "x-amz-security-token: %s"\n' \
-      "$(field AccessKeyId)" "$(field SecretAccessKey)" "$(field Token)" >"$fresh"
+    printf 'user = "%s:%s"\nheader = "x-amz-security-token: %s"\n' "$key" "$secret" "$token" >"$fresh"
     mv "$fresh" $cache
   fi
   echo $cache
@@ -29,7 +57,7 @@ signed() {
   reply=$(mktemp)
   curl -sS --fail-with-body --connect-timeout 5 --speed-limit 1 --speed-time 30 -K "$options" \
     --aws-sigv4 "aws:amz:$2:$1" -o "$reply" "${@:5}" "${base%/}/$4" || status=$?
-  if ((status)); then echo "$1: $(grep -aoP '<(Code|Message)>\K[^<]*' "$reply" | paste -sd' ')" >&2; else cat "$reply"; fi
+  if ((status)); then echo "$1: $(xml Error Code Message <"$reply" 2>/dev/null | tr '|' ' ')" >&2; else cat "$reply"; fi
   rm -f "$reply"
   return $status
 }

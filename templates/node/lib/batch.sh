@@ -41,7 +41,7 @@ s3_each() {
 
 # Deletes what the `key [version]` lines on stdin name.
 s3_delete_each() {
-  local batch entry key version root digest reply
+  local batch entry key version root digest errors
   root=$(sed 's/&/\&amp;/g; s/</\&lt;/g' <<<"$ROOT")
   while mapfile -t -n 1000 batch && ((${#batch[@]})); do
     {
@@ -53,8 +53,9 @@ s3_delete_each() {
       printf '</Delete>'
     } >deletion
     digest=$(openssl dgst -md5 -binary deletion | base64)
-    reply=$(s3 "$BUCKET?delete=" deletion --data-binary @deletion -H 'Content-Type: application/xml' -H "Content-MD5: $digest") || return
-    [[ $reply != *'<Error>'* ]] || { xml Message <<<"$reply" | sort -u >&2 && return 1; }
+    errors=$(s3 "$BUCKET?delete=" deletion --data-binary @deletion -H 'Content-Type: application/xml' \
+      -H "Content-MD5: $digest" | xml Error Code Message) || return
+    [[ -z $errors ]] || { sort -u <<<"$errors" >&2 && return 1; }
   done
 }
 

@@ -6,6 +6,7 @@ shopt -s inherit_errexit
 export LC_ALL=C
 
 . /opt/kedger/lib/store.sh
+. /opt/kedger/lib/protocol.sh
 . /opt/kedger/lib/settings.sh
 . /opt/kedger/lib/aws.sh
 
@@ -16,7 +17,7 @@ INSTANCE_ID=$(imds instance-id)
 PRIVATE_IP=$(imds local-ipv4)
 PROVIDER_ID=aws:///$(imds placement/availability-zone)/$INSTANCE_ID
 
-log() { echo "kedger: $*" >&2; }
+log() { echo "$CONSOLE_PREFIX$*" >&2; }
 
 fail() {
   log "$*"
@@ -43,7 +44,7 @@ step() {
   while :; do
     attempt "${@:2}" >$RUN/step.log 2>&1
     ((STATUS)) || return 0
-    reason=$(tail -n 4 $RUN/step.log | sed 's/^kedger: //' | paste -sd' ' | cut -c-600)
+    reason=$(tail -n 4 $RUN/step.log | sed "s/^$CONSOLE_PREFIX//" | paste -sd' ' | cut -c-600)
     if [[ $reason != "$shown" ]] || ((SECONDS - shown_at >= 60)); then
       log "failed: $name: ${reason:-status $STATUS} (trying again)"
       shown=$reason shown_at=$SECONDS
@@ -80,14 +81,22 @@ enter_scratch() {
   cd "$SCRATCH"
 }
 
-# The text of every XML element of this name on stdin.
-xml() { grep -oP "<$1>\K[^<]*"; }
+# timestamp [DATE OPTION...]
+timestamp() { date -u "$@" "+$TIME_FORMAT"; }
+
+# fill NAME=VALUE...: stdin with each value in place of its placeholder, which no text of the user's contains.
+fill() {
+  local text pair
+  IFS= read -rd '' text || true
+  for pair; do text=${text//"$PLACEHOLDER${pair%%=*}"/"${pair#*=}"}; done
+  printf %s "$text"
+}
 
 # query SERVICE REGION HOST VERSION ACTION [NAME=VALUE...]
 query() {
   local form="Action=$5&Version=$4" pair
   for pair in "${@:6}"; do form+="&${pair%%=*}=$(percent_encode "${pair#*=}")"; done
-  signed "$1" "$2" "$3" '' -d "$form" | tr -d '\n'
+  signed "$1" "$2" "$3" '' -d "$form"
 }
 
 ec2() { query ec2 "$REGION" "ec2.$REGION" 2016-11-15 "$@"; }
@@ -100,16 +109,8 @@ instances() {
     IFS=, read -ra choices <<<"${pair#*=}"
     for choice in "${!choices[@]}"; do filters+=("Filter.$index.Value.$((choice + 1))=${choices[choice]}"); done
   done
-  # By depth, since fields come in any order and an interface's have the same names as its instance's.
-  ec2 DescribeInstances "${filters[@]}" | awk -v RS='<' -F'>' -v OFS='|' '
-    NR == 1 || /^\?/ || $1 ~ /\/$/ { next }
-    !/^\// { if (++depth == 6) field = $1; text[depth > 6 ? field "." $1 : $1] = $2; next }
-    depth == 7 && field == "tagSet" && text["tagSet.key"] == "kops.k8s.io/instancegroup" { text["group"] = text["tagSet.value"] }
-    depth-- == 5 && "instanceId" in text {
-      print text["instanceId"], text["privateIpAddress"], text["privateDnsName"],
-        text["placement.availabilityZone"], text["iamInstanceProfile.arn"], text["group"]
-      split("", text)
-    }'
+  ec2 DescribeInstances "${filters[@]}" | xml instancesSet/item instanceId privateIpAddress privateDnsName \
+    placement/availabilityZone iamInstanceProfile/arn "tagSet/item[key='$GROUP_TAG']/value"
 }
 
 # A bucket with Object Lock refuses an upload that has no checksum.
@@ -124,29 +125,26 @@ s3_put() {
 
 # The first 1,000 keys with this prefix. Unlike a failed read, an empty list proves absence.
 s3_list() {
-  local reply key
-  reply=$(s3 "$BUCKET?encoding-type=url&list-type=2&prefix=$(percent_encode "$ROOT$1")" /dev/null) || return
-  xml Key <<<"$reply" | while read -r key; do relative_key key "$key" && echo "$key"; done || true
+  local key
+  s3 "$BUCKET?encoding-type=url&list-type=2&prefix=$(percent_encode "$ROOT$1")" /dev/null | xml Contents Key |
+    while read -r key; do relative_key key "$key" && echo "$key"; done
 }
 
 # Every key with this prefix, as `key version state` lines. The state is earlier, latest or marker.
 s3_list_versions() {
-  local reply entry state key='' version='' query
+  local reply next key='' version='' is_latest query
+  local -A state=([is-true]=latest [is-false]=earlier [is-]=marker)
   while :; do
     query="encoding-type=url${key:+&key-marker=$(percent_encode "$ROOT$key")}&prefix=$(percent_encode "$ROOT$1")"
     reply=$(s3 "$BUCKET?$query${version:+&version-id-marker=$(percent_encode "$version")}&versions=" /dev/null) || return
-    while read -r entry; do
-      [[ $entry =~ \<Key\>([^\<]*) ]] && relative_key key "${BASH_REMATCH[1]}"
-      case $entry in
-        '<DeleteMarker>'*) state=marker ;;
-        *'<IsLatest>true<'*) state=latest ;;
-        *) state=earlier ;;
-      esac
-      [[ $entry =~ \<VersionId\>([^\<]*) ]] && echo "$key ${BASH_REMATCH[1]} $state"
-    done < <(tr -d '\n' <<<"$reply" | grep -oP '<(Version|DeleteMarker)>.*?</\1>')
-    [[ $reply == *'<IsTruncated>true<'* ]] || return 0
-    relative_key key "$(xml NextKeyMarker <<<"$reply")"
-    version=$(xml NextVersionIdMarker <<<"$reply" || true)
+    { xml Version Key VersionId IsLatest <<<"$reply" && xml DeleteMarker Key VersionId <<<"$reply"; } |
+      while IFS='|' read -r key version is_latest; do
+        relative_key key "$key" && echo "$key $version ${state[is-$is_latest]}"
+      done || return
+    next=$(xml "*[IsTruncated='true']" NextKeyMarker NextVersionIdMarker <<<"$reply") || return
+    [[ -n $next ]] || return 0
+    relative_key key "${next%|*}"
+    version=${next#*|}
   done
 }
 
@@ -181,12 +179,12 @@ has_joined() { [[ -e $STATE/joined ]]; }
 
 read_discovery() {
   local fetched
-  if fetched=$(s3_get config/discovery); then
+  if fetched=$(s3_get "$DISCOVERY"); then
     [[ $fetched == "$(cat $STATE/discovery 2>/dev/null)" ]] || remember discovery "$fetched"
   elif has_joined; then
     fetched=$(<$STATE/discovery)
   else
-    fail "cannot read config/discovery, which 'update cluster --yes' writes"
+    fail "cannot read $DISCOVERY, which 'update cluster --yes' writes"
   fi
   echo "$fetched" >$RUN/discovery.$BASHPID
   mv $RUN/discovery.$BASHPID $RUN/discovery
@@ -222,12 +220,14 @@ kube() {
     -X "$1" "${@:3}" "https://$API_HOST$2"
 }
 
-# Prints the Node, or nothing if the API says that there is none.
-get_node() {
+# Prints the object at this path, or nothing if the API says that there is none.
+get_object() {
   local reply
-  reply=$(kube GET "/api/v1/nodes/$1?pretty=false" 2>&1) && echo "$reply" && return
-  [[ $reply == *'"reason":"NotFound"'* ]] || { echo "$reply" >&2 && return 1; }
+  reply=$(kube GET "$1" -w '\n%{http_code}' 2>&1) && echo "${reply%$'\n'*}" && return
+  [[ $reply == *$'\n'404 ]] || { echo "${reply%$'\n'*}" >&2 && return 1; }
 }
+
+get_node() { get_object "/api/v1/nodes/$1"; }
 
 node_name() { cat $STATE/node-name; }
 

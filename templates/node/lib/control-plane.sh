@@ -18,7 +18,7 @@ fetch_keys() {
   ! has_joined || return 0
   umask 077
   mkdir -p "$PKI"/etcd
-  s3_get config/keys | awk -v pki="$PKI" '/^file / { file = pki "/" $2; next } { print >file }'
+  s3_get "$KEYS" | awk -v pki="$PKI" -v start="$FILE_START" '$1 == start { file = pki "/" $2; next } { print >file }'
   openssl pkey -in "$PKI"/sa.key -pubout -out "$PKI"/sa.pub
   cat >"$PKI"/encryption.yaml <<END
 apiVersion: apiserver.config.k8s.io/v1
@@ -34,7 +34,7 @@ phase() { kubeadm init phase "$@" --config /etc/kubernetes/kubeadm.yaml; }
 
 configure_kubeadm() {
   local dns_name
-  dns_name=$(values "$RUN"/discovery api-dns-name)
+  dns_name=$(values "$RUN"/discovery "$API_DNS_NAME")
   [[ -n $dns_name ]] || fail "the API's load balancer has no name yet"
   {
     cat <<END
@@ -45,8 +45,7 @@ nodeRegistration: {name: $(node_name), criSocket: "unix:///run/containerd/contai
 patches: {directory: /etc/kubernetes/patches}
 ---
 END
-    sed -e "s/^  - LOAD_BALANCER\$/  - ${dns_name,,}/" -e "s/^    - ETCD_PEER\$/    - $(peer_host "$MEMBER")/" \
-      /etc/kubernetes/kubeadm-cluster.yaml
+    fill "LOAD_BALANCER=${dns_name,,}" "ETCD_PEER=$(peer_host "$MEMBER")" </etc/kubernetes/kubeadm-cluster.yaml
   } >/etc/kubernetes/kubeadm.yaml.$BASHPID
   mv /etc/kubernetes/kubeadm.yaml.$BASHPID /etc/kubernetes/kubeadm.yaml
 }
@@ -55,7 +54,7 @@ END
 serve_balancer_name() {
   [[ -s $PKI/apiserver.crt ]] || return 0
   local name
-  name=$(values "$RUN"/discovery api-dns-name)
+  name=$(values "$RUN"/discovery "$API_DNS_NAME")
   [[ $(openssl x509 -in "$PKI"/apiserver.crt -noout -checkhost "$name") == *'NOT match'* ]] || return 0
   configure_kubeadm
   (add_api_name "${name,,}")
@@ -119,7 +118,7 @@ register() {
     systemctl restart kubelet.service
     within 30 registered || fail "the kubelet has not registered the node"
   fi
-  patch_node "$(node_name)" "{\"metadata\":{\"labels\":$LABELS,\"annotations\":{\"kedger.io/core-addons\":\"$CORE_ADDONS\"}}}"
+  patch_node "$(node_name)" "{\"metadata\":{\"labels\":$LABELS,\"annotations\":{\"$CORE_ADDONS_ANNOTATION\":\"$CORE_ADDONS\"}}}"
 }
 
 join_cluster() {
@@ -146,15 +145,15 @@ join_cluster() {
   step "register the node" register
   systemctl start kedger-{admit,addons}.service
   has_joined || step "get credentials for pods" renew_pod_credentials
-  step "report that this member is ready" s3_put "etcd/ready/$MEMBER" "$RUN"/generation-id
+  step "report that this member is ready" s3_put "$MEMBER_READY$MEMBER" "$RUN"/generation-id
   cp "$RUN"/generation-id "$STATE"/joined
 }
 
 follow_restore() {
   local wanted
   [[ -s $VOLUME/generation ]] || return 0
-  wanted=$(s3_get etcd/generation | values - id)
-  [[ -n $wanted && $wanted != "$(values "$VOLUME"/generation id)" && $wanted != "$(cat "$RUN"/following 2>/dev/null)" ]] || return 0
+  wanted=$(s3_get "$GENERATION" | generation_id -)
+  [[ -n $wanted && $wanted != "$(generation_id "$VOLUME"/generation)" && $wanted != "$(cat "$RUN"/following 2>/dev/null)" ]] || return 0
   log "restoring etcd as generation $wanted"
   echo "$wanted" >"$RUN"/following
   systemctl restart --no-block kedger-boot.service

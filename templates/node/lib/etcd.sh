@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2153
 # This machine's etcd member.
 #
-# A generation is one life of the etcd cluster: the first, or one that starts from a backup. The object
-# etcd/generation names the current one and its founders, and each has its own directory on the volume.
-# Once it has had a quorum, etcd/started/<id> exists; from then on a member without data can only join.
+# A generation is one life of the etcd cluster: the first, or one that starts from a backup. An object
+# names the current one and its founders, and each has its own directory on the volume.
+# Once it is recorded as having had a quorum, a member without data can only join.
 
 VOLUME=/mnt/etcd
 
@@ -19,11 +19,13 @@ peer_host() {
   echo "etcd-${label//[^a-z0-9]/-}.internal.$CLUSTER_NAME"
 }
 
-members() { values "$RUN"/discovery etcd-volume | cut -d' ' -f1; }
+members() { values "$RUN"/discovery "$ETCD_VOLUME" | cut -d' ' -f1; }
 
-volume_of() { awk -v member="$1" '$1 == "etcd-volume" && $2 == member { print $3 }' "$RUN"/discovery; }
+volume_of() { values "$RUN"/discovery "$ETCD_VOLUME" | awk -v member="$1" '$1 == member { print $2 }'; }
 
-holder_of() { ec2 DescribeVolumes "VolumeId.1=$1" | { xml instanceId || true; }; }
+generation_id() { values "$1" "$GENERATION_ID"; }
+
+holder_of() { ec2 DescribeVolumes "VolumeId.1=$1" | xml attachmentSet/item instanceId; }
 
 # Nitro ignores the device name that we ask for, but gives the volume's id as the serial number.
 device_of() {
@@ -55,14 +57,14 @@ mount_volume() {
 
   # A damaged file system can look like none, and a new encrypted volume reads as noise,
   # in which blkid can find a partition table.
-  used=$(s3_list "etcd/volumes/$volume")
+  used=$(s3_list "$VOLUME_USED$volume")
   file_system=$(blkid -p -o value -s TYPE "$device") || status=$?
   if [[ -z $file_system ]] && ((status == 0 || status == 2)); then
     [[ -z $used ]] || fail "$volume has been used but shows no file system; it will not be formatted"
     head -c 4096 "$device" >/dev/null
     mkfs.ext4 -q "$device"
   fi
-  [[ -n $used ]] || s3_put "etcd/volumes/$volume" "$STATE"/node-name
+  [[ -n $used ]] || s3_put "$VOLUME_USED$volume" "$STATE"/node-name
   remember volume "$volume"
   mount_device "$device"
 }
@@ -116,31 +118,31 @@ locate_peers() {
 
 read_generation() {
   local found
-  if ! found=$(s3_list etcd/generation); then
+  if ! found=$(s3_list "$GENERATION"); then
     # Should a restore have begun meanwhile, kedger-watch follows it once S3 is back.
     has_joined && cp $VOLUME/generation "$RUN"/generation
     return
   fi
   if [[ -z $found ]]; then
     if [[ ! -s $VOLUME/generation ]]; then
-      found=$(s3_list etcd/started/ && s3_list backups/)
-      [[ -z $found ]] || fail "etcd/generation is gone, though this cluster has had data; see 'kedger restore cluster'"
-      printf 'id initial\nfounders %s\n' "$(members | paste -sd' ')" >"$RUN"/generation
+      found=$(s3_list "$GENERATION_STARTED" && s3_list "$BACKUPS")
+      [[ -z $found ]] || fail "$GENERATION is gone, though this cluster has had data; see 'kedger restore cluster'"
+      printf '%s\n' "$GENERATION_ID $FIRST_GENERATION" "$GENERATION_FOUNDERS $(members | paste -sd' ')" >"$RUN"/generation
     else
       cp $VOLUME/generation "$RUN"/generation
     fi
     # Whoever writes first decides, and everybody reads that.
-    s3_put etcd/generation "$RUN"/generation -H 'If-None-Match: *' || true
+    s3_put "$GENERATION" "$RUN"/generation -H 'If-None-Match: *' || true
   fi
-  s3_get etcd/generation >"$RUN"/generation
-  [[ $(values "$RUN"/generation id) =~ ^[A-Za-z0-9-]+$ ]] || fail "etcd/generation has no id"
+  s3_get "$GENERATION" >"$RUN"/generation
+  [[ $(generation_id "$RUN"/generation) =~ ^[A-Za-z0-9-]+$ ]] || fail "$GENERATION has no id"
 }
 
 upload_backup() (
   source=$(realpath "$1")
   enter_scratch "$STATE"
   gzip -1 <"$source" >packed
-  s3_put "backups/$2.db.gz" packed
+  s3_put "$BACKUPS$2$BACKUP_SUFFIX" packed
 )
 
 control_plane_stopped() {
@@ -155,26 +157,26 @@ leave_generation() {
   local database=$VOLUME/$1/member/snap/db
   rm -f /etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml
   within 120 control_plane_stopped || fail "the control plane is still running on the old data"
-  [[ ! -s $database ]] || upload_backup "$database" "$(date -u +%Y%m%dT%H%M%SZ)-replaced-$MEMBER"
+  [[ ! -s $database ]] || upload_backup "$database" "$(timestamp)-$BACKUP_REPLACED$MEMBER"
   # What earlier restores replaced went to S3 in the same way.
-  find $VOLUME -mindepth 1 -maxdepth 1 \( -name initial -o -name 'restored-*' \) ! -name "$1" -exec rm -rf {} +
+  find $VOLUME -mindepth 1 -maxdepth 1 \( -name "$FIRST_GENERATION" -o -name "$RESTORED_GENERATION*" \) ! -name "$1" -exec rm -rf {} +
   rm $VOLUME/generation
 }
 
 # restore_backup DATA-DIRECTORY CLUSTER TOKEN
 restore_backup() {
   local backup unhashed=() revision
-  backup=$(values "$RUN"/generation backup)
+  backup=$(values "$RUN"/generation "$GENERATION_BACKUP")
   # Data that a restore replaced is a copy of the database file, which has no snapshot's hash.
-  [[ $backup != *-replaced-* ]] || unhashed=(--skip-hash-check)
+  [[ $backup != *-"$BACKUP_REPLACED"* ]] || unhashed=(--skip-hash-check)
   enter_scratch "$STATE"
-  TMPDIR=$PWD s3_get "backups/$backup.db.gz" | gunzip >snapshot
+  TMPDIR=$PWD s3_get "$BACKUPS$backup$BACKUP_SUFFIX" | gunzip >snapshot
   rm -rf "$1" $VOLUME/restoring
   # Clients have seen later revisions than the backup's; jumping past them makes every watcher list again.
-  revision=$(etcdutl snapshot status snapshot -w json | grep -oP '"revision":\K\d+')
+  revision=$(etcdutl snapshot status snapshot -w json | json revision)
   etcdutl snapshot restore snapshot "${unhashed[@]}" --data-dir $VOLUME/restoring --name "$MEMBER" \
     --initial-cluster "$2" --initial-cluster-token "$3" --initial-advertise-peer-urls "https://$(peer_host "$MEMBER"):2380" \
-    --bump-revision $(($(values "$RUN"/generation revision) - revision)) --mark-compacted
+    --bump-revision $(($(values "$RUN"/generation "$GENERATION_REVISION") - revision)) --mark-compacted
   sync -f $VOLUME
   mv $VOLUME/restoring "$1"
 }
@@ -193,7 +195,7 @@ listed_self() { grep -F ", https://$(peer_host "$MEMBER"):2380, " <<<"$1" || tru
 peers_in() {
   local member current
   for member in $(members); do
-    current=$(s3_get "etcd/members/$member" 2>/dev/null) || continue
+    current=$(s3_get "$MEMBER_STARTED$member" 2>/dev/null) || continue
     [[ $member == "$MEMBER" || $current != "$1" ]] || echo "https://$(peer_host "$member"):2379"
   done | paste -sd,
 }
@@ -228,22 +230,22 @@ start_etcd() {
   read_discovery
   locate_peers
   read_generation
-  id=$(values "$RUN"/generation id)
+  id=$(generation_id "$RUN"/generation)
   data=$VOLUME/$id
-  if [[ -s $VOLUME/generation && $(values $VOLUME/generation id) != "$id" ]]; then
-    leave_generation "$(values $VOLUME/generation id)"
+  if [[ -s $VOLUME/generation && $(generation_id $VOLUME/generation) != "$id" ]]; then
+    leave_generation "$(generation_id $VOLUME/generation)"
   fi
 
   cluster=$MEMBER=https://$(peer_host "$MEMBER"):2380
   if [[ ! -d $data/member/wal ]]; then
-    started=$(s3_list "etcd/started/$id")
-    founders=$(values "$RUN"/generation founders)
+    started=$(s3_list "$GENERATION_STARTED$id")
+    founders=$(values "$RUN"/generation "$GENERATION_FOUNDERS")
     if [[ -n $started ]]; then
       cluster=$(join_peers "$id")
     elif [[ " $founders " == *" $MEMBER "* ]]; then
       state=new
       cluster=$(for member in $founders; do echo "$member=https://$(peer_host "$member"):2380"; done | paste -sd,)
-      [[ -z $(values "$RUN"/generation backup) ]] || (restore_backup "$data" "$cluster" "$CLUSTER_ID-$id")
+      [[ -z $(values "$RUN"/generation "$GENERATION_BACKUP") ]] || (restore_backup "$data" "$cluster" "$CLUSTER_ID-$id")
     else
       fail "waiting for $founders to start etcd"
     fi
@@ -254,12 +256,11 @@ start_etcd() {
   sync -f $VOLUME
   mv $VOLUME/generation.new $VOLUME/generation
   echo "$id" >"$RUN"/generation-id
-  s3_put "etcd/members/$MEMBER" "$RUN"/generation-id || has_run "$id"
+  s3_put "$MEMBER_STARTED$MEMBER" "$RUN"/generation-id || has_run "$id"
 
   if [[ ! -e $manifest ]]; then
-    sed -e '/^    env: /b' -e "s|@MEMBER@|$MEMBER|; s|@HOST@|$(peer_host "$MEMBER")|; s|@DATA@|$data|" \
-      -e "s|@ADDRESS@|$PRIVATE_IP|; s|@QUOTA@|$(quota)|" \
-      -e "s|@CLUSTER@|$cluster|; s|@STATE@|$state|; s|@TOKEN@|$CLUSTER_ID-$id|" /etc/kubernetes/etcd.yaml >/etc/kubernetes/etcd.yaml.new
+    fill "MEMBER=$MEMBER" "HOST=$(peer_host "$MEMBER")" "DATA=$data" "ADDRESS=$PRIVATE_IP" "QUOTA=$(quota)" \
+      "CLUSTER=$cluster" "STATE=$state" "TOKEN=$CLUSTER_ID-$id" </etc/kubernetes/etcd.yaml >/etc/kubernetes/etcd.yaml.new
     mv /etc/kubernetes/etcd.yaml.new $manifest
   fi
   within 120 test -d "$data/member/wal" || fail "etcd has not started: $(journalctl -u kubelet.service -n 1 -o cat)"
@@ -267,7 +268,7 @@ start_etcd() {
 
 await_quorum() {
   local id self started
-  id=$(values $VOLUME/generation id)
+  id=$(generation_id $VOLUME/generation)
   if [[ $(etcd_metric etcd_server_is_learner) == 1 ]]; then
     self=$(listed_self "$(ENDPOINTS=$(other_endpoints) etcd_ctl member list)")
     ENDPOINTS=$(other_endpoints) etcd_ctl member promote "${self%%,*}"
@@ -275,6 +276,6 @@ await_quorum() {
   # Unlike `endpoint health`, a read works under an alarm.
   within 10 etcd_ctl get health || fail "etcd has no quorum yet"
   ! has_run "$id" || return 0
-  started=$(s3_list "etcd/started/$id")
-  [[ -n $started ]] || s3_put "etcd/started/$id" $VOLUME/generation
+  started=$(s3_list "$GENERATION_STARTED$id")
+  [[ -n $started ]] || s3_put "$GENERATION_STARTED$id" $VOLUME/generation
 }

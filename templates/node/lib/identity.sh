@@ -31,7 +31,19 @@ issue_node_certificates() {
   issue "$1" "$subject" serverAuth "DNS:$2,DNS:ip-${3//./-}.$HOSTNAME_DOMAIN,IP:$3" >kubelet-server.crt
 }
 
-provider_of() { get_node "$1" | { grep -oP '"providerID":"\K[^"]*' || true; }; }
+# get_field OBJECT-PATH JSON-PATH: nothing if there is no such object.
+get_field() {
+  local object
+  object=$(get_object "$1") || return
+  [[ -z $object ]] || json "$2" <<<"$object"
+}
+
+provider_of() { get_field "/api/v1/nodes/$1" 'spec providerID?'; }
+
+# profile_role PROFILE FIELD
+profile_role() {
+  query iam "$IAM_REGION" "$IAM_HOST" 2010-05-08 GetInstanceProfile "InstanceProfileName=$1" | xml Roles/member "$2"
+}
 
 # release_name NAME ID ITS-NODES-PROVIDER: an address can be reused while its dead Node is still listed, and a providerID cannot change.
 release_name() {
@@ -50,6 +62,6 @@ patch_node() {
 
 # Work that needs doing only once follows the controller manager's lease, whose holder has a working API server.
 leading() {
-  [[ $(kube GET '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager?pretty=false' 2>&1) == \
-    *"\"holderIdentity\":\"$(uname -n)_"* ]]
+  local lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager
+  [[ $(get_field $lease 'spec holderIdentity?' 2>/dev/null) == "$(uname -n)"_* ]]
 }

@@ -86,8 +86,8 @@ pods_for_addresses() {
   local type limits pods
   type=$(imds instance-type)
   if [[ ! -s $STATE/pods-$type ]]; then
-    limits=$(ec2 DescribeInstanceTypes "InstanceType.1=$type" | sed 's|<networkCards>.*</networkCards>||')
-    pods=$(($(xml maximumNetworkInterfaces <<<"$limits") * ($(xml ipv4AddressesPerInterface <<<"$limits") - 1) + 2))
+    limits=$(ec2 DescribeInstanceTypes "InstanceType.1=$type" | xml networkInfo maximumNetworkInterfaces ipv4AddressesPerInterface)
+    pods=$((${limits%|*} * (${limits#*|} - 1) + 2))
     remember "pods-$type" $((pods < 110 ? pods : 110))
   fi
   cat "$STATE/pods-$type"

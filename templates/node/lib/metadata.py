@@ -1,8 +1,6 @@
-"""Relays pods' requests to the metadata service, but answers those for credentials from a file.
-
-SDKs wait only half a second, too little to start a shell on a busy node. cloud-init brings Python.
-Usage: metadata.py ADDRESS PORT SERVICE-URL CREDENTIALS-FILE
-"""
+# Relays pods' requests to the metadata service, but answers those for credentials from a file.
+# SDKs wait only half a second, too little to start a shell on a busy node.
+# Usage: metadata.py ADDRESS PORT SERVICE-URL CREDENTIALS-FILE
 
 import re
 import sys

@@ -28,12 +28,11 @@ insert_rule() { iptables -w -t "$1" -C "${@:2}" 2>/dev/null || iptables -w -t "$
 
 # Only IAM knows the role in a profile of the user's own.
 own_role() {
-  local profile role
+  local role
   if [[ -n $ROLE_ARN ]]; then echo "$ROLE_ARN" && return; fi
   if [[ ! -s $RUN/own-role ]]; then
-    profile=$(query iam "$IAM_REGION" "$IAM_HOST" 2010-05-08 GetInstanceProfile "InstanceProfileName=$PROFILE_NAME")
-    role=$(grep -oP '<Arn>\Karn:[^<:]*:iam::\d+:role/[^<]*' <<<"$profile")
-    echo "$role" >"$RUN"/own-role
+    role=$(profile_role "$PROFILE_NAME" Arn)
+    echo "${role:?the instance profile has no role}" >"$RUN"/own-role
   fi
   cat "$RUN"/own-role
 }
@@ -44,12 +43,10 @@ renew_pod_credentials() {
   local role reply key secret token end
   role=$(own_role)
   reply=$(query sts "$REGION" "sts.$REGION" 2011-06-15 AssumeRole "RoleArn=$role" "RoleSessionName=pods-$INSTANCE_ID" \
-    DurationSeconds=3600 "Policy=${POD_POLICY/'"Resource":"OWN_ROLE"'/\"Resource\":\"$role\"}") ||
+    DurationSeconds=3600 "Policy=$(fill "OWN_ROLE=$role" <<<"$POD_POLICY")" |
+    xml Credentials AccessKeyId SecretAccessKey SessionToken Expiration) ||
     fail "the role ${role##*/} could not assume itself, which its trust policy and any boundary must allow"
-  key=$(xml AccessKeyId <<<"$reply")
-  secret=$(xml SecretAccessKey <<<"$reply")
-  token=$(xml SessionToken <<<"$reply")
-  end=$(xml Expiration <<<"$reply")
+  IFS='|' read -r key secret token end <<<"${reply:?}"
   enter_scratch
   cat >credentials <<END
 {

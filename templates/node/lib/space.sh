@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Gives etcd's unused space back. Defragmenting stalls a member, so it is done to one at a time.
 
-# etcd_number NAME: from the status of the member in ENDPOINTS.
-etcd_number() { etcd_ctl endpoint status -w json | grep -oP "\"$1\":\K\d+" | head -n 1; }
+# etcd_status JSON-PATH...: of the member in ENDPOINTS.
+etcd_status() { etcd_ctl endpoint status -w json | json "${@/#/Status }"; }
 
 # The kinds that are raised, such as NOSPACE.
 alarms() { etcd_ctl alarm list | sed -n 's/.*alarm:\([A-Z]*\).*/\1/p' | sort -u; }
@@ -11,10 +11,11 @@ all_healthy() { ENDPOINTS='' etcd_ctl endpoint health --cluster &>/dev/null; }
 
 # defragment LEAST-WASTE [CONDITION]: each member that wastes this many bytes, this one last, while the condition holds.
 defragment() {
-  local ENDPOINTS size used others
+  local ENDPOINTS sizes size used others
   IFS=, read -ra others <<<"$(other_endpoints)"
   for ENDPOINTS in "${others[@]}" https://127.0.0.1:2379; do
-    if ! size=$(etcd_number dbSize) || ! used=$(etcd_number dbSizeInUse); then continue; fi
+    sizes=$(etcd_status dbSize dbSizeInUse) || continue
+    size=${sizes%|*} used=${sizes#*|}
     ((size - used >= $1)) || continue
     "${2:-true}" || return 0
     log "defragmenting $ENDPOINTS, which uses $used of $size bytes"
@@ -29,7 +30,7 @@ make_room() {
   # Disarming would silence an alarm about corruption too.
   [[ $raised == NOSPACE ]] || return 0
   log "etcd is full: dropping its history"
-  etcd_ctl --command-timeout 5m compact --physical "$(etcd_number revision)" || true
+  etcd_ctl --command-timeout 5m compact --physical "$(etcd_status 'header revision')" || true
   defragment 0
   etcd_ctl alarm disarm
 }

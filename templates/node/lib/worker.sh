@@ -14,7 +14,7 @@ answering() {
 find_api() {
   local addresses alive
   fresh "$RUN"/discovery 25 || read_discovery
-  read -ra addresses <<<"$(values "$RUN"/discovery api-addresses)"
+  read -ra addresses <<<"$(values "$RUN"/discovery "$API_ADDRESSES")"
   ((${#addresses[@]})) || fail "the API's load balancer has no address yet"
   mapfile -t alive < <(answering "${addresses[@]}")
   ((${#alive[@]} == 0)) || addresses=("${alive[@]}")
@@ -27,13 +27,13 @@ caller() { query sts "$REGION" "sts.$REGION" 2011-06-15 GetCallerIdentity | xml 
 send_request() {
   new_key "$PKI"/kubelet-client.key
   {
-    echo "config $CONFIG_KEY"
+    echo "$REQUEST_CONFIG $CONFIG_KEY"
     openssl req -new -key "$PKI"/kubelet-client.key -subj "/CN=$INSTANCE_ID"
   } >"$RUN"/request
-  s3_put "join/requests/$1" "$RUN"/request
+  s3_put "$JOIN_REQUESTS$1" "$RUN"/request
 }
 
-answered() { s3_get "join/answers/$1" >answer && [[ -s answer ]]; }
+answered() { s3_get "$JOIN_ANSWERS$1" >answer && [[ -s answer ]]; }
 
 obtain_certificates() {
   [[ ! -s $STATE/node-name ]] || return 0
@@ -42,18 +42,18 @@ obtain_certificates() {
   enter_scratch
   send_request "$caller"
   PAUSE=0.3 within 30 answered "$caller" || fail "no answer from the control plane"
-  ! grep '^refused: ' answer || exit 1
-  awk '/^file / { file = $2; next } file ~ /^[a-z-]+\.crt$/ { print >file }' answer
+  ! grep "^$ANSWER_REFUSED " answer || exit 1
+  awk -v start="$FILE_START" '$1 == start { file = $2; next } file ~ /^[a-z-]+\.crt$/ { print >file }' answer
   [[ $(openssl x509 -in kubelet-client.crt -noout -pubkey) == "$(openssl pkey -in "$PKI"/kubelet-client.key -pubout)" ]] ||
     fail "the answer is for an earlier key"
   cp ca.crt kubelet-client.crt kubelet-server.crt "$PKI"
   cp -p "$PKI"/kubelet-client.key "$PKI"/kubelet-server.key
   sync -f "$PKI"
   # The name comes with the certificate, so the two cannot disagree.
-  values answer node >"$STATE"/node-name
+  values answer "$ANSWER_NODE" >"$STATE"/node-name
 }
 
-labelled() { [[ $(get_node "$(node_name)") == *'"kops.k8s.io/instancegroup":'* ]]; }
+labelled() { get_node "$(node_name)" | json "metadata labels $GROUP_TAG"; }
 
 # A kubelet may not give itself labels under kubernetes.io or k8s.io. The control plane does, while a request is open.
 await_labels() {
@@ -72,7 +72,7 @@ release_lifecycle_hook() {
   [[ -n $LIFECYCLE_HOOK_GROUP ]] || return 0
   local reply
   reply=$(query autoscaling "$REGION" "autoscaling.$REGION" 2011-01-01 CompleteLifecycleAction \
-    "AutoScalingGroupName=$LIFECYCLE_HOOK_GROUP" LifecycleHookName=kops-warmpool \
+    "AutoScalingGroupName=$LIFECYCLE_HOOK_GROUP" "LifecycleHookName=$WARM_POOL_HOOK" \
     LifecycleActionResult=CONTINUE "InstanceId=$INSTANCE_ID" 2>&1) ||
     # No action is waiting after a reboot, or once the hook has timed out.
     [[ $reply == *ValidationError* ]] || fail "$reply"

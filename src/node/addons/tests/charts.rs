@@ -1,5 +1,5 @@
 //! The values that were rendered with the upstream charts. Whoever changes a snapshot of them
-//! renders it again, as `docs/addons.md` describes.
+//! renders it again, as `docs/testing.md` describes.
 
 use super::*;
 
@@ -8,7 +8,7 @@ const CASES: &str = include_str!("charts.yaml");
 
 #[test]
 fn values_are_those_checked_against_the_charts() {
-    let cases: Vec<Value> = serde_yaml::from_str(CASES).unwrap();
+    let cases: Vec<Value> = serde_json::from_value(spec::yaml::read(CASES).unwrap()).unwrap();
     for case in cases {
         let names = case["addons"].as_array().unwrap().iter();
         let addons: Vec<Addon> = names

@@ -3,10 +3,10 @@ mod charts;
 mod cloud_controller;
 mod permissions;
 mod rules;
+mod upstream;
 
 use serde_json::{Value, json};
 
-use super::addon::merge;
 use super::*;
 use crate::spec::{self, File, Loaded};
 

@@ -21,7 +21,7 @@ fn own_roles() -> Value {
 }
 
 #[test]
-fn permissions_are_those_compared_with_upstreams_policies() {
+fn each_grantees_statements_are_as_recorded() {
     let more = json!({"networking": {"amazonvpc": {}}, "certManager": {"hostedZoneIDs": ["Z1"]}});
     let mut text = String::new();
     for grant in grants(with(with(controllers(), own_roles()), more)) {

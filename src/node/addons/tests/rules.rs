@@ -61,7 +61,8 @@ fn assert_refused(cluster: Value, field: &str) {
 
 #[test]
 fn settings_that_cannot_work_are_refused_by_field() {
-    let cases: Vec<(Value, String)> = serde_yaml::from_str(REFUSED).unwrap();
+    let cases: Vec<(Value, String)> =
+        serde_json::from_value(spec::yaml::read(REFUSED).unwrap()).unwrap();
     for (cluster, field) in cases {
         assert_refused(cluster, &field);
     }

@@ -1,0 +1,16 @@
+mod comments;
+mod components;
+mod downloads;
+mod permissions;
+mod protocol;
+mod rig;
+mod rolling;
+mod scripts;
+mod text;
+mod user_data;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::cluster::Role;
+use rig::*;

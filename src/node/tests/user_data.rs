@@ -1,0 +1,68 @@
+//! What EC2 hands to cloud-init.
+
+use std::io::Read;
+
+use super::*;
+
+#[test]
+fn user_data_is_small_and_names_the_body() {
+    for group in ["masters", "workers"] {
+        let config = rendered(group, json!({}), json!({}));
+        let user_data = String::from_utf8(config.user_data).unwrap();
+        assert!(user_data.len() < 8192, "{}", user_data.len());
+        assert!(
+            config
+                .key
+                .ends_with(&format!("/{group}/{}", digest(&config.body)))
+        );
+        assert!(user_data.contains(&format!("CONFIG_KEY={}\n", config.key)));
+    }
+}
+
+#[test]
+fn a_boot_first_says_if_its_image_is_unsupported() {
+    let user_data = String::from_utf8(rendered("workers", json!({}), json!({})).user_data).unwrap();
+    let start = user_data
+        .split("/opt/kedger/start <<'KEDGER_EOF'\n")
+        .nth(1)
+        .unwrap();
+    let (before_any_call, _) = start.split_once(". /opt/kedger/lib/").unwrap();
+    for (curl, dpkg, is_supported) in [
+        ("echo curl 8.14.1 libcurl", "true", true),
+        ("echo curl 7.88.1 libcurl", "true", true),
+        ("echo curl 7.81.0 libcurl", "true", false),
+        ("return 127", "true", false),
+        ("echo curl 8.5.0 libcurl", "false", false),
+    ] {
+        let image = format!("curl() {{ {curl}; }}; command() {{ {dpkg}; }}");
+        let said = bash(&format!(
+            "{image}\n(\n{before_any_call}echo goes on\n)\ntrue"
+        ));
+        let expected = if is_supported {
+            "goes on"
+        } else {
+            "kedger: failed: unsupported image"
+        };
+        assert!(said.starts_with(expected), "{curl}: {said}");
+    }
+}
+
+#[test]
+fn large_user_data_is_refused_unless_it_compresses() {
+    let parts =
+        json!([{"name": "big.sh", "type": "text/x-shellscript", "content": "true\n".repeat(4000)}]);
+    let manifest = load(json!({}), json!({"additionalUserData": parts})).unwrap();
+    assert!(try_render(&manifest, "workers").unwrap_err().hints()[0].contains("compressUserData"));
+
+    let config = rendered(
+        "workers",
+        json!({}),
+        json!({"additionalUserData": parts, "compressUserData": true}),
+    );
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(&config.user_data[..])
+        .read_to_string(&mut text)
+        .unwrap();
+    assert!(text.contains("filename=\"nodeup.sh\"\n\n#!/bin/bash\n"));
+    assert!(text.contains("filename=\"big.sh\"\n\ntrue\n"));
+}
