@@ -1,10 +1,9 @@
 //! Chooses where in S3 a cluster's nodes find their configuration, keys and backups.
 
 use super::{Session, cloud};
-use crate::aws::kms::{self, KeyPolicy};
-use crate::aws::{self, Aws, Bucket};
 use crate::cluster::names::NodeStore;
 use crate::error::{Error, Result};
+use crate::preflight::Obstacle;
 use crate::resources::Cloud;
 
 /// The bucket, and the prefix in it under which this cluster's root lies.
@@ -44,7 +43,8 @@ pub async fn choose(session: &Session) -> Result<(NodeStore, Option<String>)> {
     // Any call finds out the bucket's region.
     bucket.list(&root).await?;
     if requested(session).is_none()
-        && let Some(obstacle) = obstacle_for_nodes(session, &bucket, &root).await?
+        && let account = cloud::account(session).await?
+        && let Some(obstacle) = Obstacle::find(&session.config, &account, &bucket, &root).await?
     {
         let note = format!(
             "The cluster gets a bucket of its own for its keys, backups and node configuration, since {name} {obstacle}. If that admits the nodes' roles, set `configBase: {}` before the first apply to use it.",
@@ -58,49 +58,6 @@ pub async fn choose(session: &Session) -> Result<(NodeStore, Option<String>)> {
         root,
     };
     Ok((store, None))
-}
-
-/// Why the policies that we give the nodes' roles may not be enough to use this bucket.
-async fn obstacle_for_nodes(
-    session: &Session,
-    bucket: &Bucket,
-    root: &str,
-) -> Result<Option<String>> {
-    let (account, key) = futures::join!(cloud::account(session), bucket.default_key());
-    let account = account?;
-    if !bucket.is_owned_by(&account, root).await? {
-        return Ok(Some("is in another account".to_owned()));
-    }
-    let key = match key {
-        Err(error) if aws::is_denied(&error) => None,
-        key => key?,
-    };
-    let Some(name) = key else {
-        return Ok(None);
-    };
-    let aws = Aws::new(&session.config, &bucket.region());
-    let is_open = async {
-        let Some(key) = kms::customer_key(&aws, &name).await? else {
-            return Ok(true);
-        };
-        if key.aws_account_id() != Some(&account) {
-            return Ok(false);
-        }
-        let policy = KeyPolicy::read(&aws, &key).await?;
-        let needed = ["kms:Decrypt", "kms:GenerateDataKey"];
-        Result::<_>::Ok(
-            needed
-                .iter()
-                .all(|action| policy.leaves_to_iam(&account, action)),
-        )
-    };
-    let is_open = match is_open.await {
-        Err(error) if aws::is_denied(&error) => false,
-        is_open => is_open?,
-    };
-    Ok((!is_open).then(|| {
-        format!("encrypts with {name}, whose policy is not seen to admit this account's roles")
-    }))
 }
 
 /// Refuses a `configBase` other than the one that the nodes were given.

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use super::simulation::{self, is_allowed, is_final};
 use super::{Finding, Findings, Preflight, actions};
 use crate::aws::{Aws, During, Listing};
+use crate::cluster::names::Identity;
 use crate::error::Result;
 
 /// The user or role behind the credentials. The root user and federated users have no policies to ask about.
@@ -23,6 +24,14 @@ async fn principal(aws: &Aws) -> Result<Option<String>> {
     let name = session.split('/').next().unwrap_or_default();
     let reply = aws.iam().get_role().role_name(name).send().await;
     Ok(reply.during("iam:GetRole")?.role.map(|role| role.arn))
+}
+
+/// A global service has one endpoint in each partition. None where we do not know its region.
+fn requested_region<'a>(action: &str, identity: &'a Identity) -> Option<&'a str> {
+    match action.starts_with("iam:") || action.starts_with("route53:") {
+        true => (identity.partition().name == "aws").then_some("us-east-1"),
+        false => Some(&identity.region),
+    }
 }
 
 fn listed(actions: &BTreeSet<String>) -> String {
@@ -42,28 +51,24 @@ pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
     let Some(principal) = principal(preflight.aws).await? else {
         return Ok(Vec::new());
     };
-    let simulate = |actions: Vec<&str>| {
-        let request = preflight
-            .aws
-            .iam()
-            .simulate_principal_policy()
-            .policy_source_arn(&principal);
-        request.set_action_names(Some(actions.into_iter().map(str::to_owned).collect()))
-    };
-    // One call settles the usual policy, which allows an action on everything.
-    let region = simulation::in_region(&preflight.identity.region);
-    let everywhere = simulate(needed.keys().copied().collect()).context_entries(region);
-    let mut doubtful: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for result in everywhere.all().await?.iter().filter(|it| !is_allowed(it)) {
-        if let Some((action, resource)) = needed.get_key_value(result.eval_action_name()) {
-            doubtful.entry(resource).or_default().push(action);
-        }
+    // An Allow on everything says nothing of a Deny on one resource, so each is asked about.
+    let mut requests: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for (action, resource) in &needed {
+        let region = requested_region(action, preflight.identity);
+        let actions = requests.entry((resource, region)).or_default();
+        actions.push(action.to_string());
     }
-    let on_resources = doubtful
-        .into_iter()
-        .map(|(arn, actions)| simulate(actions).resource_arns(arn).all());
+    let simulations = requests.into_iter().map(|((resource, region), actions)| {
+        let request = preflight.aws.iam().simulate_principal_policy();
+        request
+            .policy_source_arn(&principal)
+            .set_action_names(Some(actions))
+            .resource_arns(resource)
+            .set_context_entries(region.map(|region| vec![simulation::in_region(region)]))
+            .all()
+    });
     let (mut denied, mut unsure) = (BTreeSet::new(), BTreeSet::new());
-    for result in try_join_all(on_resources).await?.concat() {
+    for result in try_join_all(simulations).await?.concat() {
         let is_sure = is_final(&result) && actions::is_resource_known(result.eval_action_name());
         match (is_allowed(&result), is_sure) {
             (true, _) => false,

@@ -7,29 +7,16 @@ use super::{Finding, Findings, Preflight, in_chunks};
 use crate::aws::{self, Listing};
 use crate::cluster::Role;
 
-/// How publishers begin the names of systems that have no dpkg, in lower case.
+/// How publishers begin the names of systems that have no dpkg, in lower case. `#` is a digit.
+#[rustfmt::skip]
 const WITHOUT_DPKG: &[&str] = &[
-    "al2023-ami-",
-    "almalinux os ",
-    "amazon-eks-",
-    "amzn-ami-",
-    "amzn2-ami-",
-    "bottlerocket-",
-    "centos linux ",
-    "centos stream ",
-    "fedora-cloud-",
-    "fedora-coreos-",
-    "flatcar-",
-    "freebsd ",
-    "opensuse-",
-    "rhel-",
-    "rocky-",
-    "suse-sles-",
-    "talos-",
-    "windows_server-",
+    "al2023-ami-", "almalinux os #", "amazon-eks-", "amzn-ami-", "amzn2-ami-", "bottlerocket-aws-",
+    "centos linux #", "centos stream #", "fedora-cloud-base-", "fedora-coreos-#", "flatcar-alpha-#",
+    "flatcar-beta-#", "flatcar-lts-#", "flatcar-stable-#", "freebsd #", "opensuse-leap-#", "rhel-#",
+    "rocky-#", "suse-sles-#", "talos-v#", "windows_server-#",
 ];
 /// Their curl leaves the session token out of its signature, or cannot sign at all.
-const OLD_UBUNTU: &[&str] = &["trusty", "xenial", "bionic", "focal", "jammy"];
+const OLD_UBUNTU: &[&str] = &["-trusty-", "-xenial-", "-bionic-", "-focal-", "-jammy-"];
 const OLD_DEBIAN: &[&str] = &["debian-stretch-", "debian-10-", "debian-11-"];
 
 #[derive(Debug, PartialEq)]
@@ -38,17 +25,22 @@ enum Lack {
     Curl,
 }
 
-/// What a publisher's image of this name lacks. Any other name may hold anything.
-fn lack(name: &str) -> Option<Lack> {
+/// What a publisher's image of this name, or a copy of it, lacks. Any other name may hold anything.
+fn lack(name: &str, is_public: bool) -> Option<Lack> {
     let name = name.to_lowercase();
-    let starts = |all: &[&str]| all.iter().any(|start| name.starts_with(start));
-    let is_old_ubuntu = name.starts_with("ubuntu")
-        && name.contains("/images/")
-        && (OLD_UBUNTU.iter()).any(|release| name.contains(&format!("-{release}-")));
-    match starts(WITHOUT_DPKG) {
-        true => Some(Lack::Dpkg),
-        false => (is_old_ubuntu || starts(OLD_DEBIAN)).then_some(Lack::Curl),
+    let starts = |start: &&str| {
+        let is_like = |(a, b): (u8, u8)| a == b || (a == b'#' && b.is_ascii_digit());
+        start.len() <= name.len() && start.bytes().zip(name.bytes()).all(is_like)
+    };
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    if WITHOUT_DPKG.iter().any(starts) && !has(&["ubuntu", "debian"]) {
+        return Some(Lack::Dpkg);
     }
+    let is_old = OLD_DEBIAN.iter().any(starts)
+        || (name.starts_with("ubuntu") && has(&["/images/"]) && has(OLD_UBUNTU));
+    // What was built on such an image, and named after it, can have a newer curl.
+    let is_copy = has(&["-amd64-", "-arm64-"]) && name.ends_with(|c: char| c.is_ascii_digit());
+    (is_old && (is_public || is_copy)).then_some(Lack::Curl)
 }
 
 fn judge(changed: &ChangedGroup, image: Option<&Image>) -> Option<Finding> {
@@ -64,8 +56,9 @@ fn judge(changed: &ChangedGroup, image: Option<&Image>) -> Option<Finding> {
         ));
     };
     let name = image.name().unwrap_or_default();
+    let lack = lack(name, image.public == Some(true));
     // A bastion runs none of our scripts.
-    if let Some(lack) = lack(name).filter(|_| group.spec.role != Role::Bastion) {
+    if let Some(lack) = lack.filter(|_| group.spec.role != Role::Bastion) {
         let (why, can_be_mended) = match lack {
             Lack::Dpkg => ("they need Ubuntu or Debian", false),
             Lack::Curl => ("its curl is too old to sign their requests", true),
@@ -128,9 +121,17 @@ mod tests {
             ("ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260714", None),
             ("debian-13-arm64-20260714-1", None),
             ("golden-ubuntu-jammy-22.04-with-new-curl", None),
+            ("Rocky-9-EC2-Base-9.3-20231113.0.x86_64", Some(Lack::Dpkg)),
+            ("rocky-team-ubuntu-24.04-golden", None),
+            ("rocky-team-golden", None),
+            ("rhel-9-successor-debian-13", None),
+            ("amazon-eks-like-ubuntu-24.04", None),
+            ("debian-11-upgraded-to-13", None),
+            ("ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-amd64-server-20240228-new-curl", None),
         ];
         for (name, lacks) in names {
-            assert_eq!(lack(name), lacks, "{name}");
+            assert_eq!(lack(name, false), lacks, "{name}");
         }
+        assert_eq!(lack("debian-stretch-hvm", true), Some(Lack::Curl));
     }
 }

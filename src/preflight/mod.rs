@@ -3,14 +3,17 @@
 //! A check makes no call unless the plan adds something that it covers. It refuses only what is
 //! sure to fail, and otherwise warns. One that cannot be made is noted and skipped.
 
+mod account;
 mod actions;
 mod caller;
 mod groups;
 mod images;
 mod names;
 mod node_access;
+mod node_bucket;
 mod quotas;
 mod references;
+mod resource_policy;
 mod room;
 mod routes;
 mod simulation;
@@ -19,16 +22,19 @@ mod vcpus;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, join_all};
+use futures::future::{LocalBoxFuture, join_all, try_join_all};
 
-use crate::aws::Aws;
+use crate::aws::{Aws, Bucket};
 use crate::cluster::names::{Identity, NodeStore};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::resources::network::load_balancer::{LoadBalancer, Placement};
 use crate::resources::{Found, Inventory, Key, Kind, Ref, Variant};
 use crate::spec::{self, Manifest};
+
+pub use node_bucket::Obstacle;
 
 /// A service that cannot be reached from here must not hold the plan up for long.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -74,6 +80,15 @@ fn check<'a>(subject: &'static str, work: impl Future<Output = Findings> + 'a) -
     (subject, work.boxed_local())
 }
 
+/// Judges all of these at once.
+async fn each<T, F: Future<Output = Result<Option<Finding>>>>(
+    items: impl IntoIterator<Item = T>,
+    judge: impl FnMut(T) -> F,
+) -> Findings {
+    let findings = try_join_all(items.into_iter().map(judge)).await?;
+    Ok(findings.into_iter().flatten().collect())
+}
+
 /// A resource that the plan creates or updates.
 struct Changed<'a, R> {
     name: &'a str,
@@ -82,9 +97,20 @@ struct Changed<'a, R> {
 }
 
 impl<'a> Preflight<'a> {
-    /// The refusals as one error, or else the notes for the plan.
     pub async fn run(&self) -> Result<Vec<String>> {
-        let mut checks = references::checks(self);
+        self.run_with(Vec::new()).await
+    }
+
+    /// The refusals as one error, or else the notes for the plan. `bucket` is the node store's.
+    #[allow(dead_code)]
+    pub async fn check(&self, config: &SdkConfig, bucket: &Bucket) -> Result<Vec<String>> {
+        let reach = node_bucket::check(self, config, bucket);
+        self.run_with(vec![check("`configBase`", reach)]).await
+    }
+
+    async fn run_with<'s>(&'s self, mut checks: Vec<Check<'s>>) -> Result<Vec<String>> {
+        checks.extend(references::checks(self));
+        checks.extend(account::checks(self));
         checks.extend(names::checks(self));
         checks.extend([
             check("the images", images::check(self)),
@@ -187,6 +213,6 @@ async fn in_chunks<T>(
     values.sort();
     values.dedup();
     let listings = values.chunks(size).map(|chunk| list(chunk.to_vec()));
-    let listed = futures::future::try_join_all(listings).await?;
+    let listed = try_join_all(listings).await?;
     Ok(listed.into_iter().flatten().collect())
 }

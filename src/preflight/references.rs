@@ -120,9 +120,9 @@ async fn profiles(preflight: &Preflight<'_>) -> Findings {
     let what = ("instance profile", ":instance-profile/");
 each_arn(preflight, what, async |arn| {
             let name = arn.rsplit('/').next().unwrap_or_default();
-            Ok(match instance_profile::get(preflight.aws, name).await? {
+            Ok(match preflight.profile(name).await? {
                 None => Some(Finding::new(
-                    format!("IAM has no instance profile {arn}"),
+                    format!("IAM has no instance profile {name}"),
                     "correct `iam.profile`, or remove it to get the cluster's own",
                 )),
                 Some(profile) if profile.roles().is_empty() => Some(Finding::new(

@@ -27,7 +27,7 @@ fn the_readmes_cluster_goes_from_create_to_delete_under_the_operators_policy_alo
         sandbox.strict(json!({"without": without}));
         sandbox.line(&readme_cluster()).ok();
         let plan = sandbox.line("update cluster").ok().stdout;
-        assert!(!plan.contains("not checked"), "{plan}");
+        assert!(!plan.contains("Not checked"), "{plan}");
         sandbox.line("update cluster --yes --admin").ok();
         sandbox.assert_settled();
         assert_eq!(sandbox.resources("instance").len(), 6);
@@ -151,7 +151,7 @@ fn a_volume_key_that_auto_scaling_may_not_use_is_refused_in_the_plan() {
     sandbox.faults(json!({"rules": [{"effect": "error", "action": "GetKeyPolicy", "code": "AccessDeniedException"}]}));
     assert_says(
         &sandbox.line("update cluster").ok().stdout,
-        &["not checked", "kms:GetKeyPolicy"],
+        &["Not checked", "kms:GetKeyPolicy"],
     );
     sandbox.faults(json!({}));
 

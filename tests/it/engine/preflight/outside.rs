@@ -137,7 +137,7 @@ fn an_image_that_cannot_boot_a_node_is_refused_and_an_unknown_one_is_not() {
         sandbox.refuses(APPLY, &["instance group nodes", saying]);
     }
 
-    let golden = register("golden", 8);
+    let golden = register("rocky-team-ubuntu-24.04-golden", 8);
     let group = |name: &str, role: &str, image: &str| {
         format!(
             "apiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {{name: {name}}}\nspec: {{role: {role}, subnets: [a], image: {image}}}\n"
