@@ -8,7 +8,8 @@ use super::Global;
 use crate::cluster::pki::AdminGroup;
 use crate::error::{Context, Result};
 use crate::kube::Access;
-use crate::kube::kubeconfig::{self, DEFAULT_ADMIN_LIFETIME, ExportOptions};
+use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions, parse_lifetime};
+use crate::ops::api::kubeconfig;
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
@@ -19,7 +20,7 @@ enum Target {
         /// The cluster's name
         cluster: Option<String>,
         /// Also write an administrator's credential, for 18h unless a lifetime follows `=`
-        #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = kubeconfig::parse_lifetime)]
+        #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = parse_lifetime)]
         admin: Option<Duration>,
         /// Put the credential in `system:masters`, which works without RBAC and cannot be revoked
         #[arg(long, requires = "admin", conflicts_with_all = ["user", "all"])]

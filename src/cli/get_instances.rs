@@ -11,8 +11,9 @@ use crate::cluster::Role;
 use crate::cluster::fleet::{Group, Instance};
 use crate::cluster::instance::Membership;
 use crate::error::{Error, Result};
-use crate::kube::{Access, NODES, Survey};
+use crate::kube::{Access, Survey};
 use crate::ops::{self, Session, rolling};
+use crate::roll::targets;
 use crate::spec::yaml;
 use crate::ui;
 
@@ -41,7 +42,7 @@ struct Row<'a> {
 }
 
 pub async fn run(session: &Session, access: &Access, format: Format) -> Result<()> {
-    let nodes = async { access.connect(session).await?.list(NODES).await };
+    let nodes = async { ops::api::connect(session, access).await?.nodes().await };
     let (fleet, nodes) = tokio::join!(
         ops::fleet::read(session),
         tokio::time::timeout(API_PATIENCE, nodes)
@@ -64,11 +65,8 @@ pub async fn run(session: &Session, access: &Access, format: Format) -> Result<(
         Format::Table => ui::data(table(&rows)?),
     }
     for (node, kind) in &survey.unmanaged {
-        ui::note(format_args!(
-            "node {} is unmanaged: {}",
-            node.name(),
-            kind.describe()
-        ));
+        let (name, kind) = (&node.name, kind.describe());
+        ui::note(format_args!("node {name} is unmanaged: {kind}"));
     }
     Ok(())
 }
@@ -80,13 +78,12 @@ fn row<'a>(
     version: &Version,
 ) -> Row<'a> {
     let node = survey.node(instance);
-    let mut reasons = rolling::reasons(group, instance, node, Timestamp::now());
+    let mut reasons = targets::reasons(group, instance, node, Timestamp::now());
     let coming = Some(version).filter(|version| group.launches.as_ref() != Some(version));
     reasons.extend(instance.upgrade_reason(coming));
     Row {
         id: &instance.id,
-        node_name: (group.role != Role::Bastion)
-            .then(|| node.map_or(&*instance.node_name, |node| node.name())),
+        node_name: (group.role != Role::Bastion).then(|| survey.node_name(instance)),
         status: match instance.membership() {
             Membership::Detached => "Detached",
             _ if reasons.is_empty() => "UpToDate",
@@ -106,7 +103,7 @@ fn row<'a>(
             Some(unusual) => unusual,
         },
         zone: &instance.zone,
-        ready: node.map(|node| node.is_ready()),
+        ready: node.map(|node| node.is_ready),
         reasons,
     }
 }

@@ -9,12 +9,14 @@ use humantime::parse_duration;
 use super::Global;
 use super::output::Format;
 use crate::error::Result;
+use crate::kube::Access;
 use crate::kube::health::Subject;
-use crate::kube::{Access, diagnose};
 use crate::ops::Session;
 use crate::ops::api::validation::Validation;
+use crate::ops::api::{self, diagnose};
 use crate::spec::yaml;
 use crate::ui::{self, Progress};
+use crate::wait::Wait;
 
 const UNHEALTHY: u8 = 2;
 
@@ -56,7 +58,7 @@ struct Cluster {
 pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let Target::Cluster(args) = args.target;
     let session = global.open(args.cluster).await?;
-    let kube = args.access.connect(&session).await?;
+    let kube = api::connect(&session, &args.access).await?;
     let name = &session.manifest.name;
     let progress = Progress::spinner(format!("Validating {name}"));
     let started = Instant::now();
@@ -64,10 +66,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let mut told = BTreeSet::new();
     let mut validation = loop {
         let mut validation = Validation::run(&session, &kube, args.max_unready_nodes).await?;
-        let time_left = args
-            .wait
-            .unwrap_or_default()
-            .saturating_sub(started.elapsed());
+        let time_left = (args.wait.unwrap_or_default()).saturating_sub(started.elapsed());
         let pause = match validation.findings.failures.as_slice() {
             [] if passes + 1 >= args.count => break validation,
             [] => {
@@ -93,14 +92,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
                 ui::warn(reason);
             }
         }
-        tokio::time::sleep(pause).await;
+        Wait::every(pause).pause().await;
     };
-    diagnose::explain(
-        &session.aws,
-        &validation.fleet,
-        &mut validation.findings.failures,
-    )
-    .await;
+    let failures = &mut validation.findings.failures;
+    diagnose::explain(&session.aws, &validation.fleet, failures).await;
     drop(progress);
     match args.output {
         Format::Table => print(name, &validation)?,
@@ -119,13 +114,10 @@ async fn failed_launches(session: &Session, validation: &mut Validation) -> Vec<
     short.retain(|finding| finding.subject == Subject::InstanceGroup);
     let findings = short.iter_mut().map(|finding| &mut **finding);
     diagnose::explain(&session.aws, &validation.fleet, findings).await;
-    let reasons = short.iter().filter_map(|finding| {
-        Some(format!(
-            "instance group {}: {}",
-            finding.name,
-            finding.detail.as_ref()?
-        ))
-    });
+    let reasons = short
+        .iter()
+        .filter_map(|it| Some((&it.name, it.detail.as_ref()?)));
+    let reasons = reasons.map(|(name, detail)| format!("instance group {name}: {detail}"));
     reasons.collect()
 }
 
@@ -169,11 +161,7 @@ fn print(name: &str, validation: &Validation) -> Result<()> {
         ("VALIDATION ERRORS", &findings.failures),
     ] {
         let rows = list.iter().map(|found| {
-            let message = found
-                .message
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ");
+            let message = Vec::from_iter(found.message.split_whitespace()).join(" ");
             vec![format!("{:?}", found.subject), found.name.clone(), message]
         });
         section(title, &["KIND", "NAME", "MESSAGE"], rows.collect())?;

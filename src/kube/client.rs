@@ -5,18 +5,13 @@ use std::time::{Duration, Instant};
 
 use ::kube::config::{KubeConfigOptions, Kubeconfig};
 use ::kube::{Client, Config};
-use http::Method;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::kubeconfig;
-use crate::cluster::names::internal_api_name;
-use crate::cluster::pki::Keys;
-use crate::error::{Context, Error, Result};
-use crate::ops::{self, Session};
+use super::kubeconfig::{admin_entry, cluster_entry};
+use crate::cluster::pki::{AdminGroup, Keys};
+use crate::error::{Error, Result};
+use crate::wait::Wait;
 
 /// The codes of errors from the API are HTTP statuses.
 pub const NOT_FOUND: &str = "404";
@@ -43,146 +38,59 @@ fn https_url(text: &str) -> Result<String, &'static str> {
     }
 }
 
-impl Access {
-    /// Prepares a client. Nothing is sent to the API until it is used.
-    pub async fn connect(&self, session: &Session) -> Result<Kube> {
-        let (discovery, keys) = tokio::try_join!(ops::discovery(session), ops::keys(session))?;
-        let balancer = || format!("https://{}", discovery.api_dns_name);
-        Ok(Kube(Arc::new(Connection {
-            server: self.api_server.clone().unwrap_or_else(balancer),
-            certificate_name: internal_api_name(&session.manifest.name),
-            keys,
-            client: Mutex::new(None),
-        })))
-    }
-}
-
 #[derive(Clone)]
 pub struct Kube(Arc<Connection>);
 
 struct Connection {
     server: String,
-    certificate_name: String,
+    cluster: String,
     keys: Keys,
     client: Mutex<Option<(Instant, Client)>>,
 }
 
 impl Kube {
+    /// Nothing is sent to the server until it is used.
+    pub fn new(server: String, cluster: &str, keys: Keys) -> Self {
+        Self(Arc::new(Connection {
+            server,
+            cluster: cluster.to_owned(),
+            keys,
+            client: Mutex::new(None),
+        }))
+    }
+
     pub fn keys(&self) -> &Keys {
         &self.0.keys
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        let Some(text) = if_present(self.send_patiently(Method::GET, path, None).await)? else {
-            return Ok(None);
-        };
-        serde_json::from_str(&text).context(format_args!("reading {path}"))
-    }
-
-    pub async fn nodes(&self) -> Result<Vec<super::Node>> {
-        self.list(super::NODES).await
-    }
-
-    /// Every item of a collection. The path may have a query.
-    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            metadata: Position,
-            items: Vec<T>,
-        }
-        #[derive(Deserialize)]
-        struct Position {
-            #[serde(rename = "continue", default)]
-            next: String,
-        }
-
-        let first = format!(
-            "{path}{}limit=500",
-            if path.contains('?') { '&' } else { '?' }
-        );
-        let mut url = first.clone();
-        let mut items = Vec::new();
-        loop {
-            let text = self.send_patiently(Method::GET, &url, None).await?;
-            let page: Page<T> =
-                serde_json::from_str(&text).context(format_args!("reading {path}"))?;
-            items.extend(page.items);
-            if page.metadata.next.is_empty() {
-                return Ok(items);
-            }
-            let token = utf8_percent_encode(&page.metadata.next, NON_ALPHANUMERIC);
-            url = format!("{first}&continue={token}");
-        }
-    }
-
-    /// Applies a JSON merge patch.
-    pub async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
-        let sent = self.send_patiently(Method::PATCH, path, Some(patch));
-        sent.await.map(drop)
-    }
-
-    /// Sent once only, so that the caller sees a refusal at once.
-    pub async fn post(&self, path: &str, body: &Value) -> Result<()> {
-        self.send(Method::POST, path, Some(body)).await.map(drop)
-    }
-
-    /// Deletes the object with this uid, and not a later one of the same name.
-    pub async fn delete(&self, path: &str, uid: &str) -> Result<()> {
-        let options =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
-        match self
-            .send_patiently(Method::DELETE, path, Some(&options))
-            .await
-        {
-            Err(error) if !error.has_code(NOT_FOUND) && !error.has_code(CONFLICT) => Err(error),
-            _ => Ok(()),
-        }
-    }
-
     /// The load balancer takes a while to notice a dead member, so a second try often lands elsewhere.
-    async fn send_patiently(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<String> {
-        for attempt in 1..ATTEMPTS {
-            match self.send(method.clone(), path, body).await {
-                Err(error) if is_transient(&error) => {
-                    tokio::time::sleep(Duration::from_millis(100) * attempt).await;
-                }
+    pub(super) async fn send_patiently(&self, request: &http::Request<Vec<u8>>) -> Result<String> {
+        let mut wait = Wait::between(Duration::from_millis(100), Duration::from_millis(200));
+        for _ in 1..ATTEMPTS {
+            match self.send(request).await {
+                Err(error) if is_transient(&error) => wait.pause().await,
                 outcome => return outcome,
             }
         }
-        self.send(method, path, body).await
+        self.send(request).await
     }
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String> {
-        let content_type = match method {
-            Method::PATCH => "application/merge-patch+json",
-            _ => "application/json",
-        };
-        let request = http::Request::builder()
-            .method(&method)
-            .uri(path)
-            .header(http::header::CONTENT_TYPE, content_type)
-            .body(body.map(Value::to_string).unwrap_or_default().into_bytes())?;
+    /// In place of `kube::Api`, whose errors do not say what was asked.
+    pub(super) async fn send(&self, request: &http::Request<Vec<u8>>) -> Result<String> {
         let client = self.client().await?;
         let unreachable = |cause: Error| {
             cause.prefixed(format_args!("cannot reach the API at {}", self.0.server))
         };
-        match tokio::time::timeout(REQUEST_TIMEOUT, client.request_text(request)).await {
+        match tokio::time::timeout(REQUEST_TIMEOUT, client.request_text(request.clone())).await {
             Ok(Ok(text)) => Ok(text),
             Ok(Err(::kube::Error::Api(status))) => {
                 let causes = status.details.iter().flat_map(|details| &details.causes);
                 let said: Vec<&str> = std::iter::once(status.message.as_str())
                     .chain(causes.map(|cause| cause.message.as_str()))
                     .collect();
-                let resource = path.split('?').next().unwrap_or(path);
-                Err(
-                    Error::new(format!("{method} {resource}: {}", said.join(" ")))
-                        .with_code(status.code.to_string()),
-                )
+                let (method, path) = (request.method(), request.uri().path());
+                let error = Error::new(format!("{method} {path}: {}", said.join(" ")));
+                Err(error.with_code(status.code.to_string()))
             }
             Ok(Err(cause)) => Err(unreachable(root_cause(&cause))),
             Err(_) => Err(unreachable(Error::new("no answer"))),
@@ -197,14 +105,15 @@ impl Kube {
         {
             return Ok(client.clone());
         }
+        // Our own calls must work when RBAC does not.
+        let user = admin_entry(self.keys(), AdminGroup::Masters, CREDENTIAL_LIFETIME)?;
+        let cluster = cluster_entry(&self.0.server, &self.0.cluster, self.keys());
         // Going through a kubeconfig gives the same proxy settings as kubectl has.
-        let cluster =
-            kubeconfig::cluster_entry(&self.0.server, &self.0.certificate_name, self.keys());
         let file: Kubeconfig = serde_json::from_value(json!({
             "current-context": "kedger",
             "contexts": [{"name": "kedger", "context": {"cluster": "kedger", "user": "kedger"}}],
             "clusters": [{"name": "kedger", "cluster": cluster}],
-            "users": [{"name": "kedger", "user": kubeconfig::admin_entry(self.keys(), CREDENTIAL_LIFETIME)?}],
+            "users": [{"name": "kedger", "user": user}],
         }))?;
         let mut config =
             Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;

@@ -94,7 +94,7 @@ pub fn is_due(certificate_end: Timestamp, now: Timestamp) -> bool {
 
 /// Stopping and starting an instance resets its launch time, so the Node's age counts too.
 pub fn certificate_end(instance: &Instance, node: Option<&Node>) -> Timestamp {
-    let joined = node.and_then(|node| node.metadata.creation_timestamp);
+    let joined = node.and_then(|node| node.created);
     let issued = joined.map_or(instance.launched_at, |at| at.min(instance.launched_at));
     issued + days(NODE_CERTIFICATE_DAYS.into())
 }
@@ -102,15 +102,11 @@ pub fn certificate_end(instance: &Instance, node: Option<&Node>) -> Timestamp {
 /// A group that has fewer members than it wants.
 pub fn shortfall(group: &Group) -> Option<Finding> {
     let (name, wanted) = (&group.name, group.desired_capacity as usize);
-    let count = members(group).count();
+    let count = group.members().count();
     (count < wanted).then(|| {
         let message = format!("instance group {name} has {count} of {wanted} instances");
         Finding::new(Subject::InstanceGroup, name, message).within(name)
     })
-}
-
-pub fn members(group: &Group) -> impl Iterator<Item = &Instance> {
-    group.members()
 }
 
 /// What is wrong with one instance, its Node, and the critical pods that cannot leave it.
@@ -124,7 +120,7 @@ pub fn instance_problems(survey: &Survey, group: &Group, instance: &Instance) ->
         )]
     };
     let problems = match survey.node(instance) {
-        _ if instance.state != "running" => machine(&format!("is {}", instance.state)),
+        _ if !instance.is_running() => machine(&format!("is {}", instance.state)),
         _ if group.role == Role::Bastion => Vec::new(),
         None => machine("has not yet joined the cluster"),
         Some(node) => node_problems(survey, group.role, node),
@@ -134,22 +130,22 @@ pub fn instance_problems(survey: &Survey, group: &Group, instance: &Instance) ->
 }
 
 fn node_problems(survey: &Survey, role: Role, node: &Node) -> Vec<Finding> {
-    let name = node.name();
+    let name = &node.name;
     let finding = |what: String| Finding::new(Subject::Node, name, format!("node {name} {what}"));
-    let mut problems = Vec::from_iter(node.problem().map(finding));
+    let mut problems = Vec::from_iter(node.problem.clone().map(finding));
     // The control plane gives a node this label with all the others that its kubelet may not set.
     let label = match role {
         Role::ControlPlane => "node-role.kubernetes.io/control-plane",
         _ => "node-role.kubernetes.io/node",
     };
-    if !node.metadata.labels.contains_key(label) {
+    if !node.labels.contains_key(label) {
         problems.push(finding(format!(
             "has not been given its labels, such as {label}"
         )));
     }
     let pods = survey.critical_pods_on(node).iter();
     problems.extend(
-        pods.filter(|pod| pod.belongs_to_its_node())
+        pods.filter(|pod| pod.belongs_to_its_node)
             .filter_map(pod_problem),
     );
     if role == Role::ControlPlane {
@@ -162,21 +158,21 @@ fn node_problems(survey: &Survey, role: Role, node: &Node) -> Vec<Finding> {
 
 fn static_pod<'a>(survey: &'a Survey, node: &Node, component: &str) -> Option<&'a Pod> {
     survey.critical_pods_on(node).iter().find(|pod| {
-        let label = pod.metadata.labels.get("component");
-        pod.is_static() && label.is_some_and(|label| label == component)
+        let label = pod.labels.get("component");
+        pod.is_static && label.is_some_and(|label| label == component)
     })
 }
 
 /// Whether the instance's etcd member counts towards the quorum. In doubt it does not.
 pub fn runs_etcd(survey: &Survey, instance: &Instance) -> bool {
-    let node = survey.node(instance).filter(|node| node.is_ready());
+    let node = survey.node(instance).filter(|node| node.is_ready);
     let etcd = node.and_then(|node| static_pod(survey, node, "etcd"));
-    instance.state == "running" && etcd.is_some_and(Pod::is_ready)
+    instance.is_running() && etcd.is_some_and(|pod| pod.problem.is_none())
 }
 
 fn pod_problem(pod: &Pod) -> Option<Finding> {
-    let name = pod.metadata.full_name();
-    let message = format!("critical pod {name} {}", pod.problem()?);
+    let name = pod.full_name();
+    let message = format!("critical pod {name} {}", pod.problem.as_ref()?);
     Some(Finding::new(Subject::Pod, &name, message))
 }
 
@@ -185,10 +181,10 @@ pub fn cluster_problems(survey: &Survey) -> Vec<Finding> {
     let instances = survey.fleet.instances();
     instances
         .filter_map(|(_, instance)| survey.node(instance))
-        .filter(|node| node.problem().is_none())
+        .filter(|node| node.problem.is_none())
         .flat_map(|node| survey.critical_pods_on(node))
         .chain(survey.unscheduled_critical_pods())
-        .filter(|pod| !pod.belongs_to_its_node())
+        .filter(|pod| !pod.belongs_to_its_node)
         .filter_map(pod_problem)
         .collect()
 }
@@ -200,11 +196,14 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
     let mut mid_roll = Vec::new();
     for (group, instance) in survey.fleet.instances() {
         let node = survey.node(instance);
-        let membership = instance.membership();
-        if membership == Membership::Detached || node.is_some_and(marks::is_cordoned_by_us) {
-            mid_roll.push(instance);
+        if instance.is(Membership::Detached) || node.is_some_and(marks::is_cordoned_by_us) {
+            let message = format!(
+                "machine {} is part of an unfinished rolling update",
+                instance.id
+            );
+            mid_roll.push(Finding::new(Subject::Machine, &instance.id, message));
         }
-        if membership != Membership::Member {
+        if !instance.is(Membership::Member) {
             continue;
         }
         match instance_problems(survey, group, instance) {
@@ -214,7 +213,7 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
         }
         if let Some(node) = node {
             let end = certificate_end(instance, Some(node));
-            findings.check_expiry(node.name(), end, now, "a rolling update renews it");
+            findings.check_expiry(&node.name, end, now, "a rolling update renews it");
         }
     }
     let list = match sick_workers.len() <= tolerated {
@@ -223,18 +222,10 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
     };
     list.extend(sick_workers.into_iter().flatten());
     findings.failures.extend(cluster_problems(survey));
-    findings
-        .warnings
-        .extend(mid_roll.into_iter().map(|Instance { id, .. }| {
-            let message = format!("machine {id} is part of an unfinished rolling update");
-            Finding::new(Subject::Machine, id, message)
-        }));
-    for (node, _) in survey
-        .unmanaged
-        .iter()
-        .filter(|(_, kind)| *kind == Unmanaged::OtherRegion)
-    {
-        let name = node.name();
+    findings.warnings.extend(mid_roll);
+    let unmanaged = survey.unmanaged.iter();
+    for (node, _) in unmanaged.filter(|(_, kind)| *kind == Unmanaged::OtherRegion) {
+        let name = &node.name;
         let message = format!(
             "node {name} is in another region: the cloud controller deletes it once it is not Ready"
         );
@@ -253,7 +244,7 @@ pub fn assess_groups(manifest: &Manifest, survey: &Survey) -> Findings {
         Finding::new(Subject::InstanceGroup, name, message)
     };
     let missing = manifest.groups.iter().map(|wanted| &wanted.name);
-    let missing = missing.filter(|name| !groups.iter().any(|group| group.name == **name));
+    let missing = missing.filter(|name| survey.fleet.group(name).is_none());
     let left = groups
         .iter()
         .filter(|group| manifest.group(&group.name).is_none());

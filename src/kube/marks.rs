@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CONFLICT, Kube, Node, if_present, node_path};
+use super::{CONFLICT, Kube, Node, if_present};
 use crate::error::Result;
 
 pub const NEEDS_UPDATE: &str = "kops.k8s.io/needs-update";
@@ -16,11 +16,11 @@ const EXCLUDED: &str = "excluded";
 const RETIRING: &str = "retiring";
 
 pub fn is_tainted(node: &Node) -> bool {
-    node.has_taint(TAINT)
+    node.taints.iter().any(|taint| taint.key == TAINT)
 }
 
 pub fn is_cordoned_by_us(node: &Node) -> bool {
-    node.metadata.annotations.contains_key(DRAINING)
+    node.annotations.contains_key(DRAINING)
 }
 
 pub fn is_retiring(node: &Node) -> bool {
@@ -30,7 +30,7 @@ pub fn is_retiring(node: &Node) -> bool {
 /// Asks the scheduler to prefer other nodes, so that a pod moves only once.
 pub async fn taint(kube: &Kube, node: &Node) -> Result<()> {
     change(kube, node, |node| {
-        let mut taints: Vec<Value> = node.spec.taints.iter().map(|taint| json!(taint)).collect();
+        let mut taints: Vec<Value> = node.taints.iter().map(|taint| json!(taint)).collect();
         taints.push(json!({"key": TAINT, "effect": "PreferNoSchedule"}));
         (!is_tainted(node)).then(|| json!({"spec": {"taints": taints}}))
     })
@@ -48,11 +48,11 @@ pub async fn cordon_for_good(kube: &Kube, node: &Node) -> Result<()> {
 
 fn cordoning(node: &Node, is_retiring: bool) -> Value {
     let mut patch = json!({"spec": {"unschedulable": true}});
-    let excluded = node.metadata.labels.contains_key(EXCLUSION);
+    let excluded = node.labels.contains_key(EXCLUSION);
     if !excluded {
         patch["metadata"]["labels"][EXCLUSION] = "".into();
     }
-    let ours = [(CORDONED, node.spec.unschedulable), (EXCLUDED, excluded)]
+    let ours = [(CORDONED, node.unschedulable), (EXCLUDED, excluded)]
         .into_iter()
         .filter(|(mark, was_so)| !was_so || we_made(node, mark))
         .map(|(mark, _)| mark)
@@ -64,7 +64,7 @@ fn cordoning(node: &Node, is_retiring: bool) -> Value {
 /// Removes our marks, and nobody else's.
 pub async fn clear(kube: &Kube, node: &Node) -> Result<()> {
     change(kube, node, |node| {
-        let others = Vec::from_iter(node.spec.taints.iter().filter(|taint| taint.key != TAINT));
+        let others = Vec::from_iter(node.taints.iter().filter(|taint| taint.key != TAINT));
         let mut patch =
             json!({"metadata": {"annotations": {DRAINING: null}}, "spec": {"taints": others}});
         if we_made(node, CORDONED) {
@@ -79,26 +79,24 @@ pub async fn clear(kube: &Kube, node: &Node) -> Result<()> {
 }
 
 fn we_made(node: &Node, mark: &str) -> bool {
-    let record = node.metadata.annotations.get(DRAINING);
+    let record = node.annotations.get(DRAINING);
     record.is_some_and(|record| record.split(',').any(|made| made == mark))
 }
 
 /// Patches the Node as it was read, and reads it again if someone else got there first.
 async fn change(kube: &Kube, node: &Node, patch_for: fn(&Node) -> Option<Value>) -> Result<()> {
-    let path = node_path(node.name());
     let mut current = node.clone();
     let mut conflicts = 0;
     while let Some(mut patch) = patch_for(&current) {
-        patch["metadata"]["resourceVersion"] = current.metadata.resource_version.as_str().into();
-        match if_present(kube.patch(&path, &patch).await) {
+        patch["metadata"]["resourceVersion"] = current.resource_version.as_str().into();
+        match if_present(kube.patch(node, &patch).await) {
             Err(error) if error.has_code(CONFLICT) && conflicts < 10 => conflicts += 1,
             outcome => return outcome.map(drop),
         }
-        match kube.get::<Node>(&path).await? {
-            // An IP-based name may have passed to another machine.
-            Some(newer) if newer.metadata.uid == node.metadata.uid => current = newer,
-            _ => break,
-        }
+        let Some(newer) = kube.read_again(node).await? else {
+            break;
+        };
+        current = newer;
     }
     Ok(())
 }

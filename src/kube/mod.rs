@@ -1,13 +1,13 @@
-//! Everything that talks to a cluster's Kubernetes API, and what its answers mean.
+//! A cluster's Kubernetes API, what its answers mean, and the user's kubeconfig.
 
 mod client;
-pub mod diagnose;
 pub mod drain;
 pub mod health;
 pub mod kubeconfig;
 pub mod marks;
 mod objects;
 mod provider_id;
+mod requests;
 mod survey;
 
 pub use client::*;

@@ -1,311 +1,201 @@
-//! The few fields that we read of Kubernetes objects. Whole pods of a large cluster would fill memory.
+//! What we keep of the API's objects. Each is cut down as its page arrives, since the whole pods of a
+//! large cluster would fill memory.
 
 use std::collections::BTreeMap;
 
+use ::kube::core::{Selector, SelectorExt};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::{self as core, PodStatus, Taint};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetStatus};
 
-pub const NODES: &str = "/api/v1/nodes";
-pub const PODS: &str = "/api/v1/pods";
-pub const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
-pub fn pods_in(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{namespace}/pods")
-}
-
-pub fn node_path(name: &str) -> String {
-    format!("{NODES}/{name}")
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Metadata {
+#[derive(Debug, Clone, Default)]
+pub struct Node {
     pub name: String,
-    pub namespace: String,
     pub uid: String,
     pub resource_version: String,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
+    pub created: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    pub owner_references: Vec<Owner>,
-}
-
-impl Metadata {
-    pub fn full_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
-pub struct Owner {
-    pub kind: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub message: String,
-}
-
-fn condition<'a>(conditions: &'a [Condition], kind: &str, status: &str) -> Option<&'a Condition> {
-    conditions
-        .iter()
-        .find(|condition| condition.kind == kind && condition.status == status)
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Node {
-    pub metadata: Metadata,
-    pub spec: NodeSpec,
-    pub status: NodeStatus,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct NodeSpec {
-    #[serde(rename = "providerID")]
     pub provider_id: String,
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
-}
-
-/// Whole, since a patch writes the list back.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Taint {
-    pub key: String,
-    #[serde(flatten)]
-    pub rest: serde_json::Map<String, serde_json::Value>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NodeStatus {
-    pub conditions: Vec<Condition>,
-    pub node_info: NodeInfo,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct NodeInfo {
     pub kubelet_version: String,
+    pub is_ready: bool,
+    /// Why it cannot take pods yet, to follow "node X".
+    pub problem: Option<String>,
 }
 
-impl Node {
-    pub fn name(&self) -> &str {
-        &self.metadata.name
-    }
-
-    pub fn has_taint(&self, key: &str) -> bool {
-        self.spec.taints.iter().any(|taint| taint.key == key)
-    }
-
-    pub fn is_ready(&self) -> bool {
-        condition(&self.status.conditions, "Ready", "True").is_some()
-    }
-
-    /// Why it cannot take pods yet, to follow "node X".
-    pub fn problem(&self) -> Option<String> {
-        let conditions = &self.status.conditions;
-        if !self.is_ready() {
-            let ready = conditions.iter().find(|found| found.kind == "Ready");
-            Some(match ready.map_or("", |ready| &ready.message) {
-                "" => "is not ready".to_owned(),
-                why => format!("is not ready: {why}"),
-            })
-        } else if self.has_taint("node.cloudprovider.kubernetes.io/uninitialized") {
-            Some("has not been initialised by the cloud controller".to_owned())
-        } else if self.has_taint("node.kubernetes.io/not-ready") {
-            Some("is still tainted as not ready".to_owned())
-        } else {
-            condition(conditions, "NetworkUnavailable", "True")
-                .map(|network| format!("has no pod network: {}", network.message))
+impl From<core::Node> for Node {
+    fn from(node: core::Node) -> Self {
+        let (metadata, spec) = (node.metadata, node.spec.unwrap_or_default());
+        let status = node.status.unwrap_or_default();
+        let condition = |kind: &str| {
+            let found = status
+                .conditions
+                .iter()
+                .flatten()
+                .find(|it| it.type_ == kind)?;
+            Some((&*found.status, found.message.as_deref().unwrap_or_default()))
+        };
+        let taints = spec.taints.unwrap_or_default();
+        let has_taint = |key: &str| taints.iter().any(|taint| taint.key == key);
+        let problem = match (condition("Ready"), condition("NetworkUnavailable")) {
+            (Some(("True", _)), _)
+                if has_taint("node.cloudprovider.kubernetes.io/uninitialized") =>
+            {
+                Some("has not been initialised by the cloud controller".to_owned())
+            }
+            (Some(("True", _)), _) if has_taint("node.kubernetes.io/not-ready") => {
+                Some("is still tainted as not ready".to_owned())
+            }
+            (Some(("True", _)), Some(("True", why))) => Some(format!("has no pod network: {why}")),
+            (Some(("True", _)), _) => None,
+            (Some((_, "")) | None, _) => Some("is not ready".to_owned()),
+            (Some((_, why)), _) => Some(format!("is not ready: {why}")),
+        };
+        let created = metadata.creation_timestamp;
+        Self {
+            is_ready: matches!(condition("Ready"), Some(("True", _))),
+            problem,
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            created: created.and_then(|time| Timestamp::from_second(time.0.as_second()).ok()),
+            labels: metadata.labels.unwrap_or_default(),
+            annotations: metadata.annotations.unwrap_or_default(),
+            provider_id: spec.provider_id.unwrap_or_default(),
+            unschedulable: spec.unschedulable.unwrap_or_default(),
+            taints,
+            kubelet_version: status.node_info.unwrap_or_default().kubelet_version,
         }
     }
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Pod {
-    pub metadata: Metadata,
-    pub spec: PodSpec,
-    pub status: PodStatus,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PodSpec {
-    pub node_name: String,
-    pub priority_class_name: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PodStatus {
-    pub phase: String,
-    pub conditions: Vec<Condition>,
-    pub init_container_statuses: Vec<ContainerStatus>,
-    pub container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerStatus {
+    pub namespace: String,
     pub name: String,
-    pub state: ContainerState,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    /// Empty until it is scheduled.
+    pub node: String,
+    pub phase: String,
+    pub is_critical: bool,
+    pub is_static: bool,
+    /// Static pods and those of DaemonSets cannot move, so a drain leaves them.
+    pub belongs_to_its_node: bool,
+    pub is_terminating: bool,
+    /// Why it is not ready, to follow "pod X".
+    pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerState {
-    pub waiting: Option<Waiting>,
+impl From<core::Pod> for Pod {
+    fn from(pod: core::Pod) -> Self {
+        let (metadata, spec) = (pod.metadata, pod.spec.unwrap_or_default());
+        let status = pod.status.unwrap_or_default();
+        let annotations = metadata.annotations.unwrap_or_default();
+        let is_static = annotations.contains_key("kubernetes.io/config.mirror");
+        let mut owners = metadata.owner_references.iter().flatten();
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            node: spec.node_name.unwrap_or_default(),
+            problem: why_unready(&status),
+            phase: status.phase.unwrap_or_default(),
+            is_critical: matches!(
+                spec.priority_class_name.as_deref(),
+                Some("system-cluster-critical" | "system-node-critical")
+            ),
+            is_static,
+            belongs_to_its_node: is_static || owners.any(|owner| owner.kind == "DaemonSet"),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+        }
+    }
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Waiting {
-    pub reason: String,
+fn why_unready(pod: &PodStatus) -> Option<String> {
+    let condition = |kind: &str, status: &str| {
+        let mut all = pod.conditions.iter().flatten();
+        let found = all.find(|it| it.type_ == kind && it.status == status)?;
+        Some(found.message.as_deref().unwrap_or_default())
+    };
+    let containers = [&pod.init_container_statuses, &pod.container_statuses];
+    let waiting = containers.into_iter().flatten().flatten().find_map(|it| {
+        let reason = &it.state.as_ref()?.waiting.as_ref()?.reason;
+        Some((&it.name, reason.as_deref().unwrap_or_default()))
+    });
+    Some(match (condition("PodScheduled", "False"), waiting) {
+        _ if condition("Ready", "True").is_some() => return None,
+        (Some(why), _) => format!("is pending: {why}"),
+        (_, Some((container, reason))) => format!("is not ready ({container}: {reason})"),
+        _ if pod.phase.as_deref() == Some("Pending") => "is pending".to_owned(),
+        _ => "is not ready".to_owned(),
+    })
 }
 
 impl Pod {
-    pub fn is_ready(&self) -> bool {
-        condition(&self.status.conditions, "Ready", "True").is_some()
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
     }
 
     pub fn is_finished(&self) -> bool {
-        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
-    }
-
-    pub fn is_terminating(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
-    }
-
-    pub fn is_critical(&self) -> bool {
-        matches!(
-            self.spec.priority_class_name.as_str(),
-            "system-cluster-critical" | "system-node-critical"
-        )
-    }
-
-    pub fn is_static(&self) -> bool {
-        let annotations = &self.metadata.annotations;
-        annotations.contains_key("kubernetes.io/config.mirror")
-    }
-
-    /// Static pods and those of DaemonSets cannot move, so a drain leaves them.
-    pub fn belongs_to_its_node(&self) -> bool {
-        let mut owners = self.metadata.owner_references.iter();
-        self.is_static() || owners.any(|owner| owner.kind == "DaemonSet")
-    }
-
-    /// Why it is not ready, to follow "pod X".
-    pub fn problem(&self) -> Option<String> {
-        if self.is_ready() {
-            return None;
-        }
-        let status = &self.status;
-        if let Some(scheduling) = condition(&status.conditions, "PodScheduled", "False") {
-            return Some(format!("is pending: {}", scheduling.message));
-        }
-        let containers = status.init_container_statuses.iter();
-        let waiting = containers
-            .chain(&status.container_statuses)
-            .find_map(|container| Some((&container.name, container.state.waiting.as_ref()?)));
-        Some(match waiting {
-            Some((name, waiting)) => format!("is not ready ({name}: {})", waiting.reason),
-            None if status.phase == "Pending" => "is pending".to_owned(),
-            None => "is not ready".to_owned(),
-        })
+        matches!(&*self.phase, "Succeeded" | "Failed")
     }
 }
 
 /// A PodDisruptionBudget.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone)]
 pub struct Budget {
-    pub metadata: Metadata,
-    pub spec: BudgetSpec,
-    pub status: BudgetStatus,
+    pub namespace: String,
+    pub name: String,
+    pub status: PodDisruptionBudgetStatus,
+    /// An empty one covers the whole namespace; a missing one covers nothing.
+    selector: Option<Selector>,
+    always_lets_unready_go: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct BudgetSpec {
-    pub selector: Option<Selector>,
-    pub unhealthy_pod_eviction_policy: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct BudgetStatus {
-    pub disruptions_allowed: i32,
-    pub current_healthy: i32,
-    pub desired_healthy: i32,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Selector {
-    match_labels: BTreeMap<String, String>,
-    match_expressions: Vec<Requirement>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct Requirement {
-    key: String,
-    operator: String,
-    values: Vec<String>,
-}
-
-impl Selector {
-    fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        let is_met = |requirement: &Requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator.as_str() {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                _ => value.is_none(),
-            }
-        };
-        let mut wanted = self.match_labels.iter();
-        wanted.all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(is_met)
+impl From<PodDisruptionBudget> for Budget {
+    fn from(budget: PodDisruptionBudget) -> Self {
+        let spec = budget.spec.unwrap_or_default();
+        let policy = spec.unhealthy_pod_eviction_policy;
+        Self {
+            namespace: budget.metadata.namespace.unwrap_or_default(),
+            name: budget.metadata.name.unwrap_or_default(),
+            status: budget.status.unwrap_or_default(),
+            selector: spec.selector.and_then(|it| it.try_into().ok()),
+            always_lets_unready_go: policy.as_deref() == Some("AlwaysAllow"),
+        }
     }
 }
 
 impl Budget {
-    /// An empty selector covers the whole namespace; a missing one covers nothing.
     pub fn covers(&self, pod: &Pod) -> bool {
-        let selector = self.spec.selector.as_ref();
-        self.metadata.namespace == pod.metadata.namespace
-            && selector.is_some_and(|selector| selector.matches(&pod.metadata.labels))
+        let selector = self.selector.as_ref();
+        self.namespace == pod.namespace && selector.is_some_and(|it| it.matches(&pod.labels))
     }
 
     /// Whether the API would refuse to evict this pod now.
     pub fn blocks(&self, pod: &Pod) -> bool {
         let status = &self.status;
-        let unready_may_go = self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        let unready_may_go = self.always_lets_unready_go
             || (status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy);
         status.disruptions_allowed <= 0
             && self.covers(pod)
-            && pod.status.phase == "Running"
-            && !pod.is_terminating()
-            && (pod.is_ready() || !unready_may_go)
+            && pod.phase == "Running"
+            && !pod.is_terminating
+            && (pod.problem.is_none() || !unready_may_go)
     }
-}
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ConfigMap {
-    pub data: BTreeMap<String, String>,
+    pub fn describe(&self) -> String {
+        format!(
+            "PodDisruptionBudget {}/{}, which needs {} healthy and has {}",
+            self.namespace, self.name, self.status.desired_healthy, self.status.current_healthy
+        )
+    }
 }
 
 #[cfg(test)]
@@ -316,22 +206,26 @@ mod tests {
 
     fn pod(ready: &str) -> Pod {
         let conditions = json!([{"type": "Ready", "status": ready}]);
-        from_value(json!({
+        from_value::<core::Pod>(json!({
             "metadata": {"namespace": "shop", "labels": {"app": "web"}},
             "status": {"phase": "Running", "conditions": conditions},
         }))
         .unwrap()
+        .into()
     }
 
     fn exhausted(namespace: &str, spec: &Value) -> Budget {
         let status = json!({"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1});
-        from_value(json!({"metadata": {"namespace": namespace}, "spec": spec, "status": status}))
-            .unwrap()
+        let budget = json!({"metadata": {"namespace": namespace}, "spec": spec, "status": status});
+        from_value::<PodDisruptionBudget>(budget).unwrap().into()
     }
 
     #[test]
     fn a_budget_blocks_only_the_pods_that_it_selects() {
-        let expression = |operator: &str, key: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["web"]}]});
+        let expression = |operator: &str, key: &str| {
+            let values = operator.ends_with("In").then_some(["web"]);
+            json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+        };
         for (selector, blocks) in [
             (json!(null), false),
             (json!({}), true),
@@ -359,5 +253,68 @@ mod tests {
         assert!(!budget.blocks(&pod("False")));
         budget.status.current_healthy = 0;
         assert!(budget.blocks(&pod("False")));
+    }
+
+    #[test]
+    fn a_node_tells_its_first_problem() {
+        let is = |kind: &str, status: &str, why: &str| json!({"type": kind, "status": status, "message": why});
+        let (ready, routes) = (
+            is("Ready", "True", "up"),
+            is("NetworkUnavailable", "True", "no route"),
+        );
+        for (conditions, taint, is_ready, problem) in [
+            (json!([ready]), "theirs", true, None),
+            (json!([]), "", false, Some("is not ready")),
+            (
+                json!([is("Ready", "Unknown", "silent"), routes]),
+                "",
+                false,
+                Some("is not ready: silent"),
+            ),
+            (
+                json!([ready, routes]),
+                "",
+                true,
+                Some("has no pod network: no route"),
+            ),
+            (
+                json!([ready, routes]),
+                "node.kubernetes.io/not-ready",
+                true,
+                Some("is still tainted as not ready"),
+            ),
+        ] {
+            let node =
+                json!({"spec": {"taints": [{"key": taint}]}, "status": {"conditions": conditions}});
+            let node = Node::from(from_value::<core::Node>(node).unwrap());
+            assert_eq!(
+                (node.is_ready, node.problem.as_deref()),
+                (is_ready, problem)
+            );
+        }
+    }
+
+    #[test]
+    fn a_pod_tells_why_it_is_not_ready() {
+        let unscheduled = json!([{"type": "PodScheduled", "status": "False", "message": "full"}]);
+        let waiting = json!([{"name": "dns", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
+        for (status, expected) in [
+            (
+                json!({"phase": "Pending", "conditions": unscheduled}),
+                "is pending: full",
+            ),
+            (
+                json!({"phase": "Pending", "initContainerStatuses": waiting}),
+                "is not ready (dns: ErrImagePull)",
+            ),
+            (
+                json!({"containerStatuses": waiting}),
+                "is not ready (dns: ErrImagePull)",
+            ),
+            (json!({"phase": "Pending"}), "is pending"),
+            (json!({"phase": "Running"}), "is not ready"),
+        ] {
+            assert_eq!(why_unready(&from_value(status).unwrap()).unwrap(), expected);
+        }
     }
 }

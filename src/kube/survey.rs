@@ -33,6 +33,8 @@ impl Unmanaged {
 
 pub struct Survey {
     pub fleet: Fleet,
+    /// Whether the API was asked, and answered. If not, no instance has a Node.
+    pub has_api: bool,
     pub unmanaged: Vec<(Node, Unmanaged)>,
     /// By instance id.
     nodes: HashMap<String, Node>,
@@ -43,28 +45,22 @@ pub struct Survey {
 impl Survey {
     pub fn new(fleet: Fleet, region: &str, mut nodes: Vec<Node>, pods: Vec<Pod>) -> Self {
         let instances = || fleet.instances().map(|(_, instance)| instance);
-        let by_id: HashMap<&str, &Instance> =
-            instances().map(|found| (&*found.id, found)).collect();
-        let by_name: HashMap<&str, &Instance> = instances()
-            .map(|found| (&*found.node_name, found))
-            .collect();
+        let by_id: HashMap<_, _> = instances().map(|it| (&*it.id, it)).collect();
+        let by_name: HashMap<_, _> = instances().map(|it| (&*it.node_name, it)).collect();
+        let is_elsewhere = |zone: &str| region_of_zone(zone).is_some_and(|theirs| theirs != region);
         let mut matched = HashMap::new();
         let mut unmanaged = Vec::new();
         // A providerID is better evidence than a name, so those Nodes choose first.
-        nodes.sort_by_key(|node| node.spec.provider_id.is_empty());
+        nodes.sort_by_key(|node| node.provider_id.is_empty());
         for node in nodes {
-            let found = match ProviderId::parse(&node.spec.provider_id) {
-                Some(ProviderId::Ec2 { zone, .. })
-                    if zone
-                        .and_then(region_of_zone)
-                        .is_some_and(|theirs| theirs != region) =>
-                {
+            let found = match ProviderId::parse(&node.provider_id) {
+                Some(ProviderId::Ec2 { zone, .. }) if zone.is_some_and(is_elsewhere) => {
                     Err(Unmanaged::OtherRegion)
                 }
                 Some(ProviderId::Ec2 { id, .. }) => by_id.get(id).ok_or(Unmanaged::OutsideGroups),
                 Some(ProviderId::Fargate) => Err(Unmanaged::Fargate),
                 Some(ProviderId::Foreign) => Err(Unmanaged::Foreign),
-                None => by_name.get(node.name()).ok_or(Unmanaged::OutsideGroups),
+                None => by_name.get(&*node.name).ok_or(Unmanaged::OutsideGroups),
             };
             match found {
                 Ok(instance) if !matched.contains_key(&instance.id) => {
@@ -76,13 +72,14 @@ impl Survey {
         }
         let mut critical_pods: HashMap<String, Vec<Pod>> = HashMap::new();
         for pod in pods {
-            if pod.is_critical() && !pod.is_finished() && !pod.is_terminating() {
-                let node = pod.spec.node_name.clone();
+            if pod.is_critical && !pod.is_finished() && !pod.is_terminating {
+                let node = pod.node.clone();
                 critical_pods.entry(node).or_default().push(pod);
             }
         }
         Self {
             fleet,
+            has_api: true,
             unmanaged,
             nodes: matched,
             critical_pods,
@@ -91,11 +88,23 @@ impl Survey {
 
     /// What is known without the API.
     pub fn of_aws_alone(fleet: Fleet) -> Self {
-        Self::new(fleet, "", Vec::new(), Vec::new())
+        let mut survey = Self::new(fleet, "", Vec::new(), Vec::new());
+        survey.has_api = false;
+        survey
     }
 
     pub fn node(&self, instance: &Instance) -> Option<&Node> {
         self.nodes.get(&instance.id)
+    }
+
+    /// The name that its Node has, or will have.
+    pub fn node_name<'a>(&'a self, instance: &'a Instance) -> &'a str {
+        self.node(instance)
+            .map_or(&instance.node_name, |it| &it.name)
+    }
+
+    pub fn has_ready_node(&self, instance: &Instance) -> bool {
+        self.node(instance).is_some_and(|node| node.is_ready)
     }
 
     /// Nodes that a roll marked, and whose instances have since left the fleet.
@@ -109,7 +118,7 @@ impl Survey {
 
     pub fn critical_pods_on(&self, node: &Node) -> &[Pod] {
         self.critical_pods
-            .get(node.name())
+            .get(&*node.name)
             .map_or(&[], Vec::as_slice)
     }
 
@@ -120,7 +129,7 @@ impl Survey {
 
 /// The instance that a Node names, if it names one.
 pub fn instance_id(node: &Node) -> Option<&str> {
-    match ProviderId::parse(&node.spec.provider_id)? {
+    match ProviderId::parse(&node.provider_id)? {
         ProviderId::Ec2 { id, .. } => Some(id),
         _ => None,
     }

@@ -7,7 +7,7 @@ use super::cloud::{self, Listed, RecentCreates};
 use super::{Lock, Session, execute, interruptible, locked_if, node_store, update};
 use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
-use crate::kube::kubeconfig;
+use crate::ops::api::kubeconfig;
 use crate::plan::{
     Change, Format, Kept, Plan, Report, Why, by_blocker, is_listed_twice, teardown_plan,
 };

@@ -5,7 +5,7 @@ use super::rolling::{self, Gate, Options};
 use super::{Lock, Session, fleet};
 use crate::aws::Retry;
 use crate::error::{Error, Result};
-use crate::kube::{self, Kube, health};
+use crate::kube::Kube;
 use crate::plan::{Action, Change, Drain, Plan};
 use crate::resources::compute::auto_scaling_group::{LAUNCH, set_min, set_processes};
 use crate::resources::{Cloud, Cx, Key, Kind, Tags};
@@ -40,8 +40,8 @@ async fn reach_api(session: &Session, plan: &Plan, options: &Options) -> Result<
         return Ok(None);
     }
     let reached = async {
-        let kube = options.access.connect(session).await?;
-        kube.list::<kube::Node>(kube::NODES).await?;
+        let kube = super::api::connect(session, &options.access).await?;
+        kube.nodes().await?;
         Ok(Some(kube))
     };
     reached.await.map_err(|error: Error| {
@@ -172,7 +172,9 @@ async fn drain(
         .collect();
     let fleet = fleet::read(session).await?;
     for group in &fleet.groups {
-        let staying = health::members(group).filter(|member| !leaving.contains(&member.id));
+        let staying = group
+            .members()
+            .filter(|member| !leaving.contains(&member.id));
         let drain = (drains.iter()).find(|it| it.auto_scaling_group == group.auto_scaling_group);
         if drain.is_some_and(|drain| staying.count() > drain.room as usize) {
             return Err(Error::new(format!(

@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 
+use super::api::diagnose;
 use crate::aws::{Aws, Listing};
 use crate::cluster::names::ID_TAG;
 use crate::error::Result;
-use crate::kube::diagnose;
 use crate::ui;
 use crate::wait::Wait;
 
@@ -25,24 +25,15 @@ async fn short(aws: &Aws, cluster_id: &str, sizes: &BTreeMap<String, u32>) -> Re
         .values(cluster_id)
         .build();
     let request = aws.autoscaling().describe_auto_scaling_groups();
-    let mut groups = request.filters(ours).max_records(100).all().await?;
-    groups.retain(|group| {
-        let states = group
-            .instances()
-            .iter()
-            .filter_map(|it| it.lifecycle_state());
-        let up =
-            states.filter(|it| it.as_str() != "Pending" && !it.as_str().starts_with("Terminat"));
-        let size = group
-            .auto_scaling_group_name()
-            .and_then(|name| sizes.get(name));
-        size.is_some_and(|size| up.count() < *size as usize)
+    let groups = request.filters(ours).max_records(100).all().await?;
+    let short = groups.into_iter().filter_map(|group| {
+        let states =
+            (group.instances().iter()).filter_map(|it| Some(it.lifecycle_state()?.as_str()));
+        let up = states.filter(|it| *it != "Pending" && !it.starts_with("Terminat"));
+        let name = group.auto_scaling_group_name()?;
+        (up.count() < *sizes.get(name)? as usize).then(|| name.to_owned())
     });
-    let mut names = Vec::from_iter(
-        groups
-            .into_iter()
-            .filter_map(|it| it.auto_scaling_group_name),
-    );
+    let mut names = Vec::from_iter(short);
     names.sort();
     Ok(names)
 }

@@ -1,6 +1,6 @@
 //! Which instance runs each member of etcd and how far it has got, as far as AWS can tell.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use aws_sdk_elasticloadbalancingv2::types::TargetHealthStateEnum;
 use futures::future::try_join_all;
@@ -16,6 +16,7 @@ use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::compute::instances;
 use crate::resources::network::target_group;
 use crate::resources::storage::volume::Volume;
+use crate::roll::gate::{MemberState, MemberStates};
 
 /// Followed by a member. Its instance writes this as it starts etcd.
 const STARTED: &str = "etcd/members/";
@@ -24,15 +25,6 @@ pub(super) const READY: &str = "etcd/ready/";
 
 /// The leader lists those that etcd has raised.
 const ALARMS: &str = "etcd/alarms";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    /// It has the volume, and has not started etcd on it.
-    Attached,
-    Started,
-    /// It has had a quorum, and its API server answers.
-    Ready,
-}
 
 /// A running instance that has a member's volume.
 struct Holder {
@@ -81,7 +73,7 @@ impl Members {
     }
 
     /// By instance id. What was written before an instance got the volume is its predecessor's word.
-    pub async fn standings(&self, session: &Session) -> Result<BTreeMap<String, Standing>> {
+    pub async fn states(&self, session: &Session) -> Result<MemberStates> {
         let (store, bucket) = session.node_store()?;
         let serving = self.serving(session).await?;
         let has_written = async |prefix: &str, holder: &Holder| {
@@ -91,18 +83,18 @@ impl Members {
             let written = reply.and_then(|reply| reply.last_modified);
             Result::<_>::Ok(written.is_some_and(|time| time.secs() >= holder.since))
         };
-        let standing = async |holder: &Holder| {
+        let state = async |holder: &Holder| {
             let words =
                 futures::try_join!(has_written(STARTED, holder), has_written(READY, holder));
-            let standing = match words? {
-                (_, true) if serving.contains(&holder.instance) => Standing::Ready,
-                (false, false) => Standing::Attached,
-                _ => Standing::Started,
+            let state = match words? {
+                (_, true) if serving.contains(&holder.instance) => MemberState::Ready,
+                (false, false) => MemberState::HasVolume,
+                _ => MemberState::Started,
             };
-            Result::<_>::Ok((holder.instance.clone(), standing))
+            Result::<_>::Ok((holder.instance.clone(), state))
         };
-        let standings = try_join_all(self.holders.iter().map(standing)).await?;
-        Ok(standings.into_iter().collect())
+        let states = try_join_all(self.holders.iter().map(state)).await?;
+        Ok(states.into_iter().collect())
     }
 
     /// A member's word outlives it, and the load balancer's does not.
@@ -122,6 +114,10 @@ impl Members {
             .filter_map(|target| Some(target.target()?.id()?.to_owned()))
             .collect())
     }
+}
+
+pub async fn states(session: &Session) -> Result<MemberStates> {
+    Members::read(session).await?.states(session).await
 }
 
 pub async fn alarms(session: &Session) -> Result<Vec<String>> {

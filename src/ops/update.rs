@@ -11,7 +11,7 @@ use super::observe::observe;
 use super::{Lock, Session, cloud, execute, interruptible, launches, locked_if, rolling};
 use crate::cluster::pins::Recent;
 use crate::error::{Context, Result};
-use crate::kube::kubeconfig::{self, ExportOptions};
+use crate::ops::api::kubeconfig::{self, ExportOptions};
 use crate::plan::file::{Choices, PlanFile};
 use crate::plan::update::{Planned, Request};
 use crate::plan::{self, Action, Format};

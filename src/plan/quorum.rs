@@ -48,3 +48,87 @@ pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Resul
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::names::role_tags;
+    use crate::plan::{Claims, NodeEffect};
+    use crate::resources::{Found, Inventory, Ref};
+
+    /// The notes, if the plan may end the members of this many groups. A worker goes too.
+    fn ending(count: usize, members: usize) -> Result<Vec<String>> {
+        let effect = |group: String, etcd_leaving| NodeEffect {
+            group,
+            etcd_leaving,
+            ..NodeEffect::default()
+        };
+        let mut plan = Plan::default();
+        plan.nodes.push(effect("nodes".to_owned(), Vec::new()));
+        let of_member = |index| {
+            effect(
+                format!("cp{index}"),
+                vec!["i-1".to_owned(), "i-2".to_owned()],
+            )
+        };
+        plan.nodes.extend((0..count).map(of_member));
+        check_quorum(&mut plan, &Desired::default(), members).map(|()| plan.notes)
+    }
+
+    #[test]
+    fn a_plan_may_end_only_a_minority_of_members_or_the_only_one() {
+        for (count, members, is_allowed) in [
+            (0, 3, true),
+            (1, 1, true),
+            (1, 3, true),
+            (2, 3, false),
+            (4, 3, false),
+            (2, 5, true),
+            (3, 5, false),
+            (2, 4, false),
+        ] {
+            let notes = ending(count, members).ok().map(|notes| notes.len());
+            assert_eq!(notes, is_allowed.then_some(count), "{count} of {members}");
+        }
+        assert!(
+            ending(2, 3)
+                .unwrap_err()
+                .message()
+                .contains(" of cp0, cp1 together")
+        );
+        assert!(ending(1, 1).unwrap()[0].contains("The API is down"));
+        assert!(ending(1, 3).unwrap()[0].contains("waits until the other members"));
+    }
+
+    /// Groups with a role, and a `maxInstanceLifetime` in days before and after. 0 is none.
+    fn allows_lifetimes(groups: &[(Role, i32, i32)]) -> bool {
+        let scaling = |days: i32| AutoScalingGroup {
+            max_lifetime_seconds: (days > 0).then_some(days * 86_400),
+            ..AutoScalingGroup::new(Ref::id("lt-1"), Vec::new(), 1, 1)
+        };
+        let (mut desired, mut live) = (Desired::default(), Inventory::default());
+        for (index, (role, before, after)) in groups.iter().enumerate() {
+            let name = format!("group-{index}");
+            let tags = Tags::from([(role_tags(*role)[0].to_owned(), "1".to_owned())]);
+            desired.add(&name, tags, scaling(*after));
+            live.extend([Found::ours(&name, &name, scaling(*before))]);
+        }
+        let mut plan = Plan::converge(&desired, &live, &Claims::new(), false).unwrap();
+        check_quorum(&mut plan, &desired, 3).is_ok()
+    }
+
+    #[test]
+    fn a_lifetime_is_not_added_once_most_members_would_have_one() {
+        use Role::{ControlPlane as Member, Node};
+        for (groups, expected) in [
+            ([(Member, 0, 7), (Member, 0, 0), (Node, 0, 7)], true),
+            ([(Member, 0, 7), (Member, 0, 7), (Node, 0, 0)], false),
+            ([(Member, 0, 7), (Member, 7, 7), (Member, 0, 0)], false),
+            // What is so already must not stop other changes.
+            ([(Member, 7, 7), (Member, 7, 7), (Node, 0, 7)], true),
+            ([(Member, 7, 9), (Member, 7, 7), (Member, 7, 0)], true),
+        ] {
+            assert_eq!(allows_lifetimes(&groups), expected, "{groups:?}");
+        }
+    }
+}

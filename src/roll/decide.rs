@@ -1,5 +1,6 @@
 //! The roll's whole policy, as a pure function from what was observed to what to do now.
 
+use super::limits::Limits;
 use crate::cluster::Role;
 use crate::cluster::fleet::has_quorum;
 use crate::cluster::instance::Membership;
@@ -7,40 +8,32 @@ use crate::cluster::instance::Membership;
 #[derive(Debug, Clone)]
 pub struct View {
     /// By role, then by name.
-    pub pools: Vec<Pool>,
+    pub groups: Vec<GroupView>,
     pub etcd_members: usize,
     pub parallel_groups: usize,
-    /// No critical pod that could run anywhere is down.
-    pub calm: bool,
+    /// Of those that could run anywhere.
+    pub critical_pods_are_up: bool,
 }
 
-/// An instance group.
 #[derive(Debug, Clone)]
-pub struct Pool {
+pub struct GroupView {
     pub name: String,
     pub role: Role,
     pub desired: usize,
     pub limits: Limits,
     /// It was active in the last decision, so it keeps its turn until its rememberships are ready.
-    pub engaged: bool,
+    pub has_turn: bool,
     pub machines: Vec<Machine>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limits {
-    pub surge: usize,
-    pub unavailable: usize,
-    pub drain_and_terminate: bool,
-}
-
+/// An instance, as far as the decision cares.
 #[derive(Debug, Clone)]
 pub struct Machine {
     pub id: String,
     pub membership: Membership,
     /// It is to be replaced.
     pub old: bool,
-    /// It was there before this run began.
-    pub inherited: bool,
+    pub predates_run: bool,
     pub health: Health,
     pub runs_etcd: bool,
     pub stage: Stage,
@@ -82,170 +75,127 @@ pub struct Step<'a> {
 
 #[derive(Debug, Default)]
 pub struct Decision<'a> {
-    /// The pools whose turn it is. None means that the roll is over.
+    /// The groups whose turn it is. None means that the roll is over.
     pub active: Vec<usize>,
     pub steps: Vec<Step<'a>>,
 }
 
-type Moves<'a> = Vec<(&'a Machine, Action)>;
-
 pub fn decide(view: &View) -> Decision<'_> {
-    let mut due: Vec<usize> = (0..view.pools.len())
-        .filter(|&index| !view.pools[index].is_finished())
+    let mut due: Vec<usize> = (0..view.groups.len())
+        .filter(|&index| !view.groups[index].is_finished())
         .collect();
-    let Some(role) = due.first().map(|&index| view.pools[index].role) else {
+    let Some(role) = due.first().map(|&index| view.groups[index].role) else {
         return Decision::default();
     };
-    due.retain(|&index| view.pools[index].role == role);
+    due.retain(|&index| view.groups[index].role == role);
     if role == Role::ControlPlane {
         return roll_control_plane(view, &due);
     }
 
-    let room = if role == Role::Node {
-        view.parallel_groups
-    } else {
-        1
+    let room = match role {
+        Role::Node => view.parallel_groups,
+        _ => 1,
     };
-    let (mut active, mut others): (Vec<_>, Vec<_>) = due
-        .into_iter()
-        .partition(|&index| view.pools[index].engaged);
-    if active.len() < room {
-        others.sort_by_cached_key(|&index| !view.pools[index].was_begun());
-        active.extend(others.into_iter().take(room - active.len()));
-    }
+    // Those that have their turn keep it, and those that an earlier run began come next.
+    due.sort_by_cached_key(|&index| {
+        let group = &view.groups[index];
+        (!group.has_turn, !(group.has_turn || group.was_begun()))
+    });
+    due.truncate(room);
     // A bastion may be the only way in to mend a cluster, so it waits for nothing.
     let is_bastion = role == Role::Bastion;
-    let may_start = is_bastion || view.control_plane().all(Pool::is_whole);
+    let may_start = is_bastion || view.control_plane().all(GroupView::is_healthy);
     let mut steps = Vec::new();
-    for &index in &active {
-        let pool = &view.pools[index];
-        let mut moves = carry_on(pool);
-        let clearing_warm_pool = moves
-            .iter()
-            .any(|(machine, _)| machine.is(Membership::Warm));
-        if may_start && !clearing_warm_pool {
-            moves.extend(start(pool, view.calm || is_bastion));
+    for &index in &due {
+        let group = &view.groups[index];
+        steps.extend(carry_on(group));
+        let is_clearing_warm_pool = group.old().any(|it| it.is(Membership::Warm));
+        if may_start && !is_clearing_warm_pool {
+            steps.extend(start(group, view.critical_pods_are_up || is_bastion));
         }
-        steps.extend(
-            moves
-                .into_iter()
-                .map(|(machine, action)| Step { machine, action }),
-        );
     }
-    Decision { active, steps }
+    Decision { active: due, steps }
 }
 
 /// Takes further what has already been taken out of service.
-fn carry_on(pool: &Pool) -> Moves<'_> {
+fn carry_on(group: &GroupView) -> Vec<Step<'_>> {
     let next = |machine: &Machine| match machine.stage {
         _ if machine.is(Membership::Warm) => Some(Action::Terminate),
-        _ if !pool.limits.drain_and_terminate => None,
+        _ if !group.limits.drain_and_terminate => None,
         Stage::Cordoned => Some(Action::Drain),
         Stage::Drained => Some(Action::Terminate),
         _ => None,
     };
-    pool.old()
-        .filter_map(|machine| Some((machine, next(machine)?)))
-        .collect()
+    (group.old().filter_map(|it| Some(it.step(next(it)?)))).collect()
 }
 
 /// Starts on as many more machines as the limits allow.
-fn start(pool: &Pool, calm: bool) -> Moves<'_> {
-    let limits = pool.limits;
-    let (leaving, mut waiting): (Vec<_>, Vec<_>) = pool
-        .old()
-        .partition(|machine| machine.stage >= Stage::Cordoned);
+fn start(group: &GroupView, may_drain: bool) -> Vec<Step<'_>> {
+    let limits = group.limits;
+    let (leaving, mut waiting): (Vec<_>, Vec<_>) = group.old().partition(|it| it.is_leaving());
     // Terminating a detached machine makes room for the next surge, so those go first.
     waiting.sort_by_key(|machine| !machine.is(Membership::Detached));
 
-    let new_ready = pool
-        .new_members()
-        .filter(|new| new.health == Health::Ready)
-        .count();
-    let proven = new_ready > 0;
-    let unready = || pool.new_members().filter(|new| new.health != Health::Ready);
-    let launches_owed = pool.desired.saturating_sub(pool.members().count())
-        + leaving
-            .iter()
-            .filter(|machine| machine.is(Membership::Member))
-            .count();
-    let at_once = if proven {
-        limits.surge + limits.unavailable
-    } else {
-        1
+    let new = group.members().filter(|machine| !machine.old);
+    let (ready, unready): (Vec<_>, Vec<_>) = new.partition(|it| it.health == Health::Ready);
+    let canary_passed = !ready.is_empty();
+    let leaving_members = leaving.iter().filter(|it| it.is(Membership::Member));
+    let launches_owed =
+        group.desired.saturating_sub(group.members().count()) + leaving_members.count();
+    let at_once = match canary_passed {
+        true => limits.surge + limits.unavailable,
+        false => 1,
     };
 
     let is_down = |machine: &&Machine| machine.health == Health::Down;
     if limits.drain_and_terminate && waiting.iter().any(is_down) {
-        let under_way = launches_owed + unready().filter(|new| !new.inherited).count();
-        let (detached, members): (Vec<_>, Vec<_>) = waiting
-            .into_iter()
-            .filter(is_down)
-            .partition(|machine| machine.is(Membership::Detached));
-        let members = members.into_iter().take(at_once.saturating_sub(under_way));
-        let broken = detached.into_iter().chain(members);
-        return broken.map(|machine| (machine, Action::Drain)).collect();
+        let under_way = launches_owed + unready.iter().filter(|it| !it.predates_run).count();
+        waiting.retain(is_down);
+        let detached = waiting.iter().filter(|it| it.is(Membership::Detached));
+        waiting.truncate(detached.count() + at_once.saturating_sub(under_way));
+        return waiting.iter().map(|it| it.step(Action::Drain)).collect();
     }
-    if !proven && launches_owed + unready().count() > 0 {
+    if !canary_passed && launches_owed + unready.len() > 0 {
         return Vec::new();
     }
 
     // Until the canary is ready, an old machine is given up only if there is no other way.
-    let may_lose = match (proven, limits.surge) {
-        (true, _) => limits.unavailable,
-        (false, 0) => 1,
-        (false, _) => 0,
+    let may_lose = match canary_passed {
+        true => limits.unavailable,
+        false => usize::from(limits.surge == 0),
     };
-    let spare = (new_ready + waiting.len() + may_lose).saturating_sub(pool.desired);
-    let drains = match calm && limits.drain_and_terminate {
-        true => spare
-            .min(at_once.saturating_sub(leaving.len()))
-            .min(waiting.len()),
+    let spare = (ready.len() + waiting.len() + may_lose).saturating_sub(group.desired);
+    let drains = match may_drain && limits.drain_and_terminate {
+        true => spare.min(at_once.saturating_sub(leaving.len())),
         false => 0,
     };
-    let (drained, staying) = waiting.split_at(drains);
-    let mut moves: Moves = drained
-        .iter()
-        .map(|&machine| (machine, Action::Drain))
-        .collect();
-
-    let detached = pool
-        .old()
-        .filter(|machine| machine.is(Membership::Detached))
-        .count();
-    let detaches = match proven {
-        true => limits.surge.saturating_sub(detached),
-        false => usize::from(limits.surge > detached && drains == 0),
+    let (drained, staying) = waiting.split_at(drains.min(waiting.len()));
+    let detaches = match canary_passed {
+        true => group.surge_left(),
+        false => usize::from(group.surge_left() > 0 && drained.is_empty()),
     };
-    let members = staying
-        .iter()
-        .filter(|machine| machine.is(Membership::Member));
-    let members = members.filter(|machine| machine.health != Health::Down);
-    moves.extend(
-        members
-            .take(detaches)
-            .map(|&machine| (machine, Action::Detach)),
-    );
 
-    if proven || !limits.drain_and_terminate {
-        let unmarked = staying
-            .iter()
-            .filter(|machine| machine.stage == Stage::Unmarked);
-        // Taints go on before the drains begin, so that evicted pods land on new nodes.
-        moves.splice(0..0, unmarked.map(|&machine| (machine, Action::Taint)));
+    let mut steps = Vec::new();
+    // Taints go on before the drains begin, so that evicted pods land on new nodes.
+    if canary_passed || !limits.drain_and_terminate {
+        let unmarked = staying.iter().filter(|it| it.stage == Stage::Unmarked);
+        steps.extend(unmarked.map(|it| it.step(Action::Taint)));
     }
-    moves
+    steps.extend(drained.iter().map(|it| it.step(Action::Drain)));
+    let detached = staying.iter().filter(|it| it.can_surge()).take(detaches);
+    steps.extend(detached.map(|it| it.step(Action::Detach)));
+    steps
 }
 
 fn roll_control_plane<'a>(view: &'a View, due: &[usize]) -> Decision<'a> {
-    let pools = || due.iter().map(|&index| (index, &view.pools[index]));
-    let next = pools()
-        .flat_map(|(index, pool)| pool.old().map(move |machine| (index, machine)))
+    let groups = || due.iter().map(|&index| (index, &view.groups[index]));
+    let next = groups()
+        .flat_map(|(index, group)| group.old().map(move |machine| (index, machine)))
         .min_by_key(|(_, machine)| {
             let is_well = machine.health == Health::Ready;
-            (machine.runs_etcd, is_well, machine.stage < Stage::Cordoned)
+            (machine.runs_etcd, is_well, !machine.is_leaving())
         });
-    let returning = pools().find(|(_, pool)| pool.old().next().is_none());
+    let returning = groups().find(|(_, group)| group.old().next().is_none());
     let (Some((index, machine)), None) = (next, returning) else {
         return Decision {
             active: Vec::from_iter(returning.map(|(index, _)| index)),
@@ -253,32 +203,35 @@ fn roll_control_plane<'a>(view: &'a View, due: &[usize]) -> Decision<'a> {
         };
     };
 
-    let pool = &view.pools[index];
-    let others = || view.control_plane().filter(|other| other.name != pool.name);
+    let group = &view.groups[index];
+    let others = || {
+        view.control_plane()
+            .filter(|other| other.name != group.name)
+    };
     let is_sick = machine.health != Health::Ready;
     let others_are_well =
-        others().all(|other| other.is_whole() || (is_sick && other.old().next().is_some()));
+        others().all(|other| other.is_healthy() || (is_sick && other.old().next().is_some()));
     let voters = others().filter(|other| other.members().any(|member| member.runs_etcd));
     let keeps_quorum = has_quorum(voters.count(), view.etcd_members);
     let action = match machine.stage {
-        _ if !pool.limits.drain_and_terminate => Some(Action::Taint),
+        _ if !group.limits.drain_and_terminate => Some(Action::Taint),
         _ if !(others_are_well && keeps_quorum) => None,
-        Stage::Unmarked | Stage::Tainted => (view.calm || is_sick).then_some(Action::Drain),
+        Stage::Unmarked | Stage::Tainted => {
+            (view.critical_pods_are_up || is_sick).then_some(Action::Drain)
+        }
         Stage::Cordoned => Some(Action::Drain),
         Stage::Draining => None,
         Stage::Drained => Some(Action::Terminate),
     };
     Decision {
         active: vec![index],
-        steps: Vec::from_iter(action.map(|action| Step { machine, action })),
+        steps: Vec::from_iter(action.map(|action| machine.step(action))),
     }
 }
 
 impl View {
-    fn control_plane(&self) -> impl Iterator<Item = &Pool> {
-        self.pools
-            .iter()
-            .filter(|pool| pool.role == Role::ControlPlane)
+    fn control_plane(&self) -> impl Iterator<Item = &GroupView> {
+        (self.groups.iter()).filter(|group| group.role == Role::ControlPlane)
     }
 }
 
@@ -286,53 +239,57 @@ impl Machine {
     fn is(&self, membership: Membership) -> bool {
         self.membership == membership
     }
+
+    fn is_leaving(&self) -> bool {
+        self.stage >= Stage::Cordoned
+    }
+
+    /// Whether it would go on serving while its replacement starts.
+    fn can_surge(&self) -> bool {
+        self.is(Membership::Member) && self.health != Health::Down && !self.is_leaving()
+    }
+
+    fn step(&self, action: Action) -> Step<'_> {
+        let machine = self;
+        Step { machine, action }
+    }
 }
 
-impl Pool {
+impl GroupView {
     pub fn old(&self) -> impl Iterator<Item = &Machine> {
         self.machines.iter().filter(|machine| machine.old)
     }
 
     fn members(&self) -> impl Iterator<Item = &Machine> {
-        self.machines
-            .iter()
-            .filter(|machine| machine.is(Membership::Member))
+        self.machines.iter().filter(|it| it.is(Membership::Member))
     }
 
-    fn new_members(&self) -> impl Iterator<Item = &Machine> {
-        self.members().filter(|machine| !machine.old)
+    fn is_healthy(&self) -> bool {
+        let ready = self.members().filter(|it| it.health == Health::Ready);
+        ready.count() >= self.desired
     }
 
-    fn is_whole(&self) -> bool {
-        self.members()
-            .filter(|member| member.health == Health::Ready)
-            .count()
-            >= self.desired
+    fn surge_left(&self) -> usize {
+        let detached = self.old().filter(|it| it.is(Membership::Detached));
+        self.limits.surge.saturating_sub(detached.count())
     }
 
     fn was_begun(&self) -> bool {
-        self.old()
-            .any(|machine| machine.is(Membership::Detached) || machine.stage >= Stage::Cordoned)
+        (self.old()).any(|it| it.is(Membership::Detached) || it.is_leaving())
     }
 
     fn is_finished(&self) -> bool {
-        let all_done = if self.limits.drain_and_terminate {
-            self.old().next().is_none()
-        } else {
-            let detached = self
-                .old()
-                .filter(|machine| machine.is(Membership::Detached))
-                .count();
-            let could_surge = |machine: &Machine| {
-                machine.is(Membership::Member)
-                    && machine.health != Health::Down
-                    && machine.stage < Stage::Cordoned
-            };
-            self.old()
-                .all(|machine| machine.stage > Stage::Unmarked && !machine.is(Membership::Warm))
-                && (detached >= self.limits.surge || !self.old().any(could_surge))
+        let has_work = |machine: &Machine| {
+            self.limits.drain_and_terminate
+                || machine.stage == Stage::Unmarked
+                || machine.is(Membership::Warm)
+                || (machine.can_surge() && self.surge_left() > 0)
         };
-        let is_settled = |member: &&Machine| member.inherited || member.health == Health::Ready;
-        all_done && (!self.engaged || self.members().filter(is_settled).count() >= self.desired)
+        let is_settled = |member: &&Machine| member.predates_run || member.health == Health::Ready;
+        !self.old().any(has_work)
+            && (!self.has_turn || self.members().filter(is_settled).count() >= self.desired)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,9 +1,11 @@
 //! The clusters, contexts and users of a kubeconfig, and which of them are a cluster's own.
 
-use serde_json::{Value, json};
+use ::kube::config::{AuthInfo, Cluster};
+use serde_json::{Value, from_value, json};
 use sha2::{Digest, Sha256};
 
-use super::Object;
+use super::file::Object;
+use crate::cluster::names::internal_api_name;
 use crate::error::{Context, Result};
 
 const AUTHORITY: &str = "certificate-authority-data";
@@ -19,7 +21,7 @@ pub struct Owner<'a> {
 
 /// Whose a cluster entry is.
 #[derive(PartialEq)]
-pub enum Claim {
+pub enum Whose {
     Ours,
     /// An earlier cluster's of this name and account, which cannot exist beside this one.
     Predecessors,
@@ -41,28 +43,36 @@ impl Owner<'_> {
         mark(cluster).is_some_and(|mark| mark["id"] == self.id)
     }
 
+    /// Whether the entry of its name is kedger's, and does not say for which cluster.
+    pub fn may_own_unmarked(&self, file: &Object) -> bool {
+        body(file, "cluster", self.name).is_some_and(|cluster| {
+            cluster["tls-server-name"] == internal_api_name(self.name) && mark(cluster).is_none()
+        })
+    }
+
     /// `ours` is the entry that would be written.
-    pub fn claim(&self, cluster: &Value, ours: &Object) -> Claim {
+    pub fn whose(&self, cluster: &Value, ours: &Cluster) -> Whose {
         let has_authority = [AUTHORITY, "certificate-authority"]
             .iter()
             .any(|key| cluster.get(key).is_some());
-        if self.has_marked(cluster) || cluster.get(AUTHORITY) == ours.get(AUTHORITY) {
-            Claim::Ours
+        if self.has_marked(cluster) || cluster[AUTHORITY] == json!(ours.certificate_authority_data)
+        {
+            Whose::Ours
         } else if mark(cluster).is_some_and(|mark| mark["account"] == self.account) {
-            Claim::Predecessors
+            Whose::Predecessors
         } else if has_authority {
-            Claim::Others
+            Whose::Others
         } else {
-            Claim::Nobodys
+            Whose::Nobodys
         }
     }
 
     /// The name that its entries have in these files, or else the first that is free.
-    pub fn entry_name(&self, files: &[Object], ours: &Object) -> Option<String> {
-        let claim = |name: &str| {
+    pub fn entry_name(&self, files: &[Object], ours: &Cluster) -> Option<String> {
+        let whose = |name: &str| {
             // kubectl takes each entry from the first file that has it.
             let found = files.iter().find_map(|file| body(file, "cluster", name));
-            found.map_or(Claim::Nobodys, |cluster| self.claim(cluster, ours))
+            found.map_or(Whose::Nobodys, |cluster| self.whose(cluster, ours))
         };
         let serves_another = |name: &str| {
             let mut contexts = files.iter().flat_map(|file| items(file, "context"));
@@ -73,8 +83,8 @@ impl Owner<'_> {
             })
         };
         let names = self.entry_names();
-        let own = names.iter().find(|name| claim(name) == Claim::Ours);
-        let is_free = |name: &&String| claim(name) != Claim::Others && !serves_another(name);
+        let own = names.iter().find(|name| whose(name) == Whose::Ours);
+        let is_free = |name: &&String| whose(name) != Whose::Others && !serves_another(name);
         own.or_else(|| names.iter().find(is_free)).cloned()
     }
 
@@ -96,16 +106,16 @@ impl Owner<'_> {
         &self,
         file: &mut Object,
         name: &str,
-        cluster: Object,
-        admin: Option<Object>,
+        cluster: &Cluster,
+        admin: Option<AuthInfo>,
         user: Option<&str>,
     ) -> Result<bool> {
         file.entry("apiVersion").or_insert("v1".into());
         file.entry("kind").or_insert("Config".into());
-        let claim = body(file, "cluster", name).map(|found| self.claim(found, &cluster));
+        let whose = body(file, "cluster", name).map(|found| self.whose(found, cluster));
         let has_certificate = body(file, "user", name)
             .is_some_and(|user| user.get("client-certificate-data").is_some());
-        if claim == Some(Claim::Predecessors) && has_certificate && user != Some(name) {
+        if whose == Some(Whose::Predecessors) && has_certificate && user != Some(name) {
             drop_entry(file, "user", name);
             entry(file, "context", name)?.retain(|key, value| key != "user" || value != name);
         }
@@ -113,11 +123,11 @@ impl Owner<'_> {
         // kubectl refuses either of these beside the embedded authority.
         existing.shift_remove("certificate-authority");
         existing.shift_remove("insecure-skip-tls-verify");
-        existing.extend(cluster);
+        existing.extend(from_value::<Object>(json!(cluster))?);
         self.mark(file, name)?;
         let user = user.or(admin.is_some().then_some(name));
         if let Some(admin) = admin {
-            *entry(file, "user", name)? = admin;
+            *entry(file, "user", name)? = from_value(json!(admin))?;
         }
         let context = entry(file, "context", name)?;
         context.insert("cluster".into(), name.into());

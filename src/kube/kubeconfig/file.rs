@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Object;
 use crate::error::{Context, Error, Result};
 use crate::spec::yaml;
+
+pub type Object = serde_json::Map<String, Value>;
 
 /// The files that kubectl would read, in its order. Never empty.
 pub fn paths(given: Option<&Path>) -> Result<Vec<PathBuf>> {

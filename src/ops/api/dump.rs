@@ -1,16 +1,18 @@
 //! What a bug report needs. It holds no key, Secret, pod spec or user data, and no free text of the spec.
 
 use futures::StreamExt;
-use serde::{Deserialize, Serialize};
+use k8s_openapi::api::core::v1::Event;
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::diagnose;
+use super::reach::connect;
 use super::validation::Validation;
 use crate::cluster::Role;
 use crate::cluster::fleet::Fleet;
 use crate::error::Result;
-use crate::kube::{
-    Access, BUDGETS, Budget, Kube, NODES, Node, Pod, SYSTEM_NAMESPACE, diagnose, drain, pods_in,
-};
+use crate::kube::health::Subject;
+use crate::kube::{Access, Budget, Kube, SYSTEM_NAMESPACE};
 use crate::ops::{self, Session};
 use crate::spec::Document;
 use crate::spec::secrets::{redact, scrub, without_logins};
@@ -21,32 +23,14 @@ pub struct Dump {
     pub consoles: Vec<(String, String)>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Event {
-    involved_object: Involved,
-    reason: String,
-    message: String,
-    last_timestamp: Option<String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Involved {
-    kind: String,
-    name: String,
-}
-
 /// A part that cannot be read is reported in its place, since a broken cluster is the usual subject.
 pub async fn gather(session: &Session, access: &Access, most_consoles: usize) -> Result<Dump> {
-    let (fleet, kube) = tokio::join!(ops::fleet::read(session), access.connect(session));
+    let (fleet, kube) = tokio::join!(ops::fleet::read(session), connect(session, access));
     let validation = async {
         let mut validation = Validation::run(session, &kube.clone()?, 0).await?;
         // Console output is left to the files that are asked for.
-        let failures = &mut validation.findings.failures;
-        let groups = failures
-            .iter_mut()
-            .filter(|found| found.subject == crate::kube::health::Subject::InstanceGroup);
+        let failures = validation.findings.failures.iter_mut();
+        let groups = failures.filter(|found| found.subject == Subject::InstanceGroup);
         diagnose::explain(&session.aws, &validation.fleet, groups).await;
         Ok(validation)
     };
@@ -79,34 +63,44 @@ fn or_error(part: Result<impl Serialize>) -> Value {
 }
 
 async fn from_api(kube: &Kube) -> Result<Value> {
-    let pods = pods_in(SYSTEM_NAMESPACE);
-    let events =
-        format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/events?fieldSelector=type%3DWarning");
+    let warning = |event: Event| {
+        let object = event.involved_object;
+        Some(json!({
+            "involvedObject": {"kind": object.kind.unwrap_or_default(), "name": object.name.unwrap_or_default()},
+            "reason": event.reason.unwrap_or_default(),
+            "message": event.message.unwrap_or_default(),
+            "lastTimestamp": event.last_timestamp,
+        }))
+    };
     let (nodes, pods, budgets, events) = tokio::try_join!(
-        kube.list::<Node>(NODES),
-        kube.list::<Pod>(&pods),
-        kube.list::<Budget>(BUDGETS),
-        kube.list::<Event>(&events),
+        kube.nodes(),
+        kube.pods(Some(SYSTEM_NAMESPACE), |_| true),
+        kube.budgets(None),
+        kube.list(
+            Some(SYSTEM_NAMESPACE),
+            Some("type=Warning".to_owned()),
+            warning
+        ),
     )?;
     let nodes = nodes.iter().map(|node| {
         json!({
-            "name": node.name(),
-            "providerID": node.spec.provider_id,
-            "created": node.metadata.creation_timestamp,
-            "unschedulable": node.spec.unschedulable,
-            "taints": node.spec.taints,
-            "labels": node.metadata.labels,
-            "problem": node.problem(),
+            "name": node.name,
+            "providerID": node.provider_id,
+            "created": node.created,
+            "unschedulable": node.unschedulable,
+            "taints": node.taints,
+            "labels": node.labels,
+            "problem": node.problem,
         })
     });
     let pods = pods.iter().map(|pod| {
-        json!({"name": pod.metadata.name, "node": pod.spec.node_name, "phase": pod.status.phase, "problem": pod.problem()})
+        json!({"name": pod.name, "node": pod.node, "phase": pod.phase, "problem": pod.problem})
     });
     Ok(json!({
         "nodes": Vec::from_iter(nodes),
         "systemPods": Vec::from_iter(pods),
         "systemWarnings": events,
-        "budgets": Vec::from_iter(budgets.iter().map(drain::describe)),
+        "budgets": Vec::from_iter(budgets.iter().map(Budget::describe)),
     }))
 }
 
@@ -116,26 +110,17 @@ async fn consoles(
     validation: Option<&Validation>,
     most: usize,
 ) -> Vec<(String, String)> {
-    let ready = validation
-        .iter()
-        .flat_map(|found| &found.nodes)
-        .filter(|node| node.status == "True");
-    let ready: Vec<&String> = ready.map(|node| &node.instance_id).collect();
-    let mut instances: Vec<_> = fleet.instances().collect();
-    instances.sort_by_cached_key(|(group, instance)| {
-        (
-            group.role != Role::ControlPlane,
-            ready.contains(&&instance.id),
-        )
+    let nodes = || validation.iter().flat_map(|found| &found.nodes);
+    let is_ready = |id: &str| nodes().any(|it| it.instance_id == id && it.status == "True");
+    let mut instances = Vec::from_iter(fleet.instances());
+    instances
+        .sort_by_cached_key(|(group, it)| (group.role != Role::ControlPlane, is_ready(&it.id)));
+    instances.truncate(most);
+    let read = futures::stream::iter(instances).map(async |(_, instance)| {
+        let text = diagnose::console_output(&session.aws, &instance.id).await;
+        let text = text.unwrap_or_else(|error| error.to_string());
+        (instance.id.clone(), without_logins(&text))
     });
-    let read =
-        futures::stream::iter(instances.into_iter().take(most)).map(async |(_, instance)| {
-            let text = diagnose::console_output(&session.aws, &instance.id).await;
-            (
-                instance.id.clone(),
-                without_logins(&text.unwrap_or_else(|error| error.to_string())),
-            )
-        });
     read.buffered(5).collect().await
 }
 

@@ -1,13 +1,15 @@
 //! One full check of a cluster: gathers what the rules in `health` need.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Serialize;
 
+use super::diagnose;
 use crate::cluster::Role;
 use crate::cluster::fleet::Fleet;
 use crate::error::Result;
 use crate::kube::health::{self, Finding, Findings, Subject};
-use crate::kube::{ConfigMap, Kube, NODES, PODS, SYSTEM_NAMESPACE, Survey, Unmanaged, diagnose};
+use crate::kube::{Kube, SYSTEM_NAMESPACE, Survey, Unmanaged};
 use crate::node::addons;
 use crate::ops::{self, Session};
 
@@ -45,17 +47,9 @@ impl Validation {
     /// An API that does not answer is a failure of the cluster, not an error.
     pub async fn run(session: &Session, kube: &Kube, tolerated_workers: usize) -> Result<Self> {
         let (manifest, now) = (&session.manifest, Timestamp::now());
-        let status = format!(
-            "/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{}",
-            addons::STATUS_CONFIG_MAP
-        );
-        let from_api = async {
-            tokio::try_join!(
-                kube.list(NODES),
-                kube.list(PODS),
-                kube.get::<ConfigMap>(&status)
-            )
-        };
+        let status = kube.get::<ConfigMap>(Some(SYSTEM_NAMESPACE), addons::STATUS_CONFIG_MAP);
+        let pods = kube.pods(None, |pod| pod.is_critical);
+        let from_api = async { tokio::try_join!(kube.nodes(), pods, status) };
         let (fleet, from_api, overdue, alarms) = tokio::join!(
             ops::fleet::read(session),
             from_api,
@@ -66,7 +60,8 @@ impl Validation {
             Ok((nodes, pods, status)) => {
                 let survey = Survey::new(fleet?, manifest.region(), nodes, pods);
                 let mut findings = health::assess(manifest, &survey, tolerated_workers, now);
-                let failed = addons::failures(&status.unwrap_or_default().data).into_iter();
+                let status = status.and_then(|it| it.data).unwrap_or_default();
+                let failed = addons::failures(&status).into_iter();
                 findings.failures.extend(failed.map(|failed| {
                     let message = format!("add-on {}: {}", failed.addon, failed.message);
                     Finding::new(Subject::Addon, &failed.addon, message)
@@ -97,12 +92,8 @@ impl Validation {
             .warnings
             .extend(overdue.map(|message| Finding::new(Subject::Backup, "etcd", message)));
         for (name, end) in kube.keys().expiries() {
-            findings.check_expiry(
-                &format!("the authority {name}"),
-                *end,
-                now,
-                "the cluster cannot outlive it",
-            );
+            let name = format!("the authority {name}");
+            findings.check_expiry(&name, *end, now, "the cluster cannot outlive it");
         }
         Ok(Self::summarise(survey, findings))
     }
@@ -111,21 +102,21 @@ impl Validation {
         let nodes = survey.fleet.instances().filter_map(|(group, instance)| {
             let node = survey.node(instance)?;
             Some(NodeSummary {
-                name: node.name().to_owned(),
+                name: node.name.clone(),
                 zone: instance.zone.clone(),
                 role: if group.role == Role::ControlPlane {
                     "control-plane"
                 } else {
                     "node"
                 },
-                status: if node.is_ready() { "True" } else { "False" },
-                version: node.status.node_info.kubelet_version.clone(),
+                status: if node.is_ready { "True" } else { "False" },
+                version: node.kubelet_version.clone(),
                 instance_id: instance.id.clone(),
                 instance_group: group.name.clone(),
             })
         });
         let unmanaged = survey.unmanaged.iter().map(|(node, kind)| UnmanagedNode {
-            name: node.name().to_owned(),
+            name: node.name.clone(),
             kind: *kind,
         });
         Self {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use super::Request;
 use crate::cluster::Role;
 use crate::cluster::fleet::Fleet;
 use crate::error::{Error, Result};
-use crate::kube::{Kube, NODES, PODS, Pod, SYSTEM_NAMESPACE, Survey, is_transient, pods_in};
-use crate::ops::{self, Session};
+use crate::kube::{Kube, SYSTEM_NAMESPACE, Survey, is_transient};
+use crate::ops::{Session, api, fleet};
+use crate::roll::request::Request;
 
 pub struct Observer<'a> {
     session: &'a Session,
@@ -19,19 +19,13 @@ pub struct Observer<'a> {
     namespaces: Option<BTreeSet<String>>,
 }
 
-pub enum Observation {
-    Whole(Survey),
-    /// The API did not answer, as when its only member is being replaced.
-    ApiAway(Survey, Error),
-}
-
 impl<'a> Observer<'a> {
     pub async fn new(session: &'a Session, request: &Request) -> Result<Self> {
         let has_nodes = session.manifest.groups.iter().any(|group| {
             group.spec.role != Role::Bastion && request.scope.includes(&group.name, group.spec.role)
         });
         let kube = match has_nodes && !request.options.cloud_only {
-            true => Some(request.options.access.connect(session).await?),
+            true => Some(api::connect(session, &request.options.access).await?),
             false => None,
         };
         Ok(Self {
@@ -41,39 +35,36 @@ impl<'a> Observer<'a> {
         })
     }
 
+    /// With the error if the API did not answer, as when its only member is being replaced.
     /// `correct` may amend the fleet with what AWS has been told but does not show yet.
-    pub async fn look(&mut self, correct: impl FnOnce(&mut Fleet)) -> Result<Observation> {
+    pub async fn look(
+        &mut self,
+        correct: impl FnOnce(&mut Fleet),
+    ) -> Result<(Survey, Option<Error>)> {
         let from_api = async {
-            let Some(kube) = &self.kube else {
-                return Ok((Vec::new(), Vec::new()));
+            let kube = self.kube.as_ref()?;
+            let namespaces = match &self.namespaces {
+                Some(known) => known.iter().map(|it| Some(it.as_str())).collect(),
+                None => vec![None],
             };
-            let paths = match &self.namespaces {
-                Some(known) => known.iter().map(|namespace| pods_in(namespace)).collect(),
-                None => vec![PODS.to_owned()],
-            };
-            let pods = try_join_all(paths.iter().map(|path| kube.list::<Pod>(path)));
-            tokio::try_join!(kube.list(NODES), pods)
+            let pods = namespaces
+                .into_iter()
+                .map(|it| kube.pods(it, |pod| pod.is_critical));
+            Some(tokio::try_join!(kube.nodes(), try_join_all(pods)))
         };
-        let (fleet, from_api) = tokio::join!(ops::fleet::read(self.session), from_api);
+        let (fleet, from_api) = tokio::join!(fleet::read(self.session), from_api);
         let mut fleet = fleet?;
         correct(&mut fleet);
-        let (nodes, pods) = match from_api {
-            Ok(answer) => answer,
-            Err(error) if is_transient(&error) => {
-                return Ok(Observation::ApiAway(Survey::of_aws_alone(fleet), error));
-            }
-            Err(error) => return Err(error),
+        let (nodes, pods) = match from_api.transpose() {
+            Ok(Some((nodes, pods))) => (nodes, pods.concat()),
+            Err(error) if !is_transient(&error) => return Err(error),
+            unanswered => return Ok((Survey::of_aws_alone(fleet), unanswered.err())),
         };
-        let pods: Vec<Pod> = pods
-            .into_iter()
-            .flatten()
-            .filter(Pod::is_critical)
-            .collect();
         self.namespaces.get_or_insert_with(|| {
-            let found = pods.iter().map(|pod| pod.metadata.namespace.clone());
+            let found = pods.iter().map(|pod| pod.namespace.clone());
             found.chain([SYSTEM_NAMESPACE.to_owned()]).collect()
         });
         let region = self.session.manifest.region();
-        Ok(Observation::Whole(Survey::new(fleet, region, nodes, pods)))
+        Ok((Survey::new(fleet, region, nodes, pods), None))
     }
 }

@@ -2,71 +2,30 @@
 
 use semver::Version;
 
-use super::targets::Targets;
-use super::{Request, Scope};
-use crate::cluster::Role;
-use crate::cluster::fleet::{Fleet, Group};
 use crate::error::{Error, Result};
 use crate::ops::{Lock, Session, fleet, update};
 use crate::plan::{Plan, Report};
+use crate::roll::targets::older_control_plane;
 use crate::ui;
 
 pub struct Upgrade {
     from: Version,
     pub to: Version,
     /// As the preview shows it. An error if it cannot be had without other changes.
-    planned: Result<(Plan, Report)>,
-}
-
-fn is_behind(group: &Group, version: &Version) -> bool {
-    group.role == Role::Node && group.launches.as_ref().is_some_and(|it| it < version)
-}
-
-/// The control plane's instances that run an older version than this.
-fn laggards<'a>(fleet: &'a Fleet, version: &Version) -> Vec<(&'a Group, &'a String)> {
-    let old = fleet.instances().filter(|(group, instance)| {
-        let runs = instance.version();
-        group.role == Role::ControlPlane && runs.is_some_and(|runs| runs < *version)
-    });
-    old.map(|(group, instance)| (group, &instance.id)).collect()
+    pub planned: Result<(Plan, Report)>,
 }
 
 impl Upgrade {
-    /// Some if the roll covers workers, and replaces all of the control plane that holds them back.
-    pub(super) async fn find(
-        session: &Session,
-        request: &Request,
-        fleet: &Fleet,
-        targets: &Targets,
-    ) -> Option<Self> {
-        let (from, to) = fleet.unfinished_upgrade()?;
-        let scope: &Scope = &request.scope;
-        let is_wanted =
-            (fleet.groups.iter()).any(|group| is_behind(group, to) && scope.lists(group));
-        let is_freed = laggards(fleet, to).into_iter().all(|(group, id)| {
-            targets.contains_key(id) && request.limits(&session.manifest, group).drain_and_terminate
-        });
-        if !(is_wanted && is_freed) {
-            return None;
-        }
+    pub async fn plan(session: &Session, from: &Version, to: &Version) -> Self {
         let planned = Box::pin(update::plan_worker_upgrade(session, from, to)).await;
-        Some(Self {
+        Self {
             from: from.clone(),
             to: to.clone(),
             planned: planned.map(|planned| (planned.plan, planned.report)),
-        })
+        }
     }
 
-    pub(super) fn report(&self) -> Result<&Report, &Error> {
-        self.planned.as_ref().map(|(_, report)| report)
-    }
-
-    /// Whether the group's instances get the version from this roll.
-    pub(super) fn reaches(&self, group: &Group) -> bool {
-        self.planned.is_ok() && is_behind(group, &self.to)
-    }
-
-    pub(super) async fn apply(self, session: &mut Session, lock: &Lock) -> Result<()> {
+    pub async fn apply(self, session: &mut Session, lock: &Lock) -> Result<()> {
         let Self { from, to, planned } = self;
         let unfinished = |error: Error| {
             error
@@ -75,10 +34,9 @@ impl Upgrade {
         };
         let (shown, _) = planned.map_err(unfinished)?;
         let fresh = async {
-            if let Some((_, id)) = laggards(&fleet::read(session).await?, &to).first() {
-                return Err(Error::new(format!(
-                    "{id} still runs an older control plane"
-                )));
+            if let Some((_, old)) = older_control_plane(&fleet::read(session).await?, &to).next() {
+                let message = format!("{} still runs an older control plane", old.id);
+                return Err(Error::new(message));
             }
             let fresh = update::plan_worker_upgrade(session, &from, &to).await?;
             match fresh.plan.does_the_same_as(&shown) {

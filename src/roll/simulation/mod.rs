@@ -4,13 +4,13 @@ mod world;
 
 use fastrand::Rng;
 
-use self::world::{World, pool, serving};
-use super::decide::{Action, Health, Pool, Stage, decide};
+use self::world::{World, old_group, serving};
+use super::decide::{Action, GroupView, Health, Stage, decide};
 use crate::cluster::Role;
 use crate::cluster::instance::Membership;
 
-fn workers(size: usize, surge: usize, unavailable: usize) -> Pool {
-    pool("nodes", Role::Node, size, surge, unavailable)
+fn workers(size: usize, surge: usize, unavailable: usize) -> GroupView {
+    old_group("nodes", Role::Node, size, surge, unavailable)
 }
 
 /// 5,000 nodes in 100 groups of 30 to 70, with limits as percentages.
@@ -18,7 +18,7 @@ fn large_cluster(seed: u64, surge: usize, unavailable: usize, parallel_groups: u
     let group = |index: usize| {
         let size = [30, 70, 40, 60, 50][index % 5];
         let surge = (size * surge).div_ceil(100);
-        pool(
+        old_group(
             &format!("nodes-{index:03}"),
             Role::Node,
             size,
@@ -30,12 +30,13 @@ fn large_cluster(seed: u64, surge: usize, unavailable: usize, parallel_groups: u
 }
 
 fn assert_finishes(world: &mut World, what: &str) {
-    assert!(world.run(), "{what} stalled: {:#?}", world.view.pools);
-    for pool in &world.view.pools {
-        assert_eq!(pool.machines.len(), pool.desired, "{what}");
+    assert!(world.run(), "{what} stalled: {:#?}", world.view.groups);
+    for group in &world.view.groups {
+        assert_eq!(group.machines.len(), group.desired, "{what}");
         let is_clean = |stage| stage == Stage::Unmarked;
         assert!(
-            pool.machines
+            group
+                .machines
                 .iter()
                 .all(|machine| !machine.old && is_clean(machine.stage)),
             "{what}"
@@ -85,7 +86,7 @@ fn small_rolls_keep_their_limits_through_faults() {
         let groups = (0..rng.usize(1..5)).map(|index| {
             let surge = rng.usize(0..7);
             let unavailable = rng.usize(0..4).max(usize::from(surge == 0));
-            pool(
+            old_group(
                 &format!("nodes-{index}"),
                 Role::Node,
                 rng.usize(0..12),
@@ -100,15 +101,15 @@ fn small_rolls_keep_their_limits_through_faults() {
 }
 
 /// A world in which only the workers are old.
-fn with_workers(groups: Vec<Pool>) -> World {
+fn with_workers(groups: Vec<GroupView>) -> World {
     let mut world = World::new(0, 3, groups, 1);
     let others = world
         .view
-        .pools
+        .groups
         .iter_mut()
-        .filter(|pool| pool.role != Role::Node);
+        .filter(|group| group.role != Role::Node);
     others
-        .flat_map(|pool| &mut pool.machines)
+        .flat_map(|group| &mut group.machines)
         .for_each(|machine| machine.old = false);
     world
 }
@@ -123,12 +124,15 @@ fn next_steps(world: &World) -> Vec<(&str, Action)> {
 
 #[test]
 fn a_failed_canary_leaves_every_old_worker_serving() {
-    let mut world = with_workers(vec![workers(10, 5, 5), pool("others", Role::Node, 3, 1, 0)]);
+    let mut world = with_workers(vec![
+        workers(10, 5, 5),
+        old_group("others", Role::Node, 3, 1, 0),
+    ]);
     world.new_machines_work = false;
     assert!(!world.run());
     assert_eq!(world.launches, 1);
     assert_eq!(
-        Vec::from_iter(world.view.pools[4..].iter().map(serving)),
+        Vec::from_iter(world.view.groups[4..].iter().map(serving)),
         [10, 3]
     );
 }
@@ -136,38 +140,38 @@ fn a_failed_canary_leaves_every_old_worker_serving() {
 #[test]
 fn broken_workers_go_first_and_one_of_them_is_the_canary() {
     let mut world = with_workers(vec![workers(5, 2, 0)]);
-    world.view.pools[4].machines[3].health = Health::Down;
-    world.view.pools[4].machines[4].health = Health::Down;
+    world.view.groups[4].machines[3].health = Health::Down;
+    world.view.groups[4].machines[4].health = Health::Down;
     assert_eq!(next_steps(&world), [("nodes-3", Action::Drain)]);
     assert_finishes(&mut world, "the roll");
 }
 
 #[test]
 fn a_sick_node_stops_only_its_own_group_unless_it_is_of_the_control_plane() {
-    let mut others = pool("others", Role::Node, 2, 1, 0);
+    let mut others = old_group("others", Role::Node, 2, 1, 0);
     others
         .machines
         .iter_mut()
         .for_each(|machine| machine.old = false);
     others.machines[0].health = Health::Down;
     let mut world = with_workers(vec![workers(3, 1, 0), others]);
-    world.view.pools[1].machines[0].health = Health::Degraded;
+    world.view.groups[1].machines[0].health = Health::Degraded;
     assert!(!world.run());
     assert_eq!(world.launches, 0);
-    world.view.pools[1].machines[0].health = Health::Ready;
+    world.view.groups[1].machines[0].health = Health::Ready;
     assert_finishes(&mut world, "the roll");
 }
 
 #[test]
 fn a_drained_member_is_spared_if_another_fails_meanwhile() {
     let mut world = with_workers(Vec::new());
-    let drained = &mut world.view.pools[1].machines[0];
+    let drained = &mut world.view.groups[1].machines[0];
     (drained.old, drained.stage) = (true, Stage::Drained);
     assert_eq!(
         next_steps(&world),
         [("control-plane-0-0", Action::Terminate)]
     );
-    world.view.pools[2].machines[0].runs_etcd = false;
+    world.view.groups[2].machines[0].runs_etcd = false;
     assert_eq!(next_steps(&world), []);
 }
 
@@ -188,7 +192,7 @@ fn without_drain_and_terminate_a_roll_only_taints_and_surges() {
     group.limits.drain_and_terminate = false;
     let mut world = with_workers(vec![group]);
     assert!(world.run());
-    let group = &world.view.pools[4];
+    let group = &world.view.groups[4];
     assert_eq!(
         Vec::from_iter(group.old().map(|machine| machine.stage)),
         [Stage::Tainted; 4]

@@ -6,8 +6,9 @@ use fastrand::Rng;
 
 use crate::cluster::Role;
 use crate::cluster::instance::Membership;
-use crate::ops::rolling::driver::LONGEST_PAUSE;
-use crate::roll::decide::{Action, Health, Limits, Machine, Pool, Stage, View, decide};
+use crate::roll::decide::{Action, GroupView, Health, Machine, Stage, View, decide};
+use crate::roll::limits::Limits;
+use crate::roll::view::LONGEST_PAUSE;
 
 const BOOT_SECONDS: std::ops::RangeInclusive<u64> = 90..=150;
 const DRAIN_SECONDS: std::ops::RangeInclusive<u64> = 20..=60;
@@ -17,11 +18,11 @@ const LOOK_SECONDS: u64 = LONGEST_PAUSE.as_secs();
 enum Event {
     Healthy(usize, String),
     Drained(usize, String),
-    Calm,
+    PodsRecovered,
     Fault,
 }
 
-/// How long a pool's boots and drains took.
+/// How long a group's boots and drains took.
 #[derive(Default, Clone)]
 struct Work {
     canary: u64,
@@ -42,17 +43,23 @@ pub struct World {
     work: Vec<Work>,
 }
 
-pub fn pool(name: &str, role: Role, size: usize, surge: usize, unavailable: usize) -> Pool {
+pub fn old_group(
+    name: &str,
+    role: Role,
+    size: usize,
+    surge: usize,
+    unavailable: usize,
+) -> GroupView {
     let machine = |index| Machine {
         id: format!("{name}-{index}"),
         membership: Membership::Member,
         old: true,
-        inherited: true,
+        predates_run: true,
         health: Health::Ready,
         runs_etcd: role == Role::ControlPlane,
         stage: Stage::Unmarked,
     };
-    Pool {
+    GroupView {
         name: name.to_owned(),
         role,
         desired: size,
@@ -61,25 +68,31 @@ pub fn pool(name: &str, role: Role, size: usize, surge: usize, unavailable: usiz
             unavailable,
             drain_and_terminate: true,
         },
-        engaged: false,
+        has_turn: false,
         machines: (0..size).map(machine).collect(),
     }
 }
 
-pub fn serving(pool: &Pool) -> usize {
+pub fn serving(group: &GroupView) -> usize {
     let serves =
         |machine: &&Machine| machine.health != Health::Down && machine.stage < Stage::Cordoned;
-    pool.machines.iter().filter(serves).count()
+    group.machines.iter().filter(serves).count()
 }
 
-fn members(pool: &Pool) -> impl Iterator<Item = usize> {
-    (0..pool.machines.len()).filter(|&index| pool.machines[index].membership == Membership::Member)
+fn members(group: &GroupView) -> impl Iterator<Item = usize> {
+    (0..group.machines.len())
+        .filter(|&index| group.machines[index].membership == Membership::Member)
 }
 
 impl World {
-    pub fn new(seed: u64, etcd_members: usize, workers: Vec<Pool>, parallel_groups: usize) -> Self {
+    pub fn new(
+        seed: u64,
+        etcd_members: usize,
+        workers: Vec<GroupView>,
+        parallel_groups: usize,
+    ) -> Self {
         let member = |index| {
-            pool(
+            old_group(
                 &format!("control-plane-{index}"),
                 Role::ControlPlane,
                 1,
@@ -87,15 +100,15 @@ impl World {
                 1,
             )
         };
-        let mut pools = vec![pool("bastions", Role::Bastion, 1, 1, 0)];
-        pools.extend((0..etcd_members).map(member).chain(workers));
+        let mut groups = vec![old_group("bastions", Role::Bastion, 1, 1, 0)];
+        groups.extend((0..etcd_members).map(member).chain(workers));
         Self {
-            work: vec![Work::default(); pools.len()],
+            work: vec![Work::default(); groups.len()],
             view: View {
-                pools,
+                groups,
                 etcd_members,
                 parallel_groups,
-                calm: true,
+                critical_pods_are_up: true,
             },
             now: 0,
             new_machines_work: true,
@@ -128,8 +141,8 @@ impl World {
                 return true;
             }
             assert!(active.len() <= self.view.parallel_groups);
-            for (index, pool) in self.view.pools.iter_mut().enumerate() {
-                pool.engaged = active.contains(&index);
+            for (index, group) in self.view.groups.iter_mut().enumerate() {
+                group.has_turn = active.contains(&index);
             }
             let next_change = match self.events.first_key_value() {
                 _ if !steps.is_empty() => self.now + 1,
@@ -138,7 +151,7 @@ impl World {
             };
             for (id, action) in steps {
                 let has_it = |index: &&usize| {
-                    self.view.pools[**index]
+                    self.view.groups[**index]
                         .machines
                         .iter()
                         .any(|machine| machine.id == id)
@@ -170,11 +183,11 @@ impl World {
     /// `surge + unavailable` places, and only so many groups roll at once.
     pub fn lower_bound(&self) -> f64 {
         let times = |workers: bool| {
-            let pools = self.view.pools.iter().zip(&self.work);
-            pools
-                .filter(move |(pool, _)| (pool.role == Role::Node) == workers)
-                .map(|(pool, work)| {
-                    let places = pool.limits.surge + pool.limits.unavailable;
+            let groups = self.view.groups.iter().zip(&self.work);
+            groups
+                .filter(move |(group, _)| (group.role == Role::Node) == workers)
+                .map(|(group, work)| {
+                    let places = group.limits.surge + group.limits.unavailable;
                     work.canary as f64 + work.rest as f64 / places as f64
                 })
         };
@@ -183,49 +196,49 @@ impl World {
     }
 
     fn act(&mut self, index: usize, id: &str, action: Action) {
-        let (earlier, rest) = self.view.pools.split_at_mut(index);
-        let pool = &mut rest[0];
-        let position = pool
+        let (earlier, rest) = self.view.groups.split_at_mut(index);
+        let group = &mut rest[0];
+        let position = group
             .machines
             .iter()
             .position(|machine| machine.id == id)
             .unwrap();
-        let before = pool.machines[position].clone();
+        let before = group.machines[position].clone();
         assert!(before.old, "{id} is up to date");
         if action != Action::Taint {
-            let mut ahead = earlier.iter().filter(|other| other.role < pool.role);
+            let mut ahead = earlier.iter().filter(|other| other.role < group.role);
             assert!(
                 ahead.all(|other| other.old().next().is_none()),
                 "{id} went out of turn"
             );
         }
-        let proven = pool
+        let proven = group
             .machines
             .iter()
             .any(|other| !other.old && other.health == Health::Ready);
         match action {
-            Action::Taint => pool.machines[position].stage = Stage::Tainted,
+            Action::Taint => group.machines[position].stage = Stage::Tainted,
             Action::Detach => {
                 assert_eq!(before.membership, Membership::Member);
-                pool.machines[position].membership = Membership::Detached;
+                group.machines[position].membership = Membership::Detached;
                 let launched = self.scale(index);
-                let pool = &self.view.pools[index];
+                let group = &self.view.groups[index];
                 assert!(
-                    pool.machines.len() <= pool.desired + pool.limits.surge,
+                    group.machines.len() <= group.desired + group.limits.surge,
                     "{id} surged too far"
                 );
-                let new = pool.machines.iter().filter(|machine| !machine.old).count();
+                let new = group.machines.iter().filter(|machine| !machine.old).count();
                 assert!(proven || new == launched, "{id} started a second canary");
             }
             Action::Drain => {
-                pool.machines[position].stage = Stage::Draining;
+                group.machines[position].stage = Stage::Draining;
                 if before.health != Health::Down && before.stage < Stage::Cordoned {
                     let allowed = match proven {
-                        true => pool.limits.unavailable,
-                        false => usize::from(pool.limits.surge == 0),
+                        true => group.limits.unavailable,
+                        false => usize::from(group.limits.surge == 0),
                     };
                     assert!(
-                        serving(pool) + allowed >= pool.desired,
+                        serving(group) + allowed >= group.desired,
                         "{id} was not spare"
                     );
                 }
@@ -235,8 +248,8 @@ impl World {
             }
             Action::Terminate => {
                 assert_eq!(before.stage, Stage::Drained, "{id} was not drained");
-                pool.machines.remove(position);
-                if pool.role == Role::ControlPlane {
+                group.machines.remove(position);
+                if group.role == Role::ControlPlane {
                     self.check_control_plane(index);
                 }
                 self.scale(index);
@@ -245,10 +258,10 @@ impl World {
     }
 
     fn check_control_plane(&self, replaced: usize) {
-        let pools = self.view.pools.iter().enumerate();
+        let groups = self.view.groups.iter().enumerate();
         let others =
-            pools.filter(|(index, pool)| pool.role == Role::ControlPlane && *index != replaced);
-        let others: Vec<&Machine> = others.flat_map(|(_, pool)| &pool.machines).collect();
+            groups.filter(|(index, group)| group.role == Role::ControlPlane && *index != replaced);
+        let others: Vec<&Machine> = others.flat_map(|(_, group)| &group.machines).collect();
         let voters = others.iter().filter(|other| other.runs_etcd).count();
         assert!(
             others.is_empty() || 2 * voters > self.view.etcd_members,
@@ -263,20 +276,20 @@ impl World {
 
     /// What the auto scaling group does. Returns how many it launched.
     fn scale(&mut self, index: usize) -> usize {
-        let pool = &mut self.view.pools[index];
-        while members(pool).count() > pool.desired {
-            let unlucky = self.rng.choice(Vec::from_iter(members(pool))).unwrap();
-            pool.machines.remove(unlucky);
+        let group = &mut self.view.groups[index];
+        while members(group).count() > group.desired {
+            let unlucky = self.rng.choice(Vec::from_iter(members(group))).unwrap();
+            group.machines.remove(unlucky);
         }
-        let missing = pool.desired - members(pool).count();
+        let missing = group.desired - members(group).count();
         for _ in 0..missing {
             self.launches += 1;
             let id = format!("new-{}", self.launches);
-            self.view.pools[index].machines.push(Machine {
+            self.view.groups[index].machines.push(Machine {
                 id: id.clone(),
                 membership: Membership::Member,
                 old: false,
-                inherited: false,
+                predates_run: false,
                 health: Health::Down,
                 runs_etcd: false,
                 stage: Stage::Unmarked,
@@ -306,19 +319,19 @@ impl World {
     fn happen(&mut self, event: Event) {
         match event {
             Event::Healthy(index, id) => {
-                let pool = &mut self.view.pools[index];
-                if let Some(machine) = pool.machines.iter_mut().find(|machine| machine.id == id) {
+                let group = &mut self.view.groups[index];
+                if let Some(machine) = group.machines.iter_mut().find(|machine| machine.id == id) {
                     machine.health = Health::Ready;
-                    machine.runs_etcd = pool.role == Role::ControlPlane;
+                    machine.runs_etcd = group.role == Role::ControlPlane;
                 }
             }
             Event::Drained(index, id) => {
-                let mut machines = self.view.pools[index].machines.iter_mut();
+                let mut machines = self.view.groups[index].machines.iter_mut();
                 if let Some(machine) = machines.find(|machine| machine.id == id) {
                     machine.stage = Stage::Drained;
                 }
             }
-            Event::Calm => self.view.calm = true,
+            Event::PodsRecovered => self.view.critical_pods_are_up = true,
             Event::Fault => {
                 self.fault();
                 self.faults += 1;
@@ -329,19 +342,19 @@ impl World {
     }
 
     fn fault(&mut self) {
-        let pools = &mut self.view.pools;
+        let groups = &mut self.view.groups;
         // Half of the faults hit a group that is being rolled.
         let anywhere = self.rng.bool();
-        let exposed = (0..pools.len()).filter(|&index| anywhere || pools[index].engaged);
+        let exposed = (0..groups.len()).filter(|&index| anywhere || groups[index].has_turn);
         let index = self.rng.choice(Vec::from_iter(exposed)).unwrap_or(0);
-        let pool = &mut pools[index];
-        let victim = self.rng.choice(0..pool.machines.len());
+        let group = &mut groups[index];
+        let victim = self.rng.choice(0..group.machines.len());
         let outage = self.rng.u64(30..400);
         match (self.rng.u8(0..5), victim) {
             (0, _) => self.kill_the_roll(),
-            (1, Some(victim)) if pool.machines[victim].health == Health::Ready => {
-                let machine = &mut pool.machines[victim];
-                let partly = pool.role == Role::ControlPlane && self.rng.bool();
+            (1, Some(victim)) if group.machines[victim].health == Health::Ready => {
+                let machine = &mut group.machines[victim];
+                let partly = group.role == Role::ControlPlane && self.rng.bool();
                 machine.health = if partly {
                     Health::Degraded
                 } else {
@@ -351,13 +364,13 @@ impl World {
                 let id = machine.id.clone();
                 self.after(outage, Event::Healthy(index, id));
             }
-            (2, Some(victim)) => drop(pool.machines.remove(victim)),
-            (3, _) if pool.role == Role::Node => {
-                pool.desired = pool.desired.saturating_add_signed(self.rng.isize(-3..=3));
+            (2, Some(victim)) => drop(group.machines.remove(victim)),
+            (3, _) if group.role == Role::Node => {
+                group.desired = group.desired.saturating_add_signed(self.rng.isize(-3..=3));
             }
             _ => {
-                self.view.calm = false;
-                self.after(outage / 8, Event::Calm);
+                self.view.critical_pods_are_up = false;
+                self.after(outage / 8, Event::PodsRecovered);
             }
         }
         self.scale(index);
@@ -367,11 +380,11 @@ impl World {
     fn kill_the_roll(&mut self) {
         self.events
             .retain(|_, event| !matches!(event, Event::Drained(..)));
-        for pool in &mut self.view.pools {
-            pool.engaged = false;
-            for machine in &mut pool.machines {
+        for group in &mut self.view.groups {
+            group.has_turn = false;
+            for machine in &mut group.machines {
                 machine.stage = machine.stage.min(Stage::Cordoned);
-                machine.inherited = true;
+                machine.predates_run = true;
             }
         }
     }

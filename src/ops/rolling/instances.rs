@@ -1,32 +1,30 @@
 //! What a roll asks of EC2 and Auto Scaling. Nothing here acts on an instance that is not ours.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
-use aws_sdk_ec2::types::{Filter, InstanceStateName, Tag};
+use aws_sdk_ec2::types::Tag;
 
-use super::targets::ensure_ours;
-use crate::aws::{self, During, Listing, Retry};
-use crate::cluster::fleet::{Group, Instance};
-use crate::cluster::instance::Membership;
+use crate::aws::{self, During, Retry};
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::{Instance, Membership};
 use crate::cluster::names::DETACHED_TAG;
 use crate::error::{Error, Result};
-use crate::kube::{self, Kube, Node, node_path};
+use crate::kube::{Kube, Node, instance_id};
 use crate::ops::Session;
+use crate::resources::compute::instances::alive_among;
+use crate::roll::targets;
 use crate::wait::Wait;
+
+pub fn ensure_ours(session: &Session, instance: &Instance) -> Result<()> {
+    targets::ensure_ours(instance, &session.manifest.name, &session.state.id)
+}
 
 /// Whether an error may only mean that the instance vanished, or changed state, since it was listed.
 pub fn is_outdated(error: &Error) -> bool {
-    matches!(
-        error.code(),
-        Some(
-            "ValidationError"
-                | "InvalidInstanceID.NotFound"
-                | "ScalingActivityInProgress"
-                | "ResourceContention"
-        )
-    )
+    let gone = ["ValidationError", "InvalidInstanceID.NotFound"];
+    let busy = ["ScalingActivityInProgress", "ResourceContention"];
+    gone.iter().chain(&busy).any(|it| error.has_code(it))
 }
 
 pub async fn tag(session: &Session, instance: &Instance, key: &str, value: &str) -> Result<()> {
@@ -48,14 +46,45 @@ pub async fn untag(session: &Session, instance: &Instance, keys: &[&str]) -> Res
 pub async fn detach(session: &Session, group: &Group, instance: &Instance) -> Result<()> {
     tag(session, instance, DETACHED_TAG, &group.auto_scaling_group).await?;
     let request = session.aws.autoscaling().detach_instances();
-    request
+    let request = request
         .auto_scaling_group_name(&group.auto_scaling_group)
         .instance_ids(&instance.id)
-        .should_decrement_desired_capacity(false)
-        .send()
-        .await
-        .during("autoscaling:DetachInstances")
-        .map(drop)
+        .should_decrement_desired_capacity(false);
+    request.send().await.during("autoscaling:DetachInstances")?;
+    Ok(())
+}
+
+/// Returns AWS's reason if it will not take the instance: its zone has left the group, or its image is gone.
+pub async fn attach(
+    session: &Session,
+    group: &Group,
+    instance: &Instance,
+) -> Result<Option<Error>> {
+    let request = session.aws.autoscaling().attach_instances();
+    let request = request.auto_scaling_group_name(&group.auto_scaling_group);
+    let reply = request.instance_ids(&instance.id).send().await;
+    match reply.during("autoscaling:AttachInstances") {
+        // The repeat of a call whose reply was lost is refused too.
+        Err(error) if error.has_code("ValidationError") => {
+            Ok(is_leaving(session, instance).await?.then_some(error))
+        }
+        outcome => outcome.map(|_| None),
+    }
+}
+
+pub async fn resize(
+    session: &Session,
+    group: &Group,
+    desired: Option<u32>,
+    max: u32,
+) -> Result<()> {
+    let request = session.aws.autoscaling().update_auto_scaling_group();
+    let request = request
+        .auto_scaling_group_name(&group.auto_scaling_group)
+        .set_desired_capacity(desired.map(|count| count as i32))
+        .max_size(max as i32);
+    (request.send().await).during("autoscaling:UpdateAutoScalingGroup")?;
+    Ok(())
 }
 
 /// Only the gate calls this. Protection from scale-in does not apply to either call.
@@ -63,23 +92,16 @@ pub(super) async fn terminate(session: &Session, instance: &Instance, shrink: bo
     ensure_ours(session, instance)?;
     if instance.is(Membership::Member) {
         // The group launches the remembership at once, without waiting for a failed health check.
-        terminate_member(session, instance, shrink).await?;
-    } else {
-        let request = session
-            .aws
-            .ec2()
-            .terminate_instances()
-            .instance_ids(&instance.id);
-        request.send().await.during("ec2:TerminateInstances")?;
+        return terminate_member(session, instance, shrink).await;
     }
-    Ok(())
+    let request = session.aws.ec2().terminate_instances();
+    let reply = request.instance_ids(&instance.id).send().await;
+    reply.during("ec2:TerminateInstances").map(drop)
 }
 
 /// A repeat could lower the group's size twice, so after a lost reply we look before we try again.
 async fn terminate_member(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
-    let request = session
-        .aws
-        .autoscaling()
+    let request = (session.aws.autoscaling())
         .terminate_instance_in_auto_scaling_group()
         .instance_id(&instance.id)
         .should_decrement_desired_capacity(shrink);
@@ -87,18 +109,12 @@ async fn terminate_member(session: &Session, instance: &Instance, shrink: bool) 
     if !shrink {
         return request.send().await.during(action).map(drop);
     }
+    let once =
+        aws_sdk_autoscaling::config::Builder::default().retry_config(RetryConfig::disabled());
     let mut waiting = Wait::backing_off();
     loop {
-        let once =
-            aws_sdk_autoscaling::config::Builder::default().retry_config(RetryConfig::disabled());
-        let Err(error) = request
-            .clone()
-            .customize()
-            .config_override(once)
-            .send()
-            .await
-            .during(action)
-        else {
+        let attempt = request.clone().customize().config_override(once.clone());
+        let Err(error) = attempt.send().await.during(action) else {
             return Ok(());
         };
         let allowance = if aws::is_unanswered(&error) {
@@ -123,7 +139,7 @@ pub async fn is_leaving(session: &Session, instance: &Instance) -> Result<bool> 
     let reply = reply.during("autoscaling:DescribeAutoScalingInstances")?;
     let members = reply.auto_scaling_instances().iter();
     let mut states = members.filter_map(|member| member.lifecycle_state());
-    Ok(states.all(|state| state.contains("Terminat")))
+    Ok(states.all(|state| Membership::of(Some(state)) == Membership::Terminating))
 }
 
 /// Deletes those of the Nodes whose instance EC2 says is gone, and returns the others.
@@ -132,38 +148,14 @@ pub async fn remove_dead_nodes<'a>(
     kube: &Kube,
     nodes: Vec<&'a Node>,
 ) -> Result<Vec<&'a Node>> {
+    let ids = Vec::from_iter(nodes.iter().filter_map(|node| instance_id(node)));
+    let alive = alive_among(&session.aws, &ids).await?;
     let mut remaining = Vec::new();
-    let nodes: Vec<(&Node, &str)> = nodes
-        .into_iter()
-        .filter_map(|node| Some((node, kube::instance_id(node)?)))
-        .collect();
-    for batch in nodes.chunks(200) {
-        let ids = batch.iter().map(|(_, id)| id.to_string()).collect();
-        let filter = Filter::builder()
-            .name("instance-id")
-            .set_values(Some(ids))
-            .build();
-        let request = session.aws.ec2().describe_instances().filters(filter);
-        let found = request.all().await?;
-        let alive: HashSet<&str> = found
-            .iter()
-            .flat_map(|reservation| reservation.instances())
-            .filter(|instance| {
-                let state = instance.state().and_then(|state| state.name());
-                !matches!(
-                    state,
-                    Some(InstanceStateName::ShuttingDown | InstanceStateName::Terminated)
-                )
-            })
-            .filter_map(|instance| instance.instance_id())
-            .collect();
-        for (node, id) in batch {
-            if alive.contains(id) {
-                remaining.push(*node);
-            } else {
-                kube.delete(&node_path(node.name()), &node.metadata.uid)
-                    .await?;
-            }
+    for node in nodes {
+        match instance_id(node) {
+            Some(id) if alive.contains(id) => remaining.push(node),
+            Some(_) => kube.delete(node).await?,
+            None => {}
         }
     }
     Ok(remaining)

@@ -1,15 +1,15 @@
 //! Asks AWS why an instance never launched or never joined.
 
-use aws_sdk_autoscaling::types::ScalingActivityStatusCode as Outcome;
+use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode as Outcome};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::health::{self, Finding, Subject};
 use crate::aws::{Aws, During};
 use crate::cluster::Role;
 use crate::cluster::fleet::{Fleet, Instance};
 use crate::error::Result;
+use crate::kube::health::{self, Finding, Subject};
 
 /// Instances that fail together usually fail alike.
 const MOST_EXPLAINED: usize = 5;
@@ -36,21 +36,16 @@ pub async fn explain<'a>(
 
 /// The findings' details, each under its name.
 pub fn details(findings: &[Finding]) -> String {
-    let indented = |detail: &str| {
-        detail
-            .lines()
-            .flat_map(|line| ["\n    ", line])
-            .collect::<String>()
-    };
-    findings
-        .iter()
-        .filter_map(|finding| Some((&finding.name, finding.detail.as_deref()?)))
-        .map(|(name, detail)| format!("\n{name}:{}\n", indented(detail)))
-        .collect()
+    let explained = findings.iter().filter_map(|finding| {
+        let lines = finding.detail.as_ref()?.lines();
+        let indented = String::from_iter(lines.flat_map(|line| ["\n    ", line]));
+        Some(format!("\n{}:{indented}\n", finding.name))
+    });
+    explained.collect()
 }
 
 async fn failed_launch(aws: &Aws, fleet: &Fleet, name: &str) -> Result<Option<String>> {
-    let Some(group) = fleet.groups.iter().find(|group| group.name == name) else {
+    let Some(group) = fleet.group(name) else {
         return Ok(None);
     };
     let reason = launch_failure(aws, &group.auto_scaling_group, Timestamp::MIN).await?;
@@ -60,84 +55,49 @@ async fn failed_launch(aws: &Aws, fleet: &Fleet, name: &str) -> Result<Option<St
 /// AWS's reason for the auto scaling group's last failure, if that was recent.
 pub async fn launch_failure(aws: &Aws, group: &str, since: Timestamp) -> Result<Option<String>> {
     const CLOCK_SKEW_SECONDS: i64 = 30;
-    let recent = aws
-        .autoscaling()
-        .describe_scaling_activities()
-        .auto_scaling_group_name(group)
-        .max_records(5)
-        .send()
-        .await
-        .during("autoscaling:DescribeScalingActivities")?;
-    Ok(recent
-        .activities()
-        .iter()
-        .find(|activity| {
-            matches!(
-                activity.status_code(),
-                Some(Outcome::Failed | Outcome::Cancelled)
-            )
-        })
-        .filter(|activity| {
-            let start = activity.start_time();
-            start.is_none_or(|start| start.secs() + CLOCK_SKEW_SECONDS >= since.as_second())
-        })
-        .and_then(|activity| activity.status_message.clone()))
+    let request = aws.autoscaling().describe_scaling_activities();
+    let request = request.auto_scaling_group_name(group).max_records(5);
+    let reply = (request.send().await).during("autoscaling:DescribeScalingActivities")?;
+    let has_failed =
+        |it: &&Activity| matches!(it.status_code(), Some(Outcome::Failed | Outcome::Cancelled));
+    let last = reply.activities().iter().find(has_failed).filter(|it| {
+        (it.start_time()).is_none_or(|start| start.secs() + CLOCK_SKEW_SECONDS >= since.as_second())
+    });
+    Ok(last.and_then(|activity| activity.status_message.clone()))
 }
 
 pub async fn console_output(aws: &Aws, id: &str) -> Result<String> {
     let read = async |latest| {
-        let request = aws
-            .ec2()
-            .get_console_output()
-            .instance_id(id)
-            .latest(latest);
-        request.send().await.during("ec2:GetConsoleOutput")
+        let request = aws.ec2().get_console_output().instance_id(id);
+        (request.latest(latest).send().await).during("ec2:GetConsoleOutput")
     };
     let reply = match read(true).await {
         // Only Nitro instances have more than what was buffered at boot.
         Err(error) if error.has_code("UnsupportedOperation") => read(false).await,
         reply => reply,
     }?;
-    let encoded: String = reply
-        .output()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect();
-    Ok(printable(&BASE64_STANDARD.decode(encoded)?))
-}
-
-fn printable(console: &[u8]) -> String {
-    let text = String::from_utf8_lossy(console);
-    console::strip_ansi_codes(&text).replace(|c: char| c.is_control() && c != '\n', "")
+    let encoded = String::from_iter(reply.output().unwrap_or_default().split_whitespace());
+    let text = String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded)?).into_owned();
+    Ok(console::strip_ansi_codes(&text).replace(|c: char| c.is_control() && c != '\n', ""))
 }
 
 async fn console_end(aws: &Aws, id: &str) -> Result<Option<String>> {
     let output = console_output(aws, id).await?;
-    let lines: Vec<&str> = output
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .collect();
-    Ok(Some(
-        match &lines[lines.len().saturating_sub(CONSOLE_LINES)..] {
-            [] => "no console output yet".to_owned(),
-            end => end.join("\n"),
-        },
-    ))
+    let lines = Vec::from_iter(output.lines().filter(|line| !line.trim().is_empty()));
+    let end = match &lines[lines.len().saturating_sub(CONSOLE_LINES)..] {
+        [] => "no console output yet".to_owned(),
+        end => end.join("\n"),
+    };
+    Ok(Some(end))
 }
 
 /// What to have explained when the API itself does not answer.
 pub fn control_plane(fleet: &Fleet) -> Vec<Finding> {
-    let groups = fleet
-        .groups
-        .iter()
-        .filter(|group| group.role == Role::ControlPlane);
     let silent = |Instance { id, .. }: &Instance| {
-        Finding::new(
-            Subject::Machine,
-            id,
-            format!("machine {id} is not serving the API"),
-        )
+        let message = format!("machine {id} is not serving the API");
+        Finding::new(Subject::Machine, id, message)
     };
+    let groups = (fleet.groups.iter()).filter(|group| group.role == Role::ControlPlane);
     let findings = groups.flat_map(|it| it.members().map(silent).chain(health::shortfall(it)));
     findings.collect()
 }

@@ -1,4 +1,4 @@
-//! How a roll proceeds: the flags that the rolling commands share, and each group's limits.
+//! What the user asks of a roll: its scope, and the flags that the rolling commands share.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use humantime::parse_duration;
 
 use crate::cluster::Role;
 use crate::cluster::fleet::Group;
+use crate::error::{Error, Result};
 use crate::kube::Access;
-use crate::roll::decide::Limits;
-use crate::spec::{IntOrPercent, Manifest, RollingUpdate};
+use crate::spec::Manifest;
 
 const DEFAULT_TIMEOUT: &str = "15m";
 
@@ -86,7 +86,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub(super) fn interval(&self, role: Role) -> Duration {
+    pub fn interval(&self, role: Role) -> Duration {
         let interval = match role {
             Role::Bastion => self.bastion_interval,
             Role::ControlPlane => self.control_plane_interval,
@@ -99,60 +99,48 @@ impl Pace {
 /// Everything that the user asked of one roll.
 #[derive(Debug, Clone)]
 pub struct Request {
-    pub scope: super::Scope,
+    pub scope: Scope,
     pub options: Options,
     pub checks: Checks,
     pub pace: Pace,
 }
 
-impl Request {
-    pub(super) fn limits(&self, manifest: &Manifest, group: &Group) -> Limits {
-        let own = manifest
-            .group(&group.name)
-            .map(|found| &found.spec.rolling_update);
-        let default = &manifest.cluster.rolling_update;
-        let size = group.desired_capacity as usize;
-        let mut limits = resolve(own.unwrap_or(default), default, size);
-        let one_at_a_time = |surges: bool| (usize::from(surges), usize::from(!surges));
-        (limits.surge, limits.unavailable) = match &self.scope.instance {
-            _ if group.role == Role::ControlPlane => one_at_a_time(false),
-            Some(single) => one_at_a_time(single.surge),
-            None if self.pace.interactive => one_at_a_time(limits.surge > 0),
-            None => (limits.surge, limits.unavailable),
-        };
-        limits.drain_and_terminate |= self.scope.instance.is_some();
-        if self.options.cloud_only {
-            // Nothing shows when a remembership serves, so waiting beside it would gain nothing.
-            limits.unavailable += std::mem::take(&mut limits.surge);
-        }
-        if !(group.target_group_arns.is_empty() && group.classic_load_balancers.is_empty()) {
-            // Detaching takes an instance out of the group's own load balancers at once.
-            limits.surge = limits.surge.min((size / 2).max(1));
-        }
-        limits
-    }
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// Empty means all.
+    pub groups: Vec<String>,
+    /// Empty means all.
+    pub roles: Vec<Role>,
+    pub force: bool,
+    /// Replaces this one, stale or not, and no other.
+    pub instance: Option<Single>,
 }
 
-/// As in kops, a surge rounds up, and a share that may be unavailable rounds down but not to none.
-fn resolve(own: &RollingUpdate, default: &RollingUpdate, size: usize) -> Limits {
-    let scaled = |value: &IntOrPercent, round: fn(usize) -> usize| match value {
-        IntOrPercent::Count(count) => *count as usize,
-        IntOrPercent::Percent(text) => {
-            let percent: usize = text.trim_end_matches('%').parse().unwrap_or_default();
-            round(percent.saturating_mul(size))
-        }
-    };
-    let surge = own.max_surge.as_ref().or(default.max_surge.as_ref());
-    let surge = surge.map_or(1, |value| scaled(value, |share| share.div_ceil(100)));
-    let unavailable = own
-        .max_unavailable
-        .as_ref()
-        .or(default.max_unavailable.as_ref());
-    let unavailable = unavailable.map_or(0, |value| scaled(value, |share| (share / 100).max(1)));
-    Limits {
-        surge,
-        unavailable: unavailable.max(usize::from(surge == 0)),
-        drain_and_terminate: own.drain_and_terminate.or(default.drain_and_terminate) != Some(false),
+#[derive(Debug, Clone)]
+pub struct Single {
+    /// An instance's id or its Node's name.
+    pub name: String,
+    pub surge: bool,
+}
+
+impl Scope {
+    pub fn check(&self, manifest: &Manifest) -> Result<()> {
+        let Some(unknown) = self.groups.iter().find(|it| manifest.group(it).is_none()) else {
+            return Ok(());
+        };
+        let known: Vec<&str> = manifest.groups.iter().map(|group| &*group.name).collect();
+        let error = Error::new(format!("there is no instance group {unknown:?}"));
+        Err(error.hint(format!("the groups are {}", known.join(", "))))
+    }
+
+    pub fn includes(&self, name: &str, role: Role) -> bool {
+        (self.groups.is_empty() || self.groups.iter().any(|wanted| wanted == name))
+            && (self.roles.is_empty() || self.roles.contains(&role))
+    }
+
+    /// Whether the whole group is being looked at.
+    pub fn covers(&self, group: &Group) -> bool {
+        self.instance.is_none() && self.includes(&group.name, group.role)
     }
 }
 
@@ -163,30 +151,5 @@ pub fn parse_role(text: &str) -> Result<Role, &'static str> {
         "controlplane" | "master" => Ok(Role::ControlPlane),
         "node" => Ok(Role::Node),
         _ => Err("expected control-plane, node or bastion"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn limits_default_and_round_as_in_kops() {
-        let parse = |yaml| serde_yaml::from_str::<RollingUpdate>(yaml).unwrap();
-        for (own, default, expected) in [
-            ("{}", "{}", (1, 0)),
-            ("maxSurge: 0", "{}", (0, 1)),
-            ("maxSurge: 25%", "maxSurge: 7", (3, 0)),
-            ("maxUnavailable: 25%", "maxSurge: 7", (7, 2)),
-            ("{}", "maxUnavailable: 1%", (1, 1)),
-            ("maxSurge: 0%", "maxUnavailable: 0", (0, 1)),
-        ] {
-            let limits = resolve(&parse(own), &parse(default), 10);
-            assert_eq!(
-                (limits.surge, limits.unavailable),
-                expected,
-                "{own} over {default}"
-            );
-        }
     }
 }

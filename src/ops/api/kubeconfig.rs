@@ -1,0 +1,130 @@
+//! Writes a cluster's entries into the user's kubeconfig, leaving all else in it as it was.
+
+use crate::error::{Context, Error, Result};
+pub use crate::kube::kubeconfig::ExportOptions;
+use crate::kube::kubeconfig::entries::{self, Owner, Whose, body};
+use crate::kube::kubeconfig::file::{self, Object};
+use crate::kube::kubeconfig::{admin_entry, cluster_entry};
+use crate::ops::{self, Session};
+use crate::spec::DnsType;
+use crate::ui;
+
+pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
+    let name = &session.manifest.name;
+    let (discovery, keys) = tokio::try_join!(ops::discovery(session), ops::keys(session))?;
+    let spec = &session.manifest.cluster;
+    let host = if options.internal {
+        let address = discovery.api_addresses.first();
+        address
+            .context("the load balancer has no private address yet")?
+            .to_string()
+    } else if spec.dns_type() == DnsType::Public {
+        spec.api_name(name)
+    } else {
+        // A private zone's record resolves only inside the VPC; the balancer's name does anywhere.
+        discovery.api_dns_name
+    };
+    let server = options
+        .api_server
+        .clone()
+        .unwrap_or_else(|| format!("https://{host}"));
+    let cluster = cluster_entry(&server, name, &keys);
+    let admin = options
+        .admin
+        .map(|lifetime| admin_entry(&keys, options.group, lifetime))
+        .transpose()?;
+
+    let paths = file::paths(options.path.as_deref())?;
+    let files = paths.iter().map(|path| file::read(path));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let defining = |kinds: &[&str], name: &str| {
+        let defines = |file| kinds.iter().any(|kind| body(file, kind, name).is_some());
+        Some(&paths[files.iter().position(defines)?])
+    };
+    if let Some(user) = &options.user
+        && defining(&["user"], user).is_none()
+    {
+        return Err(Error::new(format!("the kubeconfig has no user {user:?}"))
+            .hint("`kubectl config get-users` lists them"));
+    }
+    let owner = owner(session);
+    let entry = owner.entry_name(&files, &cluster).ok_or_else(|| {
+        let names = owner.entry_names().join(" and ");
+        Error::new(format!("in your kubeconfig, {names} are other clusters'"))
+            .hint("remove the entries of one of them, or name another file in KUBECONFIG")
+    })?;
+    let path = defining(&["cluster", "context"], &entry)
+        .or_else(|| paths.iter().find(|path| path.exists()))
+        .unwrap_or(&paths[0]);
+    let has_user = file::edit(path, |file| {
+        owner.merge(file, &entry, &cluster, admin, options.user.as_deref())
+    })?;
+    ui::status(format_args!(
+        "kubectl's context is now {entry}, in {}.",
+        path.display()
+    ));
+    if entry != *name && defining(&["cluster", "context"], name).is_some() {
+        ui::note(format_args!(
+            "the entries called {name} are another cluster's, and stay"
+        ));
+    }
+    if !has_user {
+        ui::note("the context has no credential; `kedger export kubeconfig --admin` adds one");
+    }
+    Ok(())
+}
+
+/// Marks the entries that show only by their authority whose they are, while the keys still exist.
+pub async fn mark_own_entries(session: &Session) -> Result<()> {
+    let owner = owner(session);
+    // No trouble here stops a delete: `remove` reports the entries that stay.
+    for path in file::paths(None).unwrap_or_default() {
+        if file::read(&path).is_ok_and(|found| owner.may_own_unmarked(&found))
+            && let Ok(keys) = ops::keys(session).await
+        {
+            let ours = cluster_entry("", "", &keys);
+            let _ = file::edit(&path, |file| match body(file, "cluster", owner.name) {
+                Some(it) if owner.whose(it, &ours) == Whose::Ours => owner.mark(file, owner.name),
+                _ => Ok(()),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Takes out what [`export`] wrote for a cluster that is gone. A namesake's entries stay.
+pub fn remove(session: &Session) -> Result<()> {
+    let owner = owner(session);
+    for path in file::paths(None)? {
+        let found = file::read(&path)?;
+        let is_ours = |file: &Object, name: &str| {
+            body(file, "cluster", name).is_some_and(|cluster| owner.has_marked(cluster))
+        };
+        let names = owner.entry_names();
+        if let Some(name) = names.iter().find(|name| is_ours(&found, name)) {
+            file::edit(&path, |file| {
+                if is_ours(file, name) {
+                    entries::forget(file, name);
+                }
+                Ok(())
+            })?;
+            ui::status(format_args!("Removed {name} from {}.", path.display()));
+        } else if owner.may_own_unmarked(&found) {
+            ui::note(format_args!(
+                "{} stays in {}, since it may be another cluster of that name",
+                owner.name,
+                path.display()
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn owner(session: &Session) -> Owner<'_> {
+    let state = &session.state;
+    Owner {
+        name: &state.name,
+        id: &state.id,
+        account: state.pins.account.as_deref().unwrap_or_default(),
+    }
+}

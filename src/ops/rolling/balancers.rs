@@ -1,0 +1,103 @@
+//! An instance's place in the load balancers that its group names.
+
+use aws_sdk_elasticloadbalancing as classic;
+use aws_sdk_elasticloadbalancingv2 as elb;
+use elb::types::{TargetDescription, TargetHealthStateEnum};
+
+use crate::aws::{Aws, During};
+use crate::cluster::Role;
+use crate::cluster::fleet::{Group, Instance};
+use crate::error::Result;
+
+pub struct Balancers {
+    elb: elb::Client,
+    target: TargetDescription,
+    target_groups: Vec<String>,
+    classic: classic::Client,
+    classic_target: classic::types::Instance,
+    classic_names: Vec<String>,
+}
+
+impl Balancers {
+    pub fn of(aws: &Aws, group: &Group, Instance { id, .. }: &Instance) -> Self {
+        // A control-plane member serves its own drain; Auto Scaling deregisters it as it terminates.
+        let of_workers = |names: &Vec<String>| match group.role {
+            Role::Node => names.clone(),
+            _ => Vec::new(),
+        };
+        Self {
+            elb: aws.elb().clone(),
+            target: TargetDescription::builder().id(id).build(),
+            target_groups: of_workers(&group.target_group_arns),
+            classic: aws.classic_elb().clone(),
+            classic_target: classic::types::Instance::builder().instance_id(id).build(),
+            classic_names: of_workers(&group.classic_load_balancers),
+        }
+    }
+
+    pub async fn leave(&self) -> Result<()> {
+        for arn in &self.target_groups {
+            let request = self.elb.deregister_targets().target_group_arn(arn);
+            let reply = request.targets(self.target.clone()).send().await;
+            unless_absent(reply, "elasticloadbalancing:DeregisterTargets")?;
+        }
+        for name in &self.classic_names {
+            let request = self.classic.deregister_instances_from_load_balancer();
+            let request = request.instances(self.classic_target.clone());
+            let action = "elasticloadbalancing:DeregisterInstancesFromLoadBalancer";
+            unless_absent(request.load_balancer_name(name).send().await, action)?;
+        }
+        Ok(())
+    }
+
+    pub async fn rejoin(&self) -> Result<()> {
+        for arn in &self.target_groups {
+            let request = self.elb.register_targets().target_group_arn(arn);
+            let reply = request.targets(self.target.clone()).send().await;
+            unless_absent(reply, "elasticloadbalancing:RegisterTargets")?;
+        }
+        for name in &self.classic_names {
+            let request = self.classic.register_instances_with_load_balancer();
+            let request = request.instances(self.classic_target.clone());
+            let action = "elasticloadbalancing:RegisterInstancesWithLoadBalancer";
+            unless_absent(request.load_balancer_name(name).send().await, action)?;
+        }
+        Ok(())
+    }
+
+    pub async fn has_connections(&self) -> Result<bool> {
+        for arn in &self.target_groups {
+            let request = self.elb.describe_target_health().target_group_arn(arn);
+            let reply = request.targets(self.target.clone()).send().await;
+            let reply = unless_absent(reply, "elasticloadbalancing:DescribeTargetHealth")?;
+            let targets = reply.iter().flat_map(|it| it.target_health_descriptions());
+            let mut states = targets.filter_map(|target| target.target_health()?.state());
+            if states.any(|state| *state != TargetHealthStateEnum::Unused) {
+                return Ok(true);
+            }
+        }
+        for name in &self.classic_names {
+            let request = self.classic.describe_instance_health();
+            let request = request.instances(self.classic_target.clone());
+            let reply = request.load_balancer_name(name).send().await;
+            let reply = unless_absent(reply, "elasticloadbalancing:DescribeInstanceHealth")?;
+            let mut states = reply.iter().flat_map(|reply| reply.instance_states());
+            if states.any(|state| state.state() == Some("InService")) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The instance may be gone or deregistered already, and the load balancer is somebody else's to delete.
+fn unless_absent<T>(reply: impl During<T>, action: &str) -> Result<Option<T>> {
+    match reply.during(action) {
+        Ok(reply) => Ok(Some(reply)),
+        Err(error) => match error.code().unwrap_or_default() {
+            "InvalidTarget" | "InvalidInstance" => Ok(None),
+            "TargetGroupNotFound" | "LoadBalancerNotFound" => Ok(None),
+            _ => Err(error),
+        },
+    }
+}

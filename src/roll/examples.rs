@@ -1,0 +1,114 @@
+//! A small cluster for the tests of this module.
+
+use jiff::Timestamp;
+
+use super::request::{Checks, Request};
+use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::{Role, names};
+use crate::kube::{Node, Survey};
+use crate::spec::{self, File, Manifest};
+
+pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+pub const CLUSTER_ID: &str = "0123";
+
+/// With the groups `masters` and `workers`, and this `rollingUpdate` for both.
+pub fn manifest(rolling_update: &str) -> Manifest {
+    let text = format!(
+        "apiVersion: kops.k8s.io/v1alpha2
+kind: Cluster
+metadata: {{name: test.example.com}}
+spec:
+  kubernetesVersion: 1.36.3
+  networkCIDR: 172.20.0.0/16
+  subnets: [{{name: a, zone: eu-west-1a, type: Public}}]
+  etcdClusters: [{{name: main, etcdMembers: [{{name: a, instanceGroup: masters}}]}}]
+  rollingUpdate: {rolling_update}
+---
+apiVersion: kops.k8s.io/v1alpha2
+kind: InstanceGroup
+metadata: {{name: masters}}
+spec: {{role: ControlPlane, subnets: [a]}}
+---
+apiVersion: kops.k8s.io/v1alpha2
+kind: InstanceGroup
+metadata: {{name: workers}}
+spec: {{role: Node, subnets: [a]}}
+"
+    );
+    let file = File {
+        name: "cluster.yaml".to_owned(),
+        bytes: text.into_bytes(),
+    };
+    spec::load(&[file], false).unwrap().manifest
+}
+
+pub fn request() -> Request {
+    Request {
+        scope: Default::default(),
+        options: Default::default(),
+        pace: Default::default(),
+        checks: Checks {
+            validate_count: 2,
+            fail_on_validate_error: true,
+        },
+    }
+}
+
+/// Of running members that are up to date.
+pub fn group(name: &str, role: Role, ids: &[&str]) -> Group {
+    let instance = |id: &&str| Instance {
+        id: id.to_string(),
+        node_name: format!("node-{id}"),
+        state: "running".to_owned(),
+        lifecycle_state: Some("InService".to_owned()),
+        tags: [(names::ID_TAG.to_owned(), CLUSTER_ID.to_owned())].into(),
+        ..Instance::default()
+    };
+    Group {
+        name: name.to_owned(),
+        role,
+        launches: None,
+        auto_scaling_group: name.to_owned(),
+        min_size: 0,
+        max_size: 9,
+        desired_capacity: ids.len() as u32,
+        target_group_arns: Vec::new(),
+        classic_load_balancers: Vec::new(),
+        suspended_processes: Vec::new(),
+        instances: ids.iter().map(instance).collect(),
+    }
+}
+
+pub fn workers(ids: &[&str]) -> Group {
+    group("workers", Role::Node, ids)
+}
+
+pub fn tag(instance: &mut Instance, key: &str, value: &str) {
+    instance.tags.insert(key.to_owned(), value.to_owned());
+}
+
+pub fn surge(instance: &mut Instance) {
+    instance.lifecycle_state = None;
+    tag(instance, names::DETACHED_TAG, "workers");
+}
+
+/// The healthy Node of a worker.
+pub fn node(id: &str) -> Node {
+    Node {
+        name: format!("node-{id}"),
+        labels: [("node-role.kubernetes.io/node".to_owned(), String::new())].into(),
+        is_ready: true,
+        ..Node::default()
+    }
+}
+
+pub fn annotated(id: &str, key: &str, value: &str) -> Node {
+    Node {
+        annotations: [(key.to_owned(), value.to_owned())].into(),
+        ..node(id)
+    }
+}
+
+pub fn survey(groups: Vec<Group>, nodes: Vec<Node>) -> Survey {
+    Survey::new(Fleet { groups }, "eu-west-1", nodes, Vec::new())
+}
