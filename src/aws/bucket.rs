@@ -14,9 +14,9 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
-use crate::wait::Wait;
 use super::{During, absent, is_denied};
 use crate::error::{Context, Error, Result};
+use crate::wait::Wait;
 
 const RACE_TIME: Duration = Duration::from_secs(3);
 
@@ -245,7 +245,9 @@ impl Bucket {
         let mut waiting = Wait::between(Duration::from_millis(25), RACE_TIME);
         loop {
             match self.call(action, key, &request).await {
-                Err(error) if error.has_code("ConditionalRequestConflict") && waiting.pause_within(RACE_TIME).await => {}
+                Err(error)
+                    if error.has_code("ConditionalRequestConflict")
+                        && waiting.pause_within(RACE_TIME).await => {}
                 outcome => return outcome,
             }
         }

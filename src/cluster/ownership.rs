@@ -48,7 +48,9 @@ pub fn has_id(tags: &Tags, cluster_id: &str) -> bool {
 /// Whether any cluster has a tag on it.
 pub fn is_claimed(tags: &Tags) -> bool {
     let keys = [ID_TAG, MADE_FOR_TAG, LEGACY_CLUSTER_TAG];
-    let is_clusters = |key: &&str| key.starts_with(CLUSTER_TAG_PREFIX) || keys.contains(key) || CONTROLLERS_TAGS.contains(key);
+    let is_clusters = |key: &&str| {
+        key.starts_with(CLUSTER_TAG_PREFIX) || keys.contains(key) || CONTROLLERS_TAGS.contains(key)
+    };
     tags.keys().any(|key| is_clusters(&key.as_str()))
 }
 
@@ -201,8 +203,14 @@ mod tests {
     }
 
     #[test]
-fn any_clusters_tag_is_a_claim() {
-        for short in ["kubernetes.io/cluster/other=owned", "claim=shared", "id=them", "KubernetesCluster=other", "elbv2.k8s.aws/cluster=other"] {
+    fn any_clusters_tag_is_a_claim() {
+        for short in [
+            "kubernetes.io/cluster/other=owned",
+            "claim=shared",
+            "id=them",
+            "KubernetesCluster=other",
+            "elbv2.k8s.aws/cluster=other",
+        ] {
             assert!(is_claimed(&tags(short)), "{short}");
         }
         assert!(!is_claimed(&tags("team=shared GuardDutyManaged=true")));

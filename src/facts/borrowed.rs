@@ -1,22 +1,18 @@
 //! What the spec names by id. It is checked, and never changed.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 
-use aws_sdk_ec2::types::{RouteState};
-use ipnet::{Ipv4Net};
+use aws_sdk_ec2::types::RouteState;
+use ipnet::Ipv4Net;
 
-use crate::aws::{self, Aws, Named, Located, Listing};
+use crate::aws::{self, Aws, Listing, Located, Named};
 use crate::error::{Error, Result};
-use crate::resources::compute::key_pair::{KeyPair};
-use crate::resources::network::subnet::{LiveSubnet};
-use crate::model::facts::{BorrowedVpc};
-use crate::resources::swept::services::{ServiceBalancer};
-use crate::resources::network::{vpc};
+use crate::model::facts::BorrowedVpc;
+use crate::resources::compute::key_pair::KeyPair;
+use crate::resources::network::subnet::LiveSubnet;
+use crate::resources::network::vpc;
+use crate::resources::swept::services::ServiceBalancer;
 use crate::spec::{Manifest, Source};
-
-
-
-
 
 /// Every id, ARN or name by which the spec refers to something that exists.
 pub fn named_ids(manifest: &Manifest) -> BTreeSet<String> {
@@ -35,12 +31,16 @@ pub fn named_ids(manifest: &Manifest) -> BTreeSet<String> {
     }
     ids.extend(&api.additional_security_groups);
     ids.extend(&api.security_group_override);
-ids.extend(&cluster.cloud_config.addons.elb_security_group);
+    ids.extend(&cluster.cloud_config.addons.elb_security_group);
     ids.extend(api.subnets.iter().flat_map(|subnet| &subnet.allocation_id));
     if let Some(bastion) = &cluster.topology.bastion {
         ids.extend(&bastion.load_balancer.additional_security_groups);
     }
-    let sources = [&cluster.kubernetes_api_access, &cluster.ssh_access, &cluster.node_port_access];
+    let sources = [
+        &cluster.kubernetes_api_access,
+        &cluster.ssh_access,
+        &cluster.node_port_access,
+    ];
     for source in sources.into_iter().flatten() {
         if let Source::PrefixList(id) = source {
             ids.push(id);
@@ -53,9 +53,16 @@ ids.extend(&cluster.cloud_config.addons.elb_security_group);
         let balancers = group.external_load_balancers.iter();
         ids.extend(balancers.flat_map(|balancer| &balancer.target_group_arn));
     }
-    let balancers = manifest.groups.iter().flat_map(|it| &it.spec.external_load_balancers);
+    let balancers = manifest
+        .groups
+        .iter()
+        .flat_map(|it| &it.spec.external_load_balancers);
     let classic = balancers.filter_map(|it| it.load_balancer_name.as_deref());
-    ids.into_iter().cloned().chain(classic.map(ServiceBalancer::borrowed_as)).chain(cluster.ssh_key_name.as_deref().map(KeyPair::borrowed_as)).collect()
+    ids.into_iter()
+        .cloned()
+        .chain(classic.map(ServiceBalancer::borrowed_as))
+        .chain(cluster.ssh_key_name.as_deref().map(KeyPair::borrowed_as))
+        .collect()
 }
 
 async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
@@ -125,10 +132,7 @@ async fn expect(aws: &Aws, manifest: &Manifest, named: Named, ids: Vec<String>) 
 }
 
 /// In a VPC that is shared through RAM, the owner's gateways show only as the targets of routes.
-async fn nat_gateways(
-    aws: &Aws,
-    mut ids: Vec<String>,
-) -> Result<Vec<Located>> {
+async fn nat_gateways(aws: &Aws, mut ids: Vec<String>) -> Result<Vec<Located>> {
     let request = aws
         .ec2()
         .describe_nat_gateways()
@@ -157,7 +161,9 @@ async fn nat_gateways(
 pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
     let all = named_ids(manifest);
     let by_id = |named: Named| {
-        let ids = all.iter().filter(|id| id.starts_with(named.noun_and_prefix().1));
+        let ids = all
+            .iter()
+            .filter(|id| id.starts_with(named.noun_and_prefix().1));
         expect(aws, manifest, named, ids.cloned().collect())
     };
     let key_name = aws::non_empty(manifest.cluster.ssh_key_name.as_deref());
@@ -166,7 +172,12 @@ pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<Borro
         Box::pin(by_id(Named::SecurityGroup)),
         Box::pin(by_id(Named::NatGateway)),
         Box::pin(by_id(Named::Address)),
-        Box::pin(expect(aws, manifest, Named::KeyPair, Vec::from_iter(key_name)))
+        Box::pin(expect(
+            aws,
+            manifest,
+            Named::KeyPair,
+            Vec::from_iter(key_name)
+        ))
     );
     let vpc = vpc?;
     groups.and(gateways).and(addresses).and(keys)?;

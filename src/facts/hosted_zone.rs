@@ -1,18 +1,12 @@
 //! The Route 53 zone for the cluster's records.
 
-use futures::future::{try_join_all};
+use futures::future::try_join_all;
 
 use crate::aws::{self, Aws, During, Listing};
-use crate::model::facts::{HostedZone, canonical};
-use crate::cluster::names::{ID_TAG};
+use crate::cluster::names::ID_TAG;
 use crate::error::{Error, Result};
+use crate::model::facts::{HostedZone, canonical};
 use crate::spec::{DnsType, Manifest};
-
-
-
-
-
-
 
 /// The one of these private zones that resolves in the cluster's VPC.
 async fn associated<'a>(

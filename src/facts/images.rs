@@ -3,19 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{ArchitectureValues, Image};
-use futures::future::{try_join_all};
+use futures::future::try_join_all;
 
-use crate::aws::{self, Aws, During, Listing};
-use crate::model::facts::{Images};
 use super::machines::{self, Architectures};
-use crate::cluster::pins::{PinnedImage};
-use crate::cluster::region::{Partition};
+use crate::aws::{self, Aws, During, Listing};
+use crate::cluster::pins::PinnedImage;
+use crate::cluster::region::Partition;
 use crate::error::{Context, Error, Result};
-use crate::spec::{Manifest};
-
-
-
-
+use crate::model::facts::Images;
+use crate::spec::Manifest;
 
 /// The account behind one of kops's short names for a publisher.
 fn owner<'a>(name: &'a str, region: &str) -> &'a str {

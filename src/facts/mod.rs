@@ -17,8 +17,6 @@ use crate::spec::Manifest;
 pub use crate::model::facts::Facts;
 pub use borrowed::named_ids;
 
-
-
 impl Facts {
     /// Also checks that what the spec names exists, and fits.
     pub async fn read(

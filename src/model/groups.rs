@@ -38,7 +38,7 @@ pub struct GroupPlacement {
 }
 
 pub(super) fn role_tags(role: Role) -> Tags {
-names::tags_of_role(role)
+    names::tags_of_role(role)
 }
 
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {

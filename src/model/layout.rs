@@ -1,16 +1,16 @@
 //! Which range each subnet has, checked against the VPC as it is.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use ipnet::{Ipv4Net};
+use ipnet::Ipv4Net;
 
-use crate::cluster::{ownership};
-use crate::cluster::names::{NAME_TAG};
-use crate::error::{Context, Error, Result};
 use super::facts::BorrowedVpc;
+use crate::cluster::names::NAME_TAG;
+use crate::cluster::ownership;
+use crate::error::{Context, Error, Result};
+use crate::resources::Inventory;
+use crate::resources::network::subnet;
 use crate::resources::network::subnet::LiveSubnet;
-use crate::resources::{Inventory};
-use crate::resources::network::{subnet};
 use crate::spec::{self, ClusterSpec, Manifest, Subnet};
 
 #[derive(Debug, Default)]

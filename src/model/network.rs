@@ -1,23 +1,21 @@
 //! The VPC, its subnets, and their ways out.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use crate::resources::network::routing::{ANYWHERE};
 use super::{Builder, tags};
 use crate::cluster::{HostnameType, names};
 use crate::error::{Context, Error, Result};
-use crate::resources::network::address::{Address};
-use crate::resources::network::internet_gateway::{InternetGateway};
-use crate::resources::network::nat_gateway::{NatGateway};
-use crate::resources::network::route_table::{RouteTable};
-use crate::resources::network::s3_endpoint::{S3Endpoint};
-use crate::resources::network::{subnet};
-use crate::resources::network::subnet_tags::{SubnetTags};
+use crate::resources::network::address::Address;
+use crate::resources::network::internet_gateway::InternetGateway;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::route_table::RouteTable;
+use crate::resources::network::routing::ANYWHERE;
+use crate::resources::network::s3_endpoint::S3Endpoint;
+use crate::resources::network::subnet;
+use crate::resources::network::subnet_tags::SubnetTags;
 use crate::resources::network::vpc::{Vpc, VpcCidr};
 use crate::resources::{Key, Kind, Ownership, Ref, Tags};
 use crate::spec::{Egress, NatGateways, Subnet, SubnetType};
-
-
 
 pub(super) struct Network {
     pub vpc: Ref,
@@ -337,9 +335,7 @@ impl<'a> Builder<'a> {
         // The endpoint adds a route, which a released table must not get.
         let may_serve = |table: &&Ref| {
             let found = table.key().and_then(|key| live.get(key));
-            found.is_none_or(|found| {
-                found.is_ours() || served.contains(&Ref::id(&found.id))
-            })
+            found.is_none_or(|found| found.is_ours() || served.contains(&Ref::id(&found.id)))
         };
         let mut route_tables: Vec<Ref> = network
             .route_tables

@@ -1,15 +1,15 @@
 //! Carries out a plan's changes. It decides nothing: recovery from any failure is to plan again.
 
-use std::cell::{RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
-use crate::{aws};
+use crate::aws;
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
 use crate::plan::{self, Action, Change, Step};
-use crate::resources::{Cloud, Cx, Diff, Field, TagChange, Found, Ids, Key, Reader, Tags, Wanted};
+use crate::resources::{Cloud, Cx, Diff, Field, Found, Ids, Key, Reader, TagChange, Tags, Wanted};
 use crate::ui::{self, Progress};
-use crate::wait::{Wait};
+use crate::wait::Wait;
 
 /// Most steps are a call or two, and the pacer limits those.
 const STEPS_AT_ONCE: usize = 64;
@@ -217,7 +217,7 @@ impl<'a> Applier<'a> {
             let reader = Reader::new(self.cloud, BTreeSet::new());
             reader.look_for([key.clone()]);
             let mut listed = key.kind.list(&reader).await?.into_iter();
-let found = listed.find(|found| found.key == *key && !found.going);
+            let found = listed.find(|found| found.key == *key && !found.going);
             if found.is_some() || !waiting.pause_within(SETTLING_TIME).await {
                 return Ok(found);
             }

@@ -1,23 +1,21 @@
 //! What a plan refuses, before anything is written.
 
-use semver::{Version};
+use semver::Version;
 
-use crate::cluster::names::{NodeStore};
-use crate::cluster::pins::{Pins};
+use crate::cluster::names::NodeStore;
+use crate::cluster::pins::Pins;
 use crate::error::{Error, Result};
-use crate::resources::storage::volume::{Volume};
+use crate::resources::storage::volume::Volume;
 use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Wanted};
-use crate::spec::{Manifest};
+use crate::spec::Manifest;
 
 /// How many minor versions a kubelet may be behind the API server.
 const KUBELET_SKEW: u64 = 3;
 /// The oldest patch of each minor that etcd's upgrade guides let go on to the next.
 const ETCD_READY_TO_UPGRADE: [Version; 2] = [Version::new(3, 5, 26), Version::new(3, 6, 11)];
 
-
-
 pub(super) fn check_update(wanted: &Wanted, found: &Found, diff: &Diff, ids: &Ids) -> Result<()> {
-let fields = wanted.resource.fields();
+    let fields = wanted.resource.fields();
     let Some(change) = diff.0.iter().find(|change| fields.is_immutable(change)) else {
         return wanted.resource.check_change(&wanted.tags, found, ids);
     };

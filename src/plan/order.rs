@@ -30,7 +30,10 @@ pub fn prerequisites(changes: &[&Change]) -> Vec<Vec<usize>> {
                     **other != index && !traits.may_outlive.contains(&changes[**other].key().kind)
                 };
                 let needed = needs.iter().filter_map(|id| deleted_by_id.get(id));
-                let blocked = traits.blocks.iter().filter_map(|it| deleted_by_kind.get(it));
+                let blocked = traits
+                    .blocks
+                    .iter()
+                    .filter_map(|it| deleted_by_kind.get(it));
                 for other in needed.chain(blocked).flatten().filter(waits) {
                     prerequisites[*other].push(index);
                 }
@@ -71,15 +74,28 @@ mod tests {
 
     #[test]
     fn a_delete_waits_for_what_needs_it() {
-        let lines = ["vpc v", "subnet a needs=v,kept", "instances n needs=a", "queue q"];
+        let lines = [
+            "vpc v",
+            "subnet a needs=v,kept",
+            "instances n needs=a",
+            "queue q",
+        ];
         assert_eq!(of_deletes(&lines), "a<v n<a");
         assert_eq!(of_deletes(&["security-group g needs=g"]), "");
     }
 
     #[test]
     fn an_internet_gateway_waits_for_all_that_can_have_a_public_address() {
-        for kind in ["nat-gateway", "load-balancer", "service-load-balancer", "instances"] {
-            assert_eq!(of_deletes(&["internet-gateway g", &format!("{kind} x")]), "x<g");
+        for kind in [
+            "nat-gateway",
+            "load-balancer",
+            "service-load-balancer",
+            "instances",
+        ] {
+            assert_eq!(
+                of_deletes(&["internet-gateway g", &format!("{kind} x")]),
+                "x<g"
+            );
         }
         assert_eq!(of_deletes(&["internet-gateway g", "subnet x"]), "");
     }

@@ -5,11 +5,11 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use indexmap::{IndexMap};
+use indexmap::IndexMap;
 
-use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
-use crate::resources::compute::instances::{Instances};
-use crate::resources::network::subnet_tags::{SubnetTags};
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::instances::Instances;
+use crate::resources::network::subnet_tags::SubnetTags;
 use crate::resources::{Found, Holder, Inventory, Ownership};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,13 +43,13 @@ pub struct Kept {
 }
 
 impl Kept {
-pub fn new(found: &Found, why: Why) -> Self {
-let found = found.clone();
-Self { found, why }
-}
+    pub fn new(found: &Found, why: Why) -> Self {
+        let found = found.clone();
+        Self { found, why }
+    }
 
     pub fn reason(&self) -> String {
-let facts = || self.found.resource.fields().values().join(", ");
+        let facts = || self.found.resource.fields().values().join(", ");
         match &self.why {
             Why::Released => "it is tagged shared, or borrowed by id".to_owned(),
             Why::NeededBy(user) | Why::BehindBlocked(user) => format!("{user} needs it"),
@@ -58,7 +58,9 @@ let facts = || self.found.resource.fields().values().join(", ");
             }
             Why::Blocked(holders) => format!("in use by {}", holders.join(", ")),
             Why::Data => format!("it holds data ({}); --delete-volumes deletes it", facts()),
-            Why::Unproven(doubt) if self.found.key.kind.traits().holds_data => format!("it holds data ({}), and {doubt}", facts()),
+            Why::Unproven(doubt) if self.found.key.kind.traits().holds_data => {
+                format!("it holds data ({}), and {doubt}", facts())
+            }
             Why::Unproven(doubt) => doubt.clone(),
             Why::Lent => "another cluster on the subnet needs it".to_owned(),
         }
@@ -106,7 +108,8 @@ impl<'a> Sorter<'a> {
     /// Keeps the candidates with this id, and returns them.
     fn take(&mut self, id: &str, why: &Why) -> Vec<&'a Found> {
         let taken = self.candidates.remove(id).unwrap_or_default();
-        self.kept.extend(taken.iter().map(|found| Kept::new(found, why.clone())));
+        self.kept
+            .extend(taken.iter().map(|found| Kept::new(found, why.clone())));
         taken
     }
 
@@ -214,8 +217,6 @@ fn take_lent_tags(found: &mut Found) -> Vec<Kept> {
     };
     lent.into_iter().map(kept).collect()
 }
-
-
 
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
 fn blockers<'a>(

@@ -1,12 +1,12 @@
 //! A report as text for a terminal, or Markdown for a pull request.
 
-use console::{style};
-use similar::{TextDiff};
+use console::style;
+use similar::TextDiff;
 
 use super::report::{Report, ShownChange, ShownForeign, ShownKept};
-use super::spec_changes::{SpecChange};
+use super::spec_changes::SpecChange;
 use super::{Action, NodeEffect, by_blocker};
-use crate::error::{Result};
+use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
 use crate::ui::{self, count};
 
@@ -32,7 +32,11 @@ struct Section {
 
 impl Section {
     fn new(title: impl Into<String>, lines: impl IntoIterator<Item = Line>) -> Self {
-        Self { title: title.into(), lines: lines.into_iter().collect(), deletes: false }
+        Self {
+            title: title.into(),
+            lines: lines.into_iter().collect(),
+            deletes: false,
+        }
     }
 }
 
@@ -59,10 +63,10 @@ fn document_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
     let [old, new] = [&field.old, &field.new].map(|text| text.as_deref().unwrap_or_default());
     // Hundreds of lines that we generated would bury the policies, which deserve reading.
     let length = new.lines().count();
-let is_bulky = change.kind.traits().has_node_files && length > 10;
+    let is_bulky = change.kind.traits().has_node_files && length > 10;
     if change.action == Action::Create && is_bulky {
         let (label, length) = (field.label(), count(length, "line"));
-return vec![(' ', format!("    {label}: {length}, in full with -o json"))];
+        return vec![(' ', format!("    {label}: {length}, in full with -o json"))];
     }
     let diff = TextDiff::from_lines(old, new)
         .unified_diff()
@@ -128,7 +132,9 @@ fn foreign_lines(foreign: &ShownForeign) -> Vec<Line> {
 fn change_lines(change: &ShownChange) -> Vec<Line> {
     let traits = change.kind.traits();
     let is_shown = |field: &&FieldChange| match change.action {
-        Action::Create => !field.is_standard_tag() && !traits.readiness.is_some_and(|it| field.is(it)),
+        Action::Create => {
+            !field.is_standard_tag() && !traits.readiness.is_some_and(|it| field.is(it))
+        }
         Action::Update => true,
         Action::Delete => change.data || traits.is_collection,
     };
@@ -195,7 +201,10 @@ impl Report {
             let picked: Vec<&ShownChange> =
                 self.changes.iter().filter(|change| picks(change)).collect();
             let title = format!("{title} ({})", picked.len());
-Section { deletes: picked.iter().any(|it| it.action == Action::Delete), ..Section::new(title, picked.iter().copied().flat_map(change_lines)) }
+            Section {
+                deletes: picked.iter().any(|it| it.action == Action::Delete),
+                ..Section::new(title, picked.iter().copied().flat_map(change_lines))
+            }
         };
         let kept = |title: &str, blocked: bool| {
             let shown = |kept: &ShownKept| named(kept.kind, &kept.name, kept.id.as_ref());
@@ -218,7 +227,10 @@ Section { deletes: picked.iter().any(|it| it.action == Action::Delete), ..Sectio
             }),
             kept("Keep", false),
             kept("Cannot delete", true),
-            Section::new("Added by others (--strict removes them)", self.foreign.iter().flat_map(foreign_lines)),
+            Section::new(
+                "Added by others (--strict removes them)",
+                self.foreign.iter().flat_map(foreign_lines),
+            ),
             Section::new("Notes", self.notes.iter().cloned().map(unsigned)),
         ];
         sections.retain(|section| !section.lines.is_empty());
@@ -279,7 +291,7 @@ Section { deletes: picked.iter().any(|it| it.action == Action::Delete), ..Sectio
     fn text(&self, sections: &[Section]) -> String {
         let mut text = heading(&self.cluster, &self.region, Some(&self.account)) + "\n\n";
         for Section { title, lines, .. } in sections {
-text += &format!("{}\n", style(format!("{title}:")).bold());
+            text += &format!("{}\n", style(format!("{title}:")).bold());
             for (sign, line) in lines {
                 let line = style(format!("{sign} {line}").trim_end().to_owned());
                 let line = match sign {
@@ -303,7 +315,12 @@ text += &format!("{}\n", style(format!("{title}:")).bold());
             self.region,
             self.account
         );
-        for Section { title, lines, deletes } in sections {
+        for Section {
+            title,
+            lines,
+            deletes,
+        } in sections
+        {
             // GitHub colours `!` as a change.
             let body: String = lines
                 .iter()

@@ -1,14 +1,14 @@
 //! A plan as users see it. Text, Markdown, JSON and plan files all come from this one value.
 
-use semver::{Version};
+use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::spec_changes::{SpecChange};
+use super::spec_changes::SpecChange;
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
-use crate::cluster::names::{NodeStore};
+use crate::cluster::names::NodeStore;
 use crate::node::{self, addons};
 use crate::resources::{FieldChange, Found, Key, Kind};
-use crate::spec::secrets::{without_logins};
+use crate::spec::secrets::without_logins;
 
 /// Stands for both sides of a change that is all in the hidden parts.
 pub(super) const SECRET: &str = "(a secret)";
@@ -78,11 +78,11 @@ pub struct ShownKept {
 
 fn redacted(key: &Key, text: &str) -> String {
     let has_node_files = key.kind.traits().has_node_files;
-without_logins(&match has_node_files {
+    without_logins(&match has_node_files {
         false => text.to_owned(),
-true if key.name == NodeStore::ADDONS => addons::redacted(text),
+        true if key.name == NodeStore::ADDONS => addons::redacted(text),
         true => node::redacted(text),
-        })
+    })
 }
 
 fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {

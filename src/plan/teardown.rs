@@ -10,7 +10,8 @@ pub fn is_listed_twice(kind: Kind) -> bool {
 }
 
 pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool) -> Plan {
-    let is_spared = |found: &Found| found.key.kind.traits().deletion == Deletion::OnRequest && !delete_volumes;
+    let is_spared =
+        |found: &Found| found.key.kind.traits().deletion == Deletion::OnRequest && !delete_volumes;
     let exists = |kind| live.iter().any(|found| found.key.kind == kind);
     let goes_anyway = |found: &Found| found.key.kind.traits().contained_in.is_some_and(exists);
     let mut plan = Plan {
@@ -72,8 +73,16 @@ mod tests {
 
     #[test]
     fn volumes_go_only_on_request_and_what_is_in_doubt_never() {
-        let live = ["etcd-volume etcd", "service-load-balancer b doubted", "data-volume ours", "data-volume theirs doubted"];
-        let doubts = ["it may be another's", "it holds data (0 GiB), and it may be another's"];
+        let live = [
+            "etcd-volume etcd",
+            "service-load-balancer b doubted",
+            "data-volume ours",
+            "data-volume theirs doubted",
+        ];
+        let doubts = [
+            "it may be another's",
+            "it holds data (0 GiB), and it may be another's",
+        ];
         let spared = "it holds data (0 GiB); --delete-volumes deletes it";
         assert_eq!(goes(&plan(&live, false)), "etcd");
         assert_eq!(reasons(&plan(&live, false)), [doubts[0], spared, doubts[1]]);
@@ -98,7 +107,10 @@ mod tests {
             goes(&plan)
         };
         let instance = |role| {
-            let instance = Instance { tags: names::tags_of_role(role), ..Instance::default() };
+            let instance = Instance {
+                tags: names::tags_of_role(role),
+                ..Instance::default()
+            };
             with("instances i", Instances::new(vec![instance]))
         };
         let group = found("auto-scaling-group g tag:k8s.io/role/control-plane=1");
@@ -109,9 +121,15 @@ mod tests {
 
     #[test]
     fn what_the_preview_doubted_stays_with_its_parts() {
-        let preview = plan(&["service-security-group g doubted", "subnet s released"], false);
+        let preview = plan(
+            &["service-security-group g doubted", "subnet s released"],
+            false,
+        );
         let rules = "security-group-rules r part-of=g";
-        let mut second = plan(&["service-security-group g", rules, "subnet s", "queue q"], false);
+        let mut second = plan(
+            &["service-security-group g", rules, "subnet s", "queue q"],
+            false,
+        );
         second.spare_unproven(&preview.kept);
         assert_eq!(goes(&second), "s q");
     }

@@ -1,8 +1,8 @@
 //! The IAM actions that a plan is sure to need. Objects are left out, since their bucket's policy has a say.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use super::{Preflight};
+use super::Preflight;
 use crate::plan::{Action, Change};
 use crate::resources::{Subject, Wanted};
 

@@ -1,15 +1,14 @@
 //! Names that the plan needs and someone else has, in the kinds whose listings show only ours.
 
-
-use crate::aws::{self, Listing, send};
-use crate::cluster::{ownership};
 use super::{Check, Finding, Findings, Preflight, check, in_chunks};
-use crate::error::{Result};
-use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
-use crate::resources::compute::key_pair::{KeyPair};
+use crate::aws::{self, Listing, send};
+use crate::cluster::ownership;
+use crate::error::Result;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::key_pair::KeyPair;
 use crate::resources::iam::instance_profile::{self, InstanceProfile};
-use crate::resources::iam::role::{Role};
-use crate::resources::network::security_group::{SecurityGroup};
+use crate::resources::iam::role::Role;
+use crate::resources::network::security_group::SecurityGroup;
 use crate::resources::{Key, Tags, Variant};
 
 /// How many names Auto Scaling takes in one call, and so fewer than EC2's filters.
@@ -35,8 +34,6 @@ async fn free<'a, R: Variant + 'a>(
     Ok(taken.into_iter().map(finding).collect())
 }
 
-
-
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let aws = preflight.aws;
     let roles = free::<Role>(preflight, async move |names| {
@@ -50,7 +47,10 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let profiles = free::<InstanceProfile>(preflight, async move |names| {
         let found = aws::gather(names.iter().map(|name| instance_profile::get(aws, name))).await?;
         Ok(Vec::from_iter(found.iter().map(|it| {
-            (Some(it.instance_profile_name.clone()), aws::iam_tags(it.tags()))
+            (
+                Some(it.instance_profile_name.clone()),
+                aws::iam_tags(it.tags()),
+            )
         })))
     });
     let groups = free::<AutoScalingGroup>(preflight, async move |names| {
@@ -67,9 +67,11 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let keys = free::<KeyPair>(preflight, async move |names| {
         let request = aws.ec2().describe_key_pairs();
         let request = request.filters(aws::filter("key-name", names));
-let reply = send!("ec2:DescribeKeyPairs", request).await?;
-let found = reply.key_pairs().iter();
-Ok(found.map(|it| (it.key_name.clone(), aws::ec2_tags(it.tags()))).collect())
+        let reply = send!("ec2:DescribeKeyPairs", request).await?;
+        let found = reply.key_pairs().iter();
+        Ok(found
+            .map(|it| (it.key_name.clone(), aws::ec2_tags(it.tags())))
+            .collect())
     });
     let firewalls = free::<SecurityGroup>(preflight, async move |names| {
         let Some(vpc) = preflight.vpc() else {

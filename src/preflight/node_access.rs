@@ -43,12 +43,20 @@ impl Subject<'_> {
             Self::Role(role) => {
                 let request = iam.simulate_principal_policy().action_names(action);
                 let request = request.policy_source_arn(role.arn());
-                (request.resource_arns(resource).context_entries(context).all()).await?
+                (request
+                    .resource_arns(resource)
+                    .context_entries(context)
+                    .all())
+                .await?
             }
             Self::Boundary { document, .. } => {
                 let request = iam.simulate_custom_policy().action_names(action);
                 let request = request.policy_input_list(document);
-                (request.resource_arns(resource).context_entries(context).all()).await?
+                (request
+                    .resource_arns(resource)
+                    .context_entries(context)
+                    .all())
+                .await?
             }
         };
         Ok(results.into_iter().find(|result| !is_allowed(result)))
@@ -60,7 +68,9 @@ impl Subject<'_> {
         Ok(self.denial(preflight, request).await?.map(|denial| {
             let who = self.described();
             Finding::new(
-                format!("{who} does not let nodes read their configuration in s3://{bucket}/{root}"),
+                format!(
+                    "{who} does not let nodes read their configuration in s3://{bucket}/{root}"
+                ),
                 format!("allow {READ} there, and the rest of what docs/iam.md lists for nodes"),
             )
             // The bucket's policy can allow what is merely not allowed here.
@@ -117,7 +127,11 @@ async fn each_role(
     let arns = preflight.newly_named(|id| profiles.contains(&Some(id)));
     each(&arns, async |arn| {
         let name = arn.rsplit('/').next().unwrap_or_default();
-        match preflight.profile(name).await?.and_then(|mut it| it.roles.pop()) {
+        match preflight
+            .profile(name)
+            .await?
+            .and_then(|mut it| it.roles.pop())
+        {
             Some(role) => judge(&role).await,
             None => Ok(None),
         }
@@ -131,7 +145,9 @@ async fn judge_trust(preflight: &Preflight<'_>, role: &iam::Role) -> Result<Opti
     let trust = ResourcePolicy(policy::decode(document)?);
     let statement = json!({"Effect": "Allow", "Action": ASSUME, "Principal": {"AWS": arn}});
     let distrust = Finding::new(
-        format!("the control plane's role {name} may not assume itself, so its pods would get no credentials"),
+        format!(
+            "the control plane's role {name} may not assume itself, so its pods would get no credentials"
+        ),
         format!("add this statement to the role's trust policy: {statement}"),
     );
     let is_principal = trust.may_admit(ASSUME, |it| it == arn);

@@ -49,7 +49,8 @@ impl Obstacle {
         bucket: &Bucket,
         root: &str,
     ) -> Result<Option<Self>> {
-        let (is_ours, key) = futures::join!(bucket.is_owned_by(account, root), bucket.default_key());
+        let (is_ours, key) =
+            futures::join!(bucket.is_owned_by(account, root), bucket.default_key());
         if !is_ours? {
             return Ok(Some(Self::OtherAccount));
         }
@@ -120,10 +121,16 @@ pub(super) async fn check(
     let is_sure = new_roles.any(|new| ours.iter().any(|name| name == new.name))
         && matches!(obstacle.is_sure(preflight, config, bucket).await, Ok(true));
     let (name, account) = (bucket.name(), &identity.account);
-    let can = if is_sure { "cannot" } else { "may not be able to" };
+    let can = if is_sure {
+        "cannot"
+    } else {
+        "may not be able to"
+    };
     let finding = Finding::new(
         format!("nodes {can} read their configuration in `configBase`, since {name} {obstacle}"),
-        format!("have its policy admit the roles of account {account} to s3://{name}/{root}, or remove `configBase`"),
+        format!(
+            "have its policy admit the roles of account {account} to s3://{name}/{root}, or remove `configBase`"
+        ),
     );
     Ok(vec![finding.certain_if(is_sure)])
 }

@@ -1,18 +1,18 @@
 //! The account's quotas on how many of a kind it may have.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use aws_sdk_iam::types::{SummaryKeyType};
+use aws_sdk_iam::types::SummaryKeyType;
 
-use crate::aws::{self, Listing, send};
 use super::{Check, Finding, Findings, Preflight, brief, check, in_chunks};
+use crate::aws::{self, Listing, send};
 use crate::error::{Context, Result};
-use crate::plan::{Action};
+use crate::plan::Action;
+use crate::resources::compute::launch_template::LaunchTemplate;
+use crate::resources::iam::role::Role;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::rules::Rules;
 use crate::resources::{Kind, RegionalQuota};
-use crate::resources::compute::launch_template::{LaunchTemplate};
-use crate::resources::iam::role::{Role};
-use crate::resources::network::nat_gateway::{NatGateway};
-use crate::resources::network::rules::{Rules};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Quota {
@@ -24,7 +24,7 @@ impl Quota {
     pub async fn read(self, preflight: &Preflight<'_>) -> Result<usize> {
         let request = preflight.aws.quotas().get_service_quota();
         let request = request.service_code(self.service).quota_code(self.code);
-let quota = send!("servicequotas:GetServiceQuota", request).await?.quota;
+        let quota = send!("servicequotas:GetServiceQuota", request).await?.quota;
         let value = quota.and_then(|quota| quota.value);
         Ok(value.context("Service Quotas gave no value")? as usize)
     }
@@ -58,7 +58,6 @@ const GROUPS_OF_INTERFACE: Limit = limit(
     5,
     "list fewer `additionalSecurityGroups`",
 );
-
 
 impl Limit {
     /// The quota is read only if the default would not do. `needs` says who needs the `total`.
@@ -106,11 +105,11 @@ async fn regional(preflight: &Preflight<'_>, kind: Kind, quota: &RegionalQuota) 
         return Ok(Vec::new());
     }
     let used = kind.count(preflight.aws, preflight.identity).await?;
-let (plural, region) = (quota.words.1, &preflight.identity.region);
-let needs = format!("{plural}: {region} has {used}, the plan adds {added}");
+    let (plural, region) = (quota.words.1, &preflight.identity.region);
+    let needs = format!("{plural}: {region} has {used}, the plan adds {added}");
     let mut finding = None;
     for (service, code) in quota.quotas {
-let limit = limit(service, code, quota.default, quota.way_out);
+        let limit = limit(service, code, quota.default, quota.way_out);
         finding = limit.holds(preflight, used + added, needs.clone()).await;
         if finding.is_none() {
             break;
@@ -164,12 +163,16 @@ async fn fullest_security_group<'a>(preflight: &Preflight<'a>) -> Result<Option<
     let gaining = Vec::from_iter(preflight.changed::<Rules>().filter(|it| {
         let had = Vec::from_iter(it.have.into_iter().flat_map(Rules::inbound_ipv4_peers));
         let peers = || it.want.inbound_ipv4_peers();
-        peers().count() > had.len() || peers().any(|peer| list_of(peer).is_some() && !had.contains(&peer))
+        peers().count() > had.len()
+            || peers().any(|peer| list_of(peer).is_some() && !had.contains(&peer))
     }));
     let peers = gaining.iter().flat_map(|it| it.want.inbound_ipv4_peers());
     let lists = in_chunks(peers.filter_map(list_of), aws::FILTER_VALUES, async |ids| {
         let request = preflight.aws.ec2().describe_managed_prefix_lists();
-        request.filters(aws::filter("prefix-list-id", ids)).all().await
+        request
+            .filters(aws::filter("prefix-list-id", ids))
+            .all()
+            .await
     })
     .await?;
     let weight = |peer| match lists.iter().find(|it| it.prefix_list_id() == list_of(peer)) {
@@ -177,7 +180,9 @@ async fn fullest_security_group<'a>(preflight: &Preflight<'a>) -> Result<Option<
         Some(list) => list.max_entries().unwrap_or(1).unsigned_abs() as usize,
         None => 1,
     };
-    let totals = gaining.iter().map(|it| (it.want.inbound_ipv4_peers().map(weight).sum(), it.name));
+    let totals = gaining
+        .iter()
+        .map(|it| (it.want.inbound_ipv4_peers().map(weight).sum(), it.name));
     Ok(totals.max())
 }
 
@@ -220,7 +225,7 @@ async fn scaling_groups(preflight: &Preflight<'_>) -> Findings {
         return Ok(Vec::new());
     }
     let request = preflight.aws.autoscaling().describe_account_limits();
-let limits = send!("autoscaling:DescribeAccountLimits", request).await?;
+    let limits = send!("autoscaling:DescribeAccountLimits", request).await?;
     let counts =
         (limits.number_of_auto_scaling_groups()).zip(limits.max_number_of_auto_scaling_groups());
     let finding = counts.and_then(|(used, allowed)| {
@@ -249,8 +254,8 @@ async fn iam(preflight: &Preflight<'_>) -> Findings {
         return Ok(Vec::new());
     }
     let request = preflight.aws.iam().get_account_summary();
-let reply = send!("iam:GetAccountSummary", request).await?;
-let summary = reply.summary_map.unwrap_or_default();
+    let reply = send!("iam:GetAccountSummary", request).await?;
+    let summary = reply.summary_map.unwrap_or_default();
     let value = |key: &str| Some(summary.get(&SummaryKeyType::from(key))?.unsigned_abs() as usize);
     let counted = [
         ("roles", "Roles", roles),
@@ -259,13 +264,16 @@ let summary = reply.summary_map.unwrap_or_default();
     let raise = "or raise IAM's quota in Service Quotas";
     let counted = counted.into_iter().filter_map(|(plural, key, added)| {
         let (used, allowed) = (value(key)?, value(&format!("{key}Quota"))?);
-        let problem = format!("{plural}: the account has {used}, the plan adds {added}, and the quota is {allowed}");
+        let problem = format!(
+            "{plural}: the account has {used}, the plan adds {added}, and the quota is {allowed}"
+        );
         let is_exceeded = added > 0 && used + added > allowed;
         is_exceeded.then(|| Finding::new(problem, format!("delete some, {raise}")))
     });
     let attached = fullest.and_then(|(total, name)| {
         let allowed = value("AttachedPoliciesPerRoleQuota")?;
-        let problem = format!("role {name} needs {total} managed policies, and the quota is {allowed}");
+        let problem =
+            format!("role {name} needs {total} managed policies, and the quota is {allowed}");
         (total > allowed).then(|| Finding::new(problem, format!("merge some of them, {raise}")))
     });
     Ok(counted.chain(attached).collect())
@@ -274,13 +282,16 @@ let summary = reply.summary_map.unwrap_or_default();
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let of_kind = |kind: &Kind| {
         let quota = kind.traits().quota.as_ref()?;
-        Some((*kind, check(quota.words.0, regional(preflight, *kind, quota))))
+        Some((
+            *kind,
+            check(quota.words.0, regional(preflight, *kind, quota)),
+        ))
     };
     let mut counted = BTreeMap::from_iter(Kind::ALL.iter().filter_map(of_kind));
     let by_zone = check("the quota of NAT gateways", nat_gateways(preflight));
     counted.insert(Kind::NatGateway, by_zone);
     let others = [
-    check(
+        check(
             "the quotas of ranges and rules",
             within_resources(preflight),
         ),
@@ -288,6 +299,7 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
             "the quota of auto scaling groups",
             scaling_groups(preflight),
         ),
-        check("IAM's quotas", iam(preflight)), ];
-counted.into_values().chain(others).collect()
+        check("IAM's quotas", iam(preflight)),
+    ];
+    counted.into_values().chain(others).collect()
 }

@@ -1,19 +1,17 @@
 //! What the spec names outside the cluster, at the moment when the plan first uses it.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 
-use aws_sdk_elasticloadbalancingv2::types::{TargetTypeEnum};
+use aws_sdk_elasticloadbalancingv2::types::TargetTypeEnum;
 
-use crate::aws::{self, Named, Listing, send};
-use crate::resources::iam::{instance_profile};
 use super::{Check, Finding, Findings, Preflight, check, in_chunks};
-use crate::error::{Result};
-use crate::{facts};
-use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
-use crate::resources::network::nat_gateway::{NatGateway};
-use crate::resources::storage::volume::{Volume};
-
-
+use crate::aws::{self, Listing, Named, send};
+use crate::error::Result;
+use crate::facts;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::iam::instance_profile;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::storage::volume::Volume;
 
 impl Preflight<'_> {
     /// The ids and ARNs from the spec that come into a field with this plan.
@@ -107,7 +105,7 @@ async fn each_arn(
 async fn policies(preflight: &Preflight<'_>) -> Findings {
     each_arn(preflight, ("policy", ":policy/"), async |arn| {
         let request = preflight.aws.iam().get_policy().policy_arn(arn);
-let is_missing = aws::absent(send!("iam:GetPolicy", request).await)?.is_none();
+        let is_missing = aws::absent(send!("iam:GetPolicy", request).await)?.is_none();
         Ok(is_missing.then(|| {
             let way_out = "correct the ARN, with its path, or create the policy first";
             Finding::new(format!("IAM has no policy {arn}"), way_out)
@@ -118,21 +116,20 @@ let is_missing = aws::absent(send!("iam:GetPolicy", request).await)?.is_none();
 
 async fn profiles(preflight: &Preflight<'_>) -> Findings {
     let what = ("instance profile", ":instance-profile/");
-each_arn(preflight, what, async |arn| {
-            let name = arn.rsplit('/').next().unwrap_or_default();
-            Ok(match preflight.profile(name).await? {
-                None => Some(Finding::new(
-                    format!("IAM has no instance profile {name}"),
-                    "correct `iam.profile`, or remove it to get the cluster's own",
-                )),
-                Some(profile) if profile.roles().is_empty() => Some(Finding::new(
-                    format!("the instance profile {arn} has no role"),
-                    "add one with `aws iam add-role-to-instance-profile`",
-                )),
-                Some(_) => None,
-            })
-        },
-    )
+    each_arn(preflight, what, async |arn| {
+        let name = arn.rsplit('/').next().unwrap_or_default();
+        Ok(match preflight.profile(name).await? {
+            None => Some(Finding::new(
+                format!("IAM has no instance profile {name}"),
+                "correct `iam.profile`, or remove it to get the cluster's own",
+            )),
+            Some(profile) if profile.roles().is_empty() => Some(Finding::new(
+                format!("the instance profile {arn} has no role"),
+                "add one with `aws iam add-role-to-instance-profile`",
+            )),
+            Some(_) => None,
+        })
+    })
     .await
 }
 
@@ -209,7 +206,7 @@ async fn etcd_keys(preflight: &Preflight<'_>) -> Findings {
 
 /// The new ids of this kind must exist, in the cluster's VPC.
 async fn in_vpc(preflight: &Preflight<'_>, named: Named) -> Findings {
-let (what, prefix) = named.noun_and_prefix();
+    let (what, prefix) = named.noun_and_prefix();
     let ids = preflight.newly_named(|id| id.starts_with(prefix));
     let locate = async |ids| aws::locate(preflight.aws, named, ids).await;
     let found = in_chunks(&ids, aws::FILTER_VALUES / 2, locate).await?;
@@ -229,8 +226,8 @@ async fn in_own_vpc(preflight: &Preflight<'_>) -> Findings {
         return Ok(Vec::new());
     }
     let groups = in_vpc(preflight, Named::SecurityGroup);
-let gateways = in_vpc(preflight, Named::NatGateway);
-let (groups, gateways) = futures::try_join!(groups, gateways)?;
+    let gateways = in_vpc(preflight, Named::NatGateway);
+    let (groups, gateways) = futures::try_join!(groups, gateways)?;
     // A security group can be associated with further VPCs.
     let is_new_vpc = preflight.vpc().is_none();
     let groups = groups.into_iter().map(|it| it.certain_if(is_new_vpc));
@@ -283,7 +280,7 @@ async fn addresses(preflight: &Preflight<'_>) -> Findings {
 
 pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
     let of_routes = |subject, named| check(subject, in_vpc(preflight, named));
-vec![
+    vec![
         check("etcd's KMS keys", etcd_keys(preflight)),
         check("managed policies", policies(preflight)),
         check("instance profiles", profiles(preflight)),
@@ -292,7 +289,7 @@ vec![
         check("security groups and NAT gateways", in_own_vpc(preflight)),
         check("prefix lists", prefix_lists(preflight)),
         check("Elastic IPs", addresses(preflight)),
-    of_routes("transit gateways", Named::TransitGateway),
+        of_routes("transit gateways", Named::TransitGateway),
         of_routes("peering connections", Named::Peering),
         of_routes("internet gateways", Named::InternetGateway),
         of_routes("VPN gateways", Named::VpnGateway),

@@ -65,8 +65,8 @@ impl ResourcePolicy {
     /// False only if no statement could admit such a principal, whatever its conditions are.
     pub(super) fn may_admit(&self, action: &str, is_meant: impl Fn(&str) -> bool) -> bool {
         self.statements("Allow", action).any(|it| {
-            let is_opaque = !(it["NotPrincipal"].is_null()
-                && it["Principal"]["CanonicalUser"].is_null());
+            let is_opaque =
+                !(it["NotPrincipal"].is_null() && it["Principal"]["CanonicalUser"].is_null());
             is_opaque || names(it, &is_meant)
         })
     }

@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{NetworkAcl, NetworkAclEntry, RouteState, RouteTable, RuleAction};
 
-use crate::aws::{self, Listing};
-use crate::resources::network::routing::{self, ANYWHERE};
-use super::groups::{ChangedGroup};
+use super::groups::ChangedGroup;
 use super::{Finding, Findings, Preflight, in_chunks};
-use crate::cluster::{Role};
-use crate::resources::network::nat_gateway::{NatGateway};
-use crate::spec::{Subnet};
-
-
+use crate::aws::{self, Listing};
+use crate::cluster::Role;
+use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::routing::{self, ANYWHERE};
+use crate::spec::Subnet;
 
 /// Where a subnet's table leads beyond the VPC.
 #[derive(Debug, Default)]
@@ -25,7 +23,7 @@ struct Exits {
 
 impl Exits {
     fn of(subnet: &str, vpc: &str, tables: &[RouteTable]) -> Option<Self> {
-let table = routing::table_of(Some(subnet), Some(vpc), tables)?;
+        let table = routing::table_of(Some(subnet), Some(vpc), tables)?;
         let mut exits = Self::default();
         for route in table.routes() {
             let target = routing::target(route, |_| true).unwrap_or("another gateway");

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ec2::types::{Instance, InstanceLifecycleType, Tenancy};
-use futures::future::{try_join_all};
+use futures::future::try_join_all;
 
-use crate::aws::{self, Listing};
-use crate::cluster::{ownership};
-use super::groups::{ChangedGroup};
-use super::quotas::{Quota};
+use super::groups::ChangedGroup;
+use super::quotas::Quota;
 use super::{Finding, Findings, Preflight, in_chunks};
-use crate::cluster::names::{NAME_TAG};
-use crate::plan::{Action};
-use crate::resources::{Kind};
-use crate::resources::compute::auto_scaling_group::{AutoScalingGroup};
-use crate::resources::compute::launch_template::{LaunchTemplate};
+use crate::aws::{self, Listing};
+use crate::cluster::names::NAME_TAG;
+use crate::cluster::ownership;
+use crate::plan::Action;
+use crate::resources::Kind;
+use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::launch_template::LaunchTemplate;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Pool {
@@ -214,7 +214,10 @@ pub(super) async fn check(preflight: &Preflight<'_>) -> Findings {
         };
         let count = instance.instance_type().map_or(0, |it| vcpus(it.as_str()));
         let tags = aws::ec2_tags(instance.tags());
-let is_redone = ownership::has_id(&tags, &preflight.identity.id) && tags.get(NAME_TAG).is_some_and(|name| redone.contains(&**name));
+        let is_redone = ownership::has_id(&tags, &preflight.identity.id)
+            && tags
+                .get(NAME_TAG)
+                .is_some_and(|name| redone.contains(&**name));
         demand.now += count;
         demand.settled += if is_redone { 0 } else { count };
     }

@@ -1,21 +1,21 @@
 //! What a kind is given to read with.
 
-use std::any::{Any as AnyType};
-use std::cell::{RefCell};
+use std::any::Any as AnyType;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::{Rc};
-use std::time::{Duration};
+use std::rc::Rc;
+use std::time::Duration;
 
-use aws_config::{SdkConfig};
-use aws_sdk_ec2::types::{Filter};
-use ipnet::{Ipv4Net};
+use aws_config::SdkConfig;
+use aws_sdk_ec2::types::Filter;
+use ipnet::Ipv4Net;
 use tokio::sync::{OnceCell, SetOnce};
 
-use crate::aws::{self, Aws, Bucket};
-use crate::cluster::{ownership};
-use super::watch::{Watches};
+use super::watch::Watches;
 use super::{Found, Key, Kind, Output, Ownership, Tags};
+use crate::aws::{self, Aws, Bucket};
 use crate::cluster::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
+use crate::cluster::ownership;
 use crate::error::{Error, Result};
 
 /// One cluster's part of an account.
@@ -70,7 +70,7 @@ impl Cloud<'_> {
         tags
     }
 
-pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
+    pub fn ownership(&self, id: &str, tags: &Tags) -> Ownership {
         Ownership::of(tags, self.cluster, self.cluster_id).released_if(self.borrowed.contains(id))
     }
 
@@ -150,8 +150,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn wants_named(&self, kind: Kind, name: &str) -> bool {
-self.wanted.borrow().contains(&Key::new(kind, name))
-}
+        self.wanted.borrow().contains(&Key::new(kind, name))
+    }
 
     /// Runs a listing once, however many kinds ask for it.
     pub async fn shared<T: 'static>(
@@ -182,4 +182,3 @@ self.wanted.borrow().contains(&Key::new(kind, name))
         Found::tagged(self, id, aws::ec2_tags(tags), resource)
     }
 }
-

@@ -1,9 +1,9 @@
 //! What every resource has around its own fields: a name, tags, an owner and its place among the others.
 
-use indexmap::{IndexMap};
+use indexmap::IndexMap;
 
-use super::{Any, Field, Fields, Ownership, Key, Outputs, Reader, Ref, Tags, Variant};
-use crate::cluster::{Role};
+use super::{Any, Field, Fields, Key, Outputs, Ownership, Reader, Ref, Tags, Variant};
+use crate::cluster::Role;
 use crate::cluster::names::{self, NAME_TAG};
 
 #[derive(Debug, Clone)]
@@ -97,8 +97,6 @@ impl Desired {
     }
 }
 
-
-
 #[derive(Debug, Clone)]
 pub struct Found {
     pub key: Key,
@@ -107,8 +105,8 @@ pub struct Found {
     pub tags: Tags,
     pub ownership: Ownership,
     /// Why it is taken for foreign although it has the cluster's name.
-pub doubt: Option<String>,
-pub outputs: Outputs,
+    pub doubt: Option<String>,
+    pub outputs: Outputs,
     /// Ids of what it needs, beside those in its fields.
     pub uses: Vec<String>,
     pub part_of: Option<String>,
@@ -143,7 +141,7 @@ impl Found {
             resource,
             tags: Tags::new(),
             ownership: Ownership::Ours,
-doubt: None,
+            doubt: None,
             outputs: Outputs::new(),
             uses: Vec::new(),
             part_of: None,
@@ -237,8 +235,6 @@ doubt: None,
 pub fn has_role(tags: &Tags, role: Role) -> bool {
     tags.contains_key(names::role_tags(role)[0])
 }
-
-
 
 fn with_tags(resource: &Any, tags: &Tags) -> Fields {
     let mut fields = resource.fields();

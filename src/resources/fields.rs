@@ -31,12 +31,19 @@ impl Field {
     pub const INSTANCE_TAG: Self = Self::new("instanceTag");
 
     pub const fn new(id: &'static str) -> Self {
-        Self { id, is_immutable: false, action: None }
+        Self {
+            id,
+            is_immutable: false,
+            action: None,
+        }
     }
 
     /// A plan refuses to change it.
     pub const fn immutable(id: &'static str) -> Self {
-        Self { is_immutable: true, ..Self::new(id) }
+        Self {
+            is_immutable: true,
+            ..Self::new(id)
+        }
     }
 
     pub const fn needs(mut self, action: &'static str, when: Needed) -> Self {
@@ -53,9 +60,9 @@ impl From<&'static str> for Field {
 
 /// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.
 pub fn is_standard_tag(key: &str) -> bool {
-    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key) || key.starts_with(CLUSTER_TAG_PREFIX)
+    [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key)
+        || key.starts_with(CLUSTER_TAG_PREFIX)
 }
-
 
 #[derive(Debug)]
 enum Value {
@@ -100,9 +107,9 @@ impl Setting {
         Some(match self.value.as_ref()? {
             Value::Plain(text) => text.clone(),
             Value::Refs(refs) => {
-let shown = BTreeSet::from_iter(refs.iter().map(|to| ids.show(to)));
-Vec::from_iter(shown).join(", ")
-}
+                let shown = BTreeSet::from_iter(refs.iter().map(|to| ids.show(to)));
+                Vec::from_iter(shown).join(", ")
+            }
             Value::Late(text) | Value::Document(text) => text.show(ids),
         })
     }
@@ -112,7 +119,14 @@ Vec::from_iter(shown).join(", ")
     }
 
     fn change(&self, old: Option<String>, new: Option<String>) -> FieldChange {
-        FieldChange { field: self.field.id.to_owned(), key: self.entry.clone(), old, new, known_after_apply: false, multiline: self.is_document() }
+        FieldChange {
+            field: self.field.id.to_owned(),
+            key: self.entry.clone(),
+            old,
+            new,
+            known_after_apply: false,
+            multiline: self.is_document(),
+        }
     }
 
     fn is_known(&self, ids: &Ids) -> bool {
@@ -130,7 +144,12 @@ pub struct Fields(Vec<Setting>);
 
 impl Fields {
     fn push(&mut self, field: impl Into<Field>, value: Option<Value>) -> &mut Self {
-        self.0.push(Setting { field: field.into(), entry: None, value, rule: Rule::Managed });
+        self.0.push(Setting {
+            field: field.into(),
+            entry: None,
+            value,
+            rule: Rule::Managed,
+        });
         self
     }
 
@@ -147,8 +166,8 @@ impl Fields {
 
     /// A field that must be unset when it has no value.
     pub fn optional(&mut self, name: impl Into<Field>, value: Option<impl ToString>) -> &mut Self {
-self.push(name, value.map(|value| Value::Plain(value.to_string())))
-}
+        self.push(name, value.map(|value| Value::Plain(value.to_string())))
+    }
 
     /// A field that is left to AWS when it has no value.
     pub fn if_set(&mut self, name: impl Into<Field>, value: Option<impl ToString>) -> &mut Self {
@@ -164,7 +183,11 @@ self.push(name, value.map(|value| Value::Plain(value.to_string())))
         self.optional(name, on.then_some(true))
     }
 
-pub fn list(&mut self, name: impl Into<Field>, items: impl IntoIterator<Item: ToString>) -> &mut Self {
+    pub fn list(
+        &mut self,
+        name: impl Into<Field>,
+        items: impl IntoIterator<Item: ToString>,
+    ) -> &mut Self {
         let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()));
         self.optional(name, (!items.is_empty()).then(|| items.join(", ")))
     }
@@ -175,19 +198,19 @@ pub fn list(&mut self, name: impl Into<Field>, items: impl IntoIterator<Item: To
         name: impl Into<Field>,
         refs: impl IntoIterator<Item = &'a Ref>,
     ) -> &mut Self {
-let refs: Vec<Ref> = refs.into_iter().cloned().collect();
-self.push(name, (!refs.is_empty()).then_some(Value::Refs(refs)))
-}
+        let refs: Vec<Ref> = refs.into_iter().cloned().collect();
+        self.push(name, (!refs.is_empty()).then_some(Value::Refs(refs)))
+    }
 
     /// One line that may be known only after apply.
     pub fn late(&mut self, name: impl Into<Field>, text: &Text) -> &mut Self {
-self.push(name, Some(Value::Late(text.clone())))
-}
+        self.push(name, Some(Value::Late(text.clone())))
+    }
 
     /// Text of several lines, which plans show as a unified diff.
     pub fn document(&mut self, name: impl Into<Field>, text: Option<impl Into<Text>>) -> &mut Self {
-self.push(name, text.map(|text| Value::Document(text.into())))
-}
+        self.push(name, text.map(|text| Value::Document(text.into())))
+    }
 
     /// An entry of a collection that others add to as well.
     pub fn entry(
@@ -196,19 +219,17 @@ self.push(name, text.map(|text| Value::Document(text.into())))
         key: impl ToString,
         value: impl ToString,
     ) -> &mut Self {
-self.text(name, value).keyed(key).last_rule(Rule::Shared)
-}
+        self.text(name, value).keyed(key).last_rule(Rule::Shared)
+    }
 
-/// A setting of an entry, which must be unset when it has no value.
+    /// A setting of an entry, which must be unset when it has no value.
     pub fn setting_of(&mut self, name: Field, key: impl ToString, to: Option<&str>) -> &mut Self {
         self.optional(name, to).keyed(key)
     }
 
-pub fn ref_entry(&mut self, name: Field, key: impl ToString, to: &Ref) -> &mut Self {
-self.refs(name, [to]).keyed(key).last_rule(Rule::Shared)
-}
-
-
+    pub fn ref_entry(&mut self, name: Field, key: impl ToString, to: &Ref) -> &mut Self {
+        self.refs(name, [to]).keyed(key).last_rule(Rule::Shared)
+    }
 
     /// Marks the last entry as ours to remove.
     pub fn owned(&mut self) -> &mut Self {
@@ -238,12 +259,12 @@ self.refs(name, [to]).keyed(key).last_rule(Rule::Shared)
 
     /// The shared entries that are asked for here, to be remembered so that they can be removed later.
     pub fn claims(&self) -> BTreeSet<String> {
-let is_standard = |it: &&Setting| {
+        let is_standard = |it: &&Setting| {
             it.field.id == Field::TAG.id && it.entry.as_deref().is_some_and(is_standard_tag)
         };
         let removable = self.0.iter().filter(|it| !is_standard(it));
         removable.filter_map(Setting::claim).collect()
-}
+    }
 
     /// The entries that give access, named as claims are.
     pub fn grants(&self) -> BTreeSet<String> {
@@ -253,7 +274,7 @@ let is_standard = |it: &&Setting| {
 
     pub fn asks_for(&self, entry: &str) -> bool {
         let mut ids = self.0.iter().filter_map(Setting::entry_id);
-ids.any(|id| id == entry)
+        ids.any(|id| id == entry)
     }
 
     fn declared(&self, change: &FieldChange) -> Option<Field> {
@@ -285,14 +306,14 @@ ids.any(|id| id == entry)
 
     /// Each one-line field as one that goes away.
     pub fn as_removed(&self, ids: &Ids) -> Diff {
-let lines = self.0.iter().filter(|it| !it.is_document());
+        let lines = self.0.iter().filter(|it| !it.is_document());
         let gone = |it: &Setting| Some(it.change(Some(it.shown(ids)?), None));
         Diff(lines.filter_map(gone).collect())
-}
+    }
 
     /// What must change for `have` to become this. `claimed` are the shared entries that we asked for before.
     pub fn diff(&self, have: &Fields, claimed: &BTreeSet<String>, ids: &Ids) -> Diff {
-let by_id = have.0.iter().map(|it| ((it.field.id, &it.entry), it));
+        let by_id = have.0.iter().map(|it| ((it.field.id, &it.entry), it));
         let mut had = BTreeMap::from_iter(by_id);
         let mut changes = Vec::new();
         for setting in &self.0 {
@@ -311,7 +332,7 @@ let by_id = have.0.iter().map(|it| ((it.field.id, &it.entry), it));
         let unwanted = had.into_values().filter(is_ours);
         changes.extend(unwanted.map(|it| it.change(it.shown(ids), None)));
         Diff(changes)
-}
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -324,7 +345,6 @@ pub struct FieldChange {
     pub new: Option<String>,
     pub known_after_apply: bool,
     pub multiline: bool,
-    
 }
 
 impl FieldChange {
@@ -340,17 +360,18 @@ impl FieldChange {
     }
 
     pub fn is(&self, field: Field) -> bool {
-self.field == field.id
-}
+        self.field == field.id
+    }
 
-pub fn label(&self) -> String {
+    pub fn label(&self) -> String {
         self.key
             .as_ref()
             .map_or_else(|| self.field.clone(), |key| format!("{} {key}", self.field))
     }
 
     pub fn is_standard_tag(&self) -> bool {
-        (self.is(Field::TAG) || self.is(Field::INSTANCE_TAG)) && self.key.as_deref().is_some_and(is_standard_tag)
+        (self.is(Field::TAG) || self.is(Field::INSTANCE_TAG))
+            && self.key.as_deref().is_some_and(is_standard_tag)
     }
 }
 
@@ -364,12 +385,13 @@ impl Diff {
 
     pub fn has(&self, field: impl Into<Field>) -> bool {
         let field = field.into();
-self.0.iter().any(|change| change.is(field))
+        self.0.iter().any(|change| change.is(field))
     }
 
-/// Whether anything changes but tags and these fields.
+    /// Whether anything changes but tags and these fields.
     pub fn has_other_than(&self, fields: &[Field]) -> bool {
-        let is_named = |it: &FieldChange| it.is(Field::TAG) || fields.iter().any(|field| it.is(*field));
+        let is_named =
+            |it: &FieldChange| it.is(Field::TAG) || fields.iter().any(|field| it.is(*field));
         !self.0.iter().all(is_named)
     }
 
@@ -382,7 +404,7 @@ self.0.iter().any(|change| change.is(field))
         self.keys(field, false)
     }
 
-fn keys(&self, field: Field, present: bool) -> Vec<String> {
+    fn keys(&self, field: Field, present: bool) -> Vec<String> {
         let is_meant = |it: &&FieldChange| it.is(field) && it.new.is_some() == present;
         let changes = self.0.iter().filter(is_meant);
         changes.filter_map(|change| change.key.clone()).collect()

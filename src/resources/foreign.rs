@@ -1,14 +1,14 @@
 //! Other people's things that use the cluster's roles, instance profiles and volumes.
 
-use std::collections::{BTreeSet};
-use std::rc::{Rc};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, Filter};
 
-use crate::aws::{self, Listing};
+use super::Reader;
 use super::holders::{Holder, holder, tagged};
-use super::{Reader};
-use crate::error::{Result};
+use crate::aws::{self, Listing};
+use crate::error::Result;
 
 /// The instances that pass the filters, lack the cluster's id, and are not on their way out.
 pub(super) async fn foreign_instances(
@@ -114,5 +114,3 @@ pub(super) async fn of_volumes(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     };
     Ok(instances.iter().map(of_instance).collect())
 }
-
-

@@ -4,11 +4,11 @@ mod interfaces;
 
 use aws_sdk_ec2::types::{self as ec2, VpcEndpointType};
 
-use crate::aws::{self, Listing, send};
 use super::network::routing::{is_main, table_of};
 use super::network::{in_vpc, s3_endpoint, vpc};
 use super::{Found, Kind, Reader, foreign};
-use crate::error::{Result};
+use crate::aws::{self, Listing, send};
+use crate::error::Result;
 
 #[derive(Debug, Clone)]
 pub struct Holder {
@@ -24,14 +24,17 @@ pub struct Holder {
 impl Holder {
     /// For what a delete has tried to remove, and could not.
     pub fn of_survivor(found: &Found) -> Self {
-let id = found.id.as_str();
-Self { goes_with: Vec::new(), ..holder(&found.key.kind.to_string(), Some(id), None, [id]) }
-}
+        let id = found.id.as_str();
+        Self {
+            goes_with: Vec::new(),
+            ..holder(&found.key.kind.to_string(), Some(id), None, [id])
+        }
+    }
 }
 
 /// Whether [`holders`] can name something in the way of deleting one of these.
 pub fn can_be_held(kind: Kind) -> bool {
-kind.traits().can_be_held
+    kind.traits().can_be_held
 }
 
 pub(super) fn name_in(tags: &[ec2::Tag]) -> Option<&str> {
@@ -57,7 +60,12 @@ pub(super) fn holder<'a>(
 }
 
 /// An EC2 resource, under the name in its tags.
-pub(super) fn tagged<'a>(what: &str, id: Option<&str>, tags: &[ec2::Tag], holds: impl IntoIterator<Item = &'a str>) -> Holder {
+pub(super) fn tagged<'a>(
+    what: &str,
+    id: Option<&str>,
+    tags: &[ec2::Tag],
+    holds: impl IntoIterator<Item = &'a str>,
+) -> Holder {
     holder(what, id, name_in(tags), holds)
 }
 
@@ -107,12 +115,14 @@ fn of_subnet(subnet: &ec2::Subnet, tables: &[ec2::RouteTable]) -> Holder {
         .into_iter()
         .flat_map(|table| gateways(table).chain(table.route_table_id()));
     let holds = ways_out.chain(subnet.vpc_id());
-tagged("subnet", subnet.subnet_id(), subnet.tags(), holds)
+    tagged("subnet", subnet.subnet_id(), subnet.tags(), holds)
 }
 
 fn of_table(reader: &Reader<'_>, table: &ec2::RouteTable) -> Holder {
     // The main table goes with its VPC.
-    let network = gateways(table).chain(table.vpc_id()).filter(|_| !is_main(table));
+    let network = gateways(table)
+        .chain(table.vpc_id())
+        .filter(|_| !is_main(table));
     // A released table needs nothing of our endpoint, whose route we put there ourselves.
     let targets = table.routes().iter().filter_map(|route| route.gateway_id());
     let endpoints = targets.filter(|id| id.starts_with("vpce-") && !reader.has_made(table.tags()));
@@ -152,7 +162,13 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
             listed => listed,
         }
     };
-    let (requested, accepted, gateways, vpns, egress_only) = futures::try_join!(peerings("requester"), peerings("accepter"), gateways, vpns, egress_only)?;
+    let (requested, accepted, gateways, vpns, egress_only) = futures::try_join!(
+        peerings("requester"),
+        peerings("accepter"),
+        gateways,
+        vpns,
+        egress_only
+    )?;
     let peerings = requested.iter().chain(&accepted).map(|it| {
         let sides = [it.requester_vpc_info(), it.accepter_vpc_info()];
         let vpcs = sides.into_iter().filter_map(|side| side?.vpc_id());
@@ -161,7 +177,12 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     });
     let gateways = gateways.iter().map(|it| {
         let vpcs = it.attachments().iter().filter_map(|to| to.vpc_id());
-        tagged("internet gateway", it.internet_gateway_id(), it.tags(), vpcs)
+        tagged(
+            "internet gateway",
+            it.internet_gateway_id(),
+            it.tags(),
+            vpcs,
+        )
     });
     let vpns = vpns.vpn_gateways().iter().map(|it| {
         let vpcs = it.vpc_attachments().iter().filter_map(|to| to.vpc_id());
@@ -172,7 +193,11 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         let id = it.egress_only_internet_gateway_id();
         tagged("egress-only internet gateway", id, it.tags(), vpcs)
     });
-    Ok(peerings.chain(gateways).chain(vpns).chain(egress_only).collect())
+    Ok(peerings
+        .chain(gateways)
+        .chain(vpns)
+        .chain(egress_only)
+        .collect())
 }
 
 /// Ours are among them: the planner knows which of them are going.

@@ -1,11 +1,10 @@
 //! What exists in AWS.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-
-use crate::{aws};
 use super::{Found, Ids, Key, Kind, Lookup, Ownership, Reader, Variant};
-use crate::error::{Result};
+use crate::aws;
+use crate::error::Result;
 
 /// Normally one resource for each key; a delete also removes duplicates.
 #[derive(Debug, Default)]
@@ -15,13 +14,13 @@ impl Inventory {
     /// Reads all kinds at once. Any failed read fails the whole, since it must never pass for absence.
     pub async fn read(reader: &Reader<'_>, kinds: impl IntoIterator<Item = Kind>) -> Result<Self> {
         let listings = kinds.into_iter().map(|kind| kind.list(reader));
-Ok(aws::gather(listings).await?.into_iter().collect())
+        Ok(aws::gather(listings).await?.into_iter().collect())
     }
 
     pub async fn read_by(reader: &Reader<'_>, lookups: &[Lookup]) -> Result<Self> {
-let kinds = Kind::ALL.iter().copied();
-Self::read(reader, kinds.filter(|it| lookups.contains(&it.lookup()))).await
-}
+        let kinds = Kind::ALL.iter().copied();
+        Self::read(reader, kinds.filter(|it| lookups.contains(&it.lookup()))).await
+    }
 
     pub fn extend(&mut self, found: impl IntoIterator<Item = Found>) {
         for found in found {

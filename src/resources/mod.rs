@@ -5,11 +5,11 @@ mod envelope;
 mod fields;
 #[cfg(test)]
 pub mod fixtures;
+mod foreign;
 mod holders;
 mod inventory;
 mod reference;
 mod step;
-mod foreign;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -61,8 +61,6 @@ impl<R> Created<R> {
         })
     }
 }
-
-
 
 pub trait Resource: Clone + Default + Into<Any> {
     const TRAITS: Traits;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
 
-use super::{Kind};
+use super::Kind;
 
 const UNKNOWN: &str = "known after apply";
 
@@ -22,7 +22,7 @@ impl Key {
         }
     }
 
-/// How states and plan files name it, which never changes.
+    /// How states and plan files name it, which never changes.
     pub fn id(&self) -> String {
         format!("{} {}", self.kind.id(), self.name)
     }
@@ -51,7 +51,9 @@ pub enum Ref {
 }
 
 impl Default for Ref {
-fn default() -> Self { Self::found(None) }
+    fn default() -> Self {
+        Self::found(None)
+    }
 }
 
 impl Ref {

@@ -164,7 +164,7 @@ impl Cx<'_> {
         send: impl Fn() -> F,
     ) -> Result<()> {
         let send = || async { aws::absent(send().await.during(action)) };
-self.call(action, send).await.map(drop)
+        self.call(action, send).await.map(drop)
     }
 
     /// Asks until there is an answer.
@@ -173,15 +173,15 @@ self.call(action, send).await.map(drop)
         what: &str,
         probe: impl AsyncFn() -> Result<Option<T>>,
     ) -> Result<T> {
-let look = async || {
+        let look = async || {
             self.check_not_halted()?;
             Ok(probe().await?.map_or(Continue(()), Break))
         };
         let seen = Wait::backing_off().until(self.patience, look).await?;
         seen.break_value().ok_or_else(|| {
             let waited = humantime::format_duration(self.patience);
-            Error::new(format!("waited {waited} for {what}")).hint("Run the same command again to go on waiting.")
+            Error::new(format!("waited {waited} for {what}"))
+                .hint("Run the same command again to go on waiting.")
         })
+    }
 }
-}
-

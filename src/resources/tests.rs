@@ -35,16 +35,53 @@ fn the_ids_of_kinds_are_frozen() {
 #[test]
 fn the_ids_of_claims_are_frozen() {
     let x = || "x".to_owned();
-    let placement = Placement { subnet: Ref::default(), allocation_id: Some(x()), private_address: None };
-    let listener = Listener { target_group: Ref::default(), protocol: None, arn: x() };
+    let placement = Placement {
+        subnet: Ref::default(),
+        allocation_id: Some(x()),
+        private_address: None,
+    };
+    let listener = Listener {
+        target_group: Ref::default(),
+        protocol: None,
+        arn: x(),
+    };
     let resources: [Any; 7] = [
-        RouteTable { routes: [(x(), Ref::default())].into(), ..Default::default() }.into(),
-        Role { attached: [x()].into(), ..Default::default() }.into(),
-        OidcProvider { audiences: [x()].into() }.into(),
-        TargetGroup { attributes: [(x(), x())].into(), ..Default::default() }.into(),
-        LoadBalancer { placements: [(x(), placement)].into(), listeners: [(443, listener)].into(), ..Default::default() }.into(),
-        EventRule { targets: [(x(), x())].into(), ..Default::default() }.into(),
-        AutoScalingGroup { target_groups: [(x(), Ref::default())].into(), classic_balancers: [x()].into(), ..Default::default() }.into(),
+        RouteTable {
+            routes: [(x(), Ref::default())].into(),
+            ..Default::default()
+        }
+        .into(),
+        Role {
+            attached: [x()].into(),
+            ..Default::default()
+        }
+        .into(),
+        OidcProvider {
+            audiences: [x()].into(),
+        }
+        .into(),
+        TargetGroup {
+            attributes: [(x(), x())].into(),
+            ..Default::default()
+        }
+        .into(),
+        LoadBalancer {
+            placements: [(x(), placement)].into(),
+            listeners: [(443, listener)].into(),
+            ..Default::default()
+        }
+        .into(),
+        EventRule {
+            targets: [(x(), x())].into(),
+            ..Default::default()
+        }
+        .into(),
+        AutoScalingGroup {
+            target_groups: [(x(), Ref::default())].into(),
+            classic_balancers: [x()].into(),
+            ..Default::default()
+        }
+        .into(),
     ];
     let tagged = fixtures::found("vpc v tag:x=1 tag:Name=v").fields();
     let all = resources.iter().map(Any::fields).chain([tagged]);
@@ -58,7 +95,12 @@ fn the_ids_of_claims_are_frozen() {
 #[test]
 fn only_a_teardown_deletes_data() {
     for kind in Kind::ALL.iter().filter(|kind| kind.traits().holds_data) {
-        let Traits { deletion, lookup, .. } = kind.traits();
-        assert!(*deletion != Deletion::WhenUnwanted || *lookup == Lookup::Swept, "{kind}");
+        let Traits {
+            deletion, lookup, ..
+        } = kind.traits();
+        assert!(
+            *deletion != Deletion::WhenUnwanted || *lookup == Lookup::Swept,
+            "{kind}"
+        );
     }
 }

@@ -1,15 +1,15 @@
 //! The VPC and subnets that a cluster owns or shares, as EC2 has them.
 
-use aws_sdk_ec2::{types as ec2};
+use aws_sdk_ec2::types as ec2;
 
 use crate::aws::{self, Listing};
-use crate::cluster::ownership::{self, Ownership};
-use crate::resources::network::{routing, subnet, vpc};
-use crate::resources::{Tags};
 use crate::cluster::names::{ID_TAG, NAME_TAG};
-use crate::error::{Result};
-use crate::ops::{Session};
-use crate::spec::{Subnet};
+use crate::cluster::ownership::{self, Ownership};
+use crate::error::Result;
+use crate::ops::Session;
+use crate::resources::Tags;
+use crate::resources::network::{routing, subnet, vpc};
+use crate::spec::Subnet;
 
 #[derive(Default)]
 pub struct Network {
@@ -57,7 +57,10 @@ impl Network {
             return Ok(Self::default());
         };
         let id = aws::string(vpc.vpc_id());
-let (subnets, tables) = tokio::try_join!(subnet::LiveSubnet::all_in(&session.aws, &id), routing::tables_in(&session.aws, [&id]))?;
+        let (subnets, tables) = tokio::try_join!(
+            subnet::LiveSubnet::all_in(&session.aws, &id),
+            routing::tables_in(&session.aws, [&id])
+        )?;
 
         let subnets = subnets.into_iter();
         let subnets = subnets.map(|subnet| live_subnet(session, subnet, &id, &tables));
@@ -65,12 +68,21 @@ let (subnets, tables) = tokio::try_join!(subnet::LiveSubnet::all_in(&session.aws
             |live: &LiveSubnet| live.name.is_some() || cluster.subnets.iter().any(|it| live.is(it));
         let mut subnets: Vec<_> = subnets.filter(is_relevant).collect();
         subnets.sort_by(|a, b| a.name.cmp(&b.name));
-        let vpc = Some(LiveVpc { ranges: vpc::ranges(vpc).map(|it| it.1.to_string()).collect(), ownership: ownership(session, &aws::ec2_tags(vpc.tags())), id });
-Ok(Self { vpc, subnets })
+        let vpc = Some(LiveVpc {
+            ranges: vpc::ranges(vpc).map(|it| it.1.to_string()).collect(),
+            ownership: ownership(session, &aws::ec2_tags(vpc.tags())),
+            id,
+        });
+        Ok(Self { vpc, subnets })
     }
 }
 
-fn live_subnet(session: &Session, subnet: subnet::LiveSubnet, vpc: &str, tables: &[ec2::RouteTable]) -> LiveSubnet {
+fn live_subnet(
+    session: &Session,
+    subnet: subnet::LiveSubnet,
+    vpc: &str,
+    tables: &[ec2::RouteTable],
+) -> LiveSubnet {
     let (tags, suffix) = (&subnet.tags, format!(".{}", session.state.name));
     let name = tags.get(NAME_TAG).and_then(|it| it.strip_suffix(&suffix));
     let is_made = ownership::has_id(tags, &session.state.id);

@@ -28,34 +28,79 @@ fn instance(line: &str, id: &str, volumes: &[&str]) -> Found {
 
 #[test]
 fn only_what_is_ours_and_unwanted_goes() {
-    let live = inventory(&["queue ours", "queue wanted", "queue theirs foreign", "queue left released", "queue wanted-left released"]);
+    let live = inventory(&[
+        "queue ours",
+        "queue wanted",
+        "queue theirs foreign",
+        "queue left released",
+        "queue wanted-left released",
+    ]);
     assert_eq!(sorted(&live, &[]), ["ours", "left: Released"]);
 }
 
 #[test]
 fn what_is_released_keeps_all_that_it_needs_and_nothing_else() {
     let live = inventory(&[
-        "vpc v", "vpc-cidr range part-of=v", "route-table t needs=v",
-        "subnet a released needs=t,b", "subnet b released", "subnet other needs=t",
+        "vpc v",
+        "vpc-cidr range part-of=v",
+        "route-table t needs=v",
+        "subnet a released needs=t,b",
+        "subnet b released",
+        "subnet other needs=t",
     ]);
-    assert_eq!(sorted(&live, &[]), [
-        "other", "v: NeededBy(route-table t)", "range: NeededBy(vpc v)", "t: NeededBy(subnet a)", "a: Released", "b: Released",
-    ]);
+    assert_eq!(
+        sorted(&live, &[]),
+        [
+            "other",
+            "v: NeededBy(route-table t)",
+            "range: NeededBy(vpc v)",
+            "t: NeededBy(subnet a)",
+            "a: Released",
+            "b: Released",
+        ]
+    );
 }
 
 #[test]
 fn what_old_instances_use_stays_until_they_are_rolled() {
-    let live = inventory(&["iam-role r", "instance-profile p needs=r", "instances wanted needs=p", "subnet a", "instances leaving needs=a"]);
-    assert_eq!(sorted(&live, &[]), ["a leaving", "r: UntilRolled(wanted)", "p: UntilRolled(wanted)"]);
+    let live = inventory(&[
+        "iam-role r",
+        "instance-profile p needs=r",
+        "instances wanted needs=p",
+        "subnet a",
+        "instances leaving needs=a",
+    ]);
+    assert_eq!(
+        sorted(&live, &[]),
+        [
+            "a leaving",
+            "r: UntilRolled(wanted)",
+            "p: UntilRolled(wanted)"
+        ]
+    );
 }
 
 #[test]
 fn a_stranger_blocks_what_it_holds_and_all_behind_that() {
-    let live = inventory(&["vpc v", "route-table t needs=v", "subnet a needs=t,b", "subnet b", "subnet free", "subnet wanted"]);
-    let holders = [holder("x", &["a", "b", "wanted"]), holder("y", &["a"])];
-    assert_eq!(sorted(&live, &holders), [
-        "free", "v: BehindBlocked(route-table t)", "t: BehindBlocked(subnet a)", "a: Blocked([x, y])", "b: Blocked([x])",
+    let live = inventory(&[
+        "vpc v",
+        "route-table t needs=v",
+        "subnet a needs=t,b",
+        "subnet b",
+        "subnet free",
+        "subnet wanted",
     ]);
+    let holders = [holder("x", &["a", "b", "wanted"]), holder("y", &["a"])];
+    assert_eq!(
+        sorted(&live, &holders),
+        [
+            "free",
+            "v: BehindBlocked(route-table t)",
+            "t: BehindBlocked(subnet a)",
+            "a: Blocked([x, y])",
+            "b: Blocked([x])",
+        ]
+    );
 }
 
 #[test]
@@ -63,7 +108,10 @@ fn only_the_clusters_own_holders_block_nothing() {
     let holders = [holder("x", &["a"])];
     assert_eq!(goes(&["subnet a", "pod-interface x"], &holders), "a x");
     assert_eq!(goes(&["subnet a", "pod-interface x doubted"], &holders), "");
-    assert_eq!(goes(&["subnet a", "pod-interface x released"], &holders), "");
+    assert_eq!(
+        goes(&["subnet a", "pod-interface x released"], &holders),
+        ""
+    );
     let live = [found("subnet a"), instance("instances n", "x", &[])];
     assert_eq!(sorted(&live.into_iter().collect(), &holders), ["a n"]);
 }
@@ -71,10 +119,18 @@ fn only_the_clusters_own_holders_block_nothing() {
 #[test]
 fn a_nat_gateway_stays_only_if_something_can_send_through_it() {
     let goes = |more: &[&str], holders: &[Holder]| {
-        let way_out = ["subnet a needs=t", "route-table t needs=n", "nat-gateway n needs=ip", "elastic-ip ip"];
+        let way_out = [
+            "subnet a needs=t",
+            "route-table t needs=n",
+            "nat-gateway n needs=ip",
+            "elastic-ip ip",
+        ];
         goes(&[&way_out, more].concat(), holders)
     };
-    let silent = Holder { may_send: false, ..holder("x", &["a"]) };
+    let silent = Holder {
+        may_send: false,
+        ..holder("x", &["a"])
+    };
     assert_eq!(goes(&[], &[silent]), "ip n");
     assert_eq!(goes(&[], &[holder("x", &["a"])]), "");
     assert_eq!(goes(&["instances wanted needs=a"], &[]), "");
@@ -84,12 +140,21 @@ fn a_nat_gateway_stays_only_if_something_can_send_through_it() {
 #[test]
 fn data_and_configuration_stay_with_what_cannot_do_without_them() {
     let goes = |user: &str| {
-        let data = ["node-config web group=web", "node-config db group=db", "node-files files", "etcd-volume etcd", "queue q"];
+        let data = [
+            "node-config web group=web",
+            "node-config db group=db",
+            "node-files files",
+            "etcd-volume etcd",
+            "queue q",
+        ];
         goes(&[&data[..], &[user]].concat(), &[])
     };
     let group = "auto-scaling-group g released tag:kops.k8s.io/instancegroup=web";
     assert_eq!(goes(group), "q db etcd");
-    assert_eq!(goes(&format!("{group} tag:k8s.io/role/control-plane=1")), "q db");
+    assert_eq!(
+        goes(&format!("{group} tag:k8s.io/role/control-plane=1")),
+        "q db"
+    );
     assert_eq!(goes("etcd-volume kept released"), "q db web etcd");
     assert_eq!(goes("bucket b released"), "q db web etcd");
     assert_eq!(goes("subnet s released"), "q db web files etcd");
@@ -97,9 +162,21 @@ fn data_and_configuration_stay_with_what_cannot_do_without_them() {
 
 #[test]
 fn a_released_instance_keeps_its_volumes_and_a_template_its_key() {
-    let template = LaunchTemplate { ssh_key: Some("used".to_owned()), ..LaunchTemplate::default() };
-    let mut live = inventory(&["ssh-key used", "ssh-key other", "queue used id=q", "data-volume attached", "data-volume loose"]);
-    live.extend([with("launch-template t released", template), instance("instances i released", "i", &["attached"])]);
+    let template = LaunchTemplate {
+        ssh_key: Some("used".to_owned()),
+        ..LaunchTemplate::default()
+    };
+    let mut live = inventory(&[
+        "ssh-key used",
+        "ssh-key other",
+        "queue used id=q",
+        "data-volume attached",
+        "data-volume loose",
+    ]);
+    live.extend([
+        with("launch-template t released", template),
+        instance("instances i released", "i", &["attached"]),
+    ]);
     assert_eq!(sorted(&live, &[])[0], "other used loose");
     assert!(sorted(&live, &[]).contains(&"used: NeededBy(launch-template t)".to_owned()));
 }
@@ -107,7 +184,10 @@ fn a_released_instance_keeps_its_volumes_and_a_template_its_key() {
 #[test]
 fn a_group_with_a_released_member_is_not_deleted() {
     let goes = |member: &str| {
-        let group = AutoScalingGroup { members: [("i".to_owned(), "InService".to_owned())].into(), ..AutoScalingGroup::default() };
+        let group = AutoScalingGroup {
+            members: [("i".to_owned(), "InService".to_owned())].into(),
+            ..AutoScalingGroup::default()
+        };
         let live = [with("auto-scaling-group g", group), found(member)];
         sorted(&live.into_iter().collect(), &[]).remove(0)
     };
@@ -119,20 +199,39 @@ fn a_group_with_a_released_member_is_not_deleted() {
 #[test]
 fn a_tag_that_another_cluster_needs_stays_on_a_borrowed_subnet() {
     let removal = |neighbour: &str| {
-        let tags = [("receipt", "elb"), ("kubernetes.io/role/elb", "1"), (neighbour, "shared")];
+        let tags = [
+            ("receipt", "elb"),
+            ("kubernetes.io/role/elb", "1"),
+            (neighbour, "shared"),
+        ];
         let tags = Tags::from(tags.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let live = [with("subnet-tags s", SubnetTags::found("c", "receipt", tags))];
+        let live = [with(
+            "subnet-tags s",
+            SubnetTags::found("c", "receipt", tags),
+        )];
         let removal = Removal::new(&live.into_iter().collect(), |_| true, &[]);
         let going = removal.deleted[0].resource.fields().values();
-        (going.join(" "), Vec::from_iter(removal.kept.into_iter().map(|it| it.why)))
+        (
+            going.join(" "),
+            Vec::from_iter(removal.kept.into_iter().map(|it| it.why)),
+        )
     };
-    assert_eq!(removal("kubernetes.io/cluster/c"), ("1 elb".to_owned(), vec![]));
-    assert_eq!(removal("kubernetes.io/cluster/other"), ("elb".to_owned(), vec![Why::Lent]));
+    assert_eq!(
+        removal("kubernetes.io/cluster/c"),
+        ("1 elb".to_owned(), vec![])
+    );
+    assert_eq!(
+        removal("kubernetes.io/cluster/other"),
+        ("elb".to_owned(), vec![Why::Lent])
+    );
 }
 
 #[test]
 fn each_blocker_is_named_once() {
     let both = ["x".to_owned(), "y".to_owned(), "z".to_owned()];
     let blocked = [("a".to_owned(), &both[..]), ("b".to_owned(), &both[..1])];
-    assert_eq!(by_blocker(blocked.into_iter()), ["a, b: in use by x", "a: in use by y, z"]);
+    assert_eq!(
+        by_blocker(blocked.into_iter()),
+        ["a, b: in use by x", "a: in use by y, z"]
+    );
 }

@@ -1,21 +1,25 @@
 //! An auto scaling group. Once it exists, its desired capacity belongs to the autoscaler.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::{Rc};
+use std::rc::Rc;
 
 use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
 
+use super::instances;
+use super::mixed_instances::Mixed;
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Ref, Resource, Subject, TagChange, Tags, Traits, call, change, remove, has_role};
-use super::{instances};
-use super::mixed_instances::{Mixed};
-use crate::cluster::names::{ID_TAG, GROUP_TAG};
+use crate::cluster::Role;
+use crate::cluster::names::{GROUP_TAG, ID_TAG};
 use crate::error::{Error, Result};
-use crate::cluster::{Role};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Ref, Resource, Subject,
+    TagChange, Tags, Traits, call, change, has_role, remove,
+};
 
 pub const DESIRED_CAPACITY: Field = Field::new("desiredCapacity");
 pub const MAX_LIFETIME: Field = Field::new("maxInstanceLifetimeSeconds");
-const SUSPENDED: Field = Field::new("suspendedProcess").needs("autoscaling:SuspendProcesses", Needed::Always);
+const SUSPENDED: Field =
+    Field::new("suspendedProcess").needs("autoscaling:SuspendProcesses", Needed::Always);
 const TARGET_GROUP: Field = Field::new("targetGroup");
 const CLASSIC_BALANCER: Field = Field::new("classicLoadBalancer");
 
@@ -139,16 +143,14 @@ pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String
             .suspend_processes()
             .auto_scaling_group_name(&cx.id)
             .set_scaling_processes(Some(suspend));
-        call!(cx, "autoscaling:SuspendProcesses", request)
-            .await?;
+        call!(cx, "autoscaling:SuspendProcesses", request).await?;
     }
     if !resume.is_empty() {
         let request = client
             .resume_processes()
             .auto_scaling_group_name(&cx.id)
             .set_scaling_processes(Some(resume));
-        call!(cx, "autoscaling:ResumeProcesses", request)
-            .await?;
+        call!(cx, "autoscaling:ResumeProcesses", request).await?;
     }
     Ok(())
 }
@@ -160,16 +162,21 @@ pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
         .update_auto_scaling_group()
         .auto_scaling_group_name(&cx.id)
         .min_size(min.try_into()?);
-    change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
-    .await
+    change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await
 }
 
 impl AutoScalingGroup {
     pub fn new(template: Ref, subnets: Vec<Ref>, min: u32, max: u32) -> Self {
-        Self { min, max, subnets, template, template_version: LATEST.to_owned(), health_check: HEALTH_CHECK.to_owned(), ..Self::default() }
+        Self {
+            min,
+            max,
+            subnets,
+            template,
+            template_version: LATEST.to_owned(),
+            health_check: HEALTH_CHECK.to_owned(),
+            ..Self::default()
+        }
     }
-
-
 
     /// How many of this many instances are to be on demand, if the group mixes markets.
     pub fn on_demand_of(&self, size: usize) -> Option<usize> {
@@ -178,10 +185,6 @@ impl AutoScalingGroup {
         let percent = mixed.on_demand_above_base.unsigned_abs() as usize;
         Some(base + ((size - base) * percent).div_ceil(100))
     }
-
-
-
-
 
     fn from_aws(group: &asg::AutoScalingGroup) -> Self {
         let policy = group.mixed_instances_policy();
@@ -270,8 +273,7 @@ impl AutoScalingGroup {
             .capacity_rebalance(self.capacity_rebalance)
             .new_instances_protected_from_scale_in(self.protects_instances)
             .max_instance_lifetime(self.max_lifetime_seconds.unwrap_or(0));
-        change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
-        .await
+        change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await
     }
 
     async fn set_balancers(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -296,9 +298,11 @@ impl AutoScalingGroup {
             .ids_of(set.iter().map(|name| &self.target_groups[name]))?
             .chunks(ATTACH_LIMIT)
         {
-let request = client.attach_load_balancer_target_groups().auto_scaling_group_name(&cx.id).set_target_group_arns(Some(arns.to_vec()));
-            call!(cx, "autoscaling:AttachLoadBalancerTargetGroups", request)
-            .await?;
+            let request = client
+                .attach_load_balancer_target_groups()
+                .auto_scaling_group_name(&cx.id)
+                .set_target_group_arns(Some(arns.to_vec()));
+            call!(cx, "autoscaling:AttachLoadBalancerTargetGroups", request).await?;
         }
         for name in diff.removed(CLASSIC_BALANCER) {
             let request = client
@@ -309,20 +313,37 @@ let request = client.attach_load_balancer_target_groups().auto_scaling_group_nam
             aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
         for names in diff.set(CLASSIC_BALANCER).chunks(ATTACH_LIMIT) {
-let request = client.attach_load_balancers().auto_scaling_group_name(&cx.id).set_load_balancer_names(Some(names.to_vec()));
-            call!(cx, "autoscaling:AttachLoadBalancers", request)
-            .await?;
+            let request = client
+                .attach_load_balancers()
+                .auto_scaling_group_name(&cx.id)
+                .set_load_balancer_names(Some(names.to_vec()));
+            call!(cx, "autoscaling:AttachLoadBalancers", request).await?;
         }
         Ok(())
     }
 }
 
 impl Resource for AutoScalingGroup {
- const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:CreateAutoScalingGroup", "ec2:RunInstances"], to_delete: &["autoscaling:DeleteAutoScalingGroup"], arn: |it| group_arn(it, it.name), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        runs_machines: true,
+        is_of_group: true,
+        to_create: &["autoscaling:CreateAutoScalingGroup", "ec2:RunInstances"],
+        to_delete: &["autoscaling:DeleteAutoScalingGroup"],
+        arn: |it| group_arn(it, it.name),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
-        let updated = |id| Field::new(id).needs("autoscaling:UpdateAutoScalingGroup", Needed::ToUpdate);
-let Self { min, max, subnets, template, template_version, health_check, mixed,
+        let updated =
+            |id| Field::new(id).needs("autoscaling:UpdateAutoScalingGroup", Needed::ToUpdate);
+        let Self {
+            min,
+            max,
+            subnets,
+            template,
+            template_version,
+            health_check,
+            mixed,
             capacity_rebalance,
             protects_instances,
             max_lifetime_seconds,
@@ -358,7 +379,7 @@ let Self { min, max, subnets, template, template_version, health_check, mixed,
         }
     }
 
-fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
+    fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
         if found.is_control_plane() && !has_role(tags, Role::ControlPlane) {
             let message = format!("{} is a control-plane group's", found.described());
             return Err(Error::new(message).hint("give the new group another name"));
@@ -407,8 +428,7 @@ fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
                 self.classic_balancers.iter().cloned().collect(),
             ))
             .set_tags(group_tags(cx.name(), cx.tags));
-        call!(cx, "autoscaling:CreateAutoScalingGroup", request)
-        .await?;
+        call!(cx, "autoscaling:CreateAutoScalingGroup", request).await?;
         Created::new(
             Some(cx.name()),
             Self {
@@ -419,12 +439,7 @@ fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        set_processes(
-            cx,
-            diff.set(SUSPENDED),
-            diff.removed(SUSPENDED),
-        )
-        .await?;
+        set_processes(cx, diff.set(SUSPENDED), diff.removed(SUSPENDED)).await?;
         if diff.has_other_than(&[SUSPENDED, TARGET_GROUP, CLASSIC_BALANCER, DESIRED_CAPACITY]) {
             self.set_settings(cx).await?;
         }
@@ -432,32 +447,33 @@ fn check_change(&self, tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
             let request = (cx.aws.autoscaling().update_auto_scaling_group())
                 .auto_scaling_group_name(&cx.id)
                 .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?);
-            change!(cx, "autoscaling:UpdateAutoScalingGroup", request)
-            .await?;
+            change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await?;
         }
         self.set_balancers(have, diff, cx).await
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let Some(keys) = change.to_remove() {
-let tags = keys.iter().map(|key| group_tag(&cx.id, key).build());
-let request = cx.aws.autoscaling().delete_tags();
-let request = request.set_tags(Some(tags.collect()));
-remove!(cx, "autoscaling:DeleteTags", request).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.autoscaling().create_or_update_tags();
-let request = request.set_tags(group_tags(&cx.id, tags));
-change!(cx, "autoscaling:CreateOrUpdateTags", request).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let Some(keys) = change.to_remove() {
+            let tags = keys.iter().map(|key| group_tag(&cx.id, key).build());
+            let request = cx.aws.autoscaling().delete_tags();
+            let request = request.set_tags(Some(tags.collect()));
+            remove!(cx, "autoscaling:DeleteTags", request).await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx.aws.autoscaling().create_or_update_tags();
+            let request = request.set_tags(group_tags(&cx.id, tags));
+            change!(cx, "autoscaling:CreateOrUpdateTags", request).await?;
+        }
+        Ok(())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let client = cx.aws.autoscaling();
-let request = client.delete_auto_scaling_group().auto_scaling_group_name(&cx.id).force_delete(true);
-        remove!(cx, "autoscaling:DeleteAutoScalingGroup", request)
-        .await?;
+        let request = client
+            .delete_auto_scaling_group()
+            .auto_scaling_group_name(&cx.id)
+            .force_delete(true);
+        remove!(cx, "autoscaling:DeleteAutoScalingGroup", request).await?;
         cx.wait_for("the group to be deleted", async || {
             let left = cx
                 .watches

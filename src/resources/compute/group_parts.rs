@@ -2,10 +2,12 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::aws::{self, send};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, Traits, change, remove};
 use super::auto_scaling_group::{group_arn, our_groups};
-use crate::error::{Result};
+use crate::aws::{self, send};
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, Traits, change, remove,
+};
 
 /// AWS lists hooks only group by group.
 const GROUPS_AT_ONCE: usize = 10;
@@ -34,13 +36,18 @@ impl LifecycleHook {
             .lifecycle_transition(&self.transition)
             .heartbeat_timeout(self.timeout_seconds)
             .default_result(&self.default_result);
-        change!(cx, "autoscaling:PutLifecycleHook", request)
-        .await
+        change!(cx, "autoscaling:PutLifecycleHook", request).await
     }
 }
 
 impl Resource for LifecycleHook {
- const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:PutLifecycleHook"], arn: |it| group_arn(it, group_and_hook(it.name).0), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        runs_machines: true,
+        is_of_group: true,
+        to_create: &["autoscaling:PutLifecycleHook"],
+        arn: |it| group_arn(it, group_and_hook(it.name).0),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -58,9 +65,9 @@ impl Resource for LifecycleHook {
         let names = reader.names(Kind::LifecycleHook);
         let hooks_of = async |group: &Found| {
             let request = reader.aws.autoscaling().describe_lifecycle_hooks();
-let request = request.auto_scaling_group_name(&group.id);
-let reply = send!("autoscaling:DescribeLifecycleHooks", request).await;
-let hooks = aws::absent(reply)?.and_then(|reply| reply.lifecycle_hooks);
+            let request = request.auto_scaling_group_name(&group.id);
+            let reply = send!("autoscaling:DescribeLifecycleHooks", request).await;
+            let hooks = aws::absent(reply)?.and_then(|reply| reply.lifecycle_hooks);
             let found = hooks.into_iter().flatten().map(|hook| {
                 let name = format!("{}/{}", group.id, aws::string(hook.lifecycle_hook_name()));
                 let have = Self {
@@ -94,9 +101,13 @@ let hooks = aws::absent(reply)?.and_then(|reply| reply.lifecycle_hooks);
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
-let request = cx.aws.autoscaling().delete_lifecycle_hook().auto_scaling_group_name(group).lifecycle_hook_name(hook);
-        let deleted = remove!(cx, "autoscaling:DeleteLifecycleHook", request)
-            .await;
+        let request = cx
+            .aws
+            .autoscaling()
+            .delete_lifecycle_hook()
+            .auto_scaling_group_name(group)
+            .lifecycle_hook_name(hook);
+        let deleted = remove!(cx, "autoscaling:DeleteLifecycleHook", request).await;
         aws::already_gone(deleted, "no lifecycle hook found")
     }
 }
@@ -118,13 +129,18 @@ impl WarmPool {
             .auto_scaling_group_name(cx.name())
             .min_size(self.min)
             .max_group_prepared_capacity(self.max.unwrap_or(-1));
-        change!(cx, "autoscaling:PutWarmPool", request)
-            .await
+        change!(cx, "autoscaling:PutWarmPool", request).await
     }
 }
 
 impl Resource for WarmPool {
- const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, to_create: &["autoscaling:PutWarmPool"], arn: |it| group_arn(it, it.name), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        runs_machines: true,
+        is_of_group: true,
+        to_create: &["autoscaling:PutWarmPool"],
+        arn: |it| group_arn(it, it.name),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self { min, max } = self;
@@ -156,9 +172,13 @@ impl Resource for WarmPool {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.autoscaling().delete_warm_pool().auto_scaling_group_name(cx.name()).force_delete(true);
-        let deleted = remove!(cx, "autoscaling:DeleteWarmPool", request)
-            .await;
+        let request = cx
+            .aws
+            .autoscaling()
+            .delete_warm_pool()
+            .auto_scaling_group_name(cx.name())
+            .force_delete(true);
+        let deleted = remove!(cx, "autoscaling:DeleteWarmPool", request).await;
         aws::already_gone(deleted, "no warm pool found")
     }
 }

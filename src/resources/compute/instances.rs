@@ -11,7 +11,7 @@ use crate::cluster::instance::Instance;
 use crate::cluster::names::NAME_TAG;
 use crate::cluster::region::hostname_domain;
 use crate::error::Result;
-use crate::resources::{Cx, Fields, Found, Inventory, Ownership, Reader, Resource, Kind, Traits};
+use crate::resources::{Cx, Fields, Found, Inventory, Kind, Ownership, Reader, Resource, Traits};
 
 /// Named as its auto scaling group is. One that is released, or has lost that tag, stands alone under its id.
 #[derive(Debug, Clone, Default)]
@@ -155,15 +155,21 @@ impl Instances {
 }
 
 impl Resource for Instances {
- const TRAITS: Traits = Traits { runs_machines: true, is_of_group: true, blocks: &[Kind::InternetGateway], is_collection: true, ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        runs_machines: true,
+        is_of_group: true,
+        blocks: &[Kind::InternetGateway],
+        is_collection: true,
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.list("ids", self.ids());
     }
 
-fn keeps(&self, _found: &Found, other: &Found) -> bool {
-self.iter().any(|it| it.volumes.contains(&other.id))
-}
+    fn keeps(&self, _found: &Found, other: &Found) -> bool {
+        self.iter().any(|it| it.volumes.contains(&other.id))
+    }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut all = describe(reader.aws, vec![reader.our_tag()]).await?;

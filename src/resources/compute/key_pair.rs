@@ -1,9 +1,9 @@
-use aws_sdk_ec2::primitives::{Blob};
+use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::{KeyPairInfo, ResourceType};
 
 use crate::aws::{self, send};
+use crate::error::Result;
 use crate::resources::{Created, Cx, Fields, Found, Reader, Resource, Traits, call, remove};
-use crate::error::{Result};
 
 /// Its name holds its fingerprint, so a different key is a different resource.
 #[derive(Debug, Clone, Default)]
@@ -19,12 +19,17 @@ impl KeyPair {
 }
 
 impl Resource for KeyPair {
- const TRAITS: Traits = Traits { to_create: &["ec2:ImportKeyPair"], to_delete: &["ec2:DeleteKeyPair"], arn: |it| it.arn("ec2", format!("key-pair/{}", it.name)), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        to_create: &["ec2:ImportKeyPair"],
+        to_delete: &["ec2:DeleteKeyPair"],
+        arn: |it| it.arn("ec2", format!("key-pair/{}", it.name)),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let request = reader.aws.ec2().describe_key_pairs();
+        let request = reader.aws.ec2().describe_key_pairs();
         let listed = send!("ec2:DescribeKeyPairs", request.filters(reader.our_tag())).await?;
         let found = |pair: &KeyPairInfo| {
             let [name, public_key] = [pair.key_name(), pair.public_key()].map(aws::string);
@@ -34,7 +39,7 @@ let request = reader.aws.ec2().describe_key_pairs();
             found.named(name).owned(ownership)
         };
         Ok(listed.key_pairs().iter().map(found).collect())
-}
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -44,14 +49,12 @@ let request = reader.aws.ec2().describe_key_pairs();
             .key_name(cx.name())
             .public_key_material(Blob::new(self.public_key.as_bytes()))
             .tag_specifications(cx.ec2_tags(ResourceType::KeyPair));
-        let made = call!(cx, "ec2:ImportKeyPair", request)
-            .await?;
+        let made = call!(cx, "ec2:ImportKeyPair", request).await?;
         Created::new(made.key_pair_id(), self.clone())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id);
-        remove!(cx, "ec2:DeleteKeyPair", request)
-        .await
+        let request = cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id);
+        remove!(cx, "ec2:DeleteKeyPair", request).await
     }
 }

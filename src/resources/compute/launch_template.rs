@@ -2,17 +2,20 @@
 
 mod data;
 
-use std::collections::{BTreeMap};
-use std::io::{Read};
+use std::collections::BTreeMap;
+use std::io::Read;
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
-use futures::future::{try_join};
+use futures::future::try_join;
 
 use crate::aws::{self, Aws, Listing, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Tags, Traits, call, change, remove};
 use crate::cluster::names::{GROUP_TAG, ID_TAG};
-use crate::error::{Result};
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Tags, Traits,
+    call, change, remove,
+};
 
 pub const MACHINE_TYPE: Field = Field::new("machineType");
 pub const HOSTNAME_TYPE: Field = Field::new("hostnameType");
@@ -23,8 +26,6 @@ pub const HTTP_TOKENS: Field = Field::new("httpTokens");
 pub const MAX_PRICE: Field = Field::new("maxPrice");
 pub const USER_DATA_COMPRESSED: Field = Field::new("userDataCompressed");
 pub const USER_DATA: Field = Field::new("userData");
-
-
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Disk {
@@ -114,19 +115,26 @@ pub async fn version(aws: &Aws, id: &str, number: i64) -> Result<Option<LaunchTe
         .launch_template_id(id)
         .versions(number.to_string());
     let listed = aws::absent(send!("ec2:DescribeLaunchTemplateVersions", request).await)?;
-let version = listed.and_then(|reply| reply.launch_template_versions?.pop());
-version.as_ref().map(LaunchTemplate::from_aws).transpose()
+    let version = listed.and_then(|reply| reply.launch_template_versions?.pop());
+    version.as_ref().map(LaunchTemplate::from_aws).transpose()
 }
 
 impl LaunchTemplate {
     pub fn group(&self) -> &str {
         self.instance_tags.get(GROUP_TAG).map_or("", String::as_str)
     }
-
-    }
+}
 
 impl Resource for LaunchTemplate {
- const TRAITS: Traits = Traits { is_of_group: true, has_node_files: true, to_create: &["ec2:CreateLaunchTemplate", "ec2:CreateTags"], to_update: &["ec2:CreateLaunchTemplateVersion"], to_delete: &["ec2:DeleteLaunchTemplate"], arn: |it| it.ec2("launch-template"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        is_of_group: true,
+        has_node_files: true,
+        to_create: &["ec2:CreateLaunchTemplate", "ec2:CreateTags"],
+        to_update: &["ec2:CreateLaunchTemplateVersion"],
+        to_delete: &["ec2:DeleteLaunchTemplate"],
+        arn: |it| it.ec2("launch-template"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -190,9 +198,9 @@ impl Resource for LaunchTemplate {
             .document(USER_DATA, aws::non_empty(Some(&script)));
     }
 
-fn keeps(&self, _found: &Found, other: &Found) -> bool {
-other.key.kind == Kind::KeyPair && self.ssh_key.as_ref() == Some(&other.key.name)
-}
+    fn keeps(&self, _found: &Found, other: &Found) -> bool {
+        other.key.kind == Kind::KeyPair && self.ssh_key.as_ref() == Some(&other.key.name)
+    }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let ec2 = reader.aws.ec2();
@@ -259,8 +267,7 @@ other.key.kind == Kind::KeyPair && self.ssh_key.as_ref() == Some(&other.key.name
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?)
             .tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
-        let made = call!(cx, "ec2:CreateLaunchTemplate", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateLaunchTemplate", request).await?;
         Created::new(
             made.launch_template()
                 .and_then(|template| template.launch_template_id()),
@@ -277,13 +284,15 @@ other.key.kind == Kind::KeyPair && self.ssh_key.as_ref() == Some(&other.key.name
             .launch_template_id(&cx.id)
             .set_version_description(self.description())
             .launch_template_data(self.to_aws(cx)?);
-        change!(cx, "ec2:CreateLaunchTemplateVersion", request)
-        .await
+        change!(cx, "ec2:CreateLaunchTemplateVersion", request).await
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_launch_template().launch_template_id(&cx.id);
-        remove!(cx, "ec2:DeleteLaunchTemplate", request)
-        .await
+        let request = cx
+            .aws
+            .ec2()
+            .delete_launch_template()
+            .launch_template_id(&cx.id);
+        remove!(cx, "ec2:DeleteLaunchTemplate", request).await
     }
 }

@@ -1,10 +1,12 @@
 //! An auto scaling group's mixed instances policy.
 
-use aws_sdk_autoscaling::types::{self as asg, InstancesDistribution, LaunchTemplateOverrides, MemoryMiBRequest, VCpuCountRequest};
+use aws_sdk_autoscaling::types::{
+    self as asg, InstancesDistribution, LaunchTemplateOverrides, MemoryMiBRequest, VCpuCountRequest,
+};
 
-use crate::{aws};
-use crate::resources::{Fields};
-use super::launch_template::{price};
+use super::launch_template::price;
+use crate::aws;
+use crate::resources::Fields;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Requirements {

@@ -1,14 +1,16 @@
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
 use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
-use futures::future::{try_join};
-use serde_json::{Value};
+use futures::future::try_join;
+use serde_json::Value;
 
 use crate::aws::{self, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, call, change, remove};
 use crate::error::{Error, Result};
-use crate::resources::iam::role::{pretty};
-
+use crate::resources::iam::role::pretty;
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, call,
+    change, remove,
+};
 
 const ENABLED: Field = Field::new("enabled");
 const PATTERN: Field = Field::new("pattern");
@@ -49,8 +51,8 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
 }
 
 fn event_tags(tags: &Tags) -> Option<Vec<Tag>> {
-let tag = |(key, value)| Tag::builder().key(key).value(value).build().ok();
-tags.iter().map(tag).collect()
+    let tag = |(key, value)| Tag::builder().key(key).value(value).build().ok();
+    tags.iter().map(tag).collect()
 }
 
 impl EventRule {
@@ -63,14 +65,17 @@ impl EventRule {
             .event_pattern(self.pattern.to_string())
             .state(RuleState::Enabled)
             .set_tags(event_tags(cx.tags));
-        Ok(call!(cx, "events:PutRule", request)
-            .await?
-            .rule_arn)
+        Ok(call!(cx, "events:PutRule", request).await?.rule_arn)
     }
 }
 
 impl Resource for EventRule {
- const TRAITS: Traits = Traits { to_create: &["events:PutRule", "events:PutTargets"], to_delete: &["events:DeleteRule"], arn: |it| it.arn("events", format!("rule/{}", it.name)), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["events:PutRule", "events:PutTargets"],
+        to_delete: &["events:DeleteRule"],
+        arn: |it| it.arn("events", format!("rule/{}", it.name)),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -89,9 +94,9 @@ impl Resource for EventRule {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let find = async |name: String| aws::absent(describe(reader, &name).await);
-aws::gather(reader.names(Kind::EventRule).into_iter().map(find)).await
-}
+        let find = async |name: String| aws::absent(describe(reader, &name).await);
+        aws::gather(reader.names(Kind::EventRule).into_iter().map(find)).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         Created::new(
@@ -109,9 +114,13 @@ aws::gather(reader.names(Kind::EventRule).into_iter().map(find)).await
         }
         for id in diff.set(TARGET) {
             let target = Target::builder().id(&id).arn(&self.targets[&id]).build()?;
-let request = cx.aws.events().put_targets().rule(cx.name()).targets(target.clone());
-            let reply = call!(cx, "events:PutTargets", request)
-                .await?;
+            let request = cx
+                .aws
+                .events()
+                .put_targets()
+                .rule(cx.name())
+                .targets(target.clone());
+            let reply = call!(cx, "events:PutTargets", request).await?;
             if let Some(failure) = reply.failed_entries().first() {
                 return Err(Error::new(format!(
                     "events:PutTargets: {}",
@@ -122,27 +131,28 @@ let request = cx.aws.events().put_targets().rule(cx.name()).targets(target.clone
         Ok(())
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let keys @ Some(_) = change.to_remove() {
-let request = cx.aws.events().untag_resource().resource_arn(&cx.id);
-remove!(cx, "events:UntagResource", request.set_tag_keys(keys)).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.events().tag_resource().resource_arn(&cx.id);
-change!(cx, "events:TagResource", request.set_tags(event_tags(tags))).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let keys @ Some(_) = change.to_remove() {
+            let request = cx.aws.events().untag_resource().resource_arn(&cx.id);
+            remove!(cx, "events:UntagResource", request.set_tag_keys(keys)).await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx.aws.events().tag_resource().resource_arn(&cx.id);
+            change!(cx, "events:TagResource", request.set_tags(event_tags(tags))).await?;
+        }
+        Ok(())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let events = cx.aws.events();
         if !self.targets.is_empty() {
-let request = events.remove_targets().rule(cx.name()).set_ids(Some(self.targets.keys().cloned().collect()));
-            remove!(cx, "events:RemoveTargets", request)
-            .await?;
+            let request = events
+                .remove_targets()
+                .rule(cx.name())
+                .set_ids(Some(self.targets.keys().cloned().collect()));
+            remove!(cx, "events:RemoveTargets", request).await?;
         }
-let request = events.delete_rule().name(cx.name());
-        remove!(cx, "events:DeleteRule", request)
-        .await
+        let request = events.delete_rule().name(cx.name());
+        remove!(cx, "events:DeleteRule", request).await
     }
 }

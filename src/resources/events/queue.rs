@@ -1,14 +1,17 @@
-use std::collections::{HashMap};
+use std::collections::HashMap;
 
-use aws_sdk_sqs::types::{QueueAttributeName};
-use futures::future::{try_join};
-use serde_json::{Value};
+use aws_sdk_sqs::types::QueueAttributeName;
+use futures::future::try_join;
+use serde_json::Value;
 
 use crate::aws::{self, send};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, TagChange, Traits, call, change, remove};
-use crate::cluster::{policy};
-use crate::error::{Result};
-use crate::resources::iam::role::{pretty};
+use crate::cluster::policy;
+use crate::error::Result;
+use crate::resources::iam::role::pretty;
+use crate::resources::{
+    Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, TagChange, Traits, call, change,
+    remove,
+};
 
 /// The queue from which the node termination handler reads. Its id is its URL.
 #[derive(Debug, Clone, Default)]
@@ -19,10 +22,13 @@ pub struct Queue {
 
 impl Queue {
     fn attributes(&self) -> HashMap<QueueAttributeName, String> {
-let policy = self.policy.as_ref().map(Value::to_string);
-let retention = self.retention_seconds.clone();
-HashMap::from([(QueueAttributeName::Policy, policy.unwrap_or_default()), (QueueAttributeName::MessageRetentionPeriod, retention)])
-}
+        let policy = self.policy.as_ref().map(Value::to_string);
+        let retention = self.retention_seconds.clone();
+        HashMap::from([
+            (QueueAttributeName::Policy, policy.unwrap_or_default()),
+            (QueueAttributeName::MessageRetentionPeriod, retention),
+        ])
+    }
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
@@ -48,11 +54,15 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
             .unwrap_or_default(),
     };
     let tags = tags.tags.into_iter().flatten().collect();
-Ok(Found::tagged(reader, Some(&url), tags, have).named(name))
+    Ok(Found::tagged(reader, Some(&url), tags, have).named(name))
 }
 
 impl Resource for Queue {
- const TRAITS: Traits = Traits { to_create: &["sqs:CreateQueue"], arn: |it| it.identity.arn("sqs", it.name), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["sqs:CreateQueue"],
+        arn: |it| it.identity.arn("sqs", it.name),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -65,9 +75,9 @@ impl Resource for Queue {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let find = async |name: String| aws::absent(describe(reader, &name).await);
-aws::gather(reader.names(Kind::Queue).into_iter().map(find)).await
-}
+        let find = async |name: String| aws::absent(describe(reader, &name).await);
+        aws::gather(reader.names(Kind::Queue).into_iter().map(find)).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -77,33 +87,35 @@ aws::gather(reader.names(Kind::Queue).into_iter().map(find)).await
             .queue_name(cx.name())
             .set_attributes(Some(self.attributes()))
             .set_tags(Some(cx.tags.clone().into_iter().collect()));
-        let made = call!(cx, "sqs:CreateQueue", request)
-            .await?;
+        let made = call!(cx, "sqs:CreateQueue", request).await?;
         Created::new(made.queue_url(), self.clone())
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.sqs().set_queue_attributes().queue_url(&cx.id).set_attributes(Some(self.attributes()));
-        change!(cx, "sqs:SetQueueAttributes", request)
-        .await
+        let request = cx
+            .aws
+            .sqs()
+            .set_queue_attributes()
+            .queue_url(&cx.id)
+            .set_attributes(Some(self.attributes()));
+        change!(cx, "sqs:SetQueueAttributes", request).await
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let keys @ Some(_) = change.to_remove() {
-let request = cx.aws.sqs().untag_queue().queue_url(&cx.id);
-remove!(cx, "sqs:UntagQueue", request.set_tag_keys(keys)).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.sqs().tag_queue().queue_url(&cx.id);
-let request = request.set_tags(Some(tags.clone().into_iter().collect()));
-change!(cx, "sqs:TagQueue", request).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let keys @ Some(_) = change.to_remove() {
+            let request = cx.aws.sqs().untag_queue().queue_url(&cx.id);
+            remove!(cx, "sqs:UntagQueue", request.set_tag_keys(keys)).await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx.aws.sqs().tag_queue().queue_url(&cx.id);
+            let request = request.set_tags(Some(tags.clone().into_iter().collect()));
+            change!(cx, "sqs:TagQueue", request).await?;
+        }
+        Ok(())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.sqs().delete_queue().queue_url(&cx.id);
-        remove!(cx, "sqs:DeleteQueue", request)
-        .await
+        let request = cx.aws.sqs().delete_queue().queue_url(&cx.id);
+        remove!(cx, "sqs:DeleteQueue", request).await
     }
 }

@@ -2,12 +2,12 @@
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceType};
 
-use crate::aws::{self, Listing};
 use super::{Holder, holder, name_in, of_endpoint};
-use crate::error::{Result};
+use crate::aws::{self, Listing};
+use crate::error::Result;
 use crate::resources::network::in_vpc::{self, Balancer};
-use crate::resources::network::load_balancer::{interface_description};
-use crate::resources::network::{s3_endpoint};
+use crate::resources::network::load_balancer::interface_description;
+use crate::resources::network::s3_endpoint;
 use crate::resources::{Reader, foreign};
 
 pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {

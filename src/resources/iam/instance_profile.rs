@@ -1,8 +1,9 @@
-
 use crate::aws::{self, Aws, Listing, send};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, change, remove};
-use crate::error::{Result};
-
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, change,
+    remove,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct InstanceProfile {
@@ -27,14 +28,28 @@ impl InstanceProfile {
         let Some(role) = self.role_name(cx)? else {
             return Ok(());
         };
-let request = cx.aws.iam().remove_role_from_instance_profile().instance_profile_name(cx.name()).role_name(&role);
-        remove!(cx, "iam:RemoveRoleFromInstanceProfile", request)
-        .await
+        let request = cx
+            .aws
+            .iam()
+            .remove_role_from_instance_profile()
+            .instance_profile_name(cx.name())
+            .role_name(&role);
+        remove!(cx, "iam:RemoveRoleFromInstanceProfile", request).await
     }
 }
 
 impl Resource for InstanceProfile {
- const TRAITS: Traits = Traits { can_be_held: true, to_create: &["iam:CreateInstanceProfile", "iam:AddRoleToInstanceProfile", "iam:PassRole"], to_delete: &["iam:DeleteInstanceProfile"], arn: |it| it.iam("instance-profile"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        to_create: &[
+            "iam:CreateInstanceProfile",
+            "iam:AddRoleToInstanceProfile",
+            "iam:PassRole",
+        ],
+        to_delete: &["iam:DeleteInstanceProfile"],
+        arn: |it| it.iam("instance-profile"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs("role", &self.role);
@@ -52,7 +67,12 @@ impl Resource for InstanceProfile {
         let profiles = aws::gather(names.map(|name| get(reader.aws, name))).await?;
         let found = profiles.iter().map(|it| {
             let role = it.roles().first().map(|role| Ref::id(role.arn()));
-            let found = Found::tagged(reader, Some(it.arn()), aws::iam_tags(it.tags()), Self { role });
+            let found = Found::tagged(
+                reader,
+                Some(it.arn()),
+                aws::iam_tags(it.tags()),
+                Self { role },
+            );
             found.named(it.instance_profile_name())
         });
         Ok(found.collect())
@@ -66,8 +86,7 @@ impl Resource for InstanceProfile {
             .instance_profile_name(cx.name())
             .path(cx.iam_path())
             .set_tags(aws::to_iam_tags(cx.tags));
-        let made = call!(cx, "iam:CreateInstanceProfile", request)
-            .await?;
+        let made = call!(cx, "iam:CreateInstanceProfile", request).await?;
         Created::new(
             made.instance_profile().map(|profile| profile.arn()),
             Self { role: None },
@@ -83,26 +102,49 @@ impl Resource for InstanceProfile {
             .instance_profile_name(cx.name())
             .set_role_name(self.role_name(cx)?);
         // A profile holds one role, so a repeat of this call exceeds its limit.
-        change!(cx, "iam:AddRoleToInstanceProfile", request, "LimitExceeded", "EntityAlreadyExists")
+        change!(
+            cx,
+            "iam:AddRoleToInstanceProfile",
+            request,
+            "LimitExceeded",
+            "EntityAlreadyExists"
+        )
         .await
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let keys @ Some(_) = change.to_remove() {
-let request = cx.aws.iam().untag_instance_profile().set_tag_keys(keys);
-remove!(cx, "iam:UntagInstanceProfile", request.instance_profile_name(cx.name())).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.iam().tag_instance_profile().set_tags(aws::to_iam_tags(tags));
-change!(cx, "iam:TagInstanceProfile", request.instance_profile_name(cx.name())).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let keys @ Some(_) = change.to_remove() {
+            let request = cx.aws.iam().untag_instance_profile().set_tag_keys(keys);
+            remove!(
+                cx,
+                "iam:UntagInstanceProfile",
+                request.instance_profile_name(cx.name())
+            )
+            .await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx
+                .aws
+                .iam()
+                .tag_instance_profile()
+                .set_tags(aws::to_iam_tags(tags));
+            change!(
+                cx,
+                "iam:TagInstanceProfile",
+                request.instance_profile_name(cx.name())
+            )
+            .await?;
+        }
+        Ok(())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.remove_role(cx).await?;
-let request = cx.aws.iam().delete_instance_profile().instance_profile_name(cx.name());
-        remove!(cx, "iam:DeleteInstanceProfile", request)
-        .await
+        let request = cx
+            .aws
+            .iam()
+            .delete_instance_profile()
+            .instance_profile_name(cx.name());
+        remove!(cx, "iam:DeleteInstanceProfile", request).await
     }
 }

@@ -1,13 +1,14 @@
 //! What lets IAM verify service account tokens: the published documents, and the provider that trusts them.
 
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 
 use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
 
 use crate::aws::{self, Bucket, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, Traits, call};
 use crate::error::{Error, Result};
-
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, Traits, call,
+};
 
 const AUDIENCE: Field = Field::new("audience");
 
@@ -18,7 +19,11 @@ pub struct OidcProvider {
 }
 
 impl Resource for OidcProvider {
- const TRAITS: Traits = Traits { to_create: &["iam:CreateOpenIDConnectProvider"], to_delete: &["iam:DeleteOpenIDConnectProvider"], ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["iam:CreateOpenIDConnectProvider"],
+        to_delete: &["iam:DeleteOpenIDConnectProvider"],
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         for audience in &self.audiences {
@@ -27,7 +32,7 @@ impl Resource for OidcProvider {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let get = async |arn: String| {
+        let get = async |arn: String| {
             let request = reader.aws.iam().get_open_id_connect_provider();
             let request = request.open_id_connect_provider_arn(&arn);
             let reply = aws::absent(send!("iam:GetOpenIDConnectProvider", request).await)?;
@@ -38,7 +43,7 @@ let get = async |arn: String| {
             }))
         };
         aws::gather(reader.names(Kind::OidcProvider).into_iter().map(get)).await
-}
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let address = cx
@@ -52,42 +57,62 @@ let get = async |arn: String| {
             .url(format!("https://{address}"))
             .set_client_id_list(Some(self.audiences.iter().cloned().collect()))
             .set_tags(aws::to_iam_tags(cx.tags));
-        let made = call!(cx, "iam:CreateOpenIDConnectProvider", request)
-            .await?;
+        let made = call!(cx, "iam:CreateOpenIDConnectProvider", request).await?;
         Created::new(made.open_id_connect_provider_arn(), self.clone())
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let iam = cx.aws.iam();
         for audience in diff.set(AUDIENCE) {
-let request = iam.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience);
-            call!(cx, "iam:AddClientIDToOpenIDConnectProvider", request)
-            .await?;
+            let request = iam
+                .add_client_id_to_open_id_connect_provider()
+                .open_id_connect_provider_arn(&cx.id)
+                .client_id(&audience);
+            call!(cx, "iam:AddClientIDToOpenIDConnectProvider", request).await?;
         }
         for audience in diff.removed(AUDIENCE) {
-let request = iam.remove_client_id_from_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).client_id(&audience);
-            call!(cx, "iam:RemoveClientIDFromOpenIDConnectProvider", request)
-            .await?;
+            let request = iam
+                .remove_client_id_from_open_id_connect_provider()
+                .open_id_connect_provider_arn(&cx.id)
+                .client_id(&audience);
+            call!(cx, "iam:RemoveClientIDFromOpenIDConnectProvider", request).await?;
         }
         Ok(())
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let keys @ Some(_) = change.to_remove() {
-let request = cx.aws.iam().untag_open_id_connect_provider().open_id_connect_provider_arn(&cx.id);
-remove!(cx, "iam:UntagOpenIDConnectProvider", request.set_tag_keys(keys)).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.iam().tag_open_id_connect_provider().open_id_connect_provider_arn(&cx.id).set_tags(aws::to_iam_tags(tags));
-change!(cx, "iam:TagOpenIDConnectProvider", request).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let keys @ Some(_) = change.to_remove() {
+            let request = cx
+                .aws
+                .iam()
+                .untag_open_id_connect_provider()
+                .open_id_connect_provider_arn(&cx.id);
+            remove!(
+                cx,
+                "iam:UntagOpenIDConnectProvider",
+                request.set_tag_keys(keys)
+            )
+            .await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx
+                .aws
+                .iam()
+                .tag_open_id_connect_provider()
+                .open_id_connect_provider_arn(&cx.id)
+                .set_tags(aws::to_iam_tags(tags));
+            change!(cx, "iam:TagOpenIDConnectProvider", request).await?;
+        }
+        Ok(())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(&cx.id);
-        remove!(cx, "iam:DeleteOpenIDConnectProvider", request)
-        .await
+        let request = cx
+            .aws
+            .iam()
+            .delete_open_id_connect_provider()
+            .open_id_connect_provider_arn(&cx.id);
+        remove!(cx, "iam:DeleteOpenIDConnectProvider", request).await
     }
 }
 
@@ -140,7 +165,7 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
         _ => return Ok(None),
     };
     let request = bucket.client().get_object().bucket(bucket.name());
-let object = send!("s3:GetObject", request.key(key)).await?;
+    let object = send!("s3:GetObject", request.key(key)).await?;
     let is_ours = object
         .metadata()
         .and_then(|metadata| metadata.get(OWNER))
@@ -149,9 +174,12 @@ let object = send!("s3:GetObject", request.key(key)).await?;
     let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec())
         .into_owned()
         .into();
-    let have = IssuerDocument { content, is_under_kms };
-let ownership = Ownership::ours_if(is_ours);
-Ok(Some(Found::ours(&name, &name, have).owned(ownership)))
+    let have = IssuerDocument {
+        content,
+        is_under_kms,
+    };
+    let ownership = Ownership::ours_if(is_ours);
+    Ok(Some(Found::ours(&name, &name, have).owned(ownership)))
 }
 
 impl IssuerDocument {
@@ -159,7 +187,7 @@ impl IssuerDocument {
         let (bucket, key, _) = locate(cx, cx.name()).await?;
         let (s3, body) = (bucket.client(), cx.resolve(&self.content)?);
         let asking = cx.settled();
-let request = s3.get_bucket_policy_status().bucket(bucket.name());
+        let request = s3.get_bucket_policy_status().bucket(bucket.name());
         let status = call!(asking, "s3:GetBucketPolicyStatus", request);
         // Another account's bucket may not say.
         let is_public = match aws::absent(status.await) {
@@ -198,7 +226,7 @@ let request = s3.get_bucket_policy_status().bucket(bucket.name());
 }
 
 impl Resource for IssuerDocument {
- const TRAITS: Traits = Traits::NAMED;
+    const TRAITS: Traits = Traits::NAMED;
 
     fn fields(&self, fields: &mut Fields) {
         fields
@@ -207,9 +235,9 @@ impl Resource for IssuerDocument {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let names = reader.names(Kind::IssuerDocument).into_iter();
-aws::gather(names.map(|name| describe(reader, name))).await
-}
+        let names = reader.names(Kind::IssuerDocument).into_iter();
+        aws::gather(names.map(|name| describe(reader, name))).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         self.put(cx).await?;

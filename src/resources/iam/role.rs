@@ -1,16 +1,19 @@
-use std::collections::{BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::{try_join, try_join_all, try_join5};
-use serde_json::{Value};
+use serde_json::Value;
 
 use crate::aws::{self, Listing, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Resource, TagChange, Traits, call, change, remove};
-use crate::cluster::{policy};
+use crate::cluster::policy;
 use crate::error::{Context, Result};
-
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Resource, TagChange, Traits, call,
+    change, remove,
+};
 
 const TRUST: Field = Field::new("trust");
-const BOUNDARY: Field = Field::new("permissionsBoundary").needs("iam:PutRolePermissionsBoundary", Needed::ToUpdate);
+const BOUNDARY: Field =
+    Field::new("permissionsBoundary").needs("iam:PutRolePermissionsBoundary", Needed::ToUpdate);
 const POLICY: Field = Field::new("policy").needs("iam:PutRolePolicy", Needed::Always);
 const ADDITIONAL: Field = Field::new("additionalPolicy").needs("iam:PutRolePolicy", Needed::Always);
 const ATTACHED: Field = Field::new("attachedPolicy").needs("iam:AttachRolePolicy", Needed::Always);
@@ -40,7 +43,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
     let iam = reader.aws.iam();
     let inline = async |policy_name: String| {
         let request = iam.get_role_policy().role_name(name);
-let reply = send!("iam:GetRolePolicy", request.policy_name(policy_name)).await;
+        let reply = send!("iam:GetRolePolicy", request.policy_name(policy_name)).await;
         aws::absent(reply)?
             .map(|reply| policy::decode(reply.policy_document()))
             .transpose()
@@ -50,8 +53,8 @@ let reply = send!("iam:GetRolePolicy", request.policy_name(policy_name)).await;
     let all_inline = iam.list_role_policies().role_name(name).all();
     // A role that was just deleted can still be listed.
     let (main, additional) = (inline(name.to_owned()), inline(additional_name(name)));
-let read = try_join5(all_inline, role, attached, main, additional).await;
-let Some((all_inline, role, attached, policy, additional_policy)) = aws::absent(read)? else {
+    let read = try_join5(all_inline, role, attached, main, additional).await;
+    let Some((all_inline, role, attached, policy, additional_policy)) = aws::absent(read)? else {
         return Ok(None);
     };
     let role = role.role.context("iam:GetRole gave no role")?;
@@ -80,26 +83,41 @@ async fn set_inline(cx: &Cx<'_>, name: &str, document: Option<&Value>) -> Result
     let iam = cx.aws.iam();
     match document {
         Some(document) => {
-let request = iam.put_role_policy().role_name(cx.name()).policy_name(name).policy_document(document.to_string());
-            change!(cx, "iam:PutRolePolicy", request)
-            .await
+            let request = iam
+                .put_role_policy()
+                .role_name(cx.name())
+                .policy_name(name)
+                .policy_document(document.to_string());
+            change!(cx, "iam:PutRolePolicy", request).await
         }
         None => {
-let request = iam.delete_role_policy().role_name(cx.name()).policy_name(name);
-            remove!(cx, "iam:DeleteRolePolicy", request)
-            .await
+            let request = iam
+                .delete_role_policy()
+                .role_name(cx.name())
+                .policy_name(name);
+            remove!(cx, "iam:DeleteRolePolicy", request).await
         }
     }
 }
 
 async fn detach(cx: &Cx<'_>, arn: &str) -> Result<()> {
-let request = cx.aws.iam().detach_role_policy().role_name(cx.name()).policy_arn(arn);
-    remove!(cx, "iam:DetachRolePolicy", request)
-    .await
+    let request = cx
+        .aws
+        .iam()
+        .detach_role_policy()
+        .role_name(cx.name())
+        .policy_arn(arn);
+    remove!(cx, "iam:DetachRolePolicy", request).await
 }
 
 impl Resource for Role {
- const TRAITS: Traits = Traits { can_be_held: true, to_create: &["iam:CreateRole", "iam:TagRole"], to_delete: &["iam:DeleteRole"], arn: |it| it.iam("role"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        to_create: &["iam:CreateRole", "iam:TagRole"],
+        to_delete: &["iam:DeleteRole"],
+        arn: |it| it.iam("role"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -160,21 +178,24 @@ impl Resource for Role {
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let (iam, name) = (cx.aws.iam(), cx.name());
         if diff.has(TRUST) {
-let request = iam.update_assume_role_policy().role_name(name).policy_document(self.trust.to_string());
-            call!(cx, "iam:UpdateAssumeRolePolicy", request)
-            .await?;
+            let request = iam
+                .update_assume_role_policy()
+                .role_name(name)
+                .policy_document(self.trust.to_string());
+            call!(cx, "iam:UpdateAssumeRolePolicy", request).await?;
         }
         match &self.boundary {
             _ if !diff.has(BOUNDARY) => {}
             Some(arn) => {
-let request = iam.put_role_permissions_boundary().role_name(name).permissions_boundary(arn);
-                change!(cx, "iam:PutRolePermissionsBoundary", request)
-                .await?
+                let request = iam
+                    .put_role_permissions_boundary()
+                    .role_name(name)
+                    .permissions_boundary(arn);
+                change!(cx, "iam:PutRolePermissionsBoundary", request).await?
             }
             None => {
-let request = iam.delete_role_permissions_boundary().role_name(name);
-                remove!(cx, "iam:DeleteRolePermissionsBoundary", request)
-                .await?
+                let request = iam.delete_role_permissions_boundary().role_name(name);
+                remove!(cx, "iam:DeleteRolePermissionsBoundary", request).await?
             }
         }
         if diff.has(ADDITIONAL) {
@@ -184,9 +205,8 @@ let request = iam.delete_role_permissions_boundary().role_name(name);
             set_inline(cx, name, self.policy.as_ref()).await?;
         }
         for arn in diff.set(ATTACHED) {
-let request = iam.attach_role_policy().role_name(name).policy_arn(&arn);
-            call!(cx, "iam:AttachRolePolicy", request)
-            .await?;
+            let request = iam.attach_role_policy().role_name(name).policy_arn(&arn);
+            call!(cx, "iam:AttachRolePolicy", request).await?;
         }
         for arn in diff.removed(ATTACHED) {
             detach(cx, &arn).await?;
@@ -197,17 +217,17 @@ let request = iam.attach_role_policy().role_name(name).policy_arn(&arn);
         Ok(())
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-if let keys @ Some(_) = change.to_remove() {
-let request = cx.aws.iam().untag_role().set_tag_keys(keys);
-remove!(cx, "iam:UntagRole", request.role_name(cx.name())).await?;
-}
-if let Some(tags) = change.to_set() {
-let request = cx.aws.iam().tag_role().set_tags(aws::to_iam_tags(tags));
-change!(cx, "iam:TagRole", request.role_name(cx.name())).await?;
-}
-Ok(())
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        if let keys @ Some(_) = change.to_remove() {
+            let request = cx.aws.iam().untag_role().set_tag_keys(keys);
+            remove!(cx, "iam:UntagRole", request.role_name(cx.name())).await?;
+        }
+        if let Some(tags) = change.to_set() {
+            let request = cx.aws.iam().tag_role().set_tags(aws::to_iam_tags(tags));
+            change!(cx, "iam:TagRole", request.role_name(cx.name())).await?;
+        }
+        Ok(())
+    }
 
     /// IAM deletes only a bare role, so everyone's policies come off first.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
@@ -223,7 +243,6 @@ Ok(())
             try_join_all(self.attached.iter().map(|arn| detach(cx, arn))),
         )
         .await?;
-        remove!(cx, "iam:DeleteRole", iam.delete_role().role_name(cx.name()))
-        .await
+        remove!(cx, "iam:DeleteRole", iam.delete_role().role_name(cx.name())).await
     }
 }

@@ -1,12 +1,17 @@
 //! Route 53. Records cannot be tagged, so a TXT record, written in the same change, says whose one is.
 
-use aws_sdk_route53::types::{AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc};
-use futures::future::{try_join};
+use aws_sdk_route53::types::{
+    AliasTarget, Change, ChangeAction, ChangeBatch, ResourceRecord, ResourceRecordSet, RrType, Vpc,
+};
+use futures::future::try_join;
 
+use super::vpc;
 use crate::aws::{self, send};
-use crate::resources::{Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Text, Traits, call, change};
-use super::{vpc};
 use crate::error::{Error, Result};
+use crate::resources::{
+    Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Text,
+    Traits, call, change,
+};
 
 /// Begins the name of the TXT record that says whose a record is.
 pub const OWNER_PREFIX: &str = "_kedger.";
@@ -37,7 +42,7 @@ pub struct DnsRecord {
     pub target: Text,
     pub target_zone: Text,
     /// Of a record that exists: it and its owner's.
-found: RecordSets,
+    found: RecordSets,
 }
 
 pub fn name_and_zone(name: &str) -> (&str, &str) {
@@ -77,7 +82,7 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
             .start_record_type(kind.clone())
             .max_items(1);
         let reply = aws::absent(send!("route53:ListResourceRecordSets", request).await)?;
-let sets = reply.map(|reply| reply.resource_record_sets);
+        let sets = reply.map(|reply| reply.resource_record_sets);
         Result::<_>::Ok(sets.into_iter().flatten().find(|set| {
             set.name() == name && (*set.r#type() == kind || *set.r#type() == RrType::Cname)
         }))
@@ -106,7 +111,7 @@ let sets = reply.map(|reply| reply.resource_record_sets);
         found: RecordSets::new([record.as_ref(), owner.as_ref()]),
     };
     let ownership = Ownership::ours_if(is_ours);
-Ok(Some(Found::ours(&key, &key, have).owned(ownership)))
+    Ok(Some(Found::ours(&key, &key, have).owned(ownership)))
 }
 
 async fn send_batch(
@@ -130,11 +135,8 @@ async fn send_batch(
         .change_resource_record_sets()
         .hosted_zone_id(zone)
         .change_batch(batch);
-    change!(cx, "route53:ChangeResourceRecordSets", request)
-    .await
+    change!(cx, "route53:ChangeResourceRecordSets", request).await
 }
-
-
 
 impl DnsRecord {
     pub fn new(target: Text, target_zone: Text) -> Self {
@@ -162,12 +164,22 @@ impl DnsRecord {
             .alias_target(alias)
             .build()?;
         let sets = vec![record, owner_record(cx, name)?];
-send_batch(cx, zone, ChangeAction::Upsert, sets).await
+        send_batch(cx, zone, ChangeAction::Upsert, sets).await
     }
 }
 
 impl Resource for DnsRecord {
- const TRAITS: Traits = Traits { to_create: &["route53:ChangeResourceRecordSets"], to_delete: &["route53:ChangeResourceRecordSets"], arn: |it| it.global("route53", &format!("hostedzone/{}", name_and_zone(it.name).1)), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["route53:ChangeResourceRecordSets"],
+        to_delete: &["route53:ChangeResourceRecordSets"],
+        arn: |it| {
+            it.global(
+                "route53",
+                &format!("hostedzone/{}", name_and_zone(it.name).1),
+            )
+        },
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -179,9 +191,9 @@ impl Resource for DnsRecord {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-let names = reader.names(Kind::DnsRecord).into_iter();
-aws::gather(names.map(|name| describe(reader, name))).await
-}
+        let names = reader.names(Kind::DnsRecord).into_iter();
+        aws::gather(names.map(|name| describe(reader, name))).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         self.put(cx).await?;
@@ -213,7 +225,11 @@ impl ZoneLink {
 }
 
 impl Resource for ZoneLink {
- const TRAITS: Traits = Traits { to_create: &["route53:AssociateVPCWithHostedZone"], arn: |it| it.global("route53", &format!("hostedzone/{}", it.name)), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["route53:AssociateVPCWithHostedZone"],
+        arn: |it| it.global("route53", &format!("hostedzone/{}", it.name)),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs(Field::immutable("vpc"), [&self.vpc]);
@@ -223,7 +239,7 @@ impl Resource for ZoneLink {
         let mut found = Vec::new();
         for zone in reader.names(Kind::ZoneLink) {
             let request = reader.aws.route53().get_hosted_zone().id(&zone);
-let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
+            let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
             // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
             if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
@@ -254,8 +270,7 @@ let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             .associate_vpc_with_hosted_zone()
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
-        call!(cx, "route53:AssociateVPCWithHostedZone", request)
-        .await?;
+        call!(cx, "route53:AssociateVPCWithHostedZone", request).await?;
         Created::new(Some(&format!("link to {}", cx.name())), self.clone())
     }
 
@@ -267,7 +282,14 @@ let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
         // A private zone must keep one VPC, and the zone is not ours to delete.
-        change!(cx, "route53:DisassociateVPCFromHostedZone", request, "LastVPCAssociation", "VPCAssociationNotFound", "NoSuchHostedZone")
+        change!(
+            cx,
+            "route53:DisassociateVPCFromHostedZone",
+            request,
+            "LastVPCAssociation",
+            "VPCAssociationNotFound",
+            "NoSuchHostedZone"
+        )
         .await
     }
 }

@@ -1,17 +1,17 @@
 //! Listings of everything in the cluster's VPC, whoever made it.
 
-use std::rc::{Rc};
+use std::rc::Rc;
 
-use aws_sdk_ec2::{types as ec2};
+use aws_sdk_ec2::types as ec2;
 
 use futures::future::{try_join, try_join_all};
-use jiff::{Timestamp};
+use jiff::Timestamp;
 
+use super::vpc;
 use crate::aws::{self, During, Listing};
+use crate::error::Result;
+use crate::resources::tags::read_elb_tags;
 use crate::resources::{Reader, Tags};
-use crate::resources::tags::{read_elb_tags};
-use super::{vpc};
-use crate::error::{Result};
 
 /// The cluster's VPC, ours or borrowed. None is left late in a delete, and a crash can leave two.
 pub async fn vpc_ids(reader: &Reader<'_>) -> Result<Vec<String>> {
@@ -43,7 +43,7 @@ pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
         let arns = Vec::from_iter(all.iter().map(|it| aws::string(it.load_balancer_arn())));
-let mut tags = read_elb_tags(reader, &arns).await?;
+        let mut tags = read_elb_tags(reader, &arns).await?;
         let balancer = |it: &aws_sdk_elasticloadbalancingv2::types::LoadBalancer| {
             let id = aws::string(it.load_balancer_arn());
             let subnets = it
@@ -107,10 +107,10 @@ let mut tags = read_elb_tags(reader, &arns).await?;
         Result::<Vec<_>>::Ok(all.iter().zip(&names).map(balancer).collect())
     };
     let both = async {
-let (modern, classic) = try_join(modern, classic).await?;
-Ok(modern.into_iter().chain(classic).collect())
-};
-reader.shared("load balancers", both).await
+        let (modern, classic) = try_join(modern, classic).await?;
+        Ok(modern.into_iter().chain(classic).collect())
+    };
+    reader.shared("load balancers", both).await
 }
 
 /// Everything of one EC2 type in the cluster's VPC, listed once.

@@ -1,10 +1,13 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
+use super::vpc;
 use crate::aws::{self, Aws, Listing};
-use crate::resources::{Created, Cx, Diff, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change, remove};
-use super::{vpc};
-use crate::cluster::names::{Identity};
-use crate::error::{Result};
+use crate::cluster::names::Identity;
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change,
+    remove,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct InternetGateway {
@@ -20,7 +23,13 @@ impl InternetGateway {
                 .detach_internet_gateway()
                 .internet_gateway_id(&cx.id)
                 .vpc_id(vpc_id);
-            change!(cx, "ec2:DetachInternetGateway", request, "Gateway.NotAttached", "InvalidInternetGatewayID.NotFound")
+            change!(
+                cx,
+                "ec2:DetachInternetGateway",
+                request,
+                "Gateway.NotAttached",
+                "InvalidInternetGatewayID.NotFound"
+            )
             .await?;
         }
         Ok(())
@@ -28,9 +37,20 @@ impl InternetGateway {
 }
 
 impl Resource for InternetGateway {
- const TRAITS: Traits = Traits { can_be_held: true, to_create: &["ec2:CreateInternetGateway", "ec2:AttachInternetGateway"], to_delete: &["ec2:DeleteInternetGateway"], arn: |it| it.ec2("internet-gateway"), quota: Some(RegionalQuota { words: ("the quota of internet gateways", "internet gateways"), 
-// Raising the quota of VPCs raises this one too.
-quotas: &[("vpc", "L-A4707A72"), vpc::QUOTA], default: 5, way_out: "delete one that is not attached" }), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        to_create: &["ec2:CreateInternetGateway", "ec2:AttachInternetGateway"],
+        to_delete: &["ec2:DeleteInternetGateway"],
+        arn: |it| it.ec2("internet-gateway"),
+        quota: Some(RegionalQuota {
+            words: ("the quota of internet gateways", "internet gateways"),
+            // Raising the quota of VPCs raises this one too.
+            quotas: &[("vpc", "L-A4707A72"), vpc::QUOTA],
+            default: 5,
+            way_out: "delete one that is not attached",
+        }),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs("vpc", &self.vpc);
@@ -59,8 +79,7 @@ quotas: &[("vpc", "L-A4707A72"), vpc::QUOTA], default: 5, way_out: "delete one t
             .ec2_without_retries()
             .create_internet_gateway()
             .tag_specifications(cx.ec2_tags(ResourceType::InternetGateway));
-        let made = call!(cx, "ec2:CreateInternetGateway", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateInternetGateway", request).await?;
         Created::new(
             made.internet_gateway()
                 .and_then(|gateway| gateway.internet_gateway_id()),
@@ -77,22 +96,30 @@ quotas: &[("vpc", "L-A4707A72"), vpc::QUOTA], default: 5, way_out: "delete one t
                 .attach_internet_gateway()
                 .internet_gateway_id(&cx.id)
                 .vpc_id(vpc_id);
-            change!(cx, "ec2:AttachInternetGateway", request, "Resource.AlreadyAssociated")
+            change!(
+                cx,
+                "ec2:AttachInternetGateway",
+                request,
+                "Resource.AlreadyAssociated"
+            )
             .await?;
         }
         Ok(())
     }
 
-async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
-let owned = aws::filter("owner-id", [&identity.account]);
-let request = aws.ec2().describe_internet_gateways();
-Ok(request.filters(owned).all().await?.len())
-}
+    async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
+        let owned = aws::filter("owner-id", [&identity.account]);
+        let request = aws.ec2().describe_internet_gateways();
+        Ok(request.filters(owned).all().await?.len())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.detach(cx).await?;
-let request = cx.aws.ec2().delete_internet_gateway().internet_gateway_id(&cx.id);
-        remove!(cx, "ec2:DeleteInternetGateway", request)
-        .await
+        let request = cx
+            .aws
+            .ec2()
+            .delete_internet_gateway()
+            .internet_gateway_id(&cx.id);
+        remove!(cx, "ec2:DeleteInternetGateway", request).await
     }
 }

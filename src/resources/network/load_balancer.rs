@@ -1,18 +1,25 @@
 //! A network load balancer with its one listener.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
-use aws_sdk_elasticloadbalancingv2::types::{self as elb, Action, ActionTypeEnum, LoadBalancerAttribute, LoadBalancerStateEnum, LoadBalancerTypeEnum, ProtocolEnum, SubnetMapping};
-use futures::future::{try_join4};
+use aws_sdk_elasticloadbalancingv2::types::{
+    self as elb, Action, ActionTypeEnum, LoadBalancerAttribute, LoadBalancerStateEnum,
+    LoadBalancerTypeEnum, ProtocolEnum, SubnetMapping,
+};
+use futures::future::try_join4;
 
 use crate::aws::{self, Aws, Listing, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Output, Outputs, Ownership, Reader, Ref, RegionalQuota, Resource, TagChange, Tags, Traits, call, change, remove};
-use crate::cluster::names::{Identity};
-use crate::cluster::{names};
+use crate::cluster::names;
+use crate::cluster::names::Identity;
 use crate::error::{Context, Error, Result};
 use crate::resources::tags::{elb_tags, read_elb_tags};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Output, Outputs, Ownership, Reader,
+    Ref, RegionalQuota, Resource, TagChange, Tags, Traits, call, change, remove,
+};
 
-const SUBNETS: Field = Field::new("subnets").needs("elasticloadbalancing:SetSubnets", Needed::ToUpdate);
+const SUBNETS: Field =
+    Field::new("subnets").needs("elasticloadbalancing:SetSubnets", Needed::ToUpdate);
 const SECURITY_GROUPS: Field = Field::new("securityGroups");
 const IS_CROSS_ZONE: Field = Field::new("crossZone");
 const HAS_ADDRESSES: Field = Field::new("hasAddresses");
@@ -53,8 +60,6 @@ pub struct LoadBalancer {
     /// Whether it has an address in each of its subnets. It need not be active for nodes to learn them.
     pub has_addresses: bool,
 }
-
-
 
 /// How a load balancer's network interfaces are described, which is all that ties them to it.
 pub fn interface_description(arn_or_name: &str) -> String {
@@ -118,9 +123,12 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         .map(|zone| aws::string(zone.subnet_id()))
         .collect();
     let request = client.describe_load_balancer_attributes();
-let request = request.load_balancer_arn(&arn);
-let attributes = send!("elasticloadbalancing:DescribeLoadBalancerAttributes", request);
-let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
+    let request = request.load_balancer_arn(&arn);
+    let attributes = send!(
+        "elasticloadbalancing:DescribeLoadBalancerAttributes",
+        request
+    );
+    let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
     let (attributes, listeners, mut tags, addresses) = try_join4(
         attributes,
         listeners,
@@ -166,14 +174,17 @@ let listeners = client.describe_listeners().load_balancer_arn(&arn).all();
     let mut outputs = dns_outputs(&balancer);
     outputs.extend(addresses.map(|addresses| (Output::Addresses, addresses)));
     let tags = tags.remove(&arn).unwrap_or_default();
-let found = Found::tagged(reader, Some(&arn), tags, have).named(name);
-Ok(Some(Found { outputs, ..found }))
+    let found = Found::tagged(reader, Some(&arn), tags, have).named(name);
+    Ok(Some(Found { outputs, ..found }))
 }
 
 pub async fn delete_balancer(cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.elb().delete_load_balancer().load_balancer_arn(&cx.id);
-    remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request)
-    .await
+    let request = cx
+        .aws
+        .elb()
+        .delete_load_balancer()
+        .load_balancer_arn(&cx.id);
+    remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request).await
 }
 
 impl LoadBalancer {
@@ -211,14 +222,22 @@ impl LoadBalancer {
                 .build();
             match have.listeners.get(port) {
                 Some(old) => {
-let request = client.modify_listener().listener_arn(&old.arn).protocol(ProtocolEnum::Tcp).default_actions(forward.clone());
-                    change!(cx, "elasticloadbalancing:ModifyListener", request)
-                    .await?
+                    let request = client
+                        .modify_listener()
+                        .listener_arn(&old.arn)
+                        .protocol(ProtocolEnum::Tcp)
+                        .default_actions(forward.clone());
+                    change!(cx, "elasticloadbalancing:ModifyListener", request).await?
                 }
                 None => {
-let request = client.create_listener().load_balancer_arn(&cx.id).protocol(ProtocolEnum::Tcp).port(*port).default_actions(forward.clone()).set_tags(elb_tags(&cx.part_tags()));
-                    change!(cx, "elasticloadbalancing:CreateListener", request)
-                    .await?
+                    let request = client
+                        .create_listener()
+                        .load_balancer_arn(&cx.id)
+                        .protocol(ProtocolEnum::Tcp)
+                        .port(*port)
+                        .default_actions(forward.clone())
+                        .set_tags(elb_tags(&cx.part_tags()));
+                    change!(cx, "elasticloadbalancing:CreateListener", request).await?
                 }
             }
         }
@@ -231,9 +250,13 @@ let request = client.create_listener().load_balancer_arn(&cx.id).protocol(Protoc
             if let Some(found) = addresses(cx.aws, &cx.id, &subnets).await? {
                 return Ok(Some(found));
             }
-let request = cx.aws.elb().describe_load_balancers().load_balancer_arns(&cx.id);
-            let described = call!(cx, "elasticloadbalancing:DescribeLoadBalancers", request)
-                .await?;
+            let request = cx
+                .aws
+                .elb()
+                .describe_load_balancers()
+                .load_balancer_arns(&cx.id);
+            let described =
+                call!(cx, "elasticloadbalancing:DescribeLoadBalancers", request).await?;
             match described
                 .load_balancers()
                 .first()
@@ -255,7 +278,25 @@ let request = cx.aws.elb().describe_load_balancers().load_balancer_arns(&cx.id);
 }
 
 impl Resource for LoadBalancer {
- const TRAITS: Traits = Traits { blocks: &[Kind::InternetGateway], readiness: Some(HAS_ADDRESSES), immutable_hint: "put the old type back, or delete the load balancer yourself and apply: its DNS name will change", to_create: &["elasticloadbalancing:CreateLoadBalancer", "elasticloadbalancing:CreateListener", "elasticloadbalancing:ModifyLoadBalancerAttributes"], to_delete: &["elasticloadbalancing:DeleteLoadBalancer"], arn: |it| it.elb("loadbalancer/net"), quota: Some(RegionalQuota { words: ("the quota of load balancers", "network load balancers"), quotas: &[("elasticloadbalancing", "L-69A177A2")], default: 50, way_out: "delete one" }), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        blocks: &[Kind::InternetGateway],
+        readiness: Some(HAS_ADDRESSES),
+        immutable_hint: "put the old type back, or delete the load balancer yourself and apply: its DNS name will change",
+        to_create: &[
+            "elasticloadbalancing:CreateLoadBalancer",
+            "elasticloadbalancing:CreateListener",
+            "elasticloadbalancing:ModifyLoadBalancerAttributes",
+        ],
+        to_delete: &["elasticloadbalancing:DeleteLoadBalancer"],
+        arn: |it| it.elb("loadbalancer/net"),
+        quota: Some(RegionalQuota {
+            words: ("the quota of load balancers", "network load balancers"),
+            quotas: &[("elasticloadbalancing", "L-69A177A2")],
+            default: 50,
+            way_out: "delete one",
+        }),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -289,7 +330,7 @@ impl Resource for LoadBalancer {
         }
     }
 
-/// It can gain or lose a zone, but not change its place in one.
+    /// It can gain or lose a zone, but not change its place in one.
     fn check_change(&self, _tags: &Tags, found: &Found, ids: &Ids) -> Result<()> {
         let is_moved = |(zone, want): &(&String, &Placement)| {
             let have = found.get::<Self>().and_then(|it| it.placements.get(*zone));
@@ -312,8 +353,8 @@ impl Resource for LoadBalancer {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
-}
+        aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -326,8 +367,7 @@ aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
             .set_subnet_mappings(Some(self.mappings(cx)?))
             .set_security_groups(Some(cx.ids_of(&self.security_groups)?))
             .set_tags(elb_tags(cx.tags));
-        let made = call!(cx, "elasticloadbalancing:CreateLoadBalancer", request)
-            .await?;
+        let made = call!(cx, "elasticloadbalancing:CreateLoadBalancer", request).await?;
         let made = made
             .load_balancers()
             .first()
@@ -351,24 +391,29 @@ aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
                 .set_subnets()
                 .load_balancer_arn(&cx.id)
                 .set_subnet_mappings(Some(self.mappings(cx)?));
-            call!(cx, "elasticloadbalancing:SetSubnets", request)
-                .await?;
+            call!(cx, "elasticloadbalancing:SetSubnets", request).await?;
         }
         if diff.has(SECURITY_GROUPS) {
             let request = client
                 .set_security_groups()
                 .load_balancer_arn(&cx.id)
                 .set_security_groups(Some(cx.ids_of(&self.security_groups)?));
-            call!(cx, "elasticloadbalancing:SetSecurityGroups", request)
-            .await?;
+            call!(cx, "elasticloadbalancing:SetSecurityGroups", request).await?;
         }
         if diff.has(IS_CROSS_ZONE) {
             let attribute = LoadBalancerAttribute::builder()
                 .key(CROSS_ZONE)
                 .value(self.cross_zone.to_string())
                 .build();
-let request = client.modify_load_balancer_attributes().load_balancer_arn(&cx.id).attributes(attribute.clone());
-            call!(cx, "elasticloadbalancing:ModifyLoadBalancerAttributes", request)
+            let request = client
+                .modify_load_balancer_attributes()
+                .load_balancer_arn(&cx.id)
+                .attributes(attribute.clone());
+            call!(
+                cx,
+                "elasticloadbalancing:ModifyLoadBalancerAttributes",
+                request
+            )
             .await?;
         }
         self.set_listeners(have, diff, cx).await?;
@@ -378,13 +423,13 @@ let request = client.modify_load_balancer_attributes().load_balancer_arn(&cx.id)
         Ok(())
     }
 
-async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
-let mut all = aws.elb().describe_load_balancers().all().await?;
-all.retain(|it| it.r#type() == Some(&LoadBalancerTypeEnum::Network));
-Ok(all.len())
-}
+    async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
+        let mut all = aws.elb().describe_load_balancers().all().await?;
+        all.retain(|it| it.r#type() == Some(&LoadBalancerTypeEnum::Network));
+        Ok(all.len())
+    }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         let listeners = async {
             let request = cx.aws.elb().describe_listeners().load_balancer_arn(&cx.id);
             let list = || request.clone().all();

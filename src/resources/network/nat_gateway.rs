@@ -1,8 +1,10 @@
 use aws_sdk_ec2::types::{self as ec2, NatGatewayState, ResourceType};
 
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, Resource, Traits, call, remove};
 use crate::error::{Error, Result};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, Resource, Traits, call, remove,
+};
 
 const STATE: Field = Field::new("state");
 
@@ -24,14 +26,22 @@ impl NatGateway {
 }
 
 async fn describe(cx: &Cx<'_>) -> Result<Option<ec2::NatGateway>> {
-let request = cx.aws.ec2().describe_nat_gateways().nat_gateway_ids(&cx.id);
-    let described = call!(cx, "ec2:DescribeNatGateways", request)
-        .await;
+    let request = cx.aws.ec2().describe_nat_gateways().nat_gateway_ids(&cx.id);
+    let described = call!(cx, "ec2:DescribeNatGateways", request).await;
     Ok(aws::absent(described)?.and_then(|reply| reply.nat_gateways?.pop()))
 }
 
 impl Resource for NatGateway {
- const TRAITS: Traits = Traits { bills_when_idle: true, can_be_held: true, blocks: &[Kind::InternetGateway], readiness: Some(STATE), to_create: &["ec2:CreateNatGateway"], to_delete: &["ec2:DeleteNatGateway"], arn: |it| it.ec2("natgateway"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        bills_when_idle: true,
+        can_be_held: true,
+        blocks: &[Kind::InternetGateway],
+        readiness: Some(STATE),
+        to_create: &["ec2:CreateNatGateway"],
+        to_delete: &["ec2:DeleteNatGateway"],
+        arn: |it| it.ec2("natgateway"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -64,7 +74,8 @@ impl Resource for NatGateway {
             let is_going = state == NatGatewayState::Deleting;
             let have = Self {
                 subnet: Ref::found(gateway.subnet_id()),
-                address: Ref::found(primary.and_then(|address| address.allocation_id())), state: state.to_string(),
+                address: Ref::found(primary.and_then(|address| address.allocation_id())),
+                state: state.to_string(),
             };
             Found {
                 going: is_going,
@@ -83,8 +94,7 @@ impl Resource for NatGateway {
             .subnet_id(cx.id_of(&self.subnet)?)
             .allocation_id(cx.id_of(&self.address)?)
             .tag_specifications(cx.ec2_tags(ResourceType::Natgateway));
-        let made = call!(cx, "ec2:CreateNatGateway", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateNatGateway", request).await?;
         Created::new(
             made.nat_gateway()
                 .and_then(|gateway| gateway.nat_gateway_id()),
@@ -118,9 +128,8 @@ impl Resource for NatGateway {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_nat_gateway().nat_gateway_id(&cx.id);
-        remove!(cx, "ec2:DeleteNatGateway", request)
-        .await?;
+        let request = cx.aws.ec2().delete_nat_gateway().nat_gateway_id(&cx.id);
+        remove!(cx, "ec2:DeleteNatGateway", request).await?;
         cx.wait_for("the NAT gateway to be deleted", async || {
             let state = describe(cx).await?.and_then(|gateway| gateway.state);
             Ok(matches!(

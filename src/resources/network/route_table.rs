@@ -1,13 +1,16 @@
-use std::collections::{BTreeMap};
-use std::rc::{Rc};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType, RouteOrigin};
-use futures::future::{try_join_all};
+use futures::future::try_join_all;
 
+use super::routing;
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Needed, Reader, Ref, Resource, Traits, call, change, remove};
-use super::{routing};
 use crate::error::{Error, Result};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Needed, Reader, Ref, Resource, Traits, call,
+    change, remove,
+};
 
 const ROUTE: Field = Field::new("route").needs("ec2:CreateRoute", Needed::ToAdd);
 
@@ -27,17 +30,14 @@ pub async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTa
     reader.shared("route tables", request.all()).await
 }
 
-
-
-
-
-
-
 fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
     let is_static = route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation)
         && route.gateway_id() != Some("local");
     let target = routing::target(route, |id| reader.borrowed.contains(id));
-    is_static.then_some((route.destination_cidr_block()?.to_owned(), Ref::found(target)))
+    is_static.then_some((
+        route.destination_cidr_block()?.to_owned(),
+        Ref::found(target),
+    ))
 }
 
 /// `CreateRoute` and `ReplaceRoute` have one parameter for each kind of target.
@@ -61,15 +61,25 @@ macro_rules! aimed {
 }
 
 pub async fn delete_route(cx: &Cx<'_>, table: &str, destination: &str) -> Result<()> {
-let request = cx.aws.ec2().delete_route().route_table_id(table).destination_cidr_block(destination);
-    remove!(cx, "ec2:DeleteRoute", request)
-    .await
+    let request = cx
+        .aws
+        .ec2()
+        .delete_route()
+        .route_table_id(table)
+        .destination_cidr_block(destination);
+    remove!(cx, "ec2:DeleteRoute", request).await
 }
 
 impl Resource for RouteTable {
- const TRAITS: Traits = Traits { can_be_held: true,
-// A route does not hold its gateway, and a NAT gateway takes minutes to go, so it starts early.
-may_outlive: &[Kind::NatGateway, Kind::InternetGateway], to_create: &["ec2:CreateRouteTable"], to_delete: &["ec2:DeleteRouteTable"], arn: |it| it.ec2("route-table"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        // A route does not hold its gateway, and a NAT gateway takes minutes to go, so it starts early.
+        may_outlive: &[Kind::NatGateway, Kind::InternetGateway],
+        to_create: &["ec2:CreateRouteTable"],
+        to_delete: &["ec2:DeleteRouteTable"],
+        arn: |it| it.ec2("route-table"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self { vpc, routes } = self;
@@ -96,8 +106,7 @@ may_outlive: &[Kind::NatGateway, Kind::InternetGateway], to_create: &["ec2:Creat
             .client_token(aws::client_token())
             .vpc_id(cx.id_of(&self.vpc)?)
             .tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
-        let made = call!(cx, "ec2:CreateRouteTable", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateRouteTable", request).await?;
         Created::new(
             made.route_table().and_then(|table| table.route_table_id()),
             Self {
@@ -118,8 +127,7 @@ may_outlive: &[Kind::NatGateway, Kind::InternetGateway], to_create: &["ec2:Creat
                     .route_table_id(&cx.id)
                     .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                change!(cx, "ec2:ReplaceRoute", request)
-                    .await
+                change!(cx, "ec2:ReplaceRoute", request).await
             } else {
                 let request = cx
                     .aws
@@ -128,20 +136,18 @@ may_outlive: &[Kind::NatGateway, Kind::InternetGateway], to_create: &["ec2:Creat
                     .route_table_id(&cx.id)
                     .destination_cidr_block(destination);
                 let request = aimed!(request, target);
-                change!(cx, "ec2:CreateRoute", request, "RouteAlreadyExists")
-                .await
+                change!(cx, "ec2:CreateRoute", request, "RouteAlreadyExists").await
             }
         };
         try_join_all(diff.set(ROUTE).into_iter().map(set)).await?;
         let removed = diff.removed(ROUTE);
-try_join_all(removed.iter().map(|to| delete_route(cx, &cx.id, to))).await?;
-Ok(())
+        try_join_all(removed.iter().map(|to| delete_route(cx, &cx.id, to))).await?;
+        Ok(())
     }
 
     /// Our subnets have left it by now. Anyone else's association is theirs to undo, so it blocks.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_route_table().route_table_id(&cx.id);
-        remove!(cx, "ec2:DeleteRouteTable", request)
-        .await
+        let request = cx.aws.ec2().delete_route_table().route_table_id(&cx.id);
+        remove!(cx, "ec2:DeleteRouteTable", request).await
     }
 }

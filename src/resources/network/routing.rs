@@ -3,7 +3,7 @@
 use aws_sdk_ec2::types::{Route, RouteTable};
 
 use crate::aws::{self, Aws, Listing};
-use crate::error::{Result};
+use crate::error::Result;
 
 pub const ANYWHERE: &str = "0.0.0.0/0";
 

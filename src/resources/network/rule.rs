@@ -2,11 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use aws_sdk_ec2::types::{self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
-use ipnet::{IpNet};
+use aws_sdk_ec2::types::{
+    self as ec2, IpPermission, IpRange, Ipv6Range, PrefixListId, UserIdGroupPair,
+};
+use ipnet::IpNet;
 
+use crate::error::Result;
 use crate::resources::{Cx, Found, Key, Ownership, Ref};
-use crate::error::{Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Traffic {
@@ -143,4 +145,3 @@ impl Display for Rule {
         }
     }
 }
-

@@ -1,17 +1,20 @@
 //! The rules of one security group. Ours are tagged, and those of Kubernetes's controllers always stay.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType, TagSpecification};
-use futures::future::{try_join_all};
-use ipnet::{IpNet};
+use futures::future::try_join_all;
+use ipnet::IpNet;
 
+use super::in_vpc;
+use super::security_group::our_groups;
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Key, Kind, Needed, Ownership, Reader, Ref, Resource, Traits, change};
-use super::{in_vpc};
-use super::security_group::{our_groups};
-use crate::cluster::{names};
+use crate::cluster::names;
 use crate::error::{Error, Result};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Key, Kind, Needed, Ownership, Reader, Ref, Resource,
+    Traits, change,
+};
 
 pub use super::rule::{Peer, Rule, Traffic};
 
@@ -64,7 +67,7 @@ impl Author {
 pub struct Rules(BTreeMap<String, Entry>);
 
 impl Rules {
-/// Whom the inbound rules admit that count against AWS's quota for IPv4.
+    /// Whom the inbound rules admit that count against AWS's quota for IPv4.
     pub fn inbound_ipv4_peers(&self) -> impl Iterator<Item = &Peer> {
         let inbound = self.0.values().map(|it| &it.rule).filter(|it| !it.egress);
         let peers = inbound.map(|rule| &rule.peer);
@@ -72,22 +75,26 @@ impl Rules {
     }
 
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-let entry = |rule: Rule| Entry { rule, id: String::new(), author: Author::Us };
+        let entry = |rule: Rule| Entry {
+            rule,
+            id: String::new(),
+            author: Author::Us,
+        };
         Self::of(rules.into_iter().map(entry))
     }
 
     fn of(entries: impl Iterator<Item = Entry>) -> Self {
         Self(entries.map(|it| (it.rule.to_string(), it)).collect())
-}
+    }
 
     /// The groups that our rules name.
     pub fn peers(&self) -> Vec<Ref> {
-let group = |entry: &Entry| match &entry.rule.peer {
+        let group = |entry: &Entry| match &entry.rule.peer {
             Peer::Group(group) if entry.author == Author::Us => Some(group.clone()),
             _ => None,
         };
         self.0.values().filter_map(group).collect()
-}
+    }
 
     /// The cloud controller leaves no mark on the rule with which it admits a Classic load balancer.
     async fn recognise_balancers(&mut self, reader: &Reader<'_>) -> Result<()> {
@@ -140,12 +147,24 @@ async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
     let inbound = async |ids| {
         let request = ec2.revoke_security_group_ingress().group_id(group);
         let request = request.set_security_group_rule_ids(ids);
-        change!(cx, "ec2:RevokeSecurityGroupIngress", request, "InvalidGroup.NotFound").await
+        change!(
+            cx,
+            "ec2:RevokeSecurityGroupIngress",
+            request,
+            "InvalidGroup.NotFound"
+        )
+        .await
     };
     let outbound = async |ids| {
         let request = ec2.revoke_security_group_egress().group_id(group);
         let request = request.set_security_group_rule_ids(ids);
-        change!(cx, "ec2:RevokeSecurityGroupEgress", request, "InvalidGroup.NotFound").await
+        change!(
+            cx,
+            "ec2:RevokeSecurityGroupEgress",
+            request,
+            "InvalidGroup.NotFound"
+        )
+        .await
     };
     together_or_singly(&ids(false), aws::is_not_found, inbound).await?;
     together_or_singly(&ids(true), aws::is_not_found, outbound).await
@@ -210,9 +229,12 @@ pub async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Vec<Found
 }
 
 impl Resource for Rules {
- const TRAITS: Traits = Traits { 
-// Kubernetes adds to the rules of our groups.
-is_listed_twice: true, arn: |it| it.ec2("security-group"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        // Kubernetes adds to the rules of our groups.
+        is_listed_twice: true,
+        arn: |it| it.ec2("security-group"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         for (text, entry) in &self.0 {

@@ -1,9 +1,12 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
 
 use crate::aws::{self, Aws, Listing, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change};
-use crate::cluster::names::{Identity};
+use crate::cluster::names::Identity;
 use crate::error::{Error, Result};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call,
+    change,
+};
 
 /// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
 #[derive(Debug, Clone, Default)]
@@ -14,7 +17,19 @@ pub struct S3Endpoint {
 }
 
 impl Resource for S3Endpoint {
- const TRAITS: Traits = Traits { can_be_held: true, to_create: &["ec2:CreateVpcEndpoint"], to_delete: &["ec2:DeleteVpcEndpoints"], arn: |it| it.ec2("vpc-endpoint"), quota: Some(RegionalQuota { words: ("the quota of endpoints", "gateway endpoints"), quotas: &[("vpc", "L-1B52E74A")], default: 20, way_out: "delete one" }), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        to_create: &["ec2:CreateVpcEndpoint"],
+        to_delete: &["ec2:DeleteVpcEndpoints"],
+        arn: |it| it.ec2("vpc-endpoint"),
+        quota: Some(RegionalQuota {
+            words: ("the quota of endpoints", "gateway endpoints"),
+            quotas: &[("vpc", "L-1B52E74A")],
+            default: 20,
+            way_out: "delete one",
+        }),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -61,8 +76,7 @@ impl Resource for S3Endpoint {
             .set_route_table_ids(Some(cx.ids_of(&self.route_tables)?))
             .client_token(aws::client_token())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
-        let made = call!(cx, "ec2:CreateVpcEndpoint", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateVpcEndpoint", request).await?;
         Created::new(
             made.vpc_endpoint()
                 .and_then(|endpoint| endpoint.vpc_endpoint_id()),
@@ -84,14 +98,17 @@ impl Resource for S3Endpoint {
             .vpc_endpoint_id(&cx.id)
             .set_add_route_table_ids(only_in(&wanted, &had))
             .set_remove_route_table_ids(only_in(&had, &wanted));
-        change!(cx, "ec2:ModifyVpcEndpoint", request)
-            .await
+        change!(cx, "ec2:ModifyVpcEndpoint", request).await
     }
 
-async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
-let request = aws.ec2().describe_vpc_endpoints().filters(aws::filter("vpc-endpoint-type", ["Gateway"])).filters(aws::filter("vpc-endpoint-state", ["available"]));
-Ok(request.all().await?.len())
-}
+    async fn count(aws: &Aws, _identity: &Identity) -> Result<usize> {
+        let request = aws
+            .ec2()
+            .describe_vpc_endpoints()
+            .filters(aws::filter("vpc-endpoint-type", ["Gateway"]))
+            .filters(aws::filter("vpc-endpoint-state", ["available"]));
+        Ok(request.all().await?.len())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         delete_endpoint(cx).await

@@ -1,10 +1,12 @@
-use std::rc::{Rc};
+use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Field, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, remove};
-use crate::error::{Result};
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Field, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, remove,
+};
 
 /// Its rules are a resource of their own, since groups refer to each other.
 #[derive(Debug, Clone, Default)]
@@ -13,7 +15,7 @@ pub struct SecurityGroup {
 }
 
 pub async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<Found>>> {
-let found = |group: &ec2::SecurityGroup| {
+    let found = |group: &ec2::SecurityGroup| {
         let vpc = Ref::found(group.vpc_id());
         let found = reader.ec2_found(group.group_id(), group.tags(), SecurityGroup { vpc });
         found.named(aws::string(group.group_name()))
@@ -27,13 +29,18 @@ let found = |group: &ec2::SecurityGroup| {
 }
 
 pub async fn delete_group(cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_security_group().group_id(&cx.id);
-    remove!(cx, "ec2:DeleteSecurityGroup", request)
-    .await
+    let request = cx.aws.ec2().delete_security_group().group_id(&cx.id);
+    remove!(cx, "ec2:DeleteSecurityGroup", request).await
 }
 
 impl Resource for SecurityGroup {
- const TRAITS: Traits = Traits { can_be_held: true, to_create: &["ec2:CreateSecurityGroup", "ec2:CreateTags"], to_delete: &["ec2:DeleteSecurityGroup"], arn: |it| it.ec2("security-group"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        to_create: &["ec2:CreateSecurityGroup", "ec2:CreateTags"],
+        to_delete: &["ec2:DeleteSecurityGroup"],
+        arn: |it| it.ec2("security-group"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs(Field::immutable("vpc"), [&self.vpc]);
@@ -52,14 +59,18 @@ impl Resource for SecurityGroup {
             .group_name(cx.name())
             .description("Managed by kedger")
             .tag_specifications(cx.ec2_tags(ResourceType::SecurityGroup));
-        let made = call!(cx, "ec2:CreateSecurityGroup", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateSecurityGroup", request).await?;
         Created::new(made.group_id(), self.clone())
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         let rules = async {
-            let request = cx.aws.ec2().describe_security_group_rules().filters(aws::filter("group-id", [&cx.id])).filters(cx.our_tag());
+            let request = cx
+                .aws
+                .ec2()
+                .describe_security_group_rules()
+                .filters(aws::filter("group-id", [&cx.id]))
+                .filters(cx.our_tag());
             let rules = cx.call("ec2:DescribeSecurityGroupRules", || request.clone().all());
             let rules = rules.await?.into_iter();
             Ok(rules.filter_map(|it| it.security_group_rule_id).collect())

@@ -1,17 +1,20 @@
-use std::collections::{BTreeSet};
-use std::rc::{Rc};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType};
 use futures::future::{try_join, try_join_all, try_join3};
-use ipnet::{Ipv4Net};
+use ipnet::Ipv4Net;
 
-use crate::aws::{self, Aws, Listing};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call, change, remove};
-use super::route_table::{our_route_tables};
+use super::route_table::our_route_tables;
 use super::routing::{is_associated, table_of, tables_in};
 use super::{subnet_tags, vpc};
-use crate::cluster::names::{ID_TAG};
-use crate::error::{Result};
+use crate::aws::{self, Aws, Listing};
+use crate::cluster::names::ID_TAG;
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call,
+    change, remove,
+};
 
 const HOSTNAME_TYPE: Field = Field::new("hostnameType");
 const DNS_A_RECORD: Field = Field::new("resourceNameDnsARecord");
@@ -74,7 +77,7 @@ async fn foreign_tables(
         return Ok(Vec::new());
     }
     let mut tables = tables_in(reader.aws, vpcs).await?;
-tables.retain(|it| !reader.has_made(it.tags()));
+    tables.retain(|it| !reader.has_made(it.tags()));
     Ok(tables)
 }
 
@@ -98,16 +101,17 @@ impl Subnet {
     }
 
     async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-// One attribute for each call.
+        // One attribute for each call.
         let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
-        let hostnames = modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into());
+        let hostnames =
+            modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into());
         let is_on = AttributeBooleanValue::builder().value(self.dns_a_record);
         let records = modify().enable_resource_name_dns_a_record_on_launch(is_on.build());
         let changed = [(HOSTNAME_TYPE, hostnames), (DNS_A_RECORD, records)];
         let changed = changed.into_iter().filter(|(field, _)| diff.has(*field));
         let calls = changed.map(|(_, request)| change!(cx, "ec2:ModifySubnetAttribute", request));
         try_join_all(calls).await.map(drop)
-}
+    }
 
     async fn set_route_table(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         if !diff.has(ROUTE_TABLE) {
@@ -117,14 +121,15 @@ impl Subnet {
         let table = cx.ids_of(&self.route_table)?.pop();
         if let Some(table) = &table {
             let request = ec2.associate_route_table().subnet_id(&cx.id);
-match call!(cx, "ec2:AssociateRouteTable", request.route_table_id(table)).await {
+            match call!(cx, "ec2:AssociateRouteTable", request.route_table_id(table)).await {
                 Err(error) if error.has_code("Resource.AlreadyAssociated") => {}
                 other => return other.map(drop),
             }
         }
-let request = ec2.describe_route_tables().filters(aws::filter("association.subnet-id", [&cx.id]));
-        let current = call!(cx, "ec2:DescribeRouteTables", request)
-            .await?;
+        let request = ec2
+            .describe_route_tables()
+            .filters(aws::filter("association.subnet-id", [&cx.id]));
+        let current = call!(cx, "ec2:DescribeRouteTables", request).await?;
         let associations = current
             .route_tables()
             .iter()
@@ -136,14 +141,15 @@ let request = ec2.describe_route_tables().filters(aws::filter("association.subne
             match &table {
                 // A repeat finds the old association gone.
                 Some(table) => {
-let request = ec2.replace_route_table_association().association_id(&id).route_table_id(table);
-                    remove!(cx, "ec2:ReplaceRouteTableAssociation", request)
-                    .await?
+                    let request = ec2
+                        .replace_route_table_association()
+                        .association_id(&id)
+                        .route_table_id(table);
+                    remove!(cx, "ec2:ReplaceRouteTableAssociation", request).await?
                 }
                 None => {
-let request = ec2.disassociate_route_table().association_id(&id);
-                    remove!(cx, "ec2:DisassociateRouteTable", request)
-                    .await?
+                    let request = ec2.disassociate_route_table().association_id(&id);
+                    remove!(cx, "ec2:DisassociateRouteTable", request).await?
                 }
             }
         }
@@ -152,7 +158,18 @@ let request = ec2.disassociate_route_table().association_id(&id);
 }
 
 impl Resource for Subnet {
- const TRAITS: Traits = Traits { can_be_held: true, immutable_hint: "add a subnet with a new name, move the groups to it, then remove the old one", to_create: &["ec2:CreateSubnet", "ec2:CreateTags", "ec2:ModifySubnetAttribute"], to_delete: &["ec2:DeleteSubnet"], arn: |it| it.ec2("subnet"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        immutable_hint: "add a subnet with a new name, move the groups to it, then remove the old one",
+        to_create: &[
+            "ec2:CreateSubnet",
+            "ec2:CreateTags",
+            "ec2:ModifySubnetAttribute",
+        ],
+        to_delete: &["ec2:DeleteSubnet"],
+        arn: |it| it.ec2("subnet"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -180,10 +197,12 @@ impl Resource for Subnet {
             vpc::our_vpcs(reader),
         )
         .await?;
-        let subnets = tagged
-            .iter()
-            .filter(|it| reader.has_made(it.tags()));
-        let ours = |it: &ec2::Subnet| tables.iter().find(|table| is_associated(it.subnet_id(), table));
+        let subnets = tagged.iter().filter(|it| reader.has_made(it.tags()));
+        let ours = |it: &ec2::Subnet| {
+            tables
+                .iter()
+                .find(|table| is_associated(it.subnet_id(), table))
+        };
         let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
         let others = foreign_tables(reader, strays).await?;
         let found = |subnet: &ec2::Subnet| {
@@ -216,8 +235,7 @@ impl Resource for Subnet {
             .availability_zone(&self.zone)
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Subnet));
-        let made = call!(cx, "ec2:CreateSubnet", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateSubnet", request).await?;
         let have = Self {
             hostname_type: IP_NAME.to_owned(),
             dns_a_record: false,
@@ -234,8 +252,7 @@ impl Resource for Subnet {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_subnet().subnet_id(&cx.id);
-        remove!(cx, "ec2:DeleteSubnet", request)
-        .await
+        let request = cx.aws.ec2().delete_subnet().subnet_id(&cx.id);
+        remove!(cx, "ec2:DeleteSubnet", request).await
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! One more tag, written in the same call, lists them, so that only they ever come off.
 
-use crate::{aws};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Resource, TagChange, Tags, Traits};
-use super::subnet::{tagged_subnets};
+use super::subnet::tagged_subnets;
+use crate::aws;
 use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
-use crate::error::{Result};
-
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Reader, Resource, TagChange, Tags, Traits,
+};
 
 const ADDED_TAG: Field = Field::new("addedTag");
 
@@ -76,7 +77,7 @@ impl SubnetTags {
     }
 
     pub fn found(cluster: &str, receipt: &str, present: Tags) -> Self {
-let our_tag = names::cluster_tag(cluster);
+        let our_tag = names::cluster_tag(cluster);
         let key = |word: &str| {
             if word == CLUSTER_WORD {
                 our_tag.clone()
@@ -105,7 +106,12 @@ let our_tag = names::cluster_tag(cluster);
 }
 
 impl Resource for SubnetTags {
- const TRAITS: Traits = Traits { is_collection: true, to_create: &["ec2:CreateTags"], arn: |it| it.arn("ec2", format!("subnet/{}", it.name)), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        is_collection: true,
+        to_create: &["ec2:CreateTags"],
+        arn: |it| it.arn("ec2", format!("subnet/{}", it.name)),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         for (key, value) in &self.removable {
@@ -121,23 +127,31 @@ impl Resource for SubnetTags {
         let subnets = tagged_subnets(reader).await?;
         let found = |subnet: &aws_sdk_ec2::types::Subnet| {
             let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
-            let have = (tags.contains_key(&receipt)).then(|| Self::found(reader.cluster, &receipt, tags))?;
-Some(Found::ours(id, format!("tags of {id}"), have))
+            let have = (tags.contains_key(&receipt))
+                .then(|| Self::found(reader.cluster, &receipt, tags))?;
+            Some(Found::ours(id, format!("tags of {id}"), have))
         };
         Ok(subnets.iter().filter_map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-Created::new(Some(&format!("tags of {}", cx.name())), Self::default())
-}
+        Created::new(Some(&format!("tags of {}", cx.name())), Self::default())
+    }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-let change = TagChange { set: self.removable.clone(), removed: diff.removed(ADDED_TAG), had: Tags::new() };
-change.in_ec2(&cx.on(cx.name())).await
-}
+        let change = TagChange {
+            set: self.removable.clone(),
+            removed: diff.removed(ADDED_TAG),
+            had: Tags::new(),
+        };
+        change.in_ec2(&cx.on(cx.name())).await
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let change = TagChange { removed: self.removable.keys().cloned().collect(), ..TagChange::default() };
-change.in_ec2(&cx.on(cx.name())).await
-}
+        let change = TagChange {
+            removed: self.removable.keys().cloned().collect(),
+            ..TagChange::default()
+        };
+        change.in_ec2(&cx.on(cx.name())).await
+    }
 }

@@ -1,12 +1,16 @@
-use aws_sdk_elasticloadbalancingv2::types::{Matcher, ProtocolEnum, TargetGroupAttribute, TargetTypeEnum};
-use futures::future::{try_join};
-
+use aws_sdk_elasticloadbalancingv2::types::{
+    Matcher, ProtocolEnum, TargetGroupAttribute, TargetTypeEnum,
+};
+use futures::future::try_join;
 
 use crate::aws::{self, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Reader, Ref, Resource, TagChange, Tags, Traits, call, remove};
-use crate::cluster::{names};
-use crate::error::{Result};
+use crate::cluster::names;
+use crate::error::Result;
 use crate::resources::tags::{elb_tags, read_elb_tags};
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Reader, Ref, Resource, TagChange, Tags, Traits, call,
+    remove,
+};
 
 const ATTRIBUTE: Field = Field::new("attribute");
 
@@ -41,10 +45,18 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         return Ok(None);
     };
     let arn = aws::string(group.target_group_arn());
-    let request = elb.describe_target_group_attributes().target_group_arn(&arn);
-let attributes = send!("elasticloadbalancing:DescribeTargetGroupAttributes", request);
-let (attributes, mut tags) =
-        try_join(attributes, read_elb_tags(reader, std::slice::from_ref(&arn))).await?;
+    let request = elb
+        .describe_target_group_attributes()
+        .target_group_arn(&arn);
+    let attributes = send!(
+        "elasticloadbalancing:DescribeTargetGroupAttributes",
+        request
+    );
+    let (attributes, mut tags) = try_join(
+        attributes,
+        read_elb_tags(reader, std::slice::from_ref(&arn)),
+    )
+    .await?;
     let have = TargetGroup {
         vpc: Ref::found(group.vpc_id()),
         port: group.port().unwrap_or_default(),
@@ -63,14 +75,13 @@ let (attributes, mut tags) =
         ),
     };
     let tags = tags.remove(&arn).unwrap_or_default();
-let found = Found::tagged(reader, Some(&arn), tags, have);
-Ok(Some(found.named(name)))
+    let found = Found::tagged(reader, Some(&arn), tags, have);
+    Ok(Some(found.named(name)))
 }
 
 pub async fn delete_target_group(cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.elb().delete_target_group().target_group_arn(&cx.id);
-    remove!(cx, "elasticloadbalancing:DeleteTargetGroup", request)
-    .await
+    let request = cx.aws.elb().delete_target_group().target_group_arn(&cx.id);
+    remove!(cx, "elasticloadbalancing:DeleteTargetGroup", request).await
 }
 
 impl TargetGroup {
@@ -81,7 +92,16 @@ impl TargetGroup {
 }
 
 impl Resource for TargetGroup {
- const TRAITS: Traits = Traits { to_create: &["elasticloadbalancing:CreateTargetGroup", "elasticloadbalancing:AddTags", "elasticloadbalancing:ModifyTargetGroupAttributes"], to_delete: &["elasticloadbalancing:DeleteTargetGroup"], arn: |it| it.elb("targetgroup"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        to_create: &[
+            "elasticloadbalancing:CreateTargetGroup",
+            "elasticloadbalancing:AddTags",
+            "elasticloadbalancing:ModifyTargetGroupAttributes",
+        ],
+        to_delete: &["elasticloadbalancing:DeleteTargetGroup"],
+        arn: |it| it.elb("targetgroup"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -114,8 +134,8 @@ impl Resource for TargetGroup {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
-}
+        aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
+    }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
@@ -135,8 +155,7 @@ aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
             .healthy_threshold_count(self.healthy_threshold)
             .unhealthy_threshold_count(self.unhealthy_threshold)
             .set_tags(elb_tags(cx.tags));
-        let made = call!(cx, "elasticloadbalancing:CreateTargetGroup", request)
-            .await?;
+        let made = call!(cx, "elasticloadbalancing:CreateTargetGroup", request).await?;
         Created::new(
             made.target_groups()
                 .first()
@@ -161,8 +180,7 @@ aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
                 .health_check_interval_seconds(self.check_interval)
                 .healthy_threshold_count(self.healthy_threshold)
                 .unhealthy_threshold_count(self.unhealthy_threshold);
-            call!(cx, "elasticloadbalancing:ModifyTargetGroup", request)
-            .await?;
+            call!(cx, "elasticloadbalancing:ModifyTargetGroup", request).await?;
         }
         if diff.has(ATTRIBUTE) {
             let attributes = self.attributes.iter().map(|(key, value)| {
@@ -175,15 +193,19 @@ aws::gather([API, BASTION].map(|prefix| describe(reader, prefix))).await
                 .modify_target_group_attributes()
                 .target_group_arn(&cx.id)
                 .set_attributes(Some(attributes.collect()));
-            call!(cx, "elasticloadbalancing:ModifyTargetGroupAttributes", request)
+            call!(
+                cx,
+                "elasticloadbalancing:ModifyTargetGroupAttributes",
+                request
+            )
             .await?;
         }
         Ok(())
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
-change.in_elb(cx).await
-}
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+        change.in_elb(cx).await
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         delete_target_group(cx).await

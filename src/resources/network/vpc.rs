@@ -1,15 +1,20 @@
 //! The VPC and its secondary ranges.
 
-use std::rc::{Rc};
+use std::rc::Rc;
 
-use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode};
+use aws_sdk_ec2::types::{
+    self as ec2, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
+};
 use futures::future::{try_join, try_join_all};
-use ipnet::{Ipv4Net};
+use ipnet::Ipv4Net;
 
 use crate::aws::{self, Aws, Listing, send};
-use crate::resources::{Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, RegionalQuota, Resource, Traits, call, remove};
-use crate::cluster::names::{Identity};
-use crate::error::{Result};
+use crate::cluster::names::Identity;
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, RegionalQuota, Resource, Traits,
+    call, remove,
+};
 
 pub(super) const QUOTA: (&str, &str) = ("vpc", "L-F678F1CE");
 
@@ -44,7 +49,7 @@ pub async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
     let attribute = |name| {
         let request = aws.ec2().describe_vpc_attribute().attribute(name);
         let request = request.set_vpc_id(vpc.vpc_id.clone());
-send!("ec2:DescribeVpcAttribute", request)
+        send!("ec2:DescribeVpcAttribute", request)
     };
     let support = attribute(VpcAttributeName::EnableDnsSupport);
     let hostnames = attribute(VpcAttributeName::EnableDnsHostnames);
@@ -60,10 +65,27 @@ send!("ec2:DescribeVpcAttribute", request)
 }
 
 impl Resource for Vpc {
- const TRAITS: Traits = Traits { can_be_held: true, immutable_hint: "put the old range back, and add to it with `additionalNetworkCIDRs`", to_create: &["ec2:CreateVpc", "ec2:CreateTags", "ec2:ModifyVpcAttribute"], to_delete: &["ec2:DeleteVpc"], arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)), quota: Some(RegionalQuota { words: ("the quota of VPCs", "VPCs"), quotas: &[QUOTA], default: 5, way_out: "borrow a VPC with `networkID`" }), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        can_be_held: true,
+        immutable_hint: "put the old range back, and add to it with `additionalNetworkCIDRs`",
+        to_create: &["ec2:CreateVpc", "ec2:CreateTags", "ec2:ModifyVpcAttribute"],
+        to_delete: &["ec2:DeleteVpc"],
+        arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)),
+        quota: Some(RegionalQuota {
+            words: ("the quota of VPCs", "VPCs"),
+            quotas: &[QUOTA],
+            default: 5,
+            way_out: "borrow a VPC with `networkID`",
+        }),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
-        let Self { cidr, dns_support, dns_hostnames } = self;
+        let Self {
+            cidr,
+            dns_support,
+            dns_hostnames,
+        } = self;
         fields
             .text(Field::immutable("cidr"), cidr)
             .text(DNS_SUPPORT, dns_support)
@@ -84,8 +106,7 @@ impl Resource for Vpc {
             .create_vpc()
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Vpc));
-        let made = call!(cx, "ec2:CreateVpc", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateVpc", request).await?;
         Created::new(
             made.vpc().and_then(ec2::Vpc::vpc_id),
             Self {
@@ -101,28 +122,25 @@ impl Resource for Vpc {
         let value = |on| AttributeBooleanValue::builder().value(on).build();
         // One attribute for each call, and hostnames need support to be on.
         if diff.has(DNS_SUPPORT) {
-let request = modify().enable_dns_support(value(self.dns_support));
-            call!(cx, "ec2:ModifyVpcAttribute", request)
-            .await?;
+            let request = modify().enable_dns_support(value(self.dns_support));
+            call!(cx, "ec2:ModifyVpcAttribute", request).await?;
         }
         if diff.has(DNS_HOSTNAMES) {
-let request = modify().enable_dns_hostnames(value(self.dns_hostnames));
-            call!(cx, "ec2:ModifyVpcAttribute", request)
-            .await?;
+            let request = modify().enable_dns_hostnames(value(self.dns_hostnames));
+            call!(cx, "ec2:ModifyVpcAttribute", request).await?;
         }
         Ok(())
     }
 
-async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
-// What another account shares with this one counts there.
-let owned = aws::filter("owner-id", [&identity.account]);
-Ok(aws.ec2().describe_vpcs().filters(owned).all().await?.len())
-}
+    async fn count(aws: &Aws, identity: &Identity) -> Result<usize> {
+        // What another account shares with this one counts there.
+        let owned = aws::filter("owner-id", [&identity.account]);
+        Ok(aws.ec2().describe_vpcs().filters(owned).all().await?.len())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_vpc().vpc_id(&cx.id);
-        remove!(cx, "ec2:DeleteVpc", request)
-        .await
+        let request = cx.aws.ec2().delete_vpc().vpc_id(&cx.id);
+        remove!(cx, "ec2:DeleteVpc", request).await
     }
 }
 
@@ -133,7 +151,11 @@ pub struct VpcCidr {
 }
 
 impl Resource for VpcCidr {
- const TRAITS: Traits = Traits { to_create: &["ec2:AssociateVpcCidrBlock"], arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)), ..Traits::NAMED };
+    const TRAITS: Traits = Traits {
+        to_create: &["ec2:AssociateVpcCidrBlock"],
+        arn: |it| it.arn("ec2", format!("vpc/{}", it.vpc)),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs(Field::immutable("vpc"), [&self.vpc]);
@@ -156,15 +178,14 @@ impl Resource for VpcCidr {
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let vpc_id = cx.id_of(&self.vpc)?;
         let request = cx.aws.ec2_without_retries().associate_vpc_cidr_block();
-let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
-let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
+        let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
+        let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
         let id = made
             .cidr_block_association()
             .and_then(|block| block.association_id());
         cx.wait_for("the range to be associated", async || {
-let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
-            let described = call!(cx, "ec2:DescribeVpcs", request)
-                .await?;
+            let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
+            let described = call!(cx, "ec2:DescribeVpcs", request).await?;
             let block = described
                 .vpcs()
                 .iter()
@@ -178,8 +199,11 @@ let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().disassociate_vpc_cidr_block().association_id(&cx.id);
-        remove!(cx, "ec2:DisassociateVpcCidrBlock", request)
-        .await
+        let request = cx
+            .aws
+            .ec2()
+            .disassociate_vpc_cidr_block()
+            .association_id(&cx.id);
+        remove!(cx, "ec2:DisassociateVpcCidrBlock", request).await
     }
 }

@@ -1,11 +1,17 @@
-use aws_sdk_s3::types::{BucketLocationConstraint, CreateBucketConfiguration, PublicAccessBlockConfiguration, Tag, Tagging};
-use futures::{FutureExt};
-use futures::future::{try_join3};
+use aws_sdk_s3::types::{
+    BucketLocationConstraint, CreateBucketConfiguration, PublicAccessBlockConfiguration, Tag,
+    Tagging,
+};
+use futures::FutureExt;
+use futures::future::try_join3;
 
 use crate::aws::{self, send};
-use crate::resources::{Created, Cx, Deletion, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, change, remove};
-use crate::cluster::names::{ID_TAG};
-use crate::error::{Result};
+use crate::cluster::names::ID_TAG;
+use crate::error::Result;
+use crate::resources::{
+    Created, Cx, Deletion, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags,
+    Traits, change, remove,
+};
 
 const BLOCKS_PUBLIC_ACCESS: Field = Field::new("blockPublicAccess");
 const POLICY: Field = Field::new("policy");
@@ -19,7 +25,12 @@ pub struct NodeBucket {
 }
 
 impl Resource for NodeBucket {
- const TRAITS: Traits = Traits { deletion: Deletion::WithCluster, to_create: &["s3:CreateBucket"], arn: |it| it.global("s3", it.name), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        deletion: Deletion::WithCluster,
+        to_create: &["s3:CreateBucket"],
+        arn: |it| it.global("s3", it.name),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.text(BLOCKS_PUBLIC_ACCESS, self.blocks_public_access);
@@ -28,9 +39,9 @@ impl Resource for NodeBucket {
         }
     }
 
-fn keeps(&self, _found: &Found, other: &Found) -> bool {
-other.key.kind == Kind::NodeFiles
-}
+    fn keeps(&self, _found: &Found, other: &Found) -> bool {
+        other.key.kind == Kind::NodeFiles
+    }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         if !reader.has_own_bucket() {
@@ -75,17 +86,15 @@ other.key.kind == Kind::NodeFiles
             .create_bucket()
             .bucket(cx.name())
             .set_create_bucket_configuration(elsewhere);
-        change!(cx, "s3:CreateBucket", request, "BucketAlreadyOwnedByYou")
-        .await?;
+        change!(cx, "s3:CreateBucket", request, "BucketAlreadyOwnedByYou").await?;
         put_tags(cx, cx.tags).await?;
-Created::new(Some(cx.name()), Self::default())
+        Created::new(Some(cx.name()), Self::default())
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         if diff.has(POLICY) {
             let request = cx.aws.s3().delete_bucket_policy().bucket(cx.name());
-            remove!(cx, "s3:DeleteBucketPolicy", request)
-                .await?;
+            remove!(cx, "s3:DeleteBucketPolicy", request).await?;
         }
         if !diff.has(BLOCKS_PUBLIC_ACCESS) {
             return Ok(());
@@ -96,11 +105,10 @@ Created::new(Some(cx.name()), Self::default())
             .put_public_access_block()
             .bucket(cx.name())
             .public_access_block_configuration(full_block());
-        change!(cx, "s3:PutBucketPublicAccessBlock", request)
-        .await
+        change!(cx, "s3:PutBucketPublicAccessBlock", request).await
     }
 
-async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
+    async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         let mut all = change.had.clone();
         all.retain(|key, _| !change.removed.contains(key));
         all.extend(change.set.clone());
@@ -109,9 +117,8 @@ async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
 
     /// Our files have gone by now. If anyone else's are in it, S3 refuses.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.s3().delete_bucket().bucket(cx.name());
-        remove!(cx, "s3:DeleteBucket", request)
-        .await
+        let request = cx.aws.s3().delete_bucket().bucket(cx.name());
+        remove!(cx, "s3:DeleteBucket", request).await
     }
 }
 

@@ -10,7 +10,8 @@ use crate::cluster::names::NodeStore;
 use crate::cluster::pki::Keys;
 use crate::error::{Context, Error, Result};
 use crate::resources::{
-    Cloud, Created, Cx, Diff, Fields, Found, Kind, Deletion, Traits, Output, Outputs, Reader, Resource, Text,
+    Cloud, Created, Cx, Deletion, Diff, Fields, Found, Kind, Output, Outputs, Reader, Resource,
+    Text, Traits,
 };
 
 /// The objects under `prefix`, with keys relative to the node store's root.
@@ -107,8 +108,13 @@ impl ClusterKeys {
 }
 
 impl Resource for ClusterKeys {
-// Read with the issuer's documents, which alone need to look inside.
- const TRAITS: Traits = Traits { deletion: Deletion::WithCluster, holds_data: true, contained_in: Some(Kind::NodeFiles), ..Traits::NAMED };
+    // Read with the issuer's documents, which alone need to look inside.
+    const TRAITS: Traits = Traits {
+        deletion: Deletion::WithCluster,
+        holds_data: true,
+        contained_in: Some(Kind::NodeFiles),
+        ..Traits::NAMED
+    };
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -177,7 +183,11 @@ impl Object {
 }
 
 impl Resource for Object {
- const TRAITS: Traits = Traits { contained_in: Some(Kind::NodeFiles), has_node_files: true, ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        contained_in: Some(Kind::NodeFiles),
+        has_node_files: true,
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.document("content", Some(self.content.clone()));
@@ -286,7 +296,12 @@ impl NodeConfig {
 }
 
 impl Resource for NodeConfig {
- const TRAITS: Traits = Traits { is_of_group: true, contained_in: Some(Kind::NodeFiles), has_node_files: true, ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        is_of_group: true,
+        contained_in: Some(Kind::NodeFiles),
+        has_node_files: true,
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -357,7 +372,10 @@ pub struct NodeFiles {
 }
 
 impl Resource for NodeFiles {
- const TRAITS: Traits = Traits { holds_data: true, ..Traits::SWEPT };
+    const TRAITS: Traits = Traits {
+        holds_data: true,
+        ..Traits::SWEPT
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.text(

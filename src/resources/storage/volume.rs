@@ -1,9 +1,12 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
 use crate::aws::{self, Listing};
-use crate::resources::{Created, Cx, Deletion, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Resource, Tags, Traits, call, change, remove};
-use crate::cluster::names::{NAME_TAG};
+use crate::cluster::names::NAME_TAG;
 use crate::error::{Error, Result};
+use crate::resources::{
+    Created, Cx, Deletion, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Resource, Tags,
+    Traits, call, change, remove,
+};
 
 pub const STATE: Field = Field::new("state");
 const SIZE: Field = Field::new("size").needs("ec2:ModifyVolume", Needed::ToUpdate);
@@ -62,8 +65,7 @@ impl Volume {
             .ec2()
             .describe_volumes_modifications()
             .volume_ids(&cx.id);
-        let reply = call!(cx, "ec2:DescribeVolumesModifications", request)
-            .await?;
+        let reply = call!(cx, "ec2:DescribeVolumesModifications", request).await?;
         let latest = reply
             .volumes_modifications()
             .iter()
@@ -98,9 +100,8 @@ fn state(volume: &ec2::Volume) -> String {
 /// AWS tries a volume's key only after it has answered the create call.
 async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
     let ready = cx.wait_for("the volume to become available", async || {
-let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
-        let described = call!(cx, "ec2:DescribeVolumes", request)
-            .await?;
+        let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
+        let described = call!(cx, "ec2:DescribeVolumes", request).await?;
         match described.volumes().first().map(state).as_deref() {
             Some(Volume::READY) => Ok(Some(())),
             Some("creating") | None => Ok(None),
@@ -111,13 +112,21 @@ let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
 }
 
 pub async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_volume().volume_id(&cx.id);
-    remove!(cx, "ec2:DeleteVolume", request)
-    .await
+    let request = cx.aws.ec2().delete_volume().volume_id(&cx.id);
+    remove!(cx, "ec2:DeleteVolume", request).await
 }
 
 impl Resource for Volume {
- const TRAITS: Traits = Traits { deletion: Deletion::WithCluster, holds_data: true, can_be_held: true, readiness: Some(STATE), immutable_hint: "put the old value back: the volume holds etcd's data", to_create: &["ec2:CreateVolume"], arn: |it| it.ec2("volume"), ..Traits::LISTED };
+    const TRAITS: Traits = Traits {
+        deletion: Deletion::WithCluster,
+        holds_data: true,
+        can_be_held: true,
+        readiness: Some(STATE),
+        immutable_hint: "put the old value back: the volume holds etcd's data",
+        to_create: &["ec2:CreateVolume"],
+        arn: |it| it.ec2("volume"),
+        ..Traits::LISTED
+    };
 
     fn fields(&self, fields: &mut Fields) {
         let Self {
@@ -147,11 +156,13 @@ impl Resource for Volume {
         }
     }
 
-fn check_change(&self, _tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
+    fn check_change(&self, _tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
         match found.get::<Self>().map(|have| have.size) {
             Some(size) if self.size < size => {
                 let (volume, less) = (found.described(), self.size);
-                let error = Error::new(format!("{volume} has {size} GiB, and cannot shrink to {less}"));
+                let error = Error::new(format!(
+                    "{volume} has {size} GiB, and cannot shrink to {less}"
+                ));
                 Err(error.hint(format!("set the member's `volumeSize` to {size} or more")))
             }
             _ => Ok(()),
@@ -160,8 +171,8 @@ fn check_change(&self, _tags: &Tags, found: &Found, _ids: &Ids) -> Result<()> {
 
     /// etcd's data is unreadable without the keys.
     fn keeps(&self, _found: &Found, other: &Found) -> bool {
-other.key.kind == Kind::NodeFiles
-}
+        other.key.kind == Kind::NodeFiles
+    }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let of_etcd = aws::filter(
@@ -210,8 +221,7 @@ other.key.kind == Kind::NodeFiles
             .encrypted(self.encrypted)
             .set_kms_key_id(self.kms_key.clone())
             .tag_specifications(cx.ec2_tags(ResourceType::Volume));
-        let made = call!(cx, "ec2:CreateVolume", request)
-            .await?;
+        let made = call!(cx, "ec2:CreateVolume", request).await?;
         Created::new(
             made.volume_id(),
             Self {
@@ -237,9 +247,7 @@ other.key.kind == Kind::NodeFiles
             .volume_type(self.kind.as_str().into())
             .set_iops(self.iops)
             .set_throughput(self.throughput);
-        match change!(cx, "ec2:ModifyVolume", request)
-            .await
-        {
+        match change!(cx, "ec2:ModifyVolume", request).await {
             Err(error) if error.has_code("IncorrectModificationState") => {
                 if self.is_latest_modification(cx).await? {
                     return Ok(());

@@ -2,15 +2,15 @@
 //!
 //! Each is a part of a VPC that is ours, so it goes only if that does. No other VPC is looked at.
 
-use aws_sdk_ec2::{types as ec2};
-use futures::future::{try_join};
+use aws_sdk_ec2::types as ec2;
+use futures::future::try_join;
 
-use crate::{aws};
-use crate::resources::{Any, Cx, Fields, Found, Reader, Resource, Traits};
-use crate::cluster::{ownership};
-use crate::error::{Result};
+use crate::aws;
+use crate::cluster::ownership;
+use crate::error::Result;
 use crate::resources::network::in_vpc::{vpc_endpoints, vpc_groups};
 use crate::resources::network::{s3_endpoint, security_group, vpc};
+use crate::resources::{Any, Cx, Fields, Found, Reader, Resource, Traits};
 
 fn is_guard_dutys(tags: &[ec2::Tag]) -> bool {
     aws::ec2_tags(tags)
@@ -37,8 +37,7 @@ fn part_of_ours(
     resource: impl Into<Any> + Clone,
 ) -> Option<Found> {
     let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), resource.clone());
-    let is_claimed = reader.borrowed.contains(id)
-        || ownership::is_claimed(&aws::ec2_tags(tags));
+    let is_claimed = reader.borrowed.contains(id) || ownership::is_claimed(&aws::ec2_tags(tags));
     (whole.is_ours() && !is_claimed).then(|| whole.part(name, id, resource))
 }
 
@@ -46,7 +45,7 @@ fn part_of_ours(
 pub struct ManagedEndpoint;
 
 impl Resource for ManagedEndpoint {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.text("madeBy", "GuardDuty");
@@ -87,7 +86,7 @@ pub struct ManagedGroup {
 }
 
 impl Resource for ManagedGroup {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.text("madeBy", self.made_by);

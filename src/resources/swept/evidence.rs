@@ -1,17 +1,16 @@
 //! Reads the evidence of whether what Kubernetes tagged with the cluster's name was made by this cluster.
 
-use std::rc::{Rc};
-
+use std::rc::Rc;
 
 use crate::aws::{self, Listing};
-use crate::resources::{Reader};
-use crate::cluster::ownership::{Evidence, Witness};
 use crate::cluster::names::{self, NAME_TAG};
-use crate::error::{Result};
-use crate::resources::network::in_vpc::{vpc_groups, vpc_ids, vpc_subnets};
-use crate::resources::network::{vpc};
-use crate::resources::storage::volume::{Volume};
+use crate::cluster::ownership::{Evidence, Witness};
+use crate::error::Result;
+use crate::resources::Reader;
 use crate::resources::foreign::{foreign_instances, our_volumes};
+use crate::resources::network::in_vpc::{vpc_groups, vpc_ids, vpc_subnets};
+use crate::resources::network::vpc;
+use crate::resources::storage::volume::Volume;
 
 async fn eldest(reader: &Reader<'_>) -> Result<Option<Witness>> {
     if reader.borrowed_vpc.is_none() {
@@ -21,11 +20,17 @@ async fn eldest(reader: &Reader<'_>) -> Result<Option<Witness>> {
     let roles = roles.path_prefix(reader.iam_path()).max_items(1000).all();
     let (roles, volumes) = futures::try_join!(roles, our_volumes(reader))?;
     let roles = roles.into_iter().filter_map(|role| {
-        Some(Witness::of_role(aws::timestamp(role.create_date)?, role.arn))
+        Some(Witness::of_role(
+            aws::timestamp(role.create_date)?,
+            role.arn,
+        ))
     });
     let volumes = volumes.iter().filter_map(|volume| {
         let name = aws::ec2_tags(volume.tags()).remove(NAME_TAG)?;
-        let (made_by, id) = (aws::timestamp(volume.create_time?)?, volume.volume_id.clone()?);
+        let (made_by, id) = (
+            aws::timestamp(volume.create_time?)?,
+            volume.volume_id.clone()?,
+        );
         (name.contains(Volume::INFIX)).then_some(Witness { made_by, id })
     });
     Ok(roles.chain(volumes).min())
@@ -67,4 +72,3 @@ pub async fn evidence(reader: &Reader<'_>) -> Result<Rc<Evidence>> {
     };
     reader.shared("evidence", Box::pin(read)).await
 }
-

@@ -6,14 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_route53::types::{ResourceRecordSet, RrType};
 
-
-use crate::{aws};
-use crate::resources::{Cx, Fields, Found, Kind, Reader, Resource, Traits};
+use crate::aws;
 use crate::cluster::names;
-use crate::error::{Result};
+use crate::error::Result;
 use crate::resources::network::dns::{self, OWNER_PREFIX, RecordSets, name_and_zone};
-use crate::resources::network::in_vpc::{balancers};
-use crate::resources::network::{load_balancer};
+use crate::resources::network::in_vpc::balancers;
+use crate::resources::network::load_balancer;
+use crate::resources::{Cx, Fields, Found, Kind, Reader, Resource, Traits};
 
 /// Not kops's id: ExternalDNS would delete the records of a kops cluster of this name.
 pub fn owner_id(cluster: &str) -> String {
@@ -25,8 +24,8 @@ pub fn owner_id(cluster: &str) -> String {
 pub struct ExternalRecord {
     zone: String,
     targets: Vec<String>,
-mark: Option<String>,
-sets: RecordSets,
+    mark: Option<String>,
+    sets: RecordSets,
 }
 
 /// One hosted zone's sets, by name, type and set identifier.
@@ -194,7 +193,9 @@ async fn in_zone(reader: &Reader<'_>, id: &str) -> Result<Vec<Found>> {
         );
         let have = ExternalRecord {
             zone: id.to_owned(),
-            targets: record.map(dns::targets).unwrap_or_default(), mark: mark.map(shown_name), sets: RecordSets::new([record, mark]),
+            targets: record.map(dns::targets).unwrap_or_default(),
+            mark: mark.map(shown_name),
+            sets: RecordSets::new([record, mark]),
         };
         // Its target must outlive it, and so must the add-ons' file, by which a rerun knows it.
         let needs = balancer.map(|it| &it.id).into_iter().chain([&node_files]);
@@ -204,11 +205,13 @@ async fn in_zone(reader: &Reader<'_>, id: &str) -> Result<Vec<Found>> {
 }
 
 impl Resource for ExternalRecord {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
-fields.list("target", &self.targets).optional("mark", self.mark.as_ref());
-}
+        fields
+            .list("target", &self.targets)
+            .optional("mark", self.mark.as_ref());
+    }
 
     /// ExternalDNS runs in the zone of the API's record.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -218,6 +221,6 @@ fields.list("target", &self.targets).optional("mark", self.mark.as_ref());
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-self.sets.delete(cx, &self.zone).await
-}
+        self.sets.delete(cx, &self.zone).await
+    }
 }

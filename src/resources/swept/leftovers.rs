@@ -2,24 +2,24 @@
 //!
 //! They carry only the cluster's name. One that may be another cluster's is found as foreign, with the reason.
 
-use aws_sdk_ec2::{types as ec2};
-use futures::future::{try_join};
+use aws_sdk_ec2::types as ec2;
+use futures::future::try_join;
 
+use super::evidence::evidence;
 use crate::aws::{self, Listing};
-use crate::resources::{Cx, Deletion, Fields, Found, Ownership, Reader, Resource, Traits, remove};
-use crate::cluster::ownership::{Doubt};
-use super::evidence::{evidence};
 use crate::cluster::names::{self, ID_TAG, NAME_TAG};
-use crate::error::{Result};
-use crate::resources::network::in_vpc::{vpc_interfaces};
+use crate::cluster::ownership::Doubt;
+use crate::error::Result;
+use crate::resources::network::in_vpc::vpc_interfaces;
 use crate::resources::network::route_table::{delete_route, our_route_tables};
 use crate::resources::storage::volume::{self, Volume};
+use crate::resources::{Cx, Deletion, Fields, Found, Ownership, Reader, Resource, Traits, remove};
 
 #[derive(Debug, Clone, Default)]
 pub struct PodInterface;
 
 impl Resource for PodInterface {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -47,9 +47,12 @@ impl Resource for PodInterface {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-let request = cx.aws.ec2().delete_network_interface().network_interface_id(&cx.id);
-        remove!(cx, "ec2:DeleteNetworkInterface", request)
-        .await
+        let request = cx
+            .aws
+            .ec2()
+            .delete_network_interface()
+            .network_interface_id(&cx.id);
+        remove!(cx, "ec2:DeleteNetworkInterface", request).await
     }
 }
 
@@ -61,7 +64,7 @@ pub struct PodRoute {
 }
 
 impl Resource for PodRoute {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
@@ -84,7 +87,7 @@ impl Resource for PodRoute {
                 if pod_range.contains(&destination.parse::<ipnet::Ipv4Net>()?) {
                     let name = format!("{destination} in {id}");
                     let (table, destination) = (id.clone(), destination.to_owned());
-found.push(Found::ours(&name, &name, Self { table, destination }).using([&id]));
+                    found.push(Found::ours(&name, &name, Self { table, destination }).using([&id]));
                 }
             }
         }
@@ -106,7 +109,12 @@ pub struct DataVolume {
 }
 
 impl Resource for DataVolume {
- const TRAITS: Traits = Traits { deletion: Deletion::OnRequest, holds_data: true, can_be_held: true, ..Traits::SWEPT };
+    const TRAITS: Traits = Traits {
+        deletion: Deletion::OnRequest,
+        holds_data: true,
+        can_be_held: true,
+        ..Traits::SWEPT
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields
@@ -142,11 +150,11 @@ impl Resource for DataVolume {
                 claim: claim("namespace")
                     .zip(claim("name"))
                     .map(|(namespace, name)| format!("{namespace}/{name}")),
-                
             };
             let id = volume.volume_id()?;
-let doubt = Doubt::by_tag(ID_TAG, &tags, reader.cluster_id);
-(volume::is_alive(volume) && !is_etcd && !goes_by_itself).then(|| Found::ours(id, id, have).doubted(doubt))
+            let doubt = Doubt::by_tag(ID_TAG, &tags, reader.cluster_id);
+            (volume::is_alive(volume) && !is_etcd && !goes_by_itself)
+                .then(|| Found::ours(id, id, have).doubted(doubt))
         };
         Ok(volumes.iter().filter_map(found).collect())
     }

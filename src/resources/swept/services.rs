@@ -1,20 +1,21 @@
 //! The load balancers that Kubernetes made for Services and Ingresses, with their target groups and security groups.
 
-use std::rc::{Rc};
+use std::rc::Rc;
 
-use aws_sdk_ec2::{types as ec2};
-use futures::future::{try_join_all};
+use aws_sdk_ec2::types as ec2;
+use futures::future::try_join_all;
 
-
+use super::evidence::evidence;
 use crate::aws::{self, Listing};
-use crate::resources::{Any, Cx, Fields, Found, Kind, Reader, Ref, Resource, TagChange, Tags, Traits, remove};
-use super::evidence::{evidence};
 use crate::cluster::ownership::{Doubt, MADE_FOR_TAG};
-use crate::error::{Result};
+use crate::error::Result;
 use crate::resources::network::in_vpc::{Balancer, balancers, vpc_groups, vpc_ids};
-use crate::resources::network::load_balancer::{delete_balancer};
+use crate::resources::network::load_balancer::delete_balancer;
 use crate::resources::network::{rules, security_group, target_group};
-use crate::resources::tags::{read_elb_tags};
+use crate::resources::tags::read_elb_tags;
+use crate::resources::{
+    Any, Cx, Fields, Found, Kind, Reader, Ref, Resource, TagChange, Tags, Traits, remove,
+};
 
 /// A target group or security group with the cluster's name. AWS keeps no time of their making.
 struct Part {
@@ -27,9 +28,9 @@ struct Part {
 }
 
 impl Part {
-fn found(&self, resource: impl Into<Any>) -> Found {
-Found::ours(&self.name, &self.id, resource).doubted(self.doubt.as_ref())
-}
+    fn found(&self, resource: impl Into<Any>) -> Found {
+        Found::ours(&self.name, &self.id, resource).doubted(self.doubt.as_ref())
+    }
 }
 
 /// Kubernetes's load balancers with their parts, each judged.
@@ -112,7 +113,8 @@ async fn read_services(reader: &Reader<'_>) -> Result<Services> {
             .filter(|group| group.users.contains(&it.id));
         let its = vouched.iter().filter(|(_, users)| users.contains(&it.id));
         let vouched = its.map(|(id, _)| id.clone()).collect();
-Found::ours(&it.name, &it.id, ServiceBalancer { vouched }).doubted(doubt.as_ref())
+        Found::ours(&it.name, &it.id, ServiceBalancer { vouched })
+            .doubted(doubt.as_ref())
             .using(it.uses.iter().chain(targets.map(|group| &group.id)))
             .using(evidence.eldest.iter().map(|witness| &witness.id))
     };
@@ -143,8 +145,11 @@ impl ServiceBalancer {
 }
 
 async fn tag_as_ours(cx: &Cx<'_>, id: &str) -> Result<()> {
-let set = Tags::from([(MADE_FOR_TAG.to_owned(), cx.cluster_id.to_owned())]);
-    let change = TagChange { set, ..TagChange::default() };
+    let set = Tags::from([(MADE_FOR_TAG.to_owned(), cx.cluster_id.to_owned())]);
+    let change = TagChange {
+        set,
+        ..TagChange::default()
+    };
     let tagged = match id.starts_with("arn:") {
         true => change.in_elb(&cx.on(id)).await,
         false => change.in_ec2(&cx.on(id)).await,
@@ -154,7 +159,10 @@ let set = Tags::from([(MADE_FOR_TAG.to_owned(), cx.cluster_id.to_owned())]);
 }
 
 impl Resource for ServiceBalancer {
- const TRAITS: Traits = Traits { blocks: &[Kind::InternetGateway], ..Traits::SWEPT };
+    const TRAITS: Traits = Traits {
+        blocks: &[Kind::InternetGateway],
+        ..Traits::SWEPT
+    };
 
     fn fields(&self, fields: &mut Fields) {
         fields.list("partsToTag", &self.vouched);
@@ -169,9 +177,12 @@ impl Resource for ServiceBalancer {
         if cx.id.starts_with("arn:") {
             return delete_balancer(cx).await;
         }
-let request = cx.aws.classic_elb().delete_load_balancer().load_balancer_name(&cx.id);
-        remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request)
-        .await
+        let request = cx
+            .aws
+            .classic_elb()
+            .delete_load_balancer()
+            .load_balancer_name(&cx.id);
+        remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request).await
     }
 }
 
@@ -179,16 +190,16 @@ let request = cx.aws.classic_elb().delete_load_balancer().load_balancer_name(&cx
 pub struct ServiceTargetGroup;
 
 impl Resource for ServiceTargetGroup {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-// While the VPC exists, a rerun can still find it.
-let found = |part: &Part| part.found(Self).using([&part.vpc]);
-let services = services(reader).await?;
-Ok(services.target_groups.iter().map(found).collect())
-}
+        // While the VPC exists, a rerun can still find it.
+        let found = |part: &Part| part.found(Self).using([&part.vpc]);
+        let services = services(reader).await?;
+        Ok(services.target_groups.iter().map(found).collect())
+    }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         target_group::delete_target_group(cx).await
@@ -201,7 +212,7 @@ pub struct ServiceSecurityGroup {
 }
 
 impl Resource for ServiceSecurityGroup {
- const TRAITS: Traits = Traits::SWEPT;
+    const TRAITS: Traits = Traits::SWEPT;
 
     fn fields(&self, fields: &mut Fields) {
         fields.refs("vpc", [&self.vpc]);
@@ -209,10 +220,14 @@ impl Resource for ServiceSecurityGroup {
 
     /// With their rules, since such groups can refer to each other and to ours.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let found = |part: &Part| part.found(Self { vpc: Ref::id(&part.vpc) });
-let services = services(reader).await?;
-let groups = services.security_groups.iter().map(found);
-let (ours, others): (Vec<Found>, Vec<Found>) = groups.partition(Found::is_ours);
+        let found = |part: &Part| {
+            part.found(Self {
+                vpc: Ref::id(&part.vpc),
+            })
+        };
+        let services = services(reader).await?;
+        let groups = services.security_groups.iter().map(found);
+        let (ours, others): (Vec<Found>, Vec<Found>) = groups.partition(Found::is_ours);
         Ok([rules::rules_of(reader, &ours).await?, ours, others].concat())
     }
 

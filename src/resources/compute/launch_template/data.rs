@@ -3,11 +3,11 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::{aws};
-use crate::resources::{Cx, Ref, Tags};
 use super::{Disk, LaunchTemplate, price};
+use crate::aws;
 use crate::cluster::names::{CONFIG_TAG, GROUP_TAG, NAME_TAG, VERSION_TAG};
-use crate::error::{Result};
+use crate::error::Result;
+use crate::resources::{Cx, Ref, Tags};
 
 /// The longest description that a version can have.
 const DESCRIPTION_LIMIT: usize = 255;
@@ -37,7 +37,7 @@ fn tags_for(resource: &ResourceType, of_instance: &Tags) -> Tags {
 }
 
 impl LaunchTemplate {
-pub(super) fn from_aws(version: &ec2::LaunchTemplateVersion) -> Result<Self> {
+    pub(super) fn from_aws(version: &ec2::LaunchTemplateVersion) -> Result<Self> {
         let number = version.version_number().unwrap_or_default();
         let Some(data) = version.launch_template_data() else {
             return Ok(Self {
@@ -46,7 +46,7 @@ pub(super) fn from_aws(version: &ec2::LaunchTemplateVersion) -> Result<Self> {
             });
         };
         let metadata = data.metadata_options();
-let interface = data.network_interfaces().first();
+        let interface = data.network_interfaces().first();
         let groups = interface
             .into_iter()
             .flat_map(|interface| interface.groups())
@@ -95,17 +95,14 @@ let interface = data.network_interfaces().first();
                 .filter_map(disk)
                 .collect(),
             ebs_optimized: data.ebs_optimized(),
-            metadata_disabled: metadata
-                .and_then(|options| options.http_endpoint())
+            metadata_disabled: metadata.and_then(|options| options.http_endpoint())
                 == Some(&ec2::LaunchTemplateInstanceMetadataEndpointState::Disabled),
-            allows_metadata_tags: metadata
-                .and_then(|options| options.instance_metadata_tags())
+            allows_metadata_tags: metadata.and_then(|options| options.instance_metadata_tags())
                 != Some(&ec2::LaunchTemplateInstanceMetadataTagsState::Disabled),
             http_tokens: metadata
                 .and_then(|options| options.http_tokens())
                 .map(ToString::to_string),
-            hop_limit: metadata
-                .and_then(|options| options.http_put_response_hop_limit()),
+            hop_limit: metadata.and_then(|options| options.http_put_response_hop_limit()),
             detailed_monitoring: data
                 .monitoring()
                 .and_then(|monitoring| monitoring.enabled())
@@ -232,4 +229,3 @@ let interface = data.network_interfaces().first();
         aws::non_empty(Some(text.trim_end()))
     }
 }
-
