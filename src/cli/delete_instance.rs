@@ -6,7 +6,6 @@ use clap::ArgAction;
 
 use super::Global;
 use crate::error::Result;
-use crate::ops::locked;
 use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope, Single};
 use crate::ui;
 
@@ -42,13 +41,15 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         checks: args.checks,
         pace: Pace::default(),
     };
-    if args.yes {
-        locked(&mut session, "delete instance", async |session, lock| {
-            rolling::roll(session, lock, &request, Preview::print).await
-        })
-        .await?;
-    } else {
-        rolling::preview(&session, &request).await?.print()?;
+    rolling::run(
+        &mut session,
+        "delete instance",
+        &request,
+        args.yes,
+        Preview::print,
+    )
+    .await?;
+    if !args.yes {
         ui::data("\nMust specify --yes to delete instance.");
     }
     Ok(ExitCode::SUCCESS)

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use super::Global;
 use crate::error::{Context, Error, Result};
+use crate::ops;
 use crate::ops::Session;
 use crate::spec::{self, Document, File, Loaded};
 use crate::store::{self, State, Store};
@@ -37,8 +38,7 @@ pub fn read_file(path: &str) -> Result<File> {
 
 /// Prints what loading has to say beside errors.
 pub fn report<M>(loaded: &Loaded<M>) {
-    loaded.notes.iter().for_each(ui::note);
-    loaded.warnings.iter().for_each(ui::warn);
+    ops::show_remarks(&loaded);
 }
 
 /// Files, and the state that they are meant for.

@@ -47,7 +47,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let loaded = spec::load_stored(&documents)?;
-    loaded.report();
+    crate::ops::show_remarks(&loaded);
     state.allows(&loaded.manifest)?;
     let (account, region) = (state.pins.account.as_deref(), loaded.manifest.region());
     ui::status(plan::heading(&state.name, region, account));

@@ -7,7 +7,7 @@ use super::output::Format;
 use crate::cluster::Role;
 use crate::error::Result;
 use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::ops::{Lock, Session, locked};
+use crate::ops::{Lock, Session, interruptible, locked_if};
 use crate::spec::yaml;
 use crate::ui;
 
@@ -81,17 +81,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     };
     if args.abort {
         abort(&mut session, &request, args.yes).await?;
-    } else if args.yes {
-        locked(
-            &mut session,
-            "rolling-update cluster",
-            async |session, lock| rolling::roll(session, lock, &request, show).await,
-        )
-        .await?;
     } else {
-        let preview = rolling::preview(&session, &request).await?;
-        show(&preview)?;
-        if !preview.is_empty() && matches!(args.output, Format::Table) {
+        let purpose = "rolling-update cluster";
+        let previewed = rolling::run(&mut session, purpose, &request, args.yes, show).await?;
+        if previewed.is_some_and(|it| !it.is_empty()) && matches!(args.output, Format::Table) {
             ui::data("\nMust specify --yes to rolling-update.");
         }
     }
@@ -99,14 +92,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 }
 
 async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<()> {
-    let undo = async |session: &mut Session, lock: &Lock| {
-        lock.interruptible(rolling::abort(session, request, true))
-            .await
+    let undo = async |session: &mut Session, lock: Option<&Lock>| {
+        interruptible(lock, rolling::abort(session, request, yes)).await
     };
-    let found = match yes {
-        true => locked(session, "rolling-update cluster --abort", undo).await?,
-        false => rolling::abort(session, request, false).await?,
-    };
+    let found = locked_if(yes, session, "rolling-update cluster --abort", undo).await?;
     ui::data(match (found, yes) {
         (false, _) => "There is no unfinished rolling update.",
         (true, false) => "\nMust specify --yes to abort.",

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use super::Role;
 use super::region::Partition;
 
+pub use super::protocol::{GROUP_TAG, ID_TAG};
+
 pub type Tags = BTreeMap<String, String>;
 
-/// The random id of the cluster that owns a resource. Only this tag proves that it is ours.
-pub const ID_TAG: &str = "kedger.io/cluster-id";
 /// A resource's logical name, unique within its kind and cluster.
 pub const NAME_TAG: &str = "kedger.io/name";
 pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
-pub const GROUP_TAG: &str = "kops.k8s.io/instancegroup";
 pub const ETCD_VOLUME_TAG: &str = "k8s.io/etcd/main";
 /// On a group that may be autoscaled, followed by the key of a taint.
 pub const TAINT_TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
@@ -159,17 +158,6 @@ pub struct NodeStore {
 }
 
 impl NodeStore {
-    /// Everything under this prefix is written by `update cluster`; nodes only read it.
-    pub const CONFIG: &str = "config/";
-    /// Values that exist only after an apply, as `key value…` lines. Every node may read it.
-    pub const DISCOVERY: &str = "config/discovery";
-    /// Followed by `<group>/<sha256>`.
-    pub const WORKER_CONFIG: &str = "config/nodes/";
-    /// Followed by `<group>/<sha256>`.
-    pub const CONTROL_PLANE_CONFIG: &str = "config/control-plane/";
-    pub const ADDONS: &str = "config/addons";
-    pub const KEYS: &str = "config/keys";
-
     pub fn key(&self, relative: &str) -> String {
         format!("{}{relative}", self.root)
     }

@@ -5,7 +5,6 @@ pub mod checksums;
 mod hosted_zone;
 pub mod images;
 mod machines;
-pub mod profiles;
 
 use std::collections::BTreeMap;
 

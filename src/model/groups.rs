@@ -37,10 +37,6 @@ pub struct GroupPlacement {
     pub hostnames: Vec<(Ref, HostnameType)>,
 }
 
-pub(super) fn role_tags(role: Role) -> Tags {
-    names::tags_of_role(role)
-}
-
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {
     let spec::Disk {
         size,

@@ -1,10 +1,10 @@
 //! The cluster's data: its keys, the etcd volumes, and what nodes read from S3.
 
+use super::Builder;
 use super::balancers::Balancers;
 use super::network::Network;
-use super::{Builder, groups};
 use crate::cluster::Role;
-use crate::cluster::names::ETCD_VOLUME_TAG;
+use crate::cluster::names::{self, ETCD_VOLUME_TAG};
 use crate::cluster::protocol::{self, API_ADDRESSES, API_DNS_NAME, ETCD_VOLUME, VPC_ID};
 use crate::node::addons::Catalogue;
 use crate::resources::storage::bucket::NodeBucket;
@@ -101,7 +101,7 @@ impl Builder<'_> {
             .map(|member| member.name.as_str())
             .collect();
         members.sort_unstable();
-        let mut more = groups::role_tags(Role::ControlPlane);
+        let mut more = names::tags_of_role(Role::ControlPlane);
         more.insert(
             ETCD_VOLUME_TAG.to_owned(),
             format!("{}/{}", member.name, members.join(",")),

@@ -12,7 +12,7 @@ use crate::cluster::names::{self, ID_TAG, NodeStore};
 use crate::cluster::pins::Recent;
 use crate::error::{Error, Result};
 use crate::facts;
-use crate::resources::{Cloud, Inventory, Key, Kind, Lookup, Reader, Tags};
+use crate::resources::{Cloud, Inventory, Key, Kind, Reader, Tags};
 use crate::wait::Wait;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
@@ -60,7 +60,7 @@ pub fn reader<'a>(session: &Session, cloud: &'a Cloud<'a>) -> Reader<'a> {
             .pins
             .claims
             .keys()
-            .filter_map(|key| Key::parse(key))
+            .filter_map(|key| Key::from_id(key))
             .collect(),
     )
 }
@@ -121,12 +121,6 @@ pub async fn list<'a, T>(
             });
         }
     }
-}
-
-pub fn kinds_found_by(lookups: &[Lookup]) -> Vec<Kind> {
-    let all = Kind::ALL.iter().copied();
-    all.filter(|kind| lookups.contains(&kind.lookup()))
-        .collect()
 }
 
 /// The VPCs, subnets and groups that are tagged as owned by a cluster of this name.
@@ -214,7 +208,7 @@ pub fn still_fresh(recent: &Recent) -> Vec<Key> {
         .resources
         .iter()
         .filter(|_| is_fresh)
-        .filter_map(|key| Key::parse(key))
+        .filter_map(|key| Key::from_id(key))
         .collect()
 }
 

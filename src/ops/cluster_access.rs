@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 
 use super::Session;
-use crate::cluster::names::NodeStore;
 use crate::cluster::pki::Keys;
+use crate::cluster::protocol;
 use crate::error::{Context, Error, Result};
 
 /// Where the API's load balancer is.
@@ -15,25 +15,20 @@ pub struct Discovery {
 }
 
 pub async fn discovery(session: &Session) -> Result<Discovery> {
-    let text = String::from_utf8(read(session, NodeStore::DISCOVERY).await?)?;
-    let values = |key: &'static str| {
-        let lines = text.lines().filter_map(|line| line.split_once(' '));
-        lines
-            .filter(move |(found, _)| *found == key)
-            .flat_map(|(_, values)| values.split_whitespace())
-    };
-    let name = values("api-dns-name").next();
-    let addresses: Result<_, _> = values("api-addresses").map(str::parse).collect();
+    let text = String::from_utf8(read(session, protocol::DISCOVERY).await?)?;
+    let values = |word| protocol::values(&text, word).flat_map(str::split_whitespace);
+    let name = values(protocol::API_DNS_NAME).next();
+    let addresses: Result<_, _> = values(protocol::API_ADDRESSES).map(str::parse).collect();
     Ok(Discovery {
         api_dns_name: name
             .ok_or_else(|| incomplete(session, "the API's name"))?
             .to_owned(),
-        api_addresses: addresses.context(NodeStore::DISCOVERY)?,
+        api_addresses: addresses.context(protocol::DISCOVERY)?,
     })
 }
 
 pub async fn keys(session: &Session) -> Result<Keys> {
-    Keys::from_bytes(&read(session, NodeStore::KEYS).await?)
+    Keys::from_bytes(&read(session, protocol::KEYS).await?)
 }
 
 async fn read(session: &Session, name: &str) -> Result<Vec<u8>> {

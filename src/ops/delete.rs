@@ -8,9 +8,7 @@ use super::{Lock, Session, execute, interruptible, locked_if, node_store, update
 use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
 use crate::ops::api::kubeconfig;
-use crate::plan::{
-    Change, Format, Kept, Plan, Report, Why, by_blocker, is_listed_twice, teardown_plan,
-};
+use crate::plan::{Change, Format, Kept, Plan, Report, Why, by_blocker, teardown_plan};
 use crate::resources::{
     self, Cloud, Found, Holder, Ids, Inventory, Kind, Lookup, Ownership, Reader,
 };
@@ -79,7 +77,11 @@ async fn recall_apply(session: &mut Session, lock: Option<&Lock>) -> Result<()> 
             return Ok((state, None));
         }
         let cloud = cloud::open(session, &node_store::own(session));
-        let live = Inventory::read_by(&cloud::reader(session, &cloud), &[Lookup::Listed]).await?;
+        let live = Inventory::read(
+            &cloud::reader(session, &cloud),
+            Kind::found_by(&[Lookup::Listed]),
+        )
+        .await?;
         if live
             .iter()
             .any(|found| found.ownership != Ownership::Foreign)
@@ -177,12 +179,7 @@ async fn delete_machines(
     plan: Plan,
     live: Inventory,
 ) -> Result<Plan> {
-    let is_machine = |change: &&Change| {
-        matches!(
-            change.key().kind,
-            Kind::AutoScalingGroup | Kind::LifecycleHook | Kind::WarmPool | Kind::Instances
-        )
-    };
+    let is_machine = |change: &&Change| change.key().kind.traits().runs_machines;
     let machines: Vec<Change> = plan.changes.iter().filter(is_machine).cloned().collect();
     if machines.is_empty() {
         return Ok(plan);
@@ -198,7 +195,7 @@ async fn delete_machines(
     let mut standing = Inventory::default();
     standing.extend(
         live.into_all()
-            .filter(|it| !applier.is_done(&it.key) && !is_listed_twice(it.key.kind)),
+            .filter(|it| !applier.is_done(&it.key) && !it.key.kind.traits().is_listed_twice),
     );
     let rest = lock.interruptible(async {
         let mut rest = second_listing(session, cloud, standing, &survivors, options).await?;
@@ -247,7 +244,7 @@ async fn preview(
     } else {
         &[Lookup::Listed]
     };
-    let kinds = cloud::kinds_found_by(lookups);
+    let kinds = Kind::found_by(lookups);
     // A state that was put back may be from before the queue was turned on.
     let named = Vec::from_iter(model::queue_keys(cloud.cluster));
     let recent = &mut RecentCreates::new(session, is_writing);
@@ -268,8 +265,8 @@ async fn preview(
             "{vpc}, and all else that the spec names by id, is borrowed and stays."
         ));
     }
-    Report::new(&plan, cloud.cluster, &account, cloud.region)
-        .print_without_nodes(options.format)?;
+    let report = Report::new(&plan, cloud.cluster, &account, cloud.region);
+    ui::data(report.render_without_nodes(options.format)?);
     Ok((plan, live))
 }
 
@@ -282,10 +279,7 @@ async fn second_listing(
 ) -> Result<Plan> {
     let (swept, mut holders) = aws::read_whole(async || {
         let reader = cloud::reader(session, cloud);
-        let kinds = Kind::ALL
-            .iter()
-            .copied()
-            .filter(|kind| is_listed_twice(*kind));
+        let kinds = Kind::all_with(|traits| traits.is_listed_twice);
         futures::try_join!(Inventory::read(&reader, kinds), resources::holders(&reader))
     })
     .await?;

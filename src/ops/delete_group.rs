@@ -5,8 +5,8 @@ use super::cloud::{self, RecentCreates};
 use super::rolling::Options;
 use super::{Session, confirm, execute, locked};
 use crate::error::{Error, Result};
-use crate::plan::{self, Format, GROUP_KINDS, Plan, Report};
-use crate::resources::Reader;
+use crate::plan::{self, Format, Plan, Report};
+use crate::resources::{Kind, Reader};
 use crate::spec::Document;
 use crate::ui;
 
@@ -68,7 +68,7 @@ async fn plan(session: &Session, group: &str, options: &Options) -> Result<(Plan
     let listed = cloud::list(
         session,
         &cloud,
-        &GROUP_KINDS,
+        &Kind::all_with(|traits| traits.is_of_group),
         &[],
         recent,
         async |_: &Reader| Ok(()),
@@ -82,7 +82,7 @@ async fn plan(session: &Session, group: &str, options: &Options) -> Result<(Plan
 
 fn show(session: &Session, report: Option<Report>) -> Result<()> {
     match report {
-        Some(report) => report.print(Format::Text)?,
+        Some(report) => ui::data(report.render(Format::Text)?),
         None => ui::data(session.heading()),
     }
     Ok(())

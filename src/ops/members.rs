@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::{Session, fleet};
 use crate::aws::{self, During};
 use crate::cluster::names;
+use crate::cluster::protocol::{ALARMS, MEMBER_READY, MEMBER_STARTED};
 use crate::error::Result;
 use crate::plan::nodes::membership::is_losing;
 use crate::resources::Kind;
@@ -17,14 +18,6 @@ use crate::resources::compute::instances;
 use crate::resources::network::target_group;
 use crate::resources::storage::volume::Volume;
 use crate::roll::gate::{MemberState, MemberStates};
-
-/// Followed by a member. Its instance writes this as it starts etcd.
-const STARTED: &str = "etcd/members/";
-/// Followed by a member. It holds the generation in which that member last finished booting.
-pub(super) const READY: &str = "etcd/ready/";
-
-/// The leader lists those that etcd has raised.
-const ALARMS: &str = "etcd/alarms";
 
 /// A running instance that has a member's volume.
 struct Holder {
@@ -84,8 +77,10 @@ impl Members {
             Result::<_>::Ok(written.is_some_and(|time| time.secs() >= holder.since))
         };
         let state = async |holder: &Holder| {
-            let words =
-                futures::try_join!(has_written(STARTED, holder), has_written(READY, holder));
+            let words = futures::try_join!(
+                has_written(MEMBER_STARTED, holder),
+                has_written(MEMBER_READY, holder)
+            );
             let state = match words? {
                 (_, true) if serving.contains(&holder.instance) => MemberState::Ready,
                 (false, false) => MemberState::HasVolume,

@@ -23,4 +23,4 @@ pub mod update;
 pub use crate::facts::images;
 pub use cluster_access::{discovery, keys};
 pub use lock::{Lock, confirm, interruptible, locked, locked_if};
-pub use session::{Session, cloud_config};
+pub use session::{Session, cloud_config, show_remarks};

@@ -15,7 +15,7 @@ use crate::plan::update::{Goal, Request, World};
 use crate::resources::compute::instances;
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::storage::objects::{NodeConfig, Object};
-use crate::resources::{self, Any, Cloud, Desired, Inventory, Key, Lookup, Reader, Variant};
+use crate::resources::{self, Any, Cloud, Desired, Inventory, Key, Kind, Lookup, Reader, Variant};
 use crate::{aws, plan, ui};
 
 /// The goal comes with the world, since it says which names and contents to read.
@@ -34,7 +34,7 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
     let (store, store_note) = Box::pin(node_store::choose(session)).await?;
     node_store::check(session, &store)?;
     let cloud = cloud::open(session, &store);
-    let kinds = cloud::kinds_found_by(&[Lookup::Listed]);
+    let kinds = Kind::found_by(&[Lookup::Listed]);
     let facts =
         async |_: &Reader| Facts::read(&session.aws, manifest, id, &request.choices.images).await;
     let mut recent = RecentCreates::new(session, is_writing);
@@ -62,7 +62,7 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
         let keys = desired.iter().map(|wanted| wanted.key.clone());
         reader.look_for(keys.filter(|key| key.kind.lookup() == Lookup::Named));
         live.extend(
-            Inventory::read_by(reader, &[Lookup::Named])
+            Inventory::read(reader, Kind::found_by(&[Lookup::Named]))
                 .await?
                 .into_all(),
         );

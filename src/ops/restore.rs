@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::backups::{self, Backup, TIME_FORMAT};
-use super::members::READY;
+use super::backups::{self, Backup};
 use super::rolling::{self, Gate, ensure_ours};
 use super::{Lock, Session, cloud, fleet, locked_if, update};
 use crate::aws::{self, Condition, During, Listing};
-use crate::cluster::names::NodeStore;
+use crate::cluster::protocol::{
+    self, GENERATION, GENERATION_STARTED, MEMBER_READY, Restore, generation_id,
+};
 use crate::error::{Error, Result};
 use crate::plan::Format;
 use crate::plan::update::Planned;
@@ -21,16 +22,8 @@ use crate::resources::storage::volume::is_alive;
 use crate::ui::{self, Progress};
 use crate::wait::Wait;
 
-/// Names the life of the etcd cluster that members should run, and the backup that it starts from.
-const GENERATION: &str = "etcd/generation";
-/// Followed by a generation's id, once it has had a quorum.
-const STARTED: &str = "etcd/started/";
-/// Starts a restored generation's id, and is followed by the time.
-const RESTORED: &str = "restored-";
 /// After this, a member that is not ready is no sign that a restore is unfinished.
 const RESUMABLE_FOR: Duration = Duration::from_secs(3600);
-/// A restored revision follows the clock, at a rate that etcd's writes cannot reach.
-const REVISIONS_A_SECOND: i64 = 100_000;
 
 /// Volume ids, by member.
 type Volumes = BTreeMap<String, String>;
@@ -74,7 +67,7 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
     describe(session, backup.as_ref(), &volumes, &lost, &instances);
     if let Some(planned) = &planned {
         ui::data("");
-        planned.report.print_without_nodes(Format::Text)?;
+        ui::data(planned.report.render_without_nodes(Format::Text)?);
     }
     let Some(lock) = lock else {
         return Ok(true);
@@ -105,11 +98,9 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
 
 /// As the members know them. Unlike a pin, a lost volume stays there until it has a successor.
 async fn volumes(session: &Session) -> Result<Volumes> {
-    let discovery = read(session, NodeStore::DISCOVERY).await?;
-    let lines = discovery.iter().flat_map(|text| text.lines());
-    let told = lines.filter_map(|line| line.strip_prefix("etcd-volume ")?.split_once(' '));
+    let discovery = read(session, protocol::DISCOVERY).await?;
     let mut volumes = session.state.pins.etcd_volumes.clone();
-    volumes.extend(told.map(|(member, id)| (member.to_owned(), id.to_owned())));
+    volumes.extend(protocol::etcd_volumes(&discovery.unwrap_or_default()));
     if volumes.is_empty() {
         let name = &session.state.name;
         let error = Error::new(format!("cluster {name} has never had an etcd volume"));
@@ -225,15 +216,11 @@ async fn read(session: &Session, key: &str) -> Result<Option<String>> {
     Ok(found.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
-fn generation_id(generation: &str) -> Option<&str> {
-    generation.lines().find_map(|line| line.strip_prefix("id "))
-}
-
 /// Those of the members that have yet to finish booting in this generation.
 async fn unready(session: &Session, generation: &str, members: &[String]) -> Result<Vec<String>> {
     let mut waiting = Vec::new();
     for member in members {
-        let ready = read(session, &format!("{READY}{member}")).await?;
+        let ready = read(session, &format!("{MEMBER_READY}{member}")).await?;
         if ready.is_none_or(|id| generation_id(generation) != Some(id.trim())) {
             waiting.push(member.clone());
         }
@@ -249,14 +236,13 @@ async fn is_under_way(
     lost: &[String],
 ) -> Result<bool> {
     let id = generation_id(generation).unwrap_or_default();
-    if read(session, &format!("{STARTED}{id}")).await?.is_none() {
+    if read(session, &format!("{GENERATION_STARTED}{id}"))
+        .await?
+        .is_none()
+    {
         return Ok(true);
     }
-    let is_recent = *id
-        > *format!(
-            "{RESTORED}{}",
-            (Timestamp::now() - RESUMABLE_FOR).strftime(TIME_FORMAT)
-        );
+    let is_recent = protocol::is_restored_since(id, Timestamp::now() - RESUMABLE_FOR);
     Ok(is_recent && lost.is_empty() && !unready(session, generation, members).await?.is_empty())
 }
 
@@ -266,21 +252,18 @@ async fn start_generation(
     members: &[String],
     lost: &[String],
 ) -> Result<()> {
-    let source = format!("founders {}\nbackup {}\n", members.join(" "), backup.id);
+    let order = Restore {
+        founders: members,
+        backup: &backup.id,
+    };
     if let Some(current) = read(session, GENERATION).await?
-        && current.ends_with(&source)
+        && order.is_ordered_by(&current)
         && is_under_way(session, &current, members, lost).await?
     {
         ui::status("Going on with the restore that an earlier run began.");
         return Ok(());
     }
-    let now = Timestamp::now();
-    let generation = format!(
-        "id {RESTORED}{}-{:04x}\nrevision {}\n{source}",
-        now.strftime(TIME_FORMAT),
-        fastrand::u16(..),
-        now.as_second() * REVISIONS_A_SECOND
-    );
+    let generation = order.generation(Timestamp::now(), fastrand::u16(..));
     let (store, bucket) = session.node_store()?;
     let key = store.key(GENERATION);
     bucket
@@ -300,7 +283,7 @@ async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Res
     let (store, bucket) = session.node_store()?;
     for member in lost {
         bucket
-            .delete(&store.key(&format!("{READY}{member}")))
+            .delete(&store.key(&format!("{MEMBER_READY}{member}")))
             .await?;
     }
     Ok(())

@@ -26,8 +26,7 @@ pub struct Session {
 impl Session {
     pub async fn open(store: Store, state: State, config: &SdkConfig) -> Result<Self> {
         let loaded = load(&state)?;
-        loaded.notes.iter().for_each(ui::note);
-        loaded.warnings.iter().for_each(ui::warn);
+        show_remarks(&loaded);
         Ok(Self::new(store, state, loaded.manifest, config).await)
     }
 
@@ -143,6 +142,11 @@ impl Session {
         self.state = state;
         Ok(())
     }
+}
+
+pub fn show_remarks(loaded: &Loaded) {
+    loaded.notes.iter().for_each(ui::note);
+    loaded.warnings.iter().for_each(ui::warn);
 }
 
 fn load(state: &State) -> Result<Loaded> {

@@ -132,22 +132,22 @@ async fn show(
     if (planned.plan.changes.iter()).any(|change| change.key().kind == Kind::NodeConfig) {
         spec::refuse_removed_settings(&session.manifest)?;
     }
+    let store = (planned.pins.node_store.as_ref()).context("the plan has no node store")?;
+    let bucket = session.bucket(&store.bucket, &store.region);
     let preflight = Preflight {
         aws: &session.aws,
         manifest: &session.manifest,
         identity: &planned.identity,
-        store: (planned.pins.node_store.as_ref()).context("the plan has no node store")?,
+        store,
         plan: &planned.plan,
         live: &planned.live,
         is_applying,
     };
     let checking = ui::Progress::spinner("Checking what the plan adds");
-    planned
-        .report
-        .notes
-        .extend(Box::pin(preflight.run()).await?);
+    let notes = Box::pin(preflight.run(&session.config, &bucket)).await?;
+    planned.report.notes.extend(notes);
     drop(checking);
-    planned.report.print(options.format)?;
+    ui::data(planned.report.render(options.format)?);
     if let Some(path) = options.save_to {
         save(session, planned, path)?;
     }
@@ -235,7 +235,7 @@ pub async fn apply(
         .changes
         .iter()
         .filter(|change| change.action() == Action::Create);
-    let creates: BTreeSet<String> = creates.map(|change| change.key().to_string()).collect();
+    let creates: BTreeSet<String> = creates.map(|change| change.key().id()).collect();
     if changes_aws || pins.recent.finished.is_none() {
         pins.recent = Recent {
             finished: creates.is_empty().then(Timestamp::now),
@@ -272,7 +272,7 @@ pub async fn apply(
         }
         // What was never made need not be waited for.
         pins.recent.resources.retain(|key| {
-            Key::parse(key).is_some_and(|key| applier.has_touched(&key)) || !changes_aws
+            Key::from_id(key).is_some_and(|key| applier.has_touched(&key)) || !changes_aws
         });
         applied
     };

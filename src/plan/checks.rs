@@ -2,8 +2,8 @@
 
 use semver::Version;
 
-use crate::cluster::names::NodeStore;
 use crate::cluster::pins::Pins;
+use crate::cluster::protocol;
 use crate::error::{Error, Result};
 use crate::resources::storage::volume::Volume;
 use crate::resources::{Diff, Found, Ids, Inventory, Key, Kind, Wanted};
@@ -154,12 +154,12 @@ pub fn check_data(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<
     }
     if !present.is_empty()
         && live
-            .get(&Key::new(Kind::ClusterKeys, NodeStore::KEYS))
+            .get(&Key::new(Kind::ClusterKeys, protocol::KEYS))
             .is_none()
     {
         let place = pins.node_store.as_ref().map_or_else(
-            || NodeStore::KEYS.to_owned(),
-            |store| format!("s3://{}/{}", store.bucket, store.key(NodeStore::KEYS)),
+            || protocol::KEYS.to_owned(),
+            |store| format!("s3://{}/{}", store.bucket, store.key(protocol::KEYS)),
         );
         return Err(Error::new(format!("the cluster has etcd volumes, but its keys are missing from {place}"))
             .hint("new keys could not read its Secrets or verify its tokens: put that object back, from an older version or a copy"));

@@ -74,7 +74,7 @@ fn plan_digest(plan: &Plan) -> String {
         .map(|change| {
             json!([
                 change.action(),
-                change.key().to_string(),
+                change.key().id(),
                 change.found().map(|found| &found.id),
                 change.diff
             ])

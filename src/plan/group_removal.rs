@@ -3,18 +3,8 @@
 use super::{Plan, Removal};
 use crate::cluster::Role;
 use crate::error::{Context, Error, Result};
-use crate::resources::{Found, Inventory, Kind};
+use crate::resources::{Found, Inventory};
 use crate::spec::{self, Document, Manifest};
-
-/// The kinds that belong to a group.
-pub const GROUP_KINDS: [Kind; 6] = [
-    Kind::NodeConfig,
-    Kind::LaunchTemplate,
-    Kind::AutoScalingGroup,
-    Kind::LifecycleHook,
-    Kind::WarmPool,
-    Kind::Instances,
-];
 
 /// The documents without the group's, if they are valid so.
 pub fn documents_without(

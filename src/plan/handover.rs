@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Action, Change, Plan, Step};
 use crate::cluster::Role;
 use crate::cluster::names::TAINT_TAG_PREFIX;
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, DESIRED_CAPACITY};
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::{
     Any, FieldChange, Found, Inventory, Kind, Ownership, Variant, Wanted, has_role,
@@ -34,7 +34,7 @@ pub fn hand_over(plan: &mut Plan, live: &Inventory) {
         changes.filter(move |it| it.key().kind == Kind::AutoScalingGroup && it.action() == action)
     };
     // The model has shared the nodes out among the new groups.
-    if of_groups(Action::Create).any(|change| change.diff.has("desiredCapacity")) {
+    if of_groups(Action::Create).any(|change| change.diff.has(DESIRED_CAPACITY)) {
         return;
     }
     let going = BTreeSet::from_iter(of_groups(Action::Delete).map(|it| it.key().clone()));
@@ -80,7 +80,7 @@ fn grow(plan: &mut Plan, found: &Found, have: &AutoScalingGroup, size: u32) {
         .map(|it| plan.changes.remove(it).diff)
         .unwrap_or_default();
     diff.0.push(FieldChange::of(
-        "desiredCapacity",
+        DESIRED_CAPACITY,
         have.desired_capacity,
         size,
     ));

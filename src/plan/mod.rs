@@ -22,14 +22,12 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::resources::network::load_balancer::LoadBalancer;
 use crate::resources::{
-    Desired, Diff, Fields, Found, Ids, Inventory, Key, Kind, Lookup, Output, Ownership, Wanted,
-    is_standard_tag,
+    Desired, Diff, Fields, Found, Ids, Inventory, Key, Lookup, Ownership, Wanted,
 };
 
 pub use checks::{check_members, check_pins, check_versions};
-pub use group_removal::{GROUP_KINDS, documents_without, group_removal};
+pub use group_removal::{documents_without, group_removal};
 pub use handover::hand_over;
 pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
 pub use order::prerequisites;
@@ -38,7 +36,7 @@ pub use removal::{Kept, Removal, Why, by_blocker};
 pub use render::{Format, heading};
 pub use report::Report;
 pub use spec_changes::spec_changes;
-pub use teardown::{is_listed_twice, teardown_plan};
+pub use teardown::teardown_plan;
 
 /// The tags, routes and attachments that we asked for, by resource.
 pub type Claims = BTreeMap<String, BTreeSet<String>>;
@@ -157,7 +155,7 @@ impl Plan {
                 continue;
             };
             let (want, have) = (wanted.fields(), found.fields());
-            let claimed = claims.get(&wanted.key.to_string());
+            let claimed = claims.get(&wanted.key.id());
             let mut claimed = claimed.cloned().unwrap_or_default();
             let mut foreign = &have.grants() - &claimed;
             foreign.retain(|grant| found.ownership == Ownership::Ours && !want.asks_for(grant));
@@ -171,8 +169,8 @@ impl Plan {
                 plan.note_released(found, &diff);
             } else if !diff.is_empty() {
                 checks::check_update(wanted, found, &diff, &plan.ids)?;
-                if wanted.key.kind == Kind::LoadBalancer && LoadBalancer::moves(&diff) {
-                    plan.ids.set_output(&wanted.key, Output::Addresses, None);
+                if let Some(output) = wanted.key.kind.outdates(&diff) {
+                    plan.ids.set_output(&wanted.key, output, None);
                 }
                 plan.changes.push(Change {
                     step: Step::Update(wanted.clone(), Box::new(found.clone())),
@@ -266,10 +264,9 @@ fn the_one<'a>(key: &Key, live: &'a Inventory) -> Result<Option<&'a Found>> {
 /// What to remember of these resources, so that it can be found and removed once the spec drops it.
 pub fn claims(desired: &Desired) -> Claims {
     let of = |wanted: &Wanted| {
-        let mut claims = wanted.fields().claims();
-        claims.retain(|claim| !claim.strip_prefix("tag ").is_some_and(is_standard_tag));
+        let claims = wanted.fields().claims();
         (!claims.is_empty() || wanted.key.kind.lookup() == Lookup::Named)
-            .then(|| (wanted.key.to_string(), claims))
+            .then(|| (wanted.key.id(), claims))
     };
     desired.iter().filter_map(of).collect()
 }

@@ -4,7 +4,7 @@ use super::Plan;
 use crate::cluster::Role;
 use crate::cluster::fleet::has_quorum;
 use crate::error::{Error, Result};
-use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, MAX_LIFETIME};
 use crate::resources::{Desired, Tags, Variant, has_role};
 
 pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Resul
                 .diff
                 .0
                 .iter()
-                .any(|field| field.field == "maxInstanceLifetimeSeconds" && field.old.is_none())
+                .any(|field| field.is(MAX_LIFETIME) && field.old.is_none())
     });
     if sets_lifetime && is_too_many(ageing.count()) {
         return Err(Error::new(

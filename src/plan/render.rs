@@ -8,7 +8,7 @@ use super::spec_changes::SpecChange;
 use super::{Action, NodeEffect, by_blocker};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
-use crate::ui::{self, count};
+use crate::ui::count;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -364,13 +364,5 @@ impl Report {
     /// For a command that says by itself what becomes of the nodes.
     pub fn render_without_nodes(&self, format: Format) -> Result<String> {
         self.render_sections(format, &self.sections())
-    }
-
-    pub fn print(&self, format: Format) -> Result<()> {
-        self.render(format).map(ui::data)
-    }
-
-    pub fn print_without_nodes(&self, format: Format) -> Result<()> {
-        self.render_without_nodes(format).map(ui::data)
     }
 }

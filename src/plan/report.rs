@@ -3,15 +3,12 @@
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::spec_changes::SpecChange;
+use super::spec_changes::{SECRET, SpecChange};
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
-use crate::cluster::names::NodeStore;
+use crate::cluster::protocol;
 use crate::node::{self, addons};
 use crate::resources::{FieldChange, Found, Key, Kind};
 use crate::spec::secrets::without_logins;
-
-/// Stands for both sides of a change that is all in the hidden parts.
-pub(super) const SECRET: &str = "(a secret)";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,7 +77,7 @@ fn redacted(key: &Key, text: &str) -> String {
     let has_node_files = key.kind.traits().has_node_files;
     without_logins(&match has_node_files {
         false => text.to_owned(),
-        true if key.name == NodeStore::ADDONS => addons::redacted(text),
+        true if key.name == protocol::ADDONS => addons::redacted(text),
         true => node::redacted(text),
     })
 }

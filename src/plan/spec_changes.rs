@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Action;
-use super::report::SECRET;
 use crate::error::Result;
 use crate::spec::{Document, secrets};
 use crate::store;
+
+/// Stands for both sides of a change that is all in the hidden parts.
+pub(super) const SECRET: &str = "(a secret)";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SpecChange {

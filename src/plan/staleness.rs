@@ -6,8 +6,19 @@ use crate::cluster::HostnameType;
 use crate::cluster::instance::{Instance, TemplateVersion};
 use crate::cluster::names::{CONFIG_TAG, VERSION_TAG};
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::compute::launch_template::LaunchTemplate;
-use crate::resources::{FieldChange, Ids, Resource};
+use crate::resources::compute::launch_template::{self as template, LaunchTemplate};
+use crate::resources::{Field, FieldChange, Ids, Resource};
+
+const NO_REASON: [Field; 6] = [
+    // The instance itself says what it has of these.
+    template::MACHINE_TYPE,
+    template::HOSTNAME_TYPE,
+    template::MAX_PRICE,
+    template::USER_DATA_COMPRESSED,
+    // These decide only whether a launch is allowed.
+    template::ALLOWS_METADATA_TAGS,
+    template::LAUNCHES_UNTAGGED,
+];
 
 /// The versions of templates that instances were launched from, as far as they still exist.
 pub type Versions = BTreeMap<TemplateVersion, LaunchTemplate>;
@@ -107,19 +118,20 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
     let names = old.config_parts.keys().chain(new.config_parts.keys());
     let mut parts = Vec::from_iter(BTreeSet::from_iter(names.map(String::as_str)));
     parts.retain(|name| old.config_parts.get(*name) != new.config_parts.get(*name));
-    let reason = |change: &FieldChange| match (change.field.as_str(), change.key.as_deref()) {
-        // The instance itself says what it has of these.
-        ("machineType" | "hostnameType" | "maxPrice" | "userDataCompressed", _)
-        | ("instanceTag", Some(CONFIG_TAG)) => None,
-        // These decide only whether a launch is allowed.
-        ("allowsMetadataTags" | "launchesUntagged", _) => None,
-        ("instanceTag", Some(VERSION_TAG)) => Some(from_to("Kubernetes version", change)),
-        ("instanceTag", Some(key)) => Some(from_to(&format!("cloud label {key}"), change)),
-        ("userData", _) if parts.is_empty() => {
-            (!is_upgrade).then(|| "node configuration".to_owned())
+    let reason = |change: &FieldChange| {
+        let tag = change
+            .key
+            .as_deref()
+            .filter(|_| change.is(Field::INSTANCE_TAG));
+        match tag {
+            Some(CONFIG_TAG) => None,
+            Some(VERSION_TAG) => Some(from_to("Kubernetes version", change)),
+            Some(key) => Some(from_to(&format!("cloud label {key}"), change)),
+            None if NO_REASON.iter().any(|field| change.is(*field)) => None,
+            None if !change.is(template::USER_DATA) => Some(from_to(&change.label(), change)),
+            None if parts.is_empty() => (!is_upgrade).then(|| "node configuration".to_owned()),
+            None => Some(format!("node configuration: {}", parts.join(", "))),
         }
-        ("userData", _) => Some(format!("node configuration: {}", parts.join(", "))),
-        _ => Some(from_to(&change.label(), change)),
     };
     diff.0.iter().filter_map(reason).collect()
 }

@@ -5,10 +5,6 @@ use crate::cluster::Role;
 use crate::resources::compute::instances::Instances;
 use crate::resources::{Deletion, Found, Holder, Inventory, Kind};
 
-pub fn is_listed_twice(kind: Kind) -> bool {
-    kind.traits().is_listed_twice
-}
-
 pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool) -> Plan {
     let is_spared =
         |found: &Found| found.key.kind.traits().deletion == Deletion::OnRequest && !delete_volumes;

@@ -122,7 +122,7 @@ fn add_claims(to: &mut Claims, more: impl IntoIterator<Item = (String, BTreeSet<
 fn final_claims(request: &Request, goal: &Goal, live: &Inventory, plan: &Plan) -> Claims {
     let released = live.iter().filter(|it| it.ownership == Ownership::Released);
     let untouched = plan.kept.iter().map(|kept| &kept.found).chain(released);
-    let untouched = BTreeSet::from_iter(untouched.map(|found| found.key.to_string()));
+    let untouched = BTreeSet::from_iter(untouched.map(|found| found.key.id()));
     let mut old = request.pins.claims.clone();
     old.retain(|key, _| request.choices.only_groups.is_some() || untouched.contains(key));
     add_claims(&mut old, super::claims(&goal.model.desired));

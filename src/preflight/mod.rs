@@ -97,18 +97,12 @@ struct Changed<'a, R> {
 }
 
 impl<'a> Preflight<'a> {
-    pub async fn run(&self) -> Result<Vec<String>> {
-        self.run_with(Vec::new()).await
-    }
-
     /// The refusals as one error, or else the notes for the plan. `bucket` is the node store's.
-    #[allow(dead_code)]
-    pub async fn check(&self, config: &SdkConfig, bucket: &Bucket) -> Result<Vec<String>> {
-        let reach = node_bucket::check(self, config, bucket);
-        self.run_with(vec![check("`configBase`", reach)]).await
-    }
-
-    async fn run_with<'s>(&'s self, mut checks: Vec<Check<'s>>) -> Result<Vec<String>> {
+    pub async fn run(&self, config: &SdkConfig, bucket: &Bucket) -> Result<Vec<String>> {
+        let mut checks = vec![check(
+            "`configBase`",
+            node_bucket::check(self, config, bucket),
+        )];
         checks.extend(references::checks(self));
         checks.extend(account::checks(self));
         checks.extend(names::checks(self));

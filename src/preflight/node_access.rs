@@ -10,6 +10,7 @@ use super::simulation::{self, is_allowed, is_final};
 use super::{Check, Finding, Findings, Preflight, check, each};
 use crate::aws::{self, During, Listing};
 use crate::cluster::names::NodeStore;
+use crate::cluster::protocol;
 use crate::cluster::{Role, policy};
 use crate::error::Result;
 use crate::node;
@@ -64,7 +65,7 @@ impl Subject<'_> {
 
     async fn cannot_read(&self, preflight: &Preflight<'_>) -> Result<Option<Finding>> {
         let store @ NodeStore { bucket, root, .. } = preflight.store;
-        let request = (READ, &*store.arn(NodeStore::DISCOVERY), &*store.region);
+        let request = (READ, &*store.arn(protocol::DISCOVERY), &*store.region);
         Ok(self.denial(preflight, request).await?.map(|denial| {
             let who = self.described();
             Finding::new(

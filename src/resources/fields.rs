@@ -348,9 +348,9 @@ pub struct FieldChange {
 }
 
 impl FieldChange {
-    pub fn of(field: impl Into<Field>, old: impl ToString, new: impl ToString) -> Self {
+    pub fn of(field: Field, old: impl ToString, new: impl ToString) -> Self {
         Self {
-            field: field.into().id.to_owned(),
+            field: field.id.to_owned(),
             key: None,
             old: Some(old.to_string()),
             new: Some(new.to_string()),
@@ -383,8 +383,7 @@ impl Diff {
         self.0.is_empty()
     }
 
-    pub fn has(&self, field: impl Into<Field>) -> bool {
-        let field = field.into();
+    pub fn has(&self, field: Field) -> bool {
         self.0.iter().any(|change| change.is(field))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Found, Ids, Key, Kind, Lookup, Ownership, Reader, Variant};
+use super::{Found, Ids, Key, Kind, Ownership, Reader, Variant};
 use crate::aws;
 use crate::error::Result;
 
@@ -15,11 +15,6 @@ impl Inventory {
     pub async fn read(reader: &Reader<'_>, kinds: impl IntoIterator<Item = Kind>) -> Result<Self> {
         let listings = kinds.into_iter().map(|kind| kind.list(reader));
         Ok(aws::gather(listings).await?.into_iter().collect())
-    }
-
-    pub async fn read_by(reader: &Reader<'_>, lookups: &[Lookup]) -> Result<Self> {
-        let kinds = Kind::ALL.iter().copied();
-        Self::read(reader, kinds.filter(|it| lookups.contains(&it.lookup()))).await
     }
 
     pub fn extend(&mut self, found: impl IntoIterator<Item = Found>) {

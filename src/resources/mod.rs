@@ -5,7 +5,6 @@ mod envelope;
 mod fields;
 #[cfg(test)]
 pub mod fixtures;
-mod foreign;
 mod holders;
 mod inventory;
 mod reference;
@@ -36,7 +35,7 @@ pub use crate::cluster::ownership::Ownership;
 pub use context::{Cloud, Reader};
 pub use envelope::{Desired, Found, Wanted, has_role};
 pub use fields::{Diff, Field, FieldChange, Fields, Needed, is_standard_tag};
-pub use holders::{Holder, can_be_held, holders};
+pub use holders::{Holder, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};
 pub use step::Cx;
@@ -213,6 +212,15 @@ macro_rules! kinds {
 }
 
 impl Kind {
+    pub fn all_with(is_meant: impl Fn(&Traits) -> bool) -> Vec<Self> {
+        let all = Self::ALL.iter().copied();
+        all.filter(|kind| is_meant(kind.traits())).collect()
+    }
+
+    pub fn found_by(lookups: &[Lookup]) -> Vec<Self> {
+        Self::all_with(|traits| lookups.contains(&traits.lookup))
+    }
+
     pub fn lookup(self) -> Lookup {
         self.traits().lookup
     }

@@ -32,10 +32,6 @@ impl Key {
         let kind = Kind::ALL.iter().find(|kind| kind.id() == id)?;
         Some(Self::new(*kind, name))
     }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        Self::from_id(text)
-    }
 }
 
 impl Display for Key {

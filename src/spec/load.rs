@@ -12,7 +12,6 @@ use super::report::Report;
 use super::shape::SshCredentialSpec;
 use super::{ClusterSpec, Document, File, InstanceGroup, Manifest, rules};
 use crate::error::{Error, Result};
-use crate::ui;
 
 #[derive(Debug, Clone)]
 pub struct Loaded<M = Manifest> {
@@ -20,13 +19,6 @@ pub struct Loaded<M = Manifest> {
     pub documents: Vec<Document>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-impl Loaded {
-    pub fn report(&self) {
-        self.notes.iter().for_each(ui::note);
-        self.warnings.iter().for_each(ui::warn);
-    }
 }
 
 /// The documents of some files, without validating them.

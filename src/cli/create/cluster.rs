@@ -55,14 +55,13 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 
 async fn build(mut session: Session) -> Result<()> {
     let options = update::Options {
-        yes: true,
         kubeconfig: Some(ExportOptions {
             admin: Some(humantime::parse_duration(DEFAULT_ADMIN_LIFETIME)?),
             ..ExportOptions::default()
         }),
         ..update::Options::default()
     };
-    let outcome = update::run(&mut session, &options).await;
+    let outcome = update::run(&mut session, &options, true).await;
     let name = &session.state.name;
     match outcome {
         Ok(_) => ui::status(format_args!(

@@ -9,7 +9,7 @@ use super::upgrade::Upgrade;
 use crate::cluster::Role;
 use crate::error::Result;
 use crate::kube::{Kube, Pod, Survey};
-use crate::ops::{Lock, Session};
+use crate::ops::{Lock, Session, locked_if};
 use crate::plan::{self, Format, Report};
 use crate::roll::abort::ensure_none_unfinished;
 use crate::roll::request::Request;
@@ -17,6 +17,24 @@ use crate::roll::targets::{self, Targets};
 use crate::ui;
 
 pub type Preview = crate::roll::preview::Preview<Report>;
+
+/// With `yes`, rolls. Otherwise shows the preview, and returns it.
+pub async fn run(
+    session: &mut Session,
+    purpose: &str,
+    request: &Request,
+    yes: bool,
+    show: impl FnOnce(&Preview) -> Result<()>,
+) -> Result<Option<Preview>> {
+    locked_if(yes, session, purpose, async |session, lock| {
+        if let Some(lock) = lock {
+            return roll(session, lock, request, show).await.map(|()| None);
+        }
+        let preview = preview(session, request).await?;
+        show(&preview).map(|()| Some(preview))
+    })
+    .await
+}
 
 /// A dry run. Without the API it shows what AWS alone can tell.
 pub async fn preview(session: &Session, request: &Request) -> Result<Preview> {
@@ -113,7 +131,7 @@ impl Preview {
         ui::data(format_args!("{heading}\n\n{}", self.text()?));
         if let Some(update) = &self.update {
             ui::data("\nBetween the control plane and the workers, this is applied:\n");
-            update.print_without_nodes(Format::Text)?;
+            ui::data(update.render_without_nodes(Format::Text)?);
         }
         self.warnings.iter().for_each(ui::warn);
         Ok(())

@@ -13,7 +13,7 @@ mod upgrade;
 
 pub use crate::roll::request::*;
 pub use abort::abort;
-pub use command::{Preview, preview, roll};
+pub use command::{Preview, preview, roll, run};
 pub use gate::Gate;
 pub use instances::ensure_ours;
 pub use retire::retire;

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Planned;
-use crate::cluster::names::NodeStore;
 use crate::cluster::pins::Pins;
+use crate::cluster::protocol;
 use crate::error::{Error, Result};
 use crate::plan::{Action, Change, Plan, Report, Step};
-use crate::resources::network::load_balancer::LoadBalancer;
 use crate::resources::storage::volume::Volume;
 use crate::resources::{Found, Key, Kind, Ref, Wanted};
 use crate::spec::Manifest;
@@ -18,7 +17,7 @@ impl Planned {
         let mut changes = self.plan.changes;
         changes.retain(keeps);
         let mut pins = stored.clone();
-        for key in changes.iter().map(|change| change.key().to_string()) {
+        for key in changes.iter().map(|change| change.key().id()) {
             let claims = self.pins.claims.get(&key).cloned();
             pins.claims.extend(claims.map(|claims| (key, claims)));
         }
@@ -54,7 +53,7 @@ impl Planned {
             if let Step::Update(wanted, _) = &mut change.step
                 && wanted.key.kind == Kind::LaunchTemplate
             {
-                wanted.after([&Ref::Ours(Key::new(Kind::Object, NodeStore::ADDONS))]);
+                wanted.after([&Ref::Ours(Key::new(Kind::Object, protocol::ADDONS))]);
             }
         }
         Ok(planned)
@@ -79,7 +78,7 @@ impl Planned {
             .map(|member| member.instance_group.as_str());
         let groups = Vec::from_iter(groups);
         let is_needed = |change: &&Change| match change.key().kind {
-            Kind::Object => change.key().name == NodeStore::DISCOVERY,
+            Kind::Object => change.key().name == protocol::DISCOVERY,
             Kind::Volume => lost
                 .iter()
                 .any(|it| it == Volume::member(&change.key().name)),
@@ -91,9 +90,14 @@ impl Planned {
         };
         // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
         let is_missing = |change: &Change| {
+            let kind = change.key().kind;
             change.action() == Action::Create
-                || (change.key().kind == Kind::LoadBalancer && LoadBalancer::moves(&change.diff))
-                || (change.key().kind == Kind::Volume && change.diff.has("state"))
+                || kind.outdates(&change.diff).is_some()
+                || (kind == Kind::Volume
+                    && kind
+                        .traits()
+                        .readiness
+                        .is_some_and(|it| change.diff.has(it)))
         };
         let mut needed = BTreeSet::new();
         let mut queue = Vec::from_iter(changes.iter().filter(is_needed));

@@ -9,14 +9,14 @@ use crate::cluster::Role;
 use crate::cluster::names::{Identity, NodeStore};
 use crate::cluster::pins::Pins;
 use crate::error::Result;
-use crate::facts::Facts;
+use crate::model::facts::Facts;
 use crate::model::{self, Layout, Model};
 use crate::node::{self, Download};
 use crate::plan::file::Choices;
 use crate::plan::staleness::Versions;
 use crate::plan::{Removal, checks};
 use crate::resources::compute::instances;
-use crate::resources::{self, Found, Holder, Inventory, Kind, Ref, Wanted};
+use crate::resources::{self, Deletion, Found, Holder, Inventory, Kind, Ref, Wanted};
 use crate::spec::{Document, Manifest};
 
 /// What the state and the command line say.
@@ -125,8 +125,11 @@ impl Goal {
         let named: BTreeSet<Ref> = desired.iter().flat_map(Wanted::prerequisites).collect();
         let is_unwanted = |found: &Found| match found.key.kind {
             Kind::Instances => found.group.is_some() && !placements.contains_key(&found.key.name),
-            Kind::Volume | Kind::ClusterKeys | Kind::NodeBucket => false,
-            _ => desired.get(&found.key).is_none() && !named.contains(&Ref::id(&found.id)),
+            kind => {
+                kind.traits().deletion == Deletion::WhenUnwanted
+                    && desired.get(&found.key).is_none()
+                    && !named.contains(&Ref::id(&found.id))
+            }
         };
         Removal::new(live, is_unwanted, holders)
     }
@@ -136,6 +139,6 @@ impl Goal {
         let deleted = self.removal(live, &[]).deleted;
         deleted
             .iter()
-            .any(|found| resources::can_be_held(found.key.kind))
+            .any(|found| found.key.kind.traits().can_be_held)
     }
 }

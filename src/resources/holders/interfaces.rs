@@ -2,13 +2,14 @@
 
 use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceType};
 
-use super::{Holder, holder, name_in, of_endpoint};
+use super::foreign;
+use super::holder::{Holder, holder, name_in, of_endpoint};
 use crate::aws::{self, Listing};
 use crate::error::Result;
+use crate::resources::Reader;
 use crate::resources::network::in_vpc::{self, Balancer};
 use crate::resources::network::load_balancer::interface_description;
 use crate::resources::network::s3_endpoint;
-use crate::resources::{Reader, foreign};
 
 pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let (interfaces, balancers, endpoints, instances, gateways) = futures::try_join!(

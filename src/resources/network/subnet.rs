@@ -7,7 +7,8 @@ use ipnet::Ipv4Net;
 
 use super::route_table::our_route_tables;
 use super::routing::{is_associated, table_of, tables_in};
-use super::{subnet_tags, vpc};
+use super::subnet_tags::tagged_subnets;
+use super::vpc;
 use crate::aws::{self, Aws, Listing};
 use crate::cluster::names::ID_TAG;
 use crate::error::Result;
@@ -57,14 +58,6 @@ impl LiveSubnet {
         let subnets = request.filters(aws::filter("vpc-id", [vpc])).all().await?;
         subnets.iter().map(live).collect()
     }
-}
-
-/// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
-pub async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
-    let keys = [ID_TAG.to_owned(), subnet_tags::receipt(reader.cluster_id)];
-    let request = reader.aws.ec2().describe_subnets();
-    let request = request.filters(aws::filter("tag-key", keys));
-    reader.shared("tagged subnets", request.all()).await
 }
 
 /// The tables of other people in the VPCs of these subnets.

@@ -2,8 +2,13 @@
 //!
 //! One more tag, written in the same call, lists them, so that only they ever come off.
 
-use super::subnet::tagged_subnets;
+use std::rc::Rc;
+
+use aws_sdk_ec2::types as ec2;
+
 use crate::aws;
+use crate::aws::Listing;
+use crate::cluster::names::ID_TAG;
 use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
 use crate::error::Result;
 use crate::resources::{
@@ -17,8 +22,16 @@ const ROLE_PREFIX: &str = "kubernetes.io/role/";
 /// Stands for the cluster tag in a receipt, where its key might not fit.
 const CLUSTER_WORD: &str = "cluster";
 
-pub fn receipt(cluster_id: &str) -> String {
+fn receipt(cluster_id: &str) -> String {
     format!("{RECEIPT_PREFIX}{cluster_id}")
+}
+
+/// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
+pub async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
+    let keys = [ID_TAG.to_owned(), receipt(reader.cluster_id)];
+    let request = reader.aws.ec2().describe_subnets();
+    let request = request.filters(aws::filter("tag-key", keys));
+    reader.shared("tagged subnets", request.all()).await
 }
 
 /// Named by the subnet's id.

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use md5::{Digest, Md5};
 
 use crate::aws::{Condition, ListedObject, Put};
-use crate::cluster::names::NodeStore;
 use crate::cluster::pki::Keys;
+use crate::cluster::protocol;
 use crate::error::{Context, Error, Result};
 use crate::resources::{
     Cloud, Created, Cx, Deletion, Diff, Fields, Found, Kind, Output, Outputs, Reader, Resource,
@@ -90,11 +90,11 @@ impl ClusterKeys {
     pub async fn read(cloud: &Cloud<'_>) -> Result<Keys> {
         let object = cloud
             .node_bucket
-            .get(&cloud.node_store.key(NodeStore::KEYS))
+            .get(&cloud.node_store.key(protocol::KEYS))
             .await?;
         Keys::from_bytes(
             &object
-                .context(format_args!("{} is missing", url(cloud, NodeStore::KEYS)))?
+                .context(format_args!("{} is missing", url(cloud, protocol::KEYS)))?
                 .0,
         )
     }
@@ -119,10 +119,10 @@ impl Resource for ClusterKeys {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        if !listed(reader, NodeStore::CONFIG)
+        if !listed(reader, protocol::CONFIG_PREFIX)
             .await?
             .iter()
-            .any(|object| object.key == NodeStore::KEYS)
+            .any(|object| object.key == protocol::KEYS)
         {
             return Ok(Vec::new());
         }
@@ -134,16 +134,16 @@ impl Resource for ClusterKeys {
         };
         Ok(vec![Found {
             outputs,
-            ..Found::ours(NodeStore::KEYS, url(reader, NodeStore::KEYS), Self)
+            ..Found::ours(protocol::KEYS, url(reader, protocol::KEYS), Self)
         }])
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let keys = tokio::task::spawn_blocking(Keys::generate).await??;
-        match put(cx, NodeStore::KEYS, &keys.to_bytes(), Condition::Absent).await? {
+        match put(cx, protocol::KEYS, &keys.to_bytes(), Condition::Absent).await? {
             Put::Written { .. } => Ok(Created {
                 outputs: Self::outputs(&keys)?,
-                ..Created::new(Some(&url(cx, NodeStore::KEYS)), Self)?
+                ..Created::new(Some(&url(cx, protocol::KEYS)), Self)?
             }),
             Put::Conflict => Err(Error::new("someone else has just made the keys")
                 .hint("Run the same command again to use theirs.")),
@@ -152,7 +152,7 @@ impl Resource for ClusterKeys {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         cx.node_bucket
-            .delete_all(&[cx.node_store.key(NodeStore::KEYS)])
+            .delete_all(&[cx.node_store.key(protocol::KEYS)])
             .await
     }
 }
@@ -194,9 +194,9 @@ impl Resource for Object {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let objects = listed(reader, NodeStore::CONFIG).await?;
+        let objects = listed(reader, protocol::CONFIG_PREFIX).await?;
         let known = objects.iter().filter(|object| {
-            [NodeStore::DISCOVERY, NodeStore::ADDONS].contains(&object.key.as_str())
+            [protocol::DISCOVERY, protocol::ADDONS].contains(&object.key.as_str())
         });
         Ok(known
             .map(|object| {
@@ -320,8 +320,8 @@ impl Resource for NodeConfig {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut groups: BTreeMap<String, Self> = BTreeMap::new();
-        for object in listed(reader, NodeStore::CONFIG).await?.iter() {
-            if [NodeStore::WORKER_CONFIG, NodeStore::CONTROL_PLANE_CONFIG]
+        for object in listed(reader, protocol::CONFIG_PREFIX).await?.iter() {
+            if [protocol::WORKER_CONFIG, protocol::CONTROL_PLANE_CONFIG]
                 .iter()
                 .any(|prefix| object.key.starts_with(prefix))
             {
@@ -398,7 +398,7 @@ impl Resource for NodeFiles {
         crate::aws::absent(versions)?;
         let backups = objects
             .iter()
-            .filter(|object| object.key.starts_with("backups/"))
+            .filter(|object| object.key.starts_with(protocol::BACKUPS))
             .count();
         // Found even when it looks empty: a versioned bucket may hold old versions.
         Ok(vec![

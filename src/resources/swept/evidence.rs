@@ -7,7 +7,7 @@ use crate::cluster::names::{self, NAME_TAG};
 use crate::cluster::ownership::{Evidence, Witness};
 use crate::error::Result;
 use crate::resources::Reader;
-use crate::resources::foreign::{foreign_instances, our_volumes};
+use crate::resources::holders::foreign::{foreign_instances, our_volumes};
 use crate::resources::network::in_vpc::{vpc_groups, vpc_ids, vpc_subnets};
 use crate::resources::network::vpc;
 use crate::resources::storage::volume::Volume;

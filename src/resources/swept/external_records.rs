@@ -8,6 +8,7 @@ use aws_sdk_route53::types::{ResourceRecordSet, RrType};
 
 use crate::aws;
 use crate::cluster::names;
+use crate::cluster::protocol;
 use crate::error::Result;
 use crate::resources::network::dns::{self, OWNER_PREFIX, RecordSets, name_and_zone};
 use crate::resources::network::in_vpc::balancers;
@@ -134,7 +135,7 @@ async fn all_sets(reader: &Reader<'_>, zone: &str) -> Result<Vec<ResourceRecordS
 
 /// Whether the add-ons, as last applied, run ExternalDNS in this zone. It then has made every record with its mark its own.
 async fn is_run_in(reader: &Reader<'_>, zone: &str) -> Result<bool> {
-    let key = reader.node_store.key(NodeStore::ADDONS);
+    let key = reader.node_store.key(protocol::ADDONS);
     let bundle = aws::absent(reader.node_bucket.get(&key).await)?.flatten();
     let bundle = String::from_utf8(bundle.map(|(bytes, _)| bytes).unwrap_or_default())?;
     Ok(bundle.lines().any(|line| line == "addon external-dns")

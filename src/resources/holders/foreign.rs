@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, Filter};
 
-use super::Reader;
-use super::holders::{Holder, holder, tagged};
+use super::holder::{Holder, holder, tagged};
 use crate::aws::{self, Listing};
 use crate::error::Result;
+use crate::resources::Reader;
 
 /// The instances that pass the filters, lack the cluster's id, and are not on their way out.
-pub(super) async fn foreign_instances(
+pub async fn foreign_instances(
     reader: &Reader<'_>,
     filters: Vec<Filter>,
 ) -> Result<Vec<ec2::Instance>> {
@@ -32,7 +32,7 @@ pub(super) async fn foreign_instances(
 }
 
 /// Those with the cluster's id: etcd's, nodes' and the EBS driver's.
-pub(super) async fn our_volumes(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Volume>>> {
+pub async fn our_volumes(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Volume>>> {
     let request = reader.aws.ec2().describe_volumes();
     let request = request.filters(reader.our_tag());
     reader.shared("our volumes", request.all()).await
