@@ -24,7 +24,7 @@ pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
         return Err(Error::new("there are no documents to check")
             .hint("`kedger create cluster --dry-run -o yaml` writes a manifest to start from"));
     }
-    files::report(&loaded);
+    crate::ops::show_remarks(&loaded);
     let Some(manifest) = &loaded.manifest else {
         let has_cluster = documents.iter().any(|it| it.kind == Document::CLUSTER);
         let absent = if has_cluster {

@@ -150,7 +150,7 @@ impl Edit<'_> {
     }
 
     async fn save(&self, loaded: Loaded) -> Result<()> {
-        files::report(&loaded);
+        crate::ops::show_remarks(&loaded);
         print_diff(&self.state.documents, &loaded.documents);
         files::save(self.store, self.state, &loaded.documents).await
     }

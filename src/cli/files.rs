@@ -36,11 +36,6 @@ pub fn read_file(path: &str) -> Result<File> {
     Ok(File { name, bytes })
 }
 
-/// Prints what loading has to say beside errors.
-pub fn report<M>(loaded: &Loaded<M>) {
-    ops::show_remarks(&loaded);
-}
-
 /// Files, and the state that they are meant for.
 pub struct Submission<'a> {
     files: &'a [File],
@@ -106,7 +101,7 @@ impl<'a> Submission<'a> {
         let mut kept = self.state.documents.clone();
         kept.retain(|document| !prune || submitted.contains(&store::label(document)));
         let loaded = spec::merge(&kept, self.files, lenient)?;
-        report(&loaded);
+        ops::show_remarks(&loaded);
 
         // A Cluster by itself is an edit to that document, not a claim to be everything.
         if is_whole && self.documents.len() > 1 {

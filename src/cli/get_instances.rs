@@ -12,7 +12,7 @@ use crate::cluster::fleet::{Group, Instance};
 use crate::cluster::instance::Membership;
 use crate::error::{Error, Result};
 use crate::kube::{Access, Survey};
-use crate::ops::{self, Session, rolling};
+use crate::ops::{self, Session};
 use crate::roll::targets;
 use crate::spec::yaml;
 use crate::ui;

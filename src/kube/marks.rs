@@ -12,7 +12,7 @@ const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers
 const DRAINING: &str = "kedger.io/draining";
 const CORDONED: &str = "cordoned";
 const EXCLUDED: &str = "excluded";
-/// The node was to go without a remembership, and so with no regard for a roll's limits.
+/// The node was to go without a replacement, and so with no regard for a roll's limits.
 const RETIRING: &str = "retiring";
 
 pub fn is_tainted(node: &Node) -> bool {

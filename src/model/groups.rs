@@ -13,13 +13,13 @@ use crate::cluster::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
 use crate::cluster::{HostnameType, Role};
 use crate::error::{Context, Error, Result};
 use crate::node::{self, addons};
+use crate::resources::Ref;
 use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, target_group_name};
 use crate::resources::compute::group_parts::{LifecycleHook, WarmPool};
 use crate::resources::compute::key_pair::KeyPair;
 use crate::resources::compute::launch_template::{self, LaunchTemplate, price};
 use crate::resources::compute::mixed_instances::{Mixed, Requirements};
 use crate::resources::storage::objects::{NodeConfig, split_key};
-use crate::resources::{Ref, Tags};
 use crate::spec::{self, InstanceGroup, InstanceGroupSpec};
 
 pub(super) struct Surroundings {

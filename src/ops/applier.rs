@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
-use crate::aws;
+use crate::aws::{self, Retry, SETTLING_TIME};
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
 use crate::plan::{self, Action, Change, Step};

@@ -17,8 +17,6 @@ use crate::error::{Context, Error, Result};
 use crate::ui::{self, Progress};
 use crate::wait::Wait;
 
-pub(super) use protocol::TIME_FORMAT;
-
 pub const PATIENCE: Duration = Duration::from_mins(5);
 /// What a late backup is allowed beyond two intervals, for a leader that is being replaced.
 const GRACE: Duration = Duration::from_mins(10);

@@ -144,7 +144,7 @@ impl Session {
     }
 }
 
-pub fn show_remarks(loaded: &Loaded) {
+pub fn show_remarks<M>(loaded: &Loaded<M>) {
     loaded.notes.iter().for_each(ui::note);
     loaded.warnings.iter().for_each(ui::warn);
 }

@@ -3,7 +3,7 @@
 use super::{Kept, Plan, Removal, Why};
 use crate::cluster::Role;
 use crate::resources::compute::instances::Instances;
-use crate::resources::{Deletion, Found, Holder, Inventory, Kind};
+use crate::resources::{Deletion, Found, Holder, Inventory};
 
 pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool) -> Plan {
     let is_spared =

@@ -1,6 +1,8 @@
 //! The plan of `update cluster`.
 
 mod partial;
+#[cfg(test)]
+mod tests;
 mod world;
 
 use std::collections::BTreeSet;

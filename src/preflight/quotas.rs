@@ -11,6 +11,7 @@ use crate::plan::Action;
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::iam::role::Role;
 use crate::resources::network::nat_gateway::NatGateway;
+use crate::resources::network::rule::Peer;
 use crate::resources::network::rules::Rules;
 use crate::resources::{Kind, RegionalQuota};
 

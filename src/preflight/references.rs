@@ -9,7 +9,6 @@ use crate::aws::{self, Listing, Named, send};
 use crate::error::Result;
 use crate::facts;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::iam::instance_profile;
 use crate::resources::network::nat_gateway::NatGateway;
 use crate::resources::storage::volume::Volume;
 

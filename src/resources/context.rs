@@ -12,9 +12,9 @@ use ipnet::Ipv4Net;
 use tokio::sync::{OnceCell, SetOnce};
 
 use super::watch::Watches;
-use super::{Found, Key, Kind, Output, Ownership, Tags};
-use crate::aws::{self, Aws, Bucket};
-use crate::cluster::names::{self, GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
+use super::{Found, Key, Kind, Ownership, Tags};
+use crate::aws::{self, Aws, Bucket, Pacer};
+use crate::cluster::names::{GROUP_TAG, ID_TAG, NAME_TAG, NodeStore};
 use crate::cluster::ownership;
 use crate::error::{Error, Result};
 

@@ -59,7 +59,7 @@ impl From<&'static str> for Field {
 }
 
 /// Whether every resource of ours has this tag. Those are never removed, so need not be remembered.
-pub fn is_standard_tag(key: &str) -> bool {
+fn is_standard_tag(key: &str) -> bool {
     [ID_TAG, NAME_TAG, LEGACY_CLUSTER_TAG, "Name"].contains(&key)
         || key.starts_with(CLUSTER_TAG_PREFIX)
 }

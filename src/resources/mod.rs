@@ -34,7 +34,7 @@ pub use crate::cluster::names::Tags;
 pub use crate::cluster::ownership::Ownership;
 pub use context::{Cloud, Reader};
 pub use envelope::{Desired, Found, Wanted, has_role};
-pub use fields::{Diff, Field, FieldChange, Fields, Needed, is_standard_tag};
+pub use fields::{Diff, Field, FieldChange, Fields, Needed};
 pub use holders::{Holder, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};

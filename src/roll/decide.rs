@@ -21,7 +21,7 @@ pub struct GroupView {
     pub role: Role,
     pub desired: usize,
     pub limits: Limits,
-    /// It was active in the last decision, so it keeps its turn until its rememberships are ready.
+    /// It was active in the last decision, so it keeps its turn until its replacements are ready.
     pub has_turn: bool,
     pub machines: Vec<Machine>,
 }
@@ -43,7 +43,7 @@ pub struct Machine {
 pub enum Health {
     /// It runs no pods.
     Down,
-    /// Good enough to keep while it is old, but not to count as a remembership.
+    /// Good enough to keep while it is old, but not to count as a replacement.
     Degraded,
     Ready,
 }
@@ -61,7 +61,7 @@ pub enum Stage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Taint,
-    /// Surge: the group launches a remembership while this one still serves.
+    /// Surge: the group launches a replacement while this one still serves.
     Detach,
     Drain,
     Terminate,

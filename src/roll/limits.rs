@@ -27,7 +27,7 @@ impl Limits {
         };
         limits.drain_and_terminate |= request.scope.instance.is_some();
         if request.options.cloud_only {
-            // Nothing shows when a remembership serves, so waiting beside it would gain nothing.
+            // Nothing shows when a replacement serves, so waiting beside it would gain nothing.
             limits.unavailable += std::mem::take(&mut limits.surge);
         }
         if !(group.target_group_arns.is_empty() && group.classic_load_balancers.is_empty()) {

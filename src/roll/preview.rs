@@ -44,13 +44,13 @@ struct GroupPreview {
     /// Members that are older than the spec's Kubernetes version, and that this roll cannot bring to it.
     held_back: usize,
     /// Those to replace.
-    instances: Vec<Remembership>,
+    instances: Vec<Replacement>,
     #[serde(skip)]
     cannot_launch: bool,
 }
 
 #[derive(Debug, Serialize)]
-struct Remembership {
+struct Replacement {
     id: String,
     node: Option<String>,
     reasons: Vec<String>,

@@ -23,7 +23,7 @@ pub struct Options {
     /// How long a node may take to drain
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = parse_duration)]
     pub drain_timeout: Duration,
-    /// How long to wait for a remembership, or for the cluster to be healthy
+    /// How long to wait for a replacement, or for the cluster to be healthy
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIMEOUT, value_parser = parse_duration)]
     pub validation_timeout: Duration,
     /// A pause between draining a node and terminating it
@@ -54,7 +54,7 @@ impl Default for Options {
     }
 }
 
-/// The flags that say when a remembership is good enough.
+/// The flags that say when a replacement is good enough.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Checks {
     /// How many times in a row a new node must be seen healthy

@@ -9,6 +9,7 @@ mod features;
 mod kubeconfig;
 #[path = "../kubernetes_yaml/mod.rs"]
 mod kubernetes_yaml;
+mod layers;
 mod leaks;
 mod output;
 mod rolling;

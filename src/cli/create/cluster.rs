@@ -123,7 +123,7 @@ async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
         outcome => outcome?,
     }
     let loaded = load(&documents)?;
-    files::report(&loaded);
+    crate::ops::show_remarks(&loaded);
     Ok(loaded)
 }
 

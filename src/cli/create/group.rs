@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Preview, already_exists, skeleton};
 use crate::cli::edit::{Edit, Overrides};
-use crate::cli::{Global, editor, files};
+use crate::cli::{Global, editor};
 use crate::cluster::Role;
 use crate::error::{Error, Result};
 use crate::spec::{self, ClusterSpec, Document, SubnetType};
@@ -87,7 +87,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             ));
         }
         (Some(format), _) => {
-            files::report(&edit.check(&document, document.to_file())?);
+            crate::ops::show_remarks(&edit.check(&document, document.to_file())?);
             format.print(&[document])?;
         }
         (None, _) if opens_editor => edit.in_editor(&document).await?,

@@ -46,7 +46,7 @@ pub struct Run<'a> {
     /// An instance was terminated since the user was last asked.
     may_ask: bool,
     gate: Gate<'a>,
-    ready_rememberships: usize,
+    ready_replacements: usize,
     started: Instant,
 }
 
@@ -68,7 +68,7 @@ impl<'a> Run<'a> {
             stalls: HashMap::new(),
             resting_until: Instant::now(),
             may_ask: false,
-            ready_rememberships: 0,
+            ready_replacements: 0,
             gate: Gate::new(session, &request.options),
             started: Instant::now(),
         };
@@ -110,7 +110,7 @@ impl<'a> Run<'a> {
             self.memory.active_groups = active().map(|group| group.name.clone()).collect();
             let left = view.groups.iter().flat_map(GroupView::old).count();
             let machines = view.groups.iter().flat_map(|group| &group.machines);
-            self.ready_rememberships = machines
+            self.ready_replacements = machines
                 .filter(|machine| !machine.predates_run && machine.health == Health::Ready)
                 .count();
             progress.set_position(self.memory.targets.len() - left);
@@ -245,7 +245,7 @@ impl<'a> Run<'a> {
             (Action::Detach, _) => instances::detach(session, group, instance).await.map(|()| {
                 self.memory.detached.insert(id.clone());
                 ui::status(format_args!(
-                    "{name}: detached {id}, so that its remembership starts"
+                    "{name}: detached {id}, so that its replacement starts"
                 ));
             }),
             (Action::Drain, None) => {
@@ -346,8 +346,8 @@ impl<'a> Run<'a> {
     }
 
     fn estimate(&self, left: usize) -> String {
-        // An instance that is gone took its full time only once its remembership is ready.
-        match (self.memory.targets.len() - left).min(self.ready_rememberships) {
+        // An instance that is gone took its full time only once its replacement is ready.
+        match (self.memory.targets.len() - left).min(self.ready_replacements) {
             done if done == 0 || left == 0 => String::new(),
             done => {
                 let time = self.started.elapsed().mul_f64(left as f64 / done as f64);

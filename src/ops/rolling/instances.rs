@@ -91,7 +91,7 @@ pub async fn resize(
 pub(super) async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
     ensure_ours(session, instance)?;
     if instance.is(Membership::Member) {
-        // The group launches the remembership at once, without waiting for a failed health check.
+        // The group launches the replacement at once, without waiting for a failed health check.
         return terminate_member(session, instance, shrink).await;
     }
     let request = session.aws.ec2().terminate_instances();

@@ -74,30 +74,6 @@ pub async fn alive_among(aws: &Aws, ids: &[&str]) -> Result<BTreeSet<String>> {
     Ok(alive)
 }
 
-// The SDK's form, until its last callers use `Instance`.
-pub use crate::cluster::instance::IN_GROUP_TAG;
-
-pub fn is_alive(instance: &ec2::Instance) -> bool {
-    from_aws(instance, "").is_alive()
-}
-
-pub fn id(instance: &ec2::Instance) -> &str {
-    instance.instance_id().unwrap_or_default()
-}
-
-pub fn tag<'a>(instance: &'a ec2::Instance, key: &str) -> Option<&'a str> {
-    let mut tags = instance.tags().iter();
-    tags.find(|tag| tag.key() == Some(key))?.value()
-}
-
-pub fn has_role(instance: &ec2::Instance, role: crate::cluster::Role) -> bool {
-    from_aws(instance, "").has_role(role)
-}
-
-pub fn is_spot(instance: &ec2::Instance) -> bool {
-    from_aws(instance, "").is_spot
-}
-
 async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
     let not_terminated = aws::filter(
         "instance-state-name",

@@ -5,7 +5,7 @@ mod data;
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use aws_sdk_ec2::types::{self as ec2, ResourceType};
+use aws_sdk_ec2::types::ResourceType;
 
 use futures::future::try_join;
 

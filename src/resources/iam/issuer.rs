@@ -7,7 +7,8 @@ use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
 use crate::aws::{self, Bucket, send};
 use crate::error::{Error, Result};
 use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, Traits, call,
+    Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, TagChange,
+    Text, Traits, call, change, remove,
 };
 
 const AUDIENCE: Field = Field::new("audience");

@@ -8,7 +8,7 @@ pub mod load_balancer;
 pub mod nat_gateway;
 pub mod route_table;
 pub mod routing;
-mod rule;
+pub mod rule;
 pub mod rules;
 pub mod s3_endpoint;
 pub mod security_group;

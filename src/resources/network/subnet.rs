@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, AttributeBooleanValue, ResourceType};
 use futures::future::{try_join, try_join_all, try_join3};
@@ -10,7 +9,6 @@ use super::routing::{is_associated, table_of, tables_in};
 use super::subnet_tags::tagged_subnets;
 use super::vpc;
 use crate::aws::{self, Aws, Listing};
-use crate::cluster::names::ID_TAG;
 use crate::error::Result;
 use crate::resources::{
     Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call,
@@ -75,7 +73,7 @@ async fn foreign_tables(
 }
 
 impl Subnet {
-    fn from_aws(subnet: &ec2::Subnet) -> Result<Self> {
+    pub fn from_aws(subnet: &ec2::Subnet) -> Result<Self> {
         let names = subnet.private_dns_name_options_on_launch();
         Ok(Self {
             vpc: Ref::found(subnet.vpc_id()),

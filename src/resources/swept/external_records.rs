@@ -6,19 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_route53::types::{ResourceRecordSet, RrType};
 
-use crate::aws;
+use futures::future::try_join;
+
+use super::services::ServiceBalancer;
+use crate::aws::{self, During};
 use crate::cluster::names;
 use crate::cluster::protocol;
 use crate::error::Result;
 use crate::resources::network::dns::{self, OWNER_PREFIX, RecordSets, name_and_zone};
-use crate::resources::network::in_vpc::balancers;
+use crate::resources::network::in_vpc::{Balancer, balancers};
 use crate::resources::network::load_balancer;
-use crate::resources::{Cx, Fields, Found, Kind, Reader, Resource, Traits};
-
-/// Not kops's id: ExternalDNS would delete the records of a kops cluster of this name.
-pub fn owner_id(cluster: &str) -> String {
-    format!("kedger-{cluster}")
-}
+use crate::resources::{Cx, Fields, Found, Kind, Ownership, Reader, Resource, Traits};
 
 /// A record with its mark. Either can be missing.
 #[derive(Debug, Clone, Default)]
@@ -138,8 +136,8 @@ async fn is_run_in(reader: &Reader<'_>, zone: &str) -> Result<bool> {
     let key = reader.node_store.key(protocol::ADDONS);
     let bundle = aws::absent(reader.node_bucket.get(&key).await)?.flatten();
     let bundle = String::from_utf8(bundle.map(|(bytes, _)| bytes).unwrap_or_default())?;
-    Ok(bundle.lines().any(|line| line == "addon external-dns")
-        && bundle.contains(&owner_id(reader.cluster))
+    Ok(protocol::bundle_installs(&bundle, "external-dns")
+        && bundle.contains(&protocol::external_dns_owner(reader.cluster))
         && bundle.contains(zone))
 }
 
@@ -150,7 +148,7 @@ async fn in_zone(reader: &Reader<'_>, id: &str) -> Result<Vec<Found>> {
     )
     .await?;
     let zone = Zone::new(&sets);
-    let pairs = zone.pairs(&owner_id(reader.cluster));
+    let pairs = zone.pairs(&protocol::external_dns_owner(reader.cluster));
     let is_run = pairs.iter().any(|(_, mark)| mark.is_some()) && is_run_in(reader, id).await?;
     let namesake = zone.namesake(reader.cluster, reader.cluster_id);
     let goes = |balancer: &Balancer| {

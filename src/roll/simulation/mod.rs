@@ -176,7 +176,7 @@ fn a_drained_member_is_spared_if_another_fails_meanwhile() {
 }
 
 #[test]
-fn stale_warm_instances_go_before_they_can_become_rememberships() {
+fn stale_warm_instances_go_before_they_can_become_replacements() {
     let mut group = workers(3, 1, 0);
     group.desired = 2;
     group.machines[2].membership = Membership::Warm;
