@@ -70,14 +70,6 @@ impl Group {
     }
 }
 
-pub struct Placement;
-
-impl Placement {
-    pub fn is_ending(lifecycle_state: &str) -> bool {
-        Membership::of(Some(lifecycle_state)) == Membership::Terminating
-    }
-}
-
 /// A lone member has no quorum to keep: its data waits on its volume.
 pub fn has_quorum(voters: usize, members: usize) -> bool {
     members == 1 || voters > members / 2

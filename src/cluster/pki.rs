@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
+use super::protocol;
 use crate::error::{Context, Error, Result};
 
 /// Each authority's files, without their suffix, and its common name. Both are kubeadm's.
@@ -77,27 +78,13 @@ impl Keys {
         Self::checked(files)
     }
 
-    /// Each file after a `file <path>` line, which a node can split with awk.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let sections = self.files.iter();
-        sections
-            .flat_map(|(path, text)| format!("file {path}\n{text}").into_bytes())
-            .collect()
+protocol::join_files(&self.files).into_bytes()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut files = BTreeMap::<String, String>::new();
-        let mut path = "";
-        for line in String::from_utf8_lossy(bytes).lines() {
-            match line.strip_prefix("file ") {
-                Some(next) => path = next,
-                None => files
-                    .entry(path.to_owned())
-                    .or_default()
-                    .extend([line, "\n"]),
-            }
-        }
-        Self::checked(files).map_err(|error| {
+        let files = protocol::split_files(&String::from_utf8_lossy(bytes));
+Self::checked(files).map_err(|error| {
             error
                 .prefixed("the cluster's keys are damaged")
                 .hint("restore an earlier version of `config/keys` in the node store")
