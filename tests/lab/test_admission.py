@@ -157,7 +157,9 @@ def test_more_than_a_batch_is_served_in_spite_of_requests_that_fail(rig):
     last_days = set()
     for worker in workers:
         answer = eventually("an answer", lambda worker=worker: rig.answer(worker))
-        last_days.add(x509.load_pem_x509_certificates(answer.encode())[1].not_valid_after_utc.date())
+        last_days.add(
+            x509.load_pem_x509_certificates(answer.encode())[1].not_valid_after_utc.date()
+        )
         rig.register(worker.id, worker.id)
     assert len(last_days) > 10
     eventually("the labels", lambda: all(GROUP_LABEL in rig.labels(each.id) for each in workers))
