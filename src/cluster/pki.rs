@@ -79,15 +79,18 @@ impl Keys {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-protocol::join_files(&self.files).into_bytes()
+        protocol::join_files(&self.files).into_bytes()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let files = protocol::split_files(&String::from_utf8_lossy(bytes));
-Self::checked(files).map_err(|error| {
+        Self::checked(files).map_err(|error| {
             error
                 .prefixed("the cluster's keys are damaged")
-                .hint("restore an earlier version of `config/keys` in the node store")
+                .hint(format!(
+                    "restore an earlier version of `{}` in the node store",
+                    protocol::KEYS
+                ))
         })
     }
 

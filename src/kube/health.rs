@@ -7,6 +7,7 @@ use super::{Node, Pod, Survey, Unmanaged, marks};
 use crate::cluster::Role;
 use crate::cluster::fleet::{Group, Instance};
 use crate::cluster::instance::Membership;
+use crate::cluster::protocol;
 use crate::node::NODE_CERTIFICATE_DAYS;
 use crate::spec::Manifest;
 
@@ -135,8 +136,8 @@ fn node_problems(survey: &Survey, role: Role, node: &Node) -> Vec<Finding> {
     let mut problems = Vec::from_iter(node.problem.clone().map(finding));
     // The control plane gives a node this label with all the others that its kubelet may not set.
     let label = match role {
-        Role::ControlPlane => "node-role.kubernetes.io/control-plane",
-        _ => "node-role.kubernetes.io/node",
+        Role::ControlPlane => protocol::CONTROL_PLANE_LABEL,
+        _ => protocol::WORKER_LABEL,
     };
     if !node.labels.contains_key(label) {
         problems.push(finding(format!(

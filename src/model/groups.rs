@@ -10,6 +10,7 @@ use super::network::Network;
 use super::storage::Storage;
 use super::{Builder, succession, version_for};
 use crate::cluster::names::{self, CONFIG_TAG, GROUP_TAG, VERSION_TAG};
+use crate::cluster::protocol::WARM_POOL_HOOK;
 use crate::cluster::{HostnameType, Role};
 use crate::error::{Context, Error, Result};
 use crate::node::{self, addons};
@@ -356,7 +357,7 @@ impl Builder<'_> {
         }
         if let Some(pool) = pool {
             let hook = (pool.enable_lifecycle_hook == Some(true))
-                .then(|| add_hook("kops-warmpool", "LAUNCHING", 600, "ABANDON"));
+                .then(|| add_hook(WARM_POOL_HOOK, "LAUNCHING", 600, "ABANDON"));
             self.add_untagged(
                 name,
                 WarmPool {

@@ -89,13 +89,8 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let attached = aws::filter("attachment.state", ["attached", "attaching"]);
     let vpns = ec2.describe_vpn_gateways().filters(by("attachment.vpc-id"));
     let vpns = send!("ec2:DescribeVpnGateways", vpns.filters(attached));
-    // No filter names their VPC. Credentials that may not list them learn of one when the VPC will not go.
-    let egress_only = async {
-        match ec2.describe_egress_only_internet_gateways().all().await {
-            Err(error) if aws::is_denied(&error) => Ok(Vec::new()),
-            listed => listed,
-        }
-    };
+    // No filter names their VPC.
+    let egress_only = ec2.describe_egress_only_internet_gateways().all();
     let (requested, accepted, gateways, vpns, egress_only) = futures::try_join!(
         peerings("requester"),
         peerings("accepter"),

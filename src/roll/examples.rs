@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::request::{Checks, Request};
 use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::protocol;
 use crate::cluster::{Role, names};
 use crate::kube::{Node, Survey};
 use crate::spec::{self, File, Manifest};
@@ -96,7 +97,7 @@ pub fn surge(instance: &mut Instance) {
 pub fn node(id: &str) -> Node {
     Node {
         name: format!("node-{id}"),
-        labels: [("node-role.kubernetes.io/node".to_owned(), String::new())].into(),
+        labels: [(protocol::WORKER_LABEL.to_owned(), String::new())].into(),
         is_ready: true,
         ..Node::default()
     }

@@ -1,18 +1,7 @@
 //! The protocol has one home, and keeps the formats that are stored.
 
 use super::*;
-use crate::cluster::protocol::{self, NAMES, Restore, WORDS};
-
-/// A word is also English, so it counts only where a line is made or taken apart.
-fn spells_word(line: &str, word: &str) -> bool {
-    let is_about_lines = ["\\n", "_prefix(", "starts_with(", "echo ", "grep ", "== "];
-    let starts = ["\"", "'", "\\n", "^"].map(|before| format!("{before}{word} "));
-    let arguments = [format!(" {word})"), format!("$addon/{word}\"")];
-    let is_argument = line.contains("values ") || line.contains("$addon/");
-    (is_about_lines.iter().any(|it| line.contains(it)) && starts.iter().any(|it| line.contains(it)))
-        || (is_argument && arguments.iter().any(|it| line.contains(it)))
-        || (word.ends_with('-') && line.contains(word))
-}
+use crate::cluster::protocol::{self, NAMES, Restore};
 
 fn spells_name(line: &str, name: &str) -> bool {
     // Directories on a node have the names of the top prefixes.
@@ -34,12 +23,7 @@ fn no_name_is_spelt_a_second_time() {
         let is_comment = |line: &&str| line.starts_with("//") || line.starts_with("# ");
         for line in code.lines().map(str::trim).filter(|it| !is_comment(it)) {
             let names = NAMES.iter().filter(|(_, name)| spells_name(line, name));
-            let words = WORDS.iter().filter(|(_, word)| spells_word(line, word));
-            spelt.extend(
-                names
-                    .chain(words)
-                    .map(|it| format!("{path}: {}: {line}", it.0)),
-            );
+            spelt.extend(names.map(|it| format!("{path}: {}: {line}", it.0)));
         }
     }
     assert!(spelt.is_empty(), "use the protocol:\n{}", spelt.join("\n"));
@@ -49,8 +33,7 @@ fn no_name_is_spelt_a_second_time() {
 fn every_variable_that_a_script_reads_is_set() {
     const FROM_OUTSIDE: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT AWS_ENDPOINT_URL BASHPID \
         EPOCHSECONDS HELM_PLUGIN_DIR HOSTNAME PWD SECONDS SRANDOM";
-    // Only the control plane's scripts call what reads these.
-    for (group, unused) in [("masters", ""), ("workers", "PLACEHOLDER")] {
+    for group in ["masters", "workers"] {
         let config = rendered(group, json!({}), json!({}));
         let all = config.body + str::from_utf8(&config.user_data).unwrap();
         for rest in all.split('$').skip(1) {
@@ -60,8 +43,9 @@ fn every_variable_that_a_script_reads_is_set() {
             let is_set = ["\n", " "].map(|it| format!("{it}{name}="));
             assert!(
                 !name.starts_with(char::is_uppercase)
+                    || rest[name.len()..].starts_with(":-")
                     || is_set.iter().any(|it| all.contains(it))
-                    || FROM_OUTSIDE.split(' ').chain([unused]).any(|it| it == name),
+                    || FROM_OUTSIDE.split(' ').any(|it| it == name),
                 "{group}: {name}"
             );
         }

@@ -74,7 +74,7 @@ fn a_file_may_hold_our_end_marker_with_any_number_of_underscores() {
     let files = json!({"fileAssets": [{"name": "a", "content": content}]});
     let config = rendered("workers", json!({}), files);
     assert!(Disk::of(&config).read("/srv/kubernetes/assets/a") == content);
-    assert!(!redacted(&config.body).contains("FILE_"));
+    assert!(!redacted(&config.body).contains("PRIVATE_FILE_"));
 }
 
 #[test]

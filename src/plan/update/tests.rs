@@ -8,8 +8,10 @@ use crate::cluster::names::NodeStore;
 use crate::cluster::pins::PinnedImage;
 use crate::model::facts::Facts;
 use crate::plan::{Change, Step, prerequisites, teardown_plan};
-use crate::resources::fixtures::{found, made};
-use crate::resources::{Cloud, Found, Kind, Output};
+use crate::resources::fixtures::{found, made, with};
+use crate::resources::network::s3_endpoint::S3Endpoint;
+use crate::resources::network::subnet::Subnet;
+use crate::resources::{Cloud, Found, Kind, Output, Ref};
 
 const SEEDS: u64 = 24;
 
@@ -172,10 +174,18 @@ impl Account {
             let outputs = [Output::DnsName, Output::Addresses]
                 .map(|it| (it, id.clone()))
                 .into();
-            self.live.push(Found {
+            let mut made = Found {
                 outputs,
                 ..made(wanted, &id, &ids)
-            });
+            };
+            // The model compares these with the ids of tables.
+            if let Some(mut endpoint) = made.get::<S3Endpoint>().cloned() {
+                for table in &mut endpoint.route_tables {
+                    *table = Ref::found(ids.id(table));
+                }
+                made.resource = endpoint.into();
+            }
+            self.live.push(made);
         }
     }
 
@@ -222,7 +232,14 @@ fn what_is_released_or_foreign_outlasts_any_update_and_a_teardown() {
         let strangers = Kind::ALL
             .iter()
             .map(|it| found(&format!("{it} theirs foreign")));
-        account.live.extend(strangers);
+        account
+            .live
+            .extend(strangers.filter(|it| it.key.kind != Kind::Subnet));
+        let subnet = Subnet {
+            cidr: "172.20.255.0/24".parse().unwrap(),
+            ..Subnet::default()
+        };
+        account.live.push(with("subnet theirs foreign", subnet));
         let others = |live: &[Found]| live.iter().filter(|it| !it.is_ours()).count();
         let before = others(&account.live);
         account.apply(account.plan(&random_spec(random), None).unwrap(), random);

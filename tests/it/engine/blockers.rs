@@ -252,7 +252,7 @@ fn groups_that_cannot_be_deleted_keep_only_what_they_need() {
 }
 
 #[test]
-fn an_egress_only_gateway_is_named_if_the_credentials_may_list_it() {
+fn an_egress_only_gateway_is_named() {
     let sandbox = applied("minimal");
     let vpc = json!({"VpcId": sandbox.id_of("vpc", "")});
     let made = sandbox.aws("ec2", "CreateEgressOnlyInternetGateway", vpc);
@@ -261,9 +261,4 @@ fn an_egress_only_gateway_is_named_if_the_credentials_may_list_it() {
         &sandbox.line("delete cluster").ok().stdout,
         &[&format!("in use by egress-only internet gateway {id}")],
     );
-    let action = "DescribeEgressOnlyInternetGateways";
-    sandbox.faults(
-        json!({"rules": [{"effect": "error", "action": action, "code": "UnauthorizedOperation"}]}),
-    );
-    assert!(!sandbox.line("delete cluster").ok().stdout.contains(&id));
 }
