@@ -76,6 +76,7 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
         &request.manifest.cluster.kubernetes_version,
     );
     if workers != wanted {
+        plan.unfinished_upgrade = Some(wanted.clone());
         plan.notes.push(format!("Workers and add-ons stay at {workers} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers."));
     }
     if !request.is_partial {
@@ -92,8 +93,9 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
             .extend(super::removal_effects(&plan, live, choices.cloud_only)?);
         super::hand_over(&mut plan, live);
     }
-    let is_behind = workers != wanted || plan.nodes.iter().any(|effect| effect.is_behind);
-    plan.unfinished_upgrade = is_behind.then(|| wanted.clone());
+    if plan.nodes.iter().any(|effect| effect.is_behind) {
+        plan.unfinished_upgrade = Some(wanted.clone());
+    }
     Ok(plan)
 }
 

@@ -6,6 +6,7 @@ use crate::cluster::ownership;
 use crate::error::Result;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::compute::key_pair::KeyPair;
+use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::iam::instance_profile::{self, InstanceProfile};
 use crate::resources::iam::role::Role;
 use crate::resources::network::security_group::SecurityGroup;
@@ -64,6 +65,14 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
             (it.auto_scaling_group_name, tags)
         })))
     });
+    let templates = free::<LaunchTemplate>(preflight, async move |names| {
+        let request = aws.ec2().describe_launch_templates();
+        let request = request.filters(aws::filter("launch-template-name", names));
+        let found = request.all().await?;
+        Ok(Vec::from_iter(found.iter().map(|it| {
+            (it.launch_template_name.clone(), aws::ec2_tags(it.tags()))
+        })))
+    });
     let keys = free::<KeyPair>(preflight, async move |names| {
         let request = aws.ec2().describe_key_pairs();
         let request = request.filters(aws::filter("key-name", names));
@@ -91,6 +100,7 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
         check("roles' names", roles),
         check("instance profiles' names", profiles),
         check("auto scaling groups' names", groups),
+        check("launch templates' names", templates),
         check("the key pair's name", keys),
         check("security groups' names", firewalls),
     ]

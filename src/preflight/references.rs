@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use aws_sdk_elasticloadbalancingv2::types::TargetTypeEnum;
 
-use super::{Check, Finding, Findings, Preflight, check, in_chunks};
+use super::{Check, Finding, Findings, Preflight, check, each, in_chunks};
 use crate::aws::{self, Listing, Named, send};
 use crate::error::Result;
 use crate::facts;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
+use crate::resources::iam::role::Role;
 use crate::resources::network::nat_gateway::NatGateway;
 use crate::resources::storage::volume::Volume;
 
@@ -250,6 +251,36 @@ async fn prefix_lists(preflight: &Preflight<'_>) -> Findings {
         .collect())
 }
 
+/// Those that come into cert-manager's policy with this plan.
+async fn certificate_zones(preflight: &Preflight<'_>) -> Findings {
+    let grants = |role: &Role, zone: &str| {
+        let resource = format!(":hostedzone/{zone}\"");
+        role.policy
+            .as_ref()
+            .is_some_and(|it| it.to_string().contains(&resource))
+    };
+    let is_new = |zone: &&String| {
+        let mut roles = preflight.changed::<Role>();
+        roles.any(|it| grants(it.want, zone) && !it.have.is_some_and(|old| grants(old, zone)))
+    };
+    let zones = &preflight
+        .manifest
+        .cluster
+        .addons
+        .cert_manager
+        .hosted_zone_ids;
+    each(zones.iter().filter(is_new), async |zone| {
+        let request = preflight.aws.route53().get_hosted_zone().id(zone);
+        let is_missing = aws::absent(send!("route53:GetHostedZone", request).await)?.is_none();
+        Ok(is_missing.then(|| {
+            let way_out =
+                "correct `certManager.hostedZoneIDs`, which takes ids such as Z0123456789ABC";
+            Finding::new(format!("Route 53 has no hosted zone {zone}"), way_out)
+        }))
+    })
+    .await
+}
+
 async fn addresses(preflight: &Preflight<'_>) -> Findings {
     let gateways = preflight.created::<NatGateway>();
     let gateways = gateways.filter(|it| it.want.address.key().is_none());
@@ -287,6 +318,7 @@ pub(super) fn checks<'a>(preflight: &'a Preflight<'a>) -> Vec<Check<'a>> {
         check("Classic load balancers", classic_balancers(preflight)),
         check("security groups and NAT gateways", in_own_vpc(preflight)),
         check("prefix lists", prefix_lists(preflight)),
+        check("cert-manager's zones", certificate_zones(preflight)),
         check("Elastic IPs", addresses(preflight)),
         of_routes("transit gateways", Named::TransitGateway),
         of_routes("peering connections", Named::Peering),

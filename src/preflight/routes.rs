@@ -24,7 +24,7 @@ struct Exits {
 impl Exits {
     fn of(subnet: &str, vpc: &str, tables: &[RouteTable]) -> Option<Self> {
         let table = routing::table_of(Some(subnet), Some(vpc), tables)?;
-        let mut exits = Self::default();
+        let (mut exits, mut halves) = (Self::default(), Vec::new());
         for route in table.routes() {
             let target = routing::target(route, |_| true).unwrap_or("another gateway");
             let is_to_service =
@@ -39,9 +39,15 @@ impl Exits {
             }
             match route.destination_cidr_block() {
                 Some(ANYWHERE) => exits.default = Some(target.to_owned()),
+                Some("0.0.0.0/1" | "128.0.0.0/1") => halves.push(target.to_owned()),
                 _ => drop(exits.others.insert(target.to_owned())),
             }
         }
+        // Two halves win over a default route, as narrower routes do.
+        if let [first, _] = &halves[..] {
+            exits.default = Some(first.clone());
+        }
+        exits.others.extend(halves);
         Some(exits)
     }
 

@@ -31,6 +31,10 @@ const SHOWN: &[&str] = &[
 
 /// The paths of maps, and of fields that hold a file, a command or a variable's value.
 fn free_form(schema: &Value, path: &str, found: &mut BTreeSet<String>) {
+    let description = schema["description"].as_str();
+    if description.is_some_and(|it| it.starts_with("Has no effect")) {
+        return;
+    }
     let holds_text = ["content", "manifest", "command", "value", "configOverride"]
         .iter()
         .any(|name| path.ends_with(&format!(".{name}")));

@@ -148,7 +148,11 @@ impl Sandbox {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         // The process id keeps apart test binaries that share a server.
         let serial = OPENED.fetch_add(1, Ordering::Relaxed);
-        let account = format!("1{:07}{serial:04}", process::id());
+        Self::in_account(format!("1{:07}{serial:04}", process::id()))
+    }
+
+    /// For a test whose files name an account. No other test may use it.
+    pub fn in_account(account: String) -> Self {
         let home = TempDir::new().unwrap();
         let state_store = home.path().join("state").display().to_string();
         Self {

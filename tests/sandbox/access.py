@@ -129,11 +129,12 @@ def authorize(call: Call, session: Session) -> None:
         gates.append([_default_version(boundary)])
     if session.policy:
         gates.append([session.policy])
+    is_global = call.service in ("iam", "route53")
     caller = {
         "aws:userid": session.user_id,
         "aws:PrincipalAccount": session.account_id,
         "aws:PrincipalArn": role.arn if role else None,
-        "aws:RequestedRegion": call.region.name,
+        "aws:RequestedRegion": "us-east-1" if is_global else call.region.name,
         "aws:ResourceAccount": call.region.account.id,
         "aws:SecureTransport": "true",
         "ec2:SourceInstanceARN": session.instance_arn,

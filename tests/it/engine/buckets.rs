@@ -201,6 +201,35 @@ fn nodes_get_a_bucket_of_their_own_where_the_states_would_not_admit_them() {
 }
 
 #[test]
+fn a_config_base_that_nodes_could_not_read_is_refused() {
+    let with_config_base = |prepare: fn(&Sandbox)| {
+        let sandbox = stored("minimal");
+        prepare(&sandbox);
+        sandbox.change(
+            "cluster",
+            &[&format!("spec.configBase=s3://{STATE_BUCKET}/nodes")],
+        );
+        sandbox
+    };
+    let closed_key =
+        with_config_base(|it| encrypt(it, STATE_BUCKET, &key_for(it, &["user/sandbox"])));
+    closed_key.refuses(
+        APPLY,
+        &["nodes cannot read their configuration", "encrypts with"],
+    );
+    let elsewhere = with_config_base(|it| it.strict(json!({"only": ["foreign_buckets"]})));
+    assert_says(
+        &elsewhere.line("update cluster").run().to_string(),
+        &[
+            "read their configuration in `configBase`",
+            "is in another account",
+        ],
+    );
+    let open_key = with_config_base(|it| encrypt(it, STATE_BUCKET, &key_for(it, &["root"])));
+    assert_eq!(open_key.plan()["notes"], json!([]));
+}
+
+#[test]
 fn anyone_can_read_the_issuers_documents_in_a_locked_bucket_under_a_kms_key() {
     for conditions in [&["locked_buckets", "bucket_keys"][..], &["foreign_buckets"]] {
         let sandbox = Sandbox::with_local_state();

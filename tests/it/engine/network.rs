@@ -503,7 +503,7 @@ fn a_prefix_list_counts_as_all_the_rules_that_it_may_hold() {
         sandbox.change("cluster", &[&format!("spec.kubernetesApiAccess={list}")]);
     };
     admit("IPv4");
-    sandbox.refuses(APPLY, &["api-elb.demo.example.com needs 72 inbound rules"]);
+    sandbox.refuses(APPLY, &["api-elb.demo.example.com needs 73 inbound rules"]);
     admit("IPv6");
     sandbox.line("update cluster").ok();
 }

@@ -5,11 +5,8 @@ use super::*;
 const STATE: &str = include_str!("format-1/state.json");
 const STATE_PATH: &str = "state/_kedger/clusters/demo.example.com.json";
 
-fn with_first_format() -> (Sandbox, Value) {
-    let (sandbox, state) = (
-        Sandbox::with_local_state(),
-        serde_json::from_str::<Value>(STATE).unwrap(),
-    );
+fn with_first_format(sandbox: Sandbox) -> (Sandbox, Value) {
+    let state = serde_json::from_str::<Value>(STATE).unwrap();
     sandbox.write(STATE_PATH, STATE);
     let id = state["id"].as_str().unwrap();
     let earlier = format!("state/_kedger/history/demo.example.com/{id}/1.json");
@@ -19,7 +16,7 @@ fn with_first_format() -> (Sandbox, Value) {
 
 #[test]
 fn a_state_of_the_first_format_loses_nothing_in_an_edit() {
-    let (sandbox, before) = with_first_format();
+    let (sandbox, before) = with_first_format(Sandbox::with_local_state());
     assert_eq!(group_spec(&sandbox, "nodes")["maxSize"], 5);
     kedger(&sandbox, "rollback cluster --to-revision 1").ok();
     assert_eq!(
@@ -43,7 +40,7 @@ fn a_state_of_the_first_format_loses_nothing_in_an_edit() {
 /// It gets no further here, since the cluster is in an account that is gone.
 #[test]
 fn a_plan_of_the_first_format_is_laid_over_its_state() {
-    let (sandbox, _) = with_first_format();
+    let (sandbox, _) = with_first_format(Sandbox::with_local_state());
     sandbox.write("plan.json", include_str!("format-1/plan.json"));
     let apply = || kedger(&sandbox, "update cluster --plan plan.json --yes").fails();
     assert_says(&apply(), &["is in account 123456789012"]);
@@ -51,24 +48,23 @@ fn a_plan_of_the_first_format_is_laid_over_its_state() {
     assert_says(&apply(), &["InstanceGroup/nodes has been changed"]);
 }
 
-/// This plan changes nothing that has a random id, so its digest holds in any account.
+/// This plan changes nothing that has a random id, so its digest holds for any cluster in its account.
 #[test]
 fn a_plan_of_the_first_format_is_applied_only_if_its_digest_is_todays() {
-    let (sandbox, mut state) = with_first_format();
+    let (sandbox, mut state) = with_first_format(Sandbox::in_account("123456789012".to_owned()));
     (state["pins"], state["applied"]) = (json!({}), json!({}));
     sandbox.write(STATE_PATH, state.to_string());
     fs::remove_dir_all(sandbox.home().join("state/_kedger/history")).unwrap();
     kedger(&sandbox, "update cluster --yes").ok();
 
     let saved = include_str!("format-1/plan-without-ids.json");
-    let saved = saved.replace("123456789012", &sandbox.account);
     let apply = |plan: &str| {
         sandbox.write("plan.json", plan);
         kedger(&sandbox, "update cluster --plan plan.json --yes")
     };
     let other_digest = saved.replace(r#""digest": "3"#, r#""digest": "4"#);
     assert_says(&apply(&other_digest).fails(), &["the plan is stale"]);
-    apply(&saved).ok();
+    apply(saved).ok();
     let groups = &sandbox.snapshot()["auto-scaling-group"];
     assert_eq!(groups["nodes.demo.example.com"]["MaxSize"], 6);
 }

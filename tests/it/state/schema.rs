@@ -141,7 +141,11 @@ fn the_examples_pass_the_schema() {
     let streams = texts
         .iter()
         .map(|it| serde_yaml::Deserializer::from_str(it));
-    let documents = streams.flatten().map(|it| Value::deserialize(it).unwrap());
+    let documents = streams.flatten().map(|it| {
+        let mut document = serde_yaml::Value::deserialize(it).unwrap();
+        document.apply_merge().unwrap();
+        json!(document)
+    });
     let documents = Vec::from_iter(documents);
     for (document, passes) in documents.iter().zip(pass_the_schema(&sandbox, &documents)) {
         assert!(passes, "{document}");

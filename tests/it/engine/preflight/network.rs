@@ -67,6 +67,22 @@ fn nodes_need_a_way_out_unless_they_may_have_a_mirror() {
 }
 
 #[test]
+fn two_halves_are_a_default_route() {
+    let sandbox = Sandbox::new();
+    let theirs = TheirNetwork::new(&sandbox);
+    let table = table_of(&sandbox, &theirs.private);
+    let route = |range| json!({"RouteTableId": table, "DestinationCidrBlock": range});
+    sandbox.aws("ec2", "DeleteRoute", route("0.0.0.0/0"));
+    sandbox.load(&theirs.all_borrowed());
+    for (half, is_whole) in [("0.0.0.0/1", false), ("128.0.0.0/1", true)] {
+        let mut route = route(half);
+        route["NatGatewayId"] = json!(theirs.nat);
+        sandbox.aws("ec2", "CreateRoute", route);
+        assert_eq!(notes(&sandbox).contains("no way out"), !is_whole);
+    }
+}
+
+#[test]
 fn a_network_acl_that_blocks_https_is_refused() {
     let sandbox = Sandbox::new();
     let theirs = TheirNetwork::new(&sandbox);

@@ -56,6 +56,31 @@ fn a_reference_that_is_missing_or_elsewhere_is_refused() {
 }
 
 #[test]
+fn cert_managers_zones_must_exist() {
+    let sandbox = stored("minimal");
+    let place = json!({"LocationConstraint": sandbox.region});
+    let bucket = format!("discovery-{}", sandbox.account);
+    sandbox.aws(
+        "s3",
+        "CreateBucket",
+        json!({"Bucket": bucket, "CreateBucketConfiguration": place}),
+    );
+    let zone = json!({"Name": "example.org", "CallerReference": "once"});
+    let zone = text(&sandbox.aws("route53", "CreateHostedZone", zone)["HostedZone"]["Id"]);
+    let solve_in = |zone: &str| {
+        let issuer = format!(
+            "spec.serviceAccountIssuerDiscovery={{discoveryStore: 's3://{bucket}/demo', enableAWSOIDCProvider: true}}"
+        );
+        let certificates = format!("spec.certManager={{enabled: true, hostedZoneIDs: [{zone}]}}");
+        sandbox.change("cluster", &[&issuer, &certificates]);
+    };
+    solve_in("Z0000000NOPE");
+    sandbox.refuses(APPLY, &["Route 53 has no hosted zone Z0000000NOPE"]);
+    solve_in(zone.trim_start_matches("/hostedzone/"));
+    sandbox.line(PLAN).ok();
+}
+
+#[test]
 fn an_address_that_something_else_holds_is_refused() {
     let sandbox = Sandbox::new();
     TheirNetwork::new(&sandbox);
@@ -96,19 +121,20 @@ fn every_name_that_someone_else_has_is_refused_at_once() {
     let image = ec2("DescribeImages", amd64)["Images"][0]["ImageId"].take();
     ec2(
         "CreateLaunchTemplate",
-        json!({"LaunchTemplateName": "theirs", "LaunchTemplateData": {"ImageId": image, "InstanceType": "t3.medium"}}),
+        json!({"LaunchTemplateName": name, "LaunchTemplateData": {"ImageId": image, "InstanceType": "t3.medium"}}),
     );
-    sandbox.aws("autoscaling", "CreateAutoScalingGroup", json!({"AutoScalingGroupName": name, "MinSize": 0, "MaxSize": 0, "VPCZoneIdentifier": theirs.private, "LaunchTemplate": {"LaunchTemplateName": "theirs"}}));
+    sandbox.aws("autoscaling", "CreateAutoScalingGroup", json!({"AutoScalingGroupName": name, "MinSize": 0, "MaxSize": 0, "VPCZoneIdentifier": theirs.private, "LaunchTemplate": {"LaunchTemplateName": name}}));
 
     let taken = [
         "iam-role",
         "instance-profile",
         "security-group",
         "auto-scaling-group",
+        "launch-template",
     ]
     .map(|kind| format!("{kind} {name} exists, and is not this cluster's"));
     let mut saying = Vec::from_iter(taken.iter().map(String::as_str));
-    saying.extend([pair.as_str(), "there are 5 problems"]);
+    saying.extend([pair.as_str(), "there are 6 problems"]);
     sandbox.refuses(APPLY, &saying);
 }
 
