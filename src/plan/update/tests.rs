@@ -8,7 +8,7 @@ use crate::cluster::names::NodeStore;
 use crate::cluster::pins::PinnedImage;
 use crate::model::facts::Facts;
 use crate::plan::{Change, Step, prerequisites, teardown_plan};
-use crate::resources::fixtures::{found, made, with};
+use crate::resources::fixtures::{found, with};
 use crate::resources::network::s3_endpoint::S3Endpoint;
 use crate::resources::network::subnet::Subnet;
 use crate::resources::{Cloud, Found, Kind, Output, Ref};
@@ -174,9 +174,21 @@ impl Account {
             let outputs = [Output::DnsName, Output::Addresses]
                 .map(|it| (it, id.clone()))
                 .into();
+            let id_of = |to: &Ref| ids.id(to).map(str::to_owned);
+            let mut needs = wanted.resource.fields().references();
+            // A stored text holds values, and no longer references.
+            needs.retain(|_| key.kind != Kind::Object);
             let mut made = Found {
+                tags: wanted.tags.clone(),
+                uses: needs
+                    .iter()
+                    .chain(&wanted.part_of)
+                    .filter_map(id_of)
+                    .collect(),
+                part_of: wanted.part_of.as_ref().and_then(id_of),
+                group: wanted.group.clone(),
                 outputs,
-                ..made(wanted, &id, &ids)
+                ..Found::ours(&key.name, id, wanted.resource.clone())
             };
             // The model compares these with the ids of tables.
             if let Some(mut endpoint) = made.get::<S3Endpoint>().cloned() {
@@ -234,7 +246,7 @@ fn what_is_released_or_foreign_outlasts_any_update_and_a_teardown() {
             .map(|it| found(&format!("{it} theirs foreign")));
         account
             .live
-            .extend(strangers.filter(|it| it.key.kind != Kind::Subnet));
+            .extend(strangers.filter(|it| ![Kind::Subnet, Kind::Volume].contains(&it.key.kind)));
         let subnet = Subnet {
             cidr: "172.20.255.0/24".parse().unwrap(),
             ..Subnet::default()

@@ -504,6 +504,7 @@ fn a_prefix_list_counts_as_all_the_rules_that_it_may_hold() {
     };
     admit("IPv4");
     sandbox.refuses(APPLY, &["api-elb.demo.example.com needs 73 inbound rules"]);
+    sandbox.load(&example("minimal"));
     admit("IPv6");
     sandbox.line("update cluster").ok();
 }
