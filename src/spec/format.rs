@@ -81,7 +81,7 @@ formats! {
     ZoneId: "a hosted zone's id", "Z0123456789ABCDEFGHIJ", |text| keep(text, only(text, ""));
     IpAddress: "an IP address", "192.0.2.53", |text| keep(text, text.parse::<IpAddr>().is_ok());
     DnsLabel: "a name of lower-case letters, digits and hyphens", "my-app",
-        |text| dns_name(text).filter(|name| name == text && !name.contains('.'));
+        |text| keep(text, is_dns_name(text) && !text.contains('.'));
     ContainerImage: "a container image", "registry.example.com/name:v1.2.3", |text| word(text, "._-/:@");
     ImageTag: "an image's tag", "v1.2.3", |text| word(text, "._-");
     ChartName: "a chart's name", "podinfo", |text| word(text, "._-");
@@ -154,6 +154,11 @@ fn is_s3_url(text: &str) -> bool {
         && only(bucket, ".-")
         && (prefix.is_empty() || only(prefix, "./_-=+@,"))
         && !prefix.split('/').any(|part| part == "." || part == "..")
+}
+
+/// Whether it is one as it stands: in lower case, with no dot at the end.
+pub(super) fn is_dns_name(text: &str) -> bool {
+    dns_name(text).is_some_and(|name| name == text)
 }
 
 pub(super) fn dns_name(text: &str) -> Option<String> {

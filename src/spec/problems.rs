@@ -71,6 +71,13 @@ impl Problems {
         self.add(Severity::Error, path.into(), text.into())
     }
 
+    /// For several errors in one object: takes the field, the message and the hint.
+    pub fn errors_in<'a>(&'a mut self, parent: &'a str) -> impl FnMut(&str, &str, &str) + 'a {
+        move |field, message, hint| {
+            self.error(format!("{parent}.{field}"), message).hint(hint);
+        }
+    }
+
     /// Only a warning in a stored document, which an error would close to every command.
     pub fn error_unless_stored(&mut self, path: String, text: String) -> &mut Problem {
         let problem = self.error(path, text);
@@ -116,8 +123,6 @@ pub(super) fn quoted(text: &str) -> String {
     let shown: String = text.chars().take(SHOWN).collect();
     let more = if shown.len() < text.len() { "…" } else { "" };
     let shown = shown.escape_debug().to_string();
-    format!(
-        "`{}{more}`",
-        shown.replace("\\\"", "\"").replace("\\'", "'")
-    )
+    let shown = shown.replace("\\\"", "\"").replace("\\'", "'");
+    format!("`{shown}{more}`")
 }

@@ -12,6 +12,7 @@ use crate::spec::problems::{Problems, quoted};
 use crate::spec::{BalancerScheme, BalancerSubnet, ClusterSpec, DnsType, Manifest, Subnet};
 
 const BALANCER: &str = "spec.api.loadBalancer";
+const BASTION_BALANCER: &str = "spec.topology.bastion.loadBalancer";
 
 pub(super) fn api_balancer(cluster: &ClusterSpec, problems: &mut Problems) {
     let balancer = &cluster.api.load_balancer;
@@ -26,12 +27,9 @@ pub(super) fn api_balancer(cluster: &ClusterSpec, problems: &mut Problems) {
             continue;
         };
         if !zones.insert(&subnet.zone) {
-            problems
-                .error(
-                    format!("{path}.name"),
-                    format!("this is a second subnet in {}", subnet.zone),
-                )
-                .hint("a load balancer has one subnet in each zone");
+            let message = format!("this is a second subnet in {}", subnet.zone);
+            let hint = "a load balancer has one subnet in each zone";
+            problems.error(format!("{path}.name"), message).hint(hint);
         }
         balancer_subnet(&path, chosen, subnet, cluster.api_scheme(), problems);
     }
@@ -44,39 +42,38 @@ fn balancer_subnet(
     scheme: BalancerScheme,
     problems: &mut Problems,
 ) {
+    let mut refuse = problems.errors_in(path);
     let is_public = scheme == BalancerScheme::Public;
     if is_public && !subnet.is_public() {
-        problems
-            .error(format!("{path}.name"), format!("{} is private", quoted(&subnet.name)))
-            .hint("choose a public or utility subnet, or set the load balancer's `type` to `Internal`");
+        let hint =
+            "choose a public or utility subnet, or set the load balancer's `type` to `Internal`";
+        let name = quoted(&subnet.name);
+        refuse("name", &format!("{name} is private"), hint);
     }
     if !is_public && chosen.allocation_id.is_some() {
-        problems
-            .error(
-                format!("{path}.allocationId"),
-                "an internal load balancer has no public address",
-            )
-            .hint("use `privateIPv4Address`");
+        let message = "an internal load balancer has no public address";
+        refuse("allocationId", message, "use `privateIPv4Address`");
     }
     let Some(text) = &chosen.private_ipv4_address else {
         return;
     };
-    let path = format!("{path}.privateIPv4Address");
+    let field = "privateIPv4Address";
     match (text.parse::<Ipv4Addr>(), subnet.cidr) {
-        _ if is_public => problems
-            .error(
-                path,
-                "only an internal load balancer can choose its private address",
-            )
-            .hint("use `allocationId`, or set the load balancer's `type` to `Internal`"),
-        (Err(_), _) => problems
-            .error(path, format!("{} is not an IPv4 address", quoted(text)))
-            .hint("write it like `172.20.32.10`"),
-        (Ok(address), Some(range)) if !range.contains(&address) => problems
-            .error(path, format!("{address} is outside its subnet"))
-            .hint(format!("it must lie in {range}")),
-        _ => return,
-    };
+        _ if is_public => {
+            let message = "only an internal load balancer can choose its private address";
+            let hint = "use `allocationId`, or set the load balancer's `type` to `Internal`";
+            refuse(field, message, hint);
+        }
+        (Err(_), _) => {
+            let message = format!("{} is not an IPv4 address", quoted(text));
+            refuse(field, &message, "write it like `172.20.32.10`");
+        }
+        (Ok(address), Some(range)) if !range.contains(&address) => {
+            let message = format!("{address} is outside its subnet");
+            refuse(field, &message, &format!("it must lie in {range}"));
+        }
+        _ => {}
+    }
 }
 
 /// A load balancer sends nothing to a zone in which it has no subnet.
@@ -89,12 +86,7 @@ pub(super) fn balancer_zones(manifest: &Manifest, problems: &mut Problems) {
     let bastion_subnets = cluster.balancer_subnets(cluster.bastion_scheme());
     for (role, subnets, path, what) in [
         (Role::ControlPlane, cluster.api_subnets(), BALANCER, "API"),
-        (
-            Role::Bastion,
-            bastion_subnets,
-            "spec.topology.bastion.loadBalancer",
-            "bastion",
-        ),
+        (Role::Bastion, bastion_subnets, BASTION_BALANCER, "bastion"),
     ] {
         let mut zones: HashSet<_> = subnets.iter().map(|subnet| &subnet.zone).collect();
         for group in manifest.groups.iter().filter(|it| it.spec.role == role) {
@@ -169,11 +161,9 @@ pub(super) fn dns(manifest: &Manifest, problems: &mut Problems) {
     let api = Some(cluster.api_name(&manifest.name));
     for (path, name) in [("spec.masterPublicName", api), (bastion_path, bastion_name)] {
         if let Some(name) = name.filter(|name| !format!(".{name}").ends_with(&format!(".{zone}"))) {
-            problems
-                .error(path, format!("{name} is not in the zone {zone}"))
-                .hint(format!(
-                    "use a name that ends in .{zone}, or change `dnsZone`"
-                ));
+            let message = format!("{name} is not in the zone {zone}");
+            let hint = format!("use a name that ends in .{zone}, or change `dnsZone`");
+            problems.error(path, message).hint(hint);
         }
     }
 }
@@ -184,11 +174,9 @@ pub(super) fn sources(manifest: &Manifest, problems: &mut Problems) {
     let has_own_rules = balancer.security_group_override.is_some()
         || !balancer.additional_security_groups.is_empty();
     if cluster.kubernetes_api_access.is_empty() && !has_own_rules {
+        let message = "nothing outside the cluster may reach the API";
         problems
-            .note(
-                "spec.kubernetesApiAccess",
-                "nothing outside the cluster may reach the API",
-            )
+            .note("spec.kubernetesApiAccess", message)
             .hint("list the ranges that you work from");
     }
     if cluster.ssh_key_name.is_some() && manifest.ssh_public_key.is_some() {

@@ -34,9 +34,8 @@ pub(super) fn group(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems: 
     if scales_from_zero && !left_out.is_empty() {
         let keys = listed(left_out);
         let message = format!("while the group is empty, the autoscaler cannot see {keys}");
-        problems.warn("spec.minSize", message).hint(
-                "each label and taint takes one of a group's 50 tags, whose keys have 128 characters at most",
-            );
+        let hint = "each label and taint takes one of a group's 50 tags, whose keys have 128 characters at most";
+        problems.warn("spec.minSize", message).hint(hint);
     }
 }
 
@@ -45,11 +44,9 @@ fn cloud_controller(cluster: &ClusterSpec, problems: &mut Problems) {
     let settings = &cluster.addons.cloud_controller_manager;
     let needs_routes = cluster.networking.kubenet.is_some();
     if settings.configure_cloud_routes == Some(!needs_routes) {
+        let message = "`kubenet` needs routes to pods, and no other network has them";
         problems
-            .error(
-                format!("{PATH}.configureCloudRoutes"),
-                "`kubenet` needs routes to pods, and no other network has them",
-            )
+            .error(format!("{PATH}.configureCloudRoutes"), message)
             .hint("remove the line");
     }
     for name in settings.extra_args.keys() {
@@ -81,11 +78,9 @@ fn autoscaler(settings: &ClusterAutoscaler, problems: &mut Problems) {
     let priorities = &settings.custom_priority_expander_config;
     for key in priorities.keys().filter(|key| key.parse::<i32>().is_err()) {
         let message = format!("{} is not a priority", quoted(key));
+        let path = path(&format!("customPriorityExpanderConfig.{key}"));
         problems
-            .error(
-                path(&format!("customPriorityExpanderConfig.{key}")),
-                message,
-            )
+            .error(path, message)
             .hint("use a whole number; the highest wins");
     }
     if !priorities.is_empty() && !settings.uses_priorities() {
@@ -96,44 +91,36 @@ fn autoscaler(settings: &ClusterAutoscaler, problems: &mut Problems) {
 }
 
 fn termination_handler(addons: &AddonFields, problems: &mut Problems) {
-    let path = |field: &str| format!("spec.nodeTerminationHandler.{field}");
+    let mut refuse = problems.errors_in("spec.nodeTerminationHandler");
     let Some(handler) = addons.termination_handler().filter(|it| it.uses_queue()) else {
         return;
     };
     if handler.enable_rebalance_monitoring && !handler.enable_rebalance_draining {
-        problems
-            .error(
-                path("enableRebalanceMonitoring"),
-                "with a queue the handler cannot cordon without draining",
-            )
-            .hint("set `enableRebalanceDraining: true`, or `enableSQSTerminationDraining: false`");
+        let message = "with a queue the handler cannot cordon without draining";
+        let hint = "set `enableRebalanceDraining: true`, or `enableSQSTerminationDraining: false`";
+        refuse("enableRebalanceMonitoring", message, hint);
     }
     if let Some(key) = &handler.managed_asg_tag
         && (key.len() > 128 || key.starts_with("aws:") || !format::only(key, " _.:/=+-@"))
     {
         let message = format!("{} cannot be a tag's key", quoted(key));
-        problems
-            .error(path("managedASGTag"), message)
-            .hint("use up to 128 letters, digits, spaces and _ . : / = + - @");
+        let hint = "use up to 128 letters, digits, spaces and _ . : / = + - @";
+        refuse("managedASGTag", &message, hint);
     }
 }
 
 fn external_dns(cluster: &ClusterSpec, problems: &mut Problems) {
     let settings = &cluster.addons.external_dns;
     if settings.provider.is_none() && !settings.disable && *settings != ExternalDns::default() {
-        problems
-            .error(
-                "spec.externalDns",
-                "without a `provider` this asks for kops's dns-controller, which is not supported",
-            )
-            .hint("set `provider: external-dns`, which reads the same annotations");
+        let message =
+            "without a `provider` this asks for kops's dns-controller, which is not supported";
+        let hint = "set `provider: external-dns`, which reads the same annotations";
+        problems.error("spec.externalDns", message).hint(hint);
     }
     if settings.is_enabled() && cluster.dns_type() == DnsType::None {
+        let message = "the cluster has no zone for its records";
         problems
-            .error(
-                "spec.externalDns.provider",
-                "the cluster has no zone for its records",
-            )
+            .error("spec.externalDns.provider", message)
             .hint("set `topology.dns.type` to `Public` or `Private`");
     }
 }
@@ -143,11 +130,9 @@ fn storage(cluster: &ClusterSpec, problems: &mut Problems) {
     let snapshots = &cluster.addons.snapshot_controller;
     let has_driver = driver.enabled != Some(false) && driver.managed != Some(false);
     if snapshots.enabled && snapshots.install_default_class && !has_driver {
+        let message = "the class comes with the EBS driver, which is not installed";
         problems
-            .error(
-                "spec.snapshotController.installDefaultClass",
-                "the class comes with the EBS driver, which is not installed",
-            )
+            .error("spec.snapshotController.installDefaultClass", message)
             .hint("remove the line, or let the cluster install `cloudConfig.awsEBSCSIDriver`");
     }
 }
@@ -158,11 +143,10 @@ fn tags(cluster: &ClusterSpec, problems: &mut Problems) {
         || cluster.networking.pods_use_vpc_addresses();
     for (key, value) in &cluster.cloud_labels {
         if makes_resources && !fits_tag_flag(key, value) {
+            let message =
+                "will be missing from the volumes, load balancers and interfaces that add-ons make";
             problems
-                .warn(
-                    format!("spec.cloudLabels.{key}"),
-                    "will be missing from the volumes, load balancers and interfaces that add-ons make",
-                )
+                .warn(format!("spec.cloudLabels.{key}"), message)
                 .hint("their flags cannot carry `=`, `,` or `: `, or a colon or space at the end");
         }
     }

@@ -92,10 +92,8 @@ pub(super) fn kubelet(path: &str, kubelet: &Kubelet, problems: &mut Problems) {
     let at = |field: &str| format!("{path}.{field}");
     feature_gates(path, &kubelet.feature_gates, problems);
     extra_args(path, &kubelet.extra_args, problems);
-    let (grace, reclaim) = (
-        &kubelet.eviction_soft_grace_period,
-        &kubelet.eviction_minimum_reclaim,
-    );
+    let grace = &kubelet.eviction_soft_grace_period;
+    let reclaim = &kubelet.eviction_minimum_reclaim;
     for (field, list, sign, example) in [
         ("evictionHard", &kubelet.eviction_hard, '<', "100Mi"),
         ("evictionSoft", &kubelet.eviction_soft, '<', "200Mi"),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use semver::Version;
 
 use super::repeats::{repeats, unique};
@@ -49,12 +50,9 @@ pub(super) fn etcd(cluster: &ClusterSpec, problems: &mut Problems) {
                 problems.note(format!("{path}.name"), message);
             }
             other if cluster.etcd().is_some() => {
-                problems
-                    .error(
-                        format!("{path}.name"),
-                        format!("an etcd cluster for {} is not supported", quoted(other)),
-                    )
-                    .hint("remove it: only Kubernetes gets an etcd, which is `main`");
+                let message = format!("an etcd cluster for {} is not supported", quoted(other));
+                let hint = "remove it: only Kubernetes gets an etcd, which is `main`";
+                problems.error(format!("{path}.name"), message).hint(hint);
             }
             _ => {}
         }
@@ -64,22 +62,17 @@ pub(super) fn etcd(cluster: &ClusterSpec, problems: &mut Problems) {
 fn members(path: &str, etcd: &EtcdCluster, problems: &mut Problems) {
     let members = &etcd.etcd_members;
     if ![1, 3, 5].contains(&members.len()) {
-        problems
-            .error(
-                path,
-                format!("etcd has {}", crate::ui::count(members.len(), "member")),
-            )
-            .hint("use 1, 3 or 5: an even number survives no more failures than one less");
+        let message = format!("etcd has {}", crate::ui::count(members.len(), "member"));
+        let hint = "use 1, 3 or 5: an even number survives no more failures than one less";
+        problems.error(path, message).hint(hint);
     }
     // They become host names, in which case means nothing.
     let names: Vec<String> = members.iter().map(|it| it.name.to_lowercase()).collect();
     unique(&format!("{path}[].name"), &names, problems);
     for (index, group) in repeats(members.iter().map(|member| &member.instance_group)) {
+        let message = format!("{} already runs a member", quoted(group));
         problems
-            .error(
-                format!("{path}[{index}].instanceGroup"),
-                format!("{} already runs a member", quoted(group)),
-            )
+            .error(format!("{path}[{index}].instanceGroup"), message)
             .hint("give each member a control-plane group of its own");
     }
     let mut hosts = HashSet::new();
@@ -139,22 +132,19 @@ pub(super) fn members_and_groups(manifest: &Manifest, problems: &mut Problems) {
         return;
     };
     let path = format!("spec.etcdClusters[{main}].etcdMembers");
-    let groups = manifest
-        .groups
-        .iter()
-        .filter(|it| it.spec.role == Role::ControlPlane);
-    let groups: Vec<&str> = groups.map(|group| group.name.as_str()).collect();
-    let mut without_member: HashSet<&str> = groups.iter().copied().collect();
-    let known = without_member.clone();
+    let groups = manifest.groups.iter();
+    let groups = groups.filter(|it| it.spec.role == Role::ControlPlane);
+    let groups: IndexSet<&str> = groups.map(|group| group.name.as_str()).collect();
+    let members = manifest.cluster.etcd_members().iter();
+    let named = members.map(|it| it.instance_group.as_str());
+    let with_member: HashSet<&str> = named.clone().collect();
     let mut is_misnamed = false;
-    for (index, member) in manifest.cluster.etcd_members().iter().enumerate() {
-        let name = member.instance_group.as_str();
-        without_member.remove(name);
-        if !known.contains(name) {
+    for (index, name) in named.enumerate() {
+        if !groups.contains(name) {
             is_misnamed = true;
             let message = format!("there is no control-plane group {}", quoted(name));
-            let hint = match groups.as_slice() {
-                [] => "add an InstanceGroup with `role: ControlPlane`; if it is in another file, give both with -f".to_owned(),
+            let hint = match groups.len() {
+                0 => "add an InstanceGroup with `role: ControlPlane`; if it is in another file, give both with -f".to_owned(),
                 _ => format!("the control-plane groups are {}", listed(&groups)),
             };
             problems
@@ -162,15 +152,10 @@ pub(super) fn members_and_groups(manifest: &Manifest, problems: &mut Problems) {
                 .hint(hint);
         }
     }
-    for group in groups
-        .iter()
-        .filter(|it| !is_misnamed && without_member.contains(*it))
-    {
-        problems
-            .error(
-                &path,
-                format!("the control-plane group {} has no member", quoted(group)),
-            )
-            .hint(format!("add one with `instanceGroup: {group}`"));
+    let without_member = groups.iter().filter(|it| !with_member.contains(*it));
+    for group in without_member.filter(|_| !is_misnamed) {
+        let message = format!("the control-plane group {} has no member", quoted(group));
+        let hint = format!("add one with `instanceGroup: {group}`");
+        problems.error(&path, message).hint(hint);
     }
 }

@@ -52,56 +52,38 @@ fn sizes(group: &InstanceGroupSpec, problems: &mut Problems) {
         ];
         if let Some((path, Some(size))) = sizes.iter().find(|(_, it)| it.is_some_and(|it| it != 1))
         {
-            problems
-                .error(
-                    *path,
-                    format!("is {size}, but a control-plane group has exactly one instance"),
-                )
-                .hint("set `minSize` and `maxSize` to 1; for more, add groups and etcd members");
+            let message = format!("is {size}, but a control-plane group has exactly one instance");
+            let hint = "set `minSize` and `maxSize` to 1; for more, add groups and etcd members";
+            problems.error(*path, message).hint(hint);
         }
         if let Some(surge) = &group.rolling_update.max_surge
             && !surge.is_zero()
         {
+            let message = "the control plane cannot surge";
             problems
-                .error(
-                    "spec.rollingUpdate.maxSurge",
-                    "the control plane cannot surge",
-                )
+                .error("spec.rollingUpdate.maxSurge", message)
                 .hint("remove it: a member's volume serves one instance at a time");
         }
     } else if min > max {
-        problems
-            .error(
-                "spec.minSize",
-                format!("{min} is more than `maxSize`, which is {max}"),
-            )
-            .hint("lower `minSize` or raise `maxSize`");
+        let message = format!("{min} is more than `maxSize`, which is {max}");
+        let hint = "lower `minSize` or raise `maxSize`";
+        problems.error("spec.minSize", message).hint(hint);
     }
 }
 
 fn mixed_instances(policy: &MixedInstancesPolicy, problems: &mut Problems) {
     const MOST_TYPES: usize = 40;
     unique(&format!("{MIXED}.instances[]"), &policy.instances, problems);
-    let mut refuse = |field: &str, message: &str, hint: &str| {
-        problems
-            .error(format!("{MIXED}.{field}"), message)
-            .hint(hint);
-    };
+    let mut refuse = problems.errors_in(MIXED);
     if policy.instances.len() > MOST_TYPES {
         let message = format!("AWS takes {MOST_TYPES} types at most");
-        refuse(
-            "instances",
-            &message,
-            "list fewer, or use `instanceRequirements`",
-        );
+        let hint = "list fewer, or use `instanceRequirements`";
+        refuse("instances", &message, hint);
     }
     if policy.spot_instance_pools.is_some() && policy.spot_strategy() != "lowest-price" {
         let message = format!("does not go with the strategy `{}`", policy.spot_strategy());
-        refuse(
-            "spotInstancePools",
-            &message,
-            "remove it, or use `lowest-price`",
-        );
+        let hint = "remove it, or use `lowest-price`";
+        refuse("spotInstancePools", &message, hint);
     }
     let Some(requirements) = &policy.instance_requirements else {
         return;
@@ -130,11 +112,8 @@ fn mixed_instances(policy: &MixedInstancesPolicy, problems: &mut Problems) {
     }
     if requirements.memory_mib().1.is_some_and(|max| max < 512) {
         let message = "is less than any instance has";
-        refuse(
-            "instanceRequirements.memory.max",
-            message,
-            "give a unit, as in `16Gi`",
-        );
+        let hint = "give a unit, as in `16Gi`";
+        refuse("instanceRequirements.memory.max", message, hint);
     }
 }
 
@@ -143,17 +122,14 @@ fn external_balancers(group: &InstanceGroupSpec, problems: &mut Problems) {
         let path = format!("spec.externalLoadBalancers[{index}]");
         match (&balancer.target_group_arn, &balancer.load_balancer_name) {
             (Some(arn), None) if !arn.contains(":targetgroup/") => problems
-                .error(
-                    format!("{path}.targetGroupArn"),
-                    "is not the ARN of a target group",
-                )
+                .error(path + ".targetGroupArn", "is not the ARN of a target group")
                 .hint("name the target group, not its load balancer"),
-            (None, Some(name)) if !only(name, "-") || name.len() > 32 => problems
-                .error(
-                    format!("{path}.loadBalancerName"),
-                    format!("{} is not a load balancer's name", quoted(name)),
-                )
-                .hint("it has up to 32 letters, digits and hyphens"),
+            (None, Some(name)) if !only(name, "-") || name.len() > 32 => {
+                let message = format!("{} is not a load balancer's name", quoted(name));
+                problems
+                    .error(path + ".loadBalancerName", message)
+                    .hint("it has up to 32 letters, digits and hyphens")
+            }
             (Some(_), None) | (None, Some(_)) => continue,
             _ => problems
                 .error(path, "needs either `targetGroupArn` or `loadBalancerName`")
@@ -164,11 +140,9 @@ fn external_balancers(group: &InstanceGroupSpec, problems: &mut Problems) {
 
 pub(super) fn rolling_update(settings: &RollingUpdate, problems: &mut Problems) {
     if is_stuck(settings) {
+        let message = "is 0, as `maxSurge` is, so no instance could be replaced";
         problems
-            .error(
-                "spec.rollingUpdate.maxUnavailable",
-                "is 0, as `maxSurge` is, so no instance could be replaced",
-            )
+            .error("spec.rollingUpdate.maxUnavailable", message)
             .hint("raise one of the two");
     }
 }
@@ -188,38 +162,23 @@ pub(super) fn subnets(cluster: &ClusterSpec, group: &InstanceGroupSpec, problems
         };
         let first = *first.get_or_insert(subnet);
         if group.role == Role::ControlPlane && subnet.zone != first.zone {
-            problems
-                .error(
-                    path,
-                    format!(
-                        "is in {}, but the group's etcd volume is in {}",
-                        subnet.zone, first.zone
-                    ),
-                )
-                .hint(
-                    "keep a control-plane group in one zone, and add a group for each other zone",
-                );
+            let (zone, home) = (&subnet.zone, &first.zone);
+            let message = format!("is in {zone}, but the group's etcd volume is in {home}");
+            let hint =
+                "keep a control-plane group in one zone, and add a group for each other zone";
+            problems.error(path, message).hint(hint);
         } else if subnet.is_public() != first.is_public() {
+            let (first, name) = (quoted(&first.name), quoted(name));
             problems
-                .error(
-                    path,
-                    format!(
-                        "of {} and {}, only one is private",
-                        quoted(&first.name),
-                        quoted(name)
-                    ),
-                )
+                .error(path, format!("of {first} and {name}, only one is private"))
                 .hint("a group's subnets are all private or all public; make two groups");
         }
     }
     let leaves_by_gateway = first.is_some_and(|it| it.is_public() && it.egress.is_none());
     if leaves_by_gateway && !group.public_ip() && group.role != Role::Bastion {
-        problems
-            .warn(
-                "spec.associatePublicIp",
-                "without an address, instances in a public subnet cannot download anything",
-            )
-            .hint("remove it, or use private subnets");
+        let message = "without an address, instances in a public subnet cannot download anything";
+        let hint = "remove it, or use private subnets";
+        problems.warn("spec.associatePublicIp", message).hint(hint);
     }
 }
 
@@ -234,20 +193,15 @@ pub(super) fn inherited(cluster: &ClusterSpec, group: &InstanceGroupSpec, proble
         return;
     };
     let is_spot_or_mixed = group.mixed_instances_policy.is_some() || group.max_price.is_some();
-    let (message, hint) = if group.role != Role::Node {
-        ("only workers can have a warm pool", "remove it")
+    let mut refuse = problems.errors_in("spec");
+    if group.role != Role::Node {
+        refuse("warmPool", "only workers can have a warm pool", "remove it");
     } else if is_spot_or_mixed {
-        (
-            "a warm pool does not go with `mixedInstancesPolicy` or `maxPrice`",
-            "turn it off for this group with `warmPool: {maxSize: 0}`",
-        )
+        let message = "a warm pool does not go with `mixedInstancesPolicy` or `maxPrice`";
+        let hint = "turn it off for this group with `warmPool: {maxSize: 0}`";
+        refuse("warmPool", message, hint);
     } else if pool.max_size.is_some_and(|max| Some(max) < pool.min_size) {
-        (
-            "`minSize` is more than `maxSize`",
-            "lower `minSize` or raise `maxSize`",
-        )
-    } else {
-        return;
-    };
-    problems.error("spec.warmPool", message).hint(hint);
+        let message = "`minSize` is more than `maxSize`";
+        refuse("warmPool", message, "lower `minSize` or raise `maxSize`");
+    }
 }

@@ -41,10 +41,8 @@ pub(super) fn check(manifest: &Manifest, problems: &mut Problems) {
 }
 
 fn role(manifest: &Manifest, path: &str, key: &str, problems: &mut Problems) {
-    let Some(role) = ROLES
-        .into_iter()
-        .find(|role| role.policy_keys().contains(&key))
-    else {
+    let has_key = |role: &Role| role.policy_keys().contains(&key);
+    let Some(role) = ROLES.into_iter().find(has_key) else {
         problems
             .error(path, format!("{} is not a role", quoted(key)))
             .hint(suggest::choice(key, &ROLES.map(Role::policy_keys).concat()));
@@ -53,71 +51,50 @@ fn role(manifest: &Manifest, path: &str, key: &str, problems: &mut Problems) {
     let mut groups = manifest.groups.iter().filter(|it| it.spec.role == role);
     if let Some(group) = groups.find(|group| group.spec.iam.profile.is_some()) {
         let name = quoted(&group.name);
-        problems
-            .warn(
-                path,
-                format!("does not reach {name}, which has an `iam.profile`"),
-            )
-            .hint("add it to that profile's role yourself");
+        let message = format!("does not reach {name}, which has an `iam.profile`");
+        let hint = "add it to that profile's role yourself";
+        problems.warn(path, message).hint(hint);
     }
 }
 
 /// Checks text that must be a JSON list of policy statements.
 pub(super) fn statements(path: &str, text: &str, problems: &mut Problems) {
+    let mut refuse = |message: &str, hint: &str| _ = problems.error(path, message).hint(hint);
     let statements = match serde_json::from_str(text) {
         Ok(Json::Array(statements)) => statements,
         Ok(other) => {
-            let whole = other
-                .get("Statement")
-                .map(|_| "give only the list under `Statement`");
-            problems
-                .error(path, "is not a list of statements")
-                .hint(whole.unwrap_or(EXAMPLE));
-            return;
+            let hint = match other.get("Statement") {
+                Some(_) => "give only the list under `Statement`",
+                None => EXAMPLE,
+            };
+            return refuse("is not a list of statements", hint);
         }
-        Err(error) => {
-            problems
-                .error(path, format!("is not JSON: {error} of the policy"))
-                .hint(EXAMPLE);
-            return;
-        }
+        Err(error) => return refuse(&format!("is not JSON: {error} of the policy"), EXAMPLE),
     };
-    for (index, statement) in statements.iter().enumerate() {
+    for (number, statement) in (1..).zip(&statements) {
         if let Some((fault, hint)) = fault(statement) {
-            problems
-                .error(path, format!("statement {} {fault}", index + 1))
-                .hint(hint);
+            refuse(&format!("statement {number} {fault}"), &hint);
         }
     }
     let size = text.chars().filter(|c| !c.is_whitespace()).count();
     if size > MOST_CHARACTERS {
-        problems
-            .error(
-                path,
-                format!("has {size} characters, and a role takes {MOST_CHARACTERS}"),
-            )
-            .hint("make it a managed policy, and attach that");
+        let message = format!("has {size} characters, and a role takes {MOST_CHARACTERS}");
+        refuse(&message, "make it a managed policy, and attach that");
     }
 }
 
 fn fault(statement: &Json) -> Option<(String, String)> {
+    let with_example = |fault: &str| Some((fault.to_owned(), EXAMPLE.to_owned()));
     let Some(elements) = statement.as_object() else {
-        return Some(("is not an object".into(), EXAMPLE.into()));
+        return with_example("is not an object");
     };
-    if let Some(key) = elements
-        .keys()
-        .find(|key| !ELEMENTS.contains(&key.as_str()))
-    {
-        return Some((
-            format!("cannot have {}", quoted(key)),
-            suggest::choice(key, &ELEMENTS),
-        ));
+    let mut keys = elements.keys().map(String::as_str);
+    if let Some(key) = keys.find(|key| !ELEMENTS.contains(key)) {
+        let hint = suggest::choice(key, &ELEMENTS);
+        return Some((format!("cannot have {}", quoted(key)), hint));
     }
     if statement["Effect"] != "Allow" && statement["Effect"] != "Deny" {
-        return Some((
-            "needs an `Effect` of `Allow` or `Deny`".into(),
-            EXAMPLE.into(),
-        ));
+        return with_example("needs an `Effect` of `Allow` or `Deny`");
     }
     let is_texts = |value: &Json| match value {
         Json::Array(items) => !items.is_empty() && items.iter().all(Json::is_string),
@@ -126,10 +103,7 @@ fn fault(statement: &Json) -> Option<(String, String)> {
     ["Action", "Resource"].into_iter().find_map(|name| {
         match (elements.get(name), elements.get(&format!("Not{name}"))) {
             (Some(value), None) | (None, Some(value)) if is_texts(value) => None,
-            _ => Some((
-                format!("needs either `{name}` or `Not{name}`"),
-                EXAMPLE.into(),
-            )),
+            _ => with_example(&format!("needs either `{name}` or `Not{name}`")),
         }
     })
 }

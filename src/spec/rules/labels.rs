@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::names::{NAME_RULE, is_name};
-use crate::spec::format::dns_name;
+use crate::spec::format::is_dns_name;
 use crate::spec::problems::{Problems, quoted};
 use crate::spec::{InstanceGroupSpec, Taint, suggest};
 
@@ -37,25 +37,17 @@ pub(super) fn check(group: &InstanceGroupSpec, problems: &mut Problems) {
 
 fn pair(path: &str, key: &str, value: &str, problems: &mut Problems) {
     let is_valid = match key.split_once('/') {
-        Some((domain, name)) => dns_name(domain).is_some_and(|it| it == domain) && is_name(name),
+        Some((domain, name)) => is_dns_name(domain) && is_name(name),
         None => is_name(key),
     };
     if !is_valid {
-        problems
-            .error(
-                path,
-                format!("Kubernetes does not allow the key {}", quoted(key)),
-            )
-            .hint(format!(
-                "use {NAME_RULE}, after an optional lower-case `domain/`"
-            ));
+        let message = format!("Kubernetes does not allow the key {}", quoted(key));
+        let hint = format!("use {NAME_RULE}, after an optional lower-case `domain/`");
+        problems.error(path, message).hint(hint);
     }
     if !value.is_empty() && !is_name(value) {
-        problems
-            .error(
-                path,
-                format!("Kubernetes does not allow the value {}", quoted(value)),
-            )
-            .hint(format!("use {NAME_RULE}"));
+        let message = format!("Kubernetes does not allow the value {}", quoted(value));
+        let hint = format!("use {NAME_RULE}");
+        problems.error(path, message).hint(hint);
     }
 }

@@ -48,27 +48,21 @@ pub(super) fn check(path: impl Into<String>, name: &str, problems: &mut Problems
 
 pub(super) fn group(manifest: &Manifest, group: &InstanceGroup, problems: &mut Problems) {
     let is_control_plane = |group: &InstanceGroup| group.spec.role == Role::ControlPlane;
-    let infix = if is_control_plane(group) {
-        ".masters"
-    } else {
-        ""
+    let in_aws = match is_control_plane(group) {
+        true => format!("{}.masters.{}", group.name, manifest.name),
+        false => format!("{}.{}", group.name, manifest.name),
     };
-    let in_aws = format!("{}{infix}.{}", group.name, manifest.name);
     if in_aws.len() > LONGEST_LAUNCH_TEMPLATE && is_name(&group.name) {
-        let excess = in_aws.len() - LONGEST_LAUNCH_TEMPLATE;
+        let excess = crate::ui::count(in_aws.len() - LONGEST_LAUNCH_TEMPLATE, "character");
         let message = format!("{} is too long for a launch template", quoted(&in_aws));
-        problems.error("metadata.name", message).hint(format!(
-            "shorten the group's name by {}",
-            crate::ui::count(excess, "character")
-        ));
+        let hint = format!("shorten the group's name by {excess}");
+        problems.error("metadata.name", message).hint(hint);
     }
     let stem = group.name.strip_suffix(".masters");
     let namesake = stem.and_then(|stem| manifest.group(stem));
     if let Some(other) = namesake.filter(|it| is_control_plane(it) && !is_control_plane(group)) {
-        let message = format!(
-            "AWS would know both this group and `{}` as {in_aws}",
-            other.name
-        );
+        let other = &other.name;
+        let message = format!("AWS would know both this group and `{other}` as {in_aws}");
         problems
             .error("metadata.name", message)
             .hint("rename this group");

@@ -1,6 +1,7 @@
 //! Address ranges and subnets.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 
@@ -23,14 +24,12 @@ pub(super) fn ranges(cluster: &ClusterSpec, problems: &mut Problems) {
             .error("spec.networkCIDR", "is missing")
             .hint("give a range such as 172.20.0.0/16, or borrow a VPC with `networkID`");
     }
-    let primary = cluster
-        .network_cidr
-        .map(|range| ("spec.networkCIDR".to_owned(), range));
+    let primary = cluster.network_cidr.iter();
+    let primary = primary.map(|range| ("spec.networkCIDR".to_owned(), range));
     let others = cluster.additional_network_cidrs.iter().enumerate();
-    let others =
-        others.map(|(index, range)| (format!("spec.additionalNetworkCIDRs[{index}]"), *range));
+    let others = others.map(|(at, range)| (format!("spec.additionalNetworkCIDRs[{at}]"), range));
     let mut networks = Taken::default();
-    for (path, range) in primary.into_iter().chain(others) {
+    for (path, &range) in primary.chain(others) {
         size(&path, range, problems);
         if let Some((other, _)) = networks.claim(range, "") {
             problems
@@ -48,6 +47,8 @@ pub(super) fn ranges(cluster: &ClusterSpec, problems: &mut Problems) {
 }
 
 fn pods_and_services(cluster: &ClusterSpec, problems: &mut Problems) {
+    const PODS: &str = "spec.podCIDR";
+    const SERVICES: &str = "spec.serviceClusterIPRange";
     let (pods, services) = (cluster.pod_range(), cluster.service_range());
     let has_pod_range = !cluster.networking.pods_use_vpc_addresses();
     let path_of =
@@ -58,51 +59,30 @@ fn pods_and_services(cluster: &ClusterSpec, problems: &mut Problems) {
         };
     let mut vpc = cluster.networks();
     vpc.extend(cluster.subnets.iter().filter_map(|subnet| subnet.cidr));
-    // kubeadm gives each node a /24, and takes 16 bits of nodes and 20 of Services at most.
-    let ranges = [
-        (
-            "Service",
-            services,
-            cluster.service_cluster_ip_range,
-            "spec.serviceClusterIPRange",
-            12..=28,
-        ),
-        ("pod", pods, cluster.pod_cidr, "spec.podCIDR", 8..=23),
-    ];
-    for (what, range, own, field, lengths) in
-        ranges.into_iter().take(1 + usize::from(has_pod_range))
-    {
+    let mut check = |what: &str, range: Ipv4Net, own, field, lengths: RangeInclusive<u8>| {
         let path = path_of(own, field);
         let (widest, narrowest) = (lengths.start(), lengths.end());
         if !lengths.contains(&range.prefix_len()) {
-            problems
-                .error(
-                    path,
-                    format!("the {what} range {range} is too large or too small"),
-                )
-                .hint(format!(
-                    "set `{field}` to a range from /{widest} to /{narrowest}"
-                ));
+            let message = format!("the {what} range {range} is too large or too small");
+            let hint = format!("set `{field}` to a range from /{widest} to /{narrowest}");
+            problems.error(path, message).hint(hint);
         } else if let Some(network) = vpc.iter().find(|network| overlap(network, &range)) {
-            problems
-                .error(
-                    path,
-                    format!("the {what} range {range} overlaps the VPC's {network}"),
-                )
-                .hint(format!("set `{field}` to a range outside the VPC"));
+            let message = format!("the {what} range {range} overlaps the VPC's {network}");
+            let hint = format!("set `{field}` to a range outside the VPC");
+            problems.error(path, message).hint(hint);
         }
+    };
+    // kubeadm gives each node a /24, and takes 16 bits of nodes and 20 of Services at most.
+    let own_services = cluster.service_cluster_ip_range;
+    check("Service", services, own_services, SERVICES, 12..=28);
+    if has_pod_range {
+        check("pod", pods, cluster.pod_cidr, PODS, 8..=23);
     }
     if has_pod_range && overlap(&pods, &services) {
-        let path = match cluster.service_cluster_ip_range {
-            Some(_) => "spec.serviceClusterIPRange",
-            None => path_of(cluster.pod_cidr, "spec.podCIDR"),
-        };
-        problems
-            .error(
-                path,
-                format!("the Service range {services} overlaps the pod range {pods}"),
-            )
-            .hint("set `serviceClusterIPRange` and `podCIDR` to ranges that are apart");
+        let path = own_services.map_or(path_of(cluster.pod_cidr, PODS), |_| SERVICES);
+        let message = format!("the Service range {services} overlaps the pod range {pods}");
+        let hint = "set `serviceClusterIPRange` and `podCIDR` to ranges that are apart";
+        problems.error(path, message).hint(hint);
     }
 }
 
@@ -113,12 +93,9 @@ pub(super) fn subnets(cluster: &ClusterSpec, problems: &mut Problems) {
             .error("spec.subnets", "the cluster has no subnets")
             .hint("add one with a `name`, a `zone` and a `type`");
     } else if all.len() > MOST_SUBNETS {
-        problems
-            .error(
-                "spec.subnets",
-                format!("the cluster has {} subnets", all.len()),
-            )
-            .hint(format!("keep to {MOST_SUBNETS}"));
+        let message = format!("the cluster has {} subnets", all.len());
+        let hint = format!("keep to {MOST_SUBNETS}");
+        problems.error("spec.subnets", message).hint(hint);
     }
     let names = all.iter().map(|subnet| &subnet.name);
     unique("spec.subnets[].name", names, problems);
@@ -156,12 +133,9 @@ pub(super) fn subnets(cluster: &ClusterSpec, problems: &mut Problems) {
                 "it must lie in {networks}, or in a range in `additionalNetworkCIDRs`"
             ));
         } else if let Some((other, name)) = taken.claim(range, &subnet.name) {
-            problems
-                .error(
-                    path("cidr"),
-                    format!("{range} overlaps {other} of the subnet {}", quoted(name)),
-                )
-                .hint("choose another range, or leave `cidr` out to get a free one");
+            let message = format!("{range} overlaps {other} of the subnet {}", quoted(name));
+            let hint = "choose another range, or leave `cidr` out to get a free one";
+            problems.error(path("cidr"), message).hint(hint);
         }
     }
     room(cluster, problems);
@@ -171,16 +145,14 @@ pub(super) fn subnets(cluster: &ClusterSpec, problems: &mut Problems) {
 fn room(cluster: &ClusterSpec, problems: &mut Problems) {
     /// AWS's default quota. Beyond it, the answer can wait for the plan.
     const MOST_TRIED: usize = 200;
-    let own = cluster
-        .network_cidr
-        .filter(|it| PREFIX_LENGTHS.contains(&it.prefix_len()));
-    let Some(network) = own.filter(|_| cluster.network_id.is_none()) else {
+    let (Some(network), None) = (cluster.network_cidr, &cluster.network_id) else {
         return;
     };
     let taken: Vec<_> = cluster.subnets.iter().filter_map(|it| it.cidr).collect();
     let open = cluster.subnets.iter().filter(|it| it.cidr.is_none());
     let wanted: Vec<_> = open.map(|subnet| subnet.kind).collect();
-    if cluster.subnets.len() <= MOST_TRIED
+    if PREFIX_LENGTHS.contains(&network.prefix_len())
+        && cluster.subnets.len() <= MOST_TRIED
         && let Err(error) = allocate_subnets(network, cluster.widest_subnet(), &taken, &wanted)
     {
         problems
@@ -222,16 +194,14 @@ pub(super) fn no_such_subnet(
 }
 
 fn size(path: &str, range: Ipv4Net, problems: &mut Problems) {
-    if !PREFIX_LENGTHS.contains(&range.prefix_len()) {
-        let too = if range.prefix_len() < *PREFIX_LENGTHS.start() {
-            "large"
-        } else {
-            "small"
-        };
-        problems
-            .error(path, format!("{range} is too {too} for AWS"))
-            .hint("use a range from /16 to /28");
-    }
+    let too = match range.prefix_len() {
+        length if PREFIX_LENGTHS.contains(&length) => return,
+        length if length < *PREFIX_LENGTHS.start() => "large",
+        _ => "small",
+    };
+    problems
+        .error(path, format!("{range} is too {too} for AWS"))
+        .hint("use a range from /16 to /28");
 }
 
 /// Ranges that are apart, and whose they are.
@@ -241,13 +211,12 @@ struct Taken<'a>(BTreeMap<std::net::Ipv4Addr, (Ipv4Net, &'a str)>);
 impl<'a> Taken<'a> {
     /// Takes a range, or tells which one is in its way.
     fn claim(&mut self, range: Ipv4Net, owner: &'a str) -> Option<(Ipv4Net, &'a str)> {
-        let before = self.0.range(..=range.broadcast()).next_back();
-        let clash = before
-            .map(|(_, it)| *it)
-            .filter(|(other, _)| overlap(other, &range));
-        if clash.is_none() {
-            self.0.insert(range.network(), (range, owner));
+        if let Some((_, before)) = self.0.range(..=range.broadcast()).next_back()
+            && overlap(&before.0, &range)
+        {
+            return Some(*before);
         }
-        clash
+        self.0.insert(range.network(), (range, owner));
+        None
     }
 }

@@ -62,35 +62,26 @@ fn nat_gateways(cluster: &ClusterSpec, problems: &mut Problems) {
         let path = format!("spec.subnets[{index}].egress");
         if subnet.id.is_some() {
             if subnet.egress.is_some() {
-                problems
-                    .error(
-                        path,
-                        "a borrowed subnet's routes are never changed, so it gets no NAT gateway",
-                    )
-                    .hint("remove `egress`");
+                let message =
+                    "a borrowed subnet's routes are never changed, so it gets no NAT gateway";
+                let hint = "remove `egress`";
+                problems.error(path, message).hint(hint);
             }
             continue;
         }
         if !homes.contains(&gateway_of(subnet)) {
-            let place = if is_single {
-                "the cluster"
-            } else {
-                &subnet.zone
-            };
-            let message = format!(
-                "{} needs a NAT gateway, and {place} has no public subnet for it",
-                quoted(&subnet.name)
-            );
+            let place = gateway_of(subnet).unwrap_or_else(|| "the cluster".to_owned());
+            let name = quoted(&subnet.name);
+            let message =
+                format!("{name} needs a NAT gateway, and {place} has no public subnet for it");
             problems
                 .error(format!("spec.subnets[{index}].type"), message)
                 .hint("add a subnet of type `Utility` there, or set `egress` to a NAT gateway, a transit gateway or `External`");
         }
         let first = *first_user.get_or_insert(subnet);
         if is_single && first.egress != subnet.egress && first.zone != subnet.zone {
-            let message = format!(
-                "differs from that of {}, whose NAT gateway it shares",
-                quoted(&first.name)
-            );
+            let name = quoted(&first.name);
+            let message = format!("differs from that of {name}, whose NAT gateway it shares");
             problems
                 .error(path, message)
                 .hint("give both the same `egress`");
@@ -117,9 +108,8 @@ fn additional_routes(cluster: &ClusterSpec, problems: &mut Problems) {
         }
         for (index, route) in subnet.additional_routes.iter().enumerate() {
             let (path, range) = (format!("{path}[{index}].cidr"), route.cidr);
-            let first = *targets
-                .entry((table(subnet), range))
-                .or_insert(&route.target);
+            let destination = (table(subnet), range);
+            let first = *targets.entry(destination).or_insert(&route.target);
             let mut wider = std::iter::successors(Some(range), ipnet::Ipv4Net::supernet);
             if range.prefix_len() == 0 && subnet.egress() != Egress::External {
                 problems
@@ -130,14 +120,11 @@ fn additional_routes(cluster: &ClusterSpec, problems: &mut Problems) {
                     .error(path, format!("{range} is in the VPC's own {network}"))
                     .hint("remove the route: the VPC routes its own addresses");
             } else if *first != route.target {
-                problems
-                    .error(
-                        path,
-                        format!("{range} already leads to {first} in this subnet's route table"),
-                    )
-                    .hint(
-                        "public subnets share one table, and so do the private subnets of a zone",
-                    );
+                let message =
+                    format!("{range} already leads to {first} in this subnet's route table");
+                let hint =
+                    "public subnets share one table, and so do the private subnets of a zone";
+                problems.error(path, message).hint(hint);
             }
         }
     }

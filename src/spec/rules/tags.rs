@@ -28,26 +28,18 @@ pub(super) fn cluster(manifest: &Manifest, problems: &mut Problems) {
     for (key, value) in tags {
         let path = format!("{PATH}.{key}");
         let is_refused = |c: &char| !c.is_alphanumeric() && !" _.:/=+-@".contains(*c);
-        let is_ours = ["Name", "SubnetType"]
-            .iter()
-            .any(|it| it.eq_ignore_ascii_case(key));
+        let is_ours = key.eq_ignore_ascii_case("Name") || key.eq_ignore_ascii_case("SubnetType");
         if is_ours || is_reserved(key) {
             reserved(path, key, problems);
         } else if let Some(refused) = key.chars().chain(value.chars()).find(is_refused) {
             let refused = quoted(&refused.to_string());
-            problems
-                .error(
-                    path,
-                    format!("IAM and load balancers do not allow {refused} in a tag"),
-                )
-                .hint("use letters, digits, spaces and _ . : / = + - @");
+            let message = format!("IAM and load balancers do not allow {refused} in a tag");
+            let hint = "use letters, digits, spaces and _ . : / = + - @";
+            problems.error(path, message).hint(hint);
         } else if !seen.insert(key.to_lowercase()) {
-            problems
-                .error(
-                    path,
-                    "differs from another key only by case, which IAM does not allow",
-                )
-                .hint("keep one of the two");
+            let message = "differs from another key only by case, which IAM does not allow";
+            let hint = "keep one of the two";
+            problems.error(path, message).hint(hint);
         }
     }
 }
@@ -57,12 +49,9 @@ pub(super) fn group_alone(group: &InstanceGroup, problems: &mut Problems) {
     lengths(&group.spec.cloud_labels, problems);
     for (key, value) in &group.spec.cloud_labels {
         if key.chars().chain(value.chars()).any(char::is_control) {
-            problems
-                .error(
-                    format!("{PATH}.{key}"),
-                    "a tag cannot hold a line break or control character",
-                )
-                .hint("write it on one line");
+            let message = "a tag cannot hold a line break or control character";
+            let hint = "write it on one line";
+            problems.error(format!("{PATH}.{key}"), message).hint(hint);
         }
     }
 }
@@ -82,23 +71,16 @@ pub(super) fn group(manifest: &Manifest, group: &InstanceGroup, problems: &mut P
         }
     }
     if shared.len() <= MOST_TAGS {
-        let added = own
-            .keys()
-            .filter(|key| !shared.contains_key(*key) && !is_reserved(key));
-        count(
-            shared.len() + added.count(),
-            " with the cluster's",
-            problems,
-        );
+        let added = own.keys().filter(|key| !shared.contains_key(*key));
+        let total = shared.len() + added.filter(|key| !is_reserved(key)).count();
+        count(total, " with the cluster's", problems);
     }
 }
 
 fn is_reserved(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    key.eq_ignore_ascii_case(LEGACY_CLUSTER_TAG)
-        || RESERVED_PREFIXES
-            .iter()
-            .any(|prefix| key.starts_with(prefix))
+    let has_prefix = RESERVED_PREFIXES.iter().any(|it| key.starts_with(it));
+    has_prefix || key.eq_ignore_ascii_case(LEGACY_CLUSTER_TAG)
 }
 
 fn reserved(path: String, key: &str, problems: &mut Problems) {
@@ -122,10 +104,8 @@ fn lengths(tags: &BTreeMap<String, String>, problems: &mut Problems) {
 
 fn count(tags: usize, counting: &str, problems: &mut Problems) {
     if tags > MOST_TAGS {
-        problems
-            .error(PATH, format!("there are {tags} tags{counting}"))
-            .hint(format!(
-                "keep to {MOST_TAGS}: AWS allows 50, and the cluster needs the rest"
-            ));
+        let message = format!("there are {tags} tags{counting}");
+        let hint = format!("keep to {MOST_TAGS}: AWS allows 50, and the cluster needs the rest");
+        problems.error(PATH, message).hint(hint);
     }
 }

@@ -10,12 +10,9 @@ const LEAST_ROOT_SIZE: i32 = 8;
 pub(super) fn group(group: &InstanceGroupSpec, problems: &mut Problems) {
     let root = group.root_volume();
     if root.size < LEAST_ROOT_SIZE {
-        problems
-            .error(
-                "spec.rootVolumeSize",
-                format!("{} GiB does not hold the image", root.size),
-            )
-            .hint(format!("use {LEAST_ROOT_SIZE} or more"));
+        let message = format!("{} GiB does not hold the image", root.size);
+        let hint = format!("use {LEAST_ROOT_SIZE} or more");
+        problems.error("spec.rootVolumeSize", message).hint(hint);
     } else {
         let fields = [
             "rootVolumeSize",
@@ -31,16 +28,7 @@ pub(super) fn group(group: &InstanceGroupSpec, problems: &mut Problems) {
         let path = format!("spec.volumes[{index}]");
         let fields = ["size", "iops", "throughput", "key"];
         disk(&path, fields, &volume.disk(), problems);
-        let letters = ["/dev/sd", "/dev/xvd"]
-            .iter()
-            .find_map(|it| volume.device.strip_prefix(it));
-        let is_free = |letters: &str| {
-            matches!(
-                letters.as_bytes(),
-                [b'b'..=b'z'] | [b'a'..=b'z', b'a'..=b'z']
-            )
-        };
-        if !letters.is_some_and(is_free) {
+        if !is_extra_device(&volume.device) {
             let message = format!("{} cannot name an extra volume", quoted(&volume.device));
             problems
                 .error(format!("{path}.device"), message)
@@ -49,14 +37,18 @@ pub(super) fn group(group: &InstanceGroupSpec, problems: &mut Problems) {
     }
 }
 
+fn is_extra_device(device: &str) -> bool {
+    let letters = device
+        .strip_prefix("/dev/sd")
+        .or(device.strip_prefix("/dev/xvd"));
+    let letters = letters.unwrap_or_default().as_bytes();
+    matches!(letters, [b'b'..=b'z'] | [b'a'..=b'z', b'a'..=b'z'])
+}
+
 /// `fields` are the names under `parent` of the size, IOPS, throughput and key.
 pub(super) fn disk(parent: &str, fields: [&str; 4], disk: &Disk, problems: &mut Problems) {
     let [size_field, iops_field, throughput_field, key_field] = fields;
-    let mut refuse = |field: &str, message: String, hint: String| {
-        problems
-            .error(format!("{parent}.{field}"), message)
-            .hint(hint);
-    };
+    let mut refuse = problems.errors_in(parent);
     let Disk { size, kind, .. } = disk;
     // The least and most GiB, then the least and most IOPS and the most for each GiB.
     let (sizes, speeds) = match kind.as_str() {
@@ -69,26 +61,19 @@ pub(super) fn disk(parent: &str, fields: [&str; 4], disk: &Disk, problems: &mut 
     };
     if !sizes.contains(size) {
         let hint = format!("use {} to {}", sizes.start(), sizes.end());
-        return refuse(
-            size_field,
-            format!("a {kind} volume cannot have {size} GiB"),
-            hint,
-        );
+        let message = format!("a {kind} volume cannot have {size} GiB");
+        return refuse(size_field, &message, &hint);
     }
     match (disk.iops, speeds) {
         (Some(_), None) => {
             let message = format!("a {kind} volume has no IOPS to set");
-            refuse(
-                iops_field,
-                message,
-                "remove it, or use gp3, io1 or io2".into(),
-            );
+            refuse(iops_field, &message, "remove it, or use gp3, io1 or io2");
         }
         (Some(iops), Some((least, most, per_gib))) => {
             let most = (size * per_gib).clamp(least, most);
             if !(least..=most).contains(&iops) {
                 let message = format!("a {kind} volume of {size} GiB cannot have {iops} IOPS");
-                refuse(iops_field, message, format!("use {least} to {most}"));
+                refuse(iops_field, &message, &format!("use {least} to {most}"));
             }
         }
         (None, _) => {}
@@ -97,18 +82,15 @@ pub(super) fn disk(parent: &str, fields: [&str; 4], disk: &Disk, problems: &mut 
         let most = (disk.iops.unwrap_or_default() / 4).clamp(750, 2000);
         if kind != "gp3" {
             let message = format!("a {kind} volume has no throughput to set");
-            refuse(throughput_field, message, "remove it, or use gp3".into());
+            refuse(throughput_field, &message, "remove it, or use gp3");
         } else if !(125..=most).contains(&throughput) {
             let hint = format!("use 125 to {most}; each MiB/s needs 4 IOPS, up to 2000");
-            refuse(
-                throughput_field,
-                format!("the volume cannot have {throughput} MiB/s"),
-                hint,
-            );
+            let message = format!("the volume cannot have {throughput} MiB/s");
+            refuse(throughput_field, &message, &hint);
         }
     }
     if disk.key.is_some() && !disk.encrypted {
-        let message = "the volume has a key, but encryption is turned off".into();
-        refuse(key_field, message, "turn it on, or remove the key".into());
+        let message = "the volume has a key, but encryption is turned off";
+        refuse(key_field, message, "turn it on, or remove the key");
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::iam;
-use crate::spec::format::dns_name;
+use crate::spec::format::is_dns_name;
 use crate::spec::problems::{Problems, quoted};
 use crate::spec::{ClusterSpec, IssuerDiscovery, ServiceAccountPermissions};
 
 const DISCOVERY: &str = "spec.serviceAccountIssuerDiscovery";
 const ACCOUNTS: &str = "spec.iam.serviceAccountExternalPermissions";
+const ADDON_ROLES: &str = "spec.iam.useServiceAccountExternalPermissions";
 const WEBHOOK: &str = "spec.podIdentityWebhook.enabled";
 
 pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
@@ -18,19 +19,14 @@ pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
         discovery(settings, problems);
     }
     let certificates = &addons.cert_manager;
-    let needs_provider = [
+    let addons_have_roles = cluster.iam.use_service_account_external_permissions;
+    let answers_challenges = certificates.enabled && !certificates.hosted_zone_ids.is_empty();
+    for (path, needs_provider) in [
         (ACCOUNTS, !accounts.is_empty()),
-        (
-            "spec.iam.useServiceAccountExternalPermissions",
-            cluster.iam.use_service_account_external_permissions,
-        ),
-        (
-            "spec.certManager.hostedZoneIDs",
-            certificates.enabled && !certificates.hosted_zone_ids.is_empty(),
-        ),
-    ];
-    for (path, is_set) in needs_provider {
-        if is_set && !addons.has_oidc_provider() {
+        (ADDON_ROLES, addons_have_roles),
+        ("spec.certManager.hostedZoneIDs", answers_challenges),
+    ] {
+        if needs_provider && !addons.has_oidc_provider() {
             problems
                 .error(path, "IAM does not trust this cluster's service accounts")
                 .hint("set `discoveryStore` and `enableAWSOIDCProvider: true` in `serviceAccountIssuerDiscovery`");
@@ -38,19 +34,15 @@ pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
     }
     let has_webhook = addons.pod_identity_webhook.enabled;
     if has_webhook && !certificates.enabled {
-        problems
-            .error(
-                WEBHOOK,
-                "the webhook gets its certificate from cert-manager",
-            )
-            .hint("set `certManager.enabled: true`");
+        let message = "the webhook gets its certificate from cert-manager";
+        let hint = "set `certManager.enabled: true`";
+        problems.error(WEBHOOK, message).hint(hint);
     }
     if !has_webhook && !accounts.is_empty() {
-        problems
-            .warn(ACCOUNTS, "nothing hands these roles to pods")
-            .hint(
-                "set `podIdentityWebhook.enabled: true`, or mount the token in each pod yourself",
-            );
+        let message = "nothing hands these roles to pods";
+        let hint =
+            "set `podIdentityWebhook.enabled: true`, or mount the token in each pod yourself";
+        problems.warn(ACCOUNTS, message).hint(hint);
     }
     let mut seen = HashSet::new();
     for (index, account) in accounts.iter().enumerate() {
@@ -67,35 +59,30 @@ pub(super) fn check(cluster: &ClusterSpec, problems: &mut Problems) {
 
 fn discovery(settings: &IssuerDiscovery, problems: &mut Problems) {
     if settings.enable_aws_oidc_provider && settings.discovery_store.is_none() {
+        let message = "IAM has nowhere to read the cluster's keys";
         problems
-            .error(
-                format!("{DISCOVERY}.enableAWSOIDCProvider"),
-                "IAM has nowhere to read the cluster's keys",
-            )
+            .error(format!("{DISCOVERY}.enableAWSOIDCProvider"), message)
             .hint("set `discoveryStore` to an `s3://` prefix that anyone can read");
     }
     for (index, audience) in settings.additional_audiences.iter().enumerate() {
         if !(1..=255).contains(&audience.len()) {
+            let message = "IAM takes an audience of 1 to 255 characters";
             problems
-                .error(
-                    format!("{DISCOVERY}.additionalAudiences[{index}]"),
-                    "IAM takes an audience of 1 to 255 characters",
-                )
+                .error(format!("{DISCOVERY}.additionalAudiences[{index}]"), message)
                 .hint("write it like `sts.amazonaws.com`");
         }
     }
 }
 
 fn service_account(path: &str, account: &ServiceAccountPermissions, problems: &mut Problems) {
-    let is_name = |text: &str| dns_name(text).is_some_and(|name| name == text);
-    if !is_name(&account.name) {
+    if !is_dns_name(&account.name) {
         let message = format!("{} cannot name a service account", quoted(&account.name));
         problems
             .error(format!("{path}.name"), message)
             .hint("use lower-case letters, digits, hyphens and dots");
     }
     let namespace = &account.namespace;
-    if namespace.contains('.') || !is_name(&namespace.replace('*', "x")) {
+    if namespace.contains('.') || !is_dns_name(&namespace.replace('*', "x")) {
         let message = format!("{} cannot name a namespace", quoted(namespace));
         problems
             .error(format!("{path}.namespace"), message)
