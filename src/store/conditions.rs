@@ -43,13 +43,13 @@ async fn overwrite(bucket: &Bucket, key: &str, bytes: &[u8]) -> Result<()> {
             Err(error) if error.has_code("NotImplemented") => "does not support",
             Err(error) => return Err(error),
         };
-        return Err(Error::new(format!(
-            "the server of bucket {} {fault} {header}, so it cannot keep two commands apart",
-            bucket.name()
-        ))
-        .hint(
-            "upgrade the server, or copy _kedger/clusters and _kedger/history to another store",
-        ));
+        let name = bucket.name();
+        let message = format!(
+            "the server of bucket {name} {fault} {header}, so it cannot keep two commands apart"
+        );
+        let hint =
+            "upgrade the server, or copy _kedger/clusters and _kedger/history to another store";
+        return Err(Error::new(message).hint(hint));
     }
     Ok(())
 }

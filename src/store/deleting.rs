@@ -16,9 +16,7 @@ pub(super) struct DeleteInProgress {
 impl DeleteInProgress {
     /// The first document that is being deleted and that `new` changes otherwise.
     pub fn edited(&self, old: &[Document], new: &[Document]) -> Option<String> {
-        let is_all = self
-            .document
-            .starts_with(&format!("{}/", Document::CLUSTER));
+        let is_all = matches!(self.document.split_once('/'), Some((Document::CLUSTER, _)));
         let mut changes = changes(old, new).into_iter();
         let edit = changes.find(|it| is_all || (it.label == self.document && it.new.is_some()));
         edit.map(|change| change.label)

@@ -39,10 +39,7 @@ impl Store {
         let key = object_key("clusters", cluster)?;
         let mut removing = None;
         while let Some(state) = self.find(cluster).await? {
-            if removing
-                .replace(state.id.clone())
-                .is_some_and(|id| id != state.id)
-            {
+            if *removing.get_or_insert_with(|| state.id.clone()) != state.id {
                 break;
             }
             let state = &state;
@@ -79,15 +76,8 @@ impl Store {
 
     /// The revisions that history has, newest first.
     async fn archived(&self, state: &State) -> Result<Vec<u64>> {
-        let folder = folder(state);
-        let keys = self.objects.list(&folder).await?;
-        let number = |key: &String| {
-            key.strip_prefix(&folder)?
-                .strip_suffix(".json")?
-                .parse()
-                .ok()
-        };
-        let mut revisions: Vec<u64> = keys.iter().filter_map(number).collect();
+        let names = self.names_in(&folder(state)).await?;
+        let mut revisions: Vec<u64> = names.iter().filter_map(|it| it.parse().ok()).collect();
         revisions.sort_unstable_by(|a, b| b.cmp(a));
         Ok(revisions)
     }
@@ -102,10 +92,8 @@ impl Store {
             return Ok(state);
         }
         // History also moves on when someone saves an edit between our two reads.
-        let now = self
-            .objects
-            .get(&object_key("clusters", &state.name)?)
-            .await?;
+        let key = object_key("clusters", &state.name)?;
+        let now = self.objects.get(&key).await?;
         if now.map(|(_, etag)| etag) != state.etag {
             return Ok(state);
         }

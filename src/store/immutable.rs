@@ -21,12 +21,10 @@ pub struct ImmutableFields(BTreeMap<String, String>);
 impl ImmutableFields {
     pub fn of(manifest: &Manifest, pins: &Pins) -> Self {
         let cluster = &manifest.cluster;
+        let services = cluster.service_range().to_string();
         let mut fields = BTreeMap::from([
             ("region".to_owned(), manifest.region().to_owned()),
-            (
-                "serviceClusterIPRange".to_owned(),
-                cluster.service_range().to_string(),
-            ),
+            ("serviceClusterIPRange".to_owned(), services),
         ]);
         if !cluster.networking.pods_use_vpc_addresses() {
             fields.insert("podCIDR".to_owned(), cluster.pod_range().to_string());

@@ -75,10 +75,8 @@ impl Holder {
         let path = self.liveness_path();
         let file = File::create_new(&path)?;
         file.lock()?;
-        Ok(NamedTempFile::from_parts(
-            file,
-            TempPath::try_from_path(path)?,
-        ))
+        let path = TempPath::try_from_path(path)?;
+        Ok(NamedTempFile::from_parts(file, path))
     }
 
     fn died_here(&self) -> bool {
@@ -263,11 +261,8 @@ impl Renewer {
                 return Ok(());
             }
         }
-        Err(Error::new(format!(
-            "the lock of cluster {} keeps changing hands",
-            self.cluster
-        ))
-        .hint("try again when the other commands have ended"))
+        let message = format!("the lock of cluster {} keeps changing hands", self.cluster);
+        Err(Error::new(message).hint("try again when the other commands have ended"))
     }
 
     fn refusal(&self, holder: Option<&Holder>) -> Error {
@@ -324,10 +319,8 @@ impl Renewer {
             () = deadline => Err(Error::new("the state store does not answer")),
         };
         if let Err(error) = outcome {
-            ui::warn(format_args!(
-                "the lock stays until {:.0}: {error}",
-                self.holder.expires
-            ));
+            let expires = self.holder.expires;
+            ui::warn(format_args!("the lock stays until {expires:.0}: {error}"));
             // Lets a rerun on this host see that the holder is gone.
             self.liveness_file.map(NamedTempFile::keep);
         }
@@ -366,9 +359,11 @@ impl Renewer {
     }
 
     async fn release(&mut self) -> Result<()> {
-        while !self.objects.delete(&self.key, Some(&self.etag)).await?
-            && self.adopt_own_renewal().await?
-        {}
+        while !self.objects.delete(&self.key, Some(&self.etag)).await? {
+            if !self.adopt_own_renewal().await? {
+                break;
+            }
+        }
         Ok(())
     }
 

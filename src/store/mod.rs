@@ -95,16 +95,17 @@ impl Store {
     }
 
     pub async fn names(&self) -> Result<Vec<String>> {
-        let folder = format!("{ROOT}/clusters/");
-        let keys = self.objects.list(&folder).await?;
-        let mut names: Vec<String> = keys
-            .iter()
-            .filter_map(|key| key.strip_prefix(&folder)?.strip_suffix(".json"))
-            .filter(|name| spec::cluster_name(name).is_ok_and(|valid| valid == *name))
-            .map(str::to_owned)
-            .collect();
+        let mut names = self.names_in(&format!("{ROOT}/clusters/")).await?;
+        names.retain(|name| spec::cluster_name(name).is_ok_and(|valid| valid == *name));
         names.sort();
         Ok(names)
+    }
+
+    /// The names of a folder's objects, without `.json`.
+    async fn names_in(&self, folder: &str) -> Result<Vec<String>> {
+        let keys = self.objects.list(folder).await?;
+        let name = |key: &String| Some(key.strip_prefix(folder)?.strip_suffix(".json")?.to_owned());
+        Ok(keys.iter().filter_map(name).collect())
     }
 
     /// Reads several clusters, each with its own outcome.

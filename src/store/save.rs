@@ -33,12 +33,9 @@ impl State {
         if self.pins == now.pins {
             return Ok(());
         }
-        Err(Error::new(format!(
-            "another command has applied cluster {} meanwhile",
-            self.name
-        ))
-        .with_code(CONFLICT)
-        .hint("run the command again"))
+        let name = &self.name;
+        let message = format!("another command has applied cluster {name} meanwhile");
+        Err(try_again(message))
     }
 }
 
@@ -210,20 +207,18 @@ impl Store {
     }
 
     /// Writes `next` if the object still has the ETag that `next` carries.
-    async fn replace(&self, next: State) -> Result<Option<State>> {
+    async fn replace(&self, mut next: State) -> Result<Option<State>> {
         let key = object_key("clusters", &next.name)?;
         let condition = next
             .etag
-            .clone()
+            .take()
             .map_or(Condition::Absent, Condition::Matches);
-        let outcome = self.objects.put(&key, to_json(&next)?, condition).await?;
-        Ok(match outcome {
-            Put::Written { etag } => Some(State {
-                etag: Some(etag),
-                ..next
-            }),
-            Put::Conflict => None,
-        })
+        let Put::Written { etag } = self.objects.put(&key, to_json(&next)?, condition).await?
+        else {
+            return Ok(None);
+        };
+        next.etag = Some(etag);
+        Ok(Some(next))
     }
 }
 
@@ -247,7 +242,10 @@ fn conflict_with(stored: &State, error: Error) -> Error {
 }
 
 fn too_busy(state: &State) -> Error {
-    Error::new(format!("the state of {} keeps changing", state.name))
-        .with_code(CONFLICT)
-        .hint("run the command again")
+    try_again(format!("the state of {} keeps changing", state.name))
+}
+
+fn try_again(message: String) -> Error {
+    let error = Error::new(message).with_code(CONFLICT);
+    error.hint("run the command again")
 }

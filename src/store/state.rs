@@ -94,21 +94,16 @@ impl State {
         let groups = || self.of_kind(Document::GROUP);
         groups().find(|group| group.name == name).ok_or_else(|| {
             let names: Vec<&str> = groups().map(|group| group.name.as_str()).collect();
-            Error::new(format!(
-                "cluster {} has no instance group {name:?}",
-                self.name
-            ))
-            .hint(format!("it has {}", names.join(", ")))
+            let cluster = &self.name;
+            Error::new(format!("cluster {cluster} has no instance group {name:?}"))
+                .hint(format!("it has {}", names.join(", ")))
         })
     }
 
     pub(super) fn followed_by(&self, documents: Vec<Document>, summary: String) -> Result<Self> {
         let revision = self.revision.checked_add(1).ok_or_else(|| {
-            Error::new(format!(
-                "the state is damaged: no revision can follow {}",
-                self.revision
-            ))
-            .hint(PUT_BACK)
+            let why = format!("no revision can follow {}", self.revision);
+            Error::new(format!("the state is damaged: {why}")).hint(PUT_BACK)
         })?;
         Ok(Self {
             revision,

@@ -16,10 +16,8 @@ async fn holder(store: &Store) -> Option<Holder> {
 }
 
 async fn plant(store: &Store, holder: &Holder) {
-    let (key, bytes) = (
-        object_key("locks", "one").unwrap(),
-        to_json(holder).unwrap(),
-    );
+    let key = object_key("locks", "one").unwrap();
+    let bytes = to_json(holder).unwrap();
     let put = store.objects.put(&key, bytes, Condition::Always);
     assert_ne!(put.await.unwrap(), Put::Conflict);
 }
@@ -30,12 +28,8 @@ async fn a_held_lock_names_its_holder_until_it_is_released() {
     let lease = store.lock("one", "update cluster").await.unwrap();
     let refusal = store.lock("one", "other").await.err().unwrap().to_string();
     assert!(refusal.contains("for `update cluster`"), "{refusal}");
-    store
-        .lock("two", "other")
-        .await
-        .unwrap()
-        .release_until(pending())
-        .await;
+    let other = store.lock("two", "other").await.unwrap();
+    other.release_until(pending()).await;
     lease.release_until(pending()).await;
     assert!(holder(&store).await.is_none());
 }
@@ -116,10 +110,6 @@ async fn another_hosts_lock_is_taken_only_once_it_has_expired() {
     assert!(store.lock("one", "mine").await.is_err());
     other.expires = now - Duration::from_secs(1);
     plant(&store, &other).await;
-    store
-        .lock("one", "mine")
-        .await
-        .unwrap()
-        .release_until(pending())
-        .await;
+    let lease = store.lock("one", "mine").await.unwrap();
+    lease.release_until(pending()).await;
 }
