@@ -46,8 +46,7 @@ impl NoEffect {
     }
 
     pub fn covers(&self, node: &Node) -> bool {
-        let switch = node.entries().and_then(|entries| entries.get("enabled"));
-        let node = switch.map_or(node, |switch| &switch.value);
+        let node = node.get("enabled").unwrap_or(node);
         let is_empty_map = node.entries().is_some_and(|entries| entries.is_empty());
         let Some(text) = node.text().or(is_empty_map.then_some("{}")) else {
             return self.values.is_empty();
@@ -170,6 +169,11 @@ pub(super) fn no_effect(path: &str) -> Option<&'static NoEffect> {
     let (kind, path) = path.split_once('.')?;
     let mut all = WITHOUT_EFFECT.iter();
     all.find(|entry| entry.path_in(kind) == Some(path))
+}
+
+/// Whether a field that our types lack is not one of kops's either.
+pub(super) fn is_unknown(parent: &str, key: &str) -> bool {
+    no_effect(&format!("{parent}.{key}")).is_none() && !kops_fields(parent).any(|name| name == key)
 }
 
 /// Whether an object that our types lack has a field without effect.

@@ -2,8 +2,10 @@
 //! the types accept even so, so that the rules across fields can be checked in the same run.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 
 use indexmap::IndexMap;
+use ipnet::{IpNet, Ipv6Net};
 use serde_json::{Map, Value as Json};
 
 use super::problems::{Dropped, Problem, Problems, quoted};
@@ -12,25 +14,15 @@ use super::yaml::{self, Entry, Node};
 use super::{Document, classes, suggest};
 use crate::error::Result;
 
-pub(super) struct Decoded {
-    pub value: Json,
-    pub problems: Problems,
-    /// The paths whose values were left out or made up. They have had their error.
-    pub broken: HashSet<String>,
-}
-
-/// Other kinds than ours pass as they are.
-pub(super) fn decode(root: &Node, kind: &str) -> Decoded {
+/// The value, its problems, and the paths whose values were left out or made up, which have had
+/// their error. Other kinds than ours pass as they are.
+pub(super) fn decode(root: &Node, kind: &str) -> (Json, Problems, HashSet<String>) {
     let mut walk = Walk {
         pattern: kind.to_owned(),
         ..Walk::default()
     };
-    let shape = Shape::of_kind(kind).unwrap_or(&Shape::Any);
-    Decoded {
-        value: walk.value(root, shape).unwrap_or_default(),
-        problems: walk.problems,
-        broken: walk.broken,
-    }
+    let value = walk.value(root, Shape::of_kind(kind).unwrap_or(&Shape::Any));
+    (value.unwrap_or_default(), walk.problems, walk.broken)
 }
 
 impl Document {
@@ -218,8 +210,7 @@ impl Walk {
         let holds_anchors = self.path.is_empty() && key.starts_with("x-");
         self.inside(key, key, |walk| {
             let no_effect = classes::no_effect(&walk.pattern);
-            let is_unknown =
-                no_effect.is_none() && !classes::kops_fields(&parent).any(|it| it == key);
+            let is_unknown = classes::is_unknown(&parent, key);
             let asks_nothing = node.is_null() || node.items().is_some_and(<[_]>::is_empty);
             if holds_anchors || (asks_nothing && !is_unknown) {
                 return;
@@ -229,21 +220,20 @@ impl Walk {
                 walk.problems.note(&walk.path, message).at(&entry.key);
                 return;
             }
-            if let Some(entries) = node
-                .entries()
-                .filter(|_| classes::holds_no_effect(&walk.pattern))
+            if let Some(entries) = node.entries()
+                && classes::holds_no_effect(&walk.pattern)
             {
-                return entries
-                    .iter()
-                    .for_each(|(key, entry)| walk.other_field(key, entry));
+                for (key, entry) in entries {
+                    walk.other_field(key, entry);
+                }
+                return;
             }
             let message = match (no_effect, node.text()) {
                 _ if is_unknown => "unknown field".to_owned(),
                 (Some(_), Some(text)) => format!("{} is not supported", quoted(text)),
                 _ => "this kops field is not supported".to_owned(),
             };
-            let advice =
-                classes::advice(&walk.pattern).or(no_effect.map(|no_effect| no_effect.reason));
+            let advice = classes::advice(&walk.pattern).or(no_effect.map(|it| it.reason));
             let problem = walk.problems.error(&walk.path, message).at(&entry.key);
             problem.hint(advice.unwrap_or("remove it, if the cluster can do without"));
             problem.dropped = Some(Dropped {
@@ -283,10 +273,7 @@ fn has_leading_zero(text: &str) -> bool {
 }
 
 fn is_other_range(text: &str, read: &str) -> bool {
-    text != read
-        && text
-            .parse()
-            .is_ok_and(|net: ipnet::IpNet| net != net.trunc())
+    text != read && text.parse().is_ok_and(|net: IpNet| net != net.trunc())
 }
 
 /// How to write a value that does not fit its shape.
@@ -294,14 +281,13 @@ fn how_to_write(node: &Node, shape: &Shape) -> String {
     let text = node.text().unwrap_or_default();
     match shape {
         Shape::Text(Some(format)) => {
-            let as_range = [32, 128].iter().find_map(|bits| {
-                let address: std::net::IpAddr = text.parse().ok()?;
-                let fits = address.is_ipv4() == (*bits == 32);
-                (format.read)(&format!("{text}/{bits}")).filter(|_| fits)
-            });
+            // An address alone converts to the range of that one address.
+            let single = text.parse::<IpAddr>().map(IpNet::from).ok();
+            let as_range =
+                single.and_then(|it| (format.read)(&format!("{text}/{}", it.prefix_len())));
             match as_range {
                 Some(range) => format!("for that one address, write {range}"),
-                None if text.parse::<ipnet::Ipv6Net>().is_ok() => {
+                None if text.parse::<Ipv6Net>().is_ok() => {
                     "IPv6 networks are not supported; use IPv4 ranges".to_owned()
                 }
                 None => format!("write it like `{}`", format.example),

@@ -1,6 +1,6 @@
 //! What a field means when it is left out, and the values that validation guarantees can be read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
@@ -16,18 +16,12 @@ use crate::cluster::{HostnameType, Role};
 impl ClusterSpec {
     /// The VPC's ranges, as far as the spec gives them.
     pub fn networks(&self) -> Vec<Ipv4Net> {
-        let all = self
-            .network_cidr
-            .iter()
-            .chain(&self.additional_network_cidrs);
-        all.copied().collect()
+        [self.network_cidr.as_slice(), &self.additional_network_cidrs].concat()
     }
 
     pub fn api_scheme(&self) -> BalancerScheme {
-        self.api
-            .load_balancer
-            .scheme
-            .unwrap_or(BalancerScheme::Public)
+        let scheme = self.api.load_balancer.scheme;
+        scheme.unwrap_or(BalancerScheme::Public)
     }
 
     pub fn bastion_scheme(&self) -> BalancerScheme {
@@ -93,10 +87,8 @@ impl ClusterSpec {
     pub fn external_policy_arns(&self, role: Role) -> Vec<String> {
         let keys = role.policy_keys().iter();
         let lists = keys.filter_map(|key| self.external_policies.get(*key));
-        let mut arns: Vec<String> = lists.flatten().cloned().collect();
-        arns.sort();
-        arns.dedup();
-        arns
+        let arns: BTreeSet<String> = lists.flatten().cloned().collect();
+        arns.into_iter().collect()
     }
 }
 
@@ -207,10 +199,8 @@ impl InstanceGroupSpec {
     }
 
     pub fn http_tokens(&self) -> &str {
-        self.instance_metadata
-            .http_tokens
-            .as_deref()
-            .unwrap_or("required")
+        let tokens = self.instance_metadata.http_tokens.as_deref();
+        tokens.unwrap_or("required")
     }
 
     pub fn hop_limit(&self) -> i32 {
@@ -237,10 +227,8 @@ impl InstanceGroupSpec {
 
     /// The group's settings over the cluster's, if it has a pool.
     pub fn warm_pool(&self, cluster: &ClusterSpec) -> Option<WarmPool> {
-        let shared = cluster
-            .warm_pool
-            .as_ref()
-            .filter(|_| self.role == Role::Node);
+        let is_worker = self.role == Role::Node;
+        let shared = cluster.warm_pool.as_ref().filter(|_| is_worker);
         let own = self.warm_pool.as_ref().or(shared)?;
         let shared = shared.unwrap_or(own);
         let pool = WarmPool {
@@ -254,12 +242,9 @@ impl InstanceGroupSpec {
     /// The group's settings over the cluster's, with every field set.
     pub fn rolling_update(&self, cluster: &ClusterSpec) -> RollingUpdate {
         let (own, shared) = (self.rolling_update.clone(), cluster.rolling_update.clone());
-        let surge = match self.role {
-            Role::ControlPlane => IntOrPercent::Count(0),
-            _ => own
-                .max_surge
-                .or(shared.max_surge)
-                .unwrap_or(IntOrPercent::Count(1)),
+        let surge = match (self.role, own.max_surge.or(shared.max_surge)) {
+            (Role::ControlPlane, _) => IntOrPercent::Count(0),
+            (_, surge) => surge.unwrap_or(IntOrPercent::Count(1)),
         };
         let unavailable = own.max_unavailable.or(shared.max_unavailable);
         let drains = own.drain_and_terminate.or(shared.drain_and_terminate);

@@ -34,17 +34,13 @@ impl Manifest {
         if let Some(bastion) = &mut full.topology.bastion {
             bastion.load_balancer.scheme = Some(given.bastion_scheme());
         }
+        let hostname_type = given.default_hostname_type();
         for subnet in full.subnets.iter_mut().filter(|subnet| subnet.id.is_none()) {
-            subnet
-                .hostname_type
-                .get_or_insert(given.default_hostname_type());
+            subnet.hostname_type.get_or_insert(hostname_type);
         }
         full.etcd_clusters.retain(|etcd| etcd.name == "main");
-        for member in full
-            .etcd_clusters
-            .iter_mut()
-            .flat_map(|etcd| &mut etcd.etcd_members)
-        {
+        let etcd = full.etcd_clusters.iter_mut();
+        for member in etcd.flat_map(|etcd| &mut etcd.etcd_members) {
             let disk = member.disk();
             (member.volume_size, member.volume_type) = (Some(disk.size), Some(disk.kind));
             (member.volume_iops, member.volume_throughput) = (disk.iops, disk.throughput);

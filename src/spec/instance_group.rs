@@ -153,21 +153,19 @@ impl InstanceGroupSpec {
 
     /// The type in the launch template.
     pub fn instance_type(&self) -> &str {
-        let listed = self
-            .mixed_instances_policy
-            .as_ref()
-            .and_then(|policy| policy.instances.first());
-        let named = self.machine_type.as_ref().or(listed);
+        let named = self.machine_type.as_ref().or(self.listed_types().first());
         named.map_or(self.role.default_instance_type(), String::as_str)
     }
 
     /// Every type that the group names.
     pub fn instance_types(&self) -> impl Iterator<Item = &str> {
-        let listed = self
-            .mixed_instances_policy
-            .iter()
-            .flat_map(|policy| &policy.instances);
-        std::iter::once(self.instance_type()).chain(listed.map(String::as_str))
+        let listed = self.listed_types().iter().map(String::as_str);
+        std::iter::once(self.instance_type()).chain(listed)
+    }
+
+    fn listed_types(&self) -> &[String] {
+        let policy = self.mixed_instances_policy.as_ref();
+        policy.map_or(&[], |policy| &policy.instances)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use super::decode::{Decoded, decode};
+use super::decode::decode;
 use super::parts::{Contents, Part};
 use super::problems::{Dropped, Problems, Severity, quoted};
 use super::report::Report;
@@ -196,6 +196,7 @@ struct Draft<'a> {
     problems: Problems,
     /// What breaks the rules.
     findings: Problems,
+    /// The paths whose values were left out or made up.
     broken: HashSet<String>,
     /// The fields that `--lenient` let into the stored version.
     tolerated: HashSet<String>,
@@ -203,11 +204,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new(part: &'a Part, is_stored: bool) -> Self {
-        let Decoded {
-            value,
-            mut problems,
-            broken,
-        } = decode(&part.origin.root, &part.document.kind);
+        let (value, mut problems, broken) = decode(&part.origin.root, &part.document.kind);
         problems.0.extend_from_slice(&part.faults.0);
         Self {
             part,

@@ -220,14 +220,9 @@ fn identify(root: &Node, problems: &mut Problems) -> Option<(String, String)> {
         );
         return None;
     }
-    let Some(kind) = field("kind") else {
-        problems
-            .error("", "this document has no `kind`")
-            .hint(START);
-        return None;
-    };
-    let Some(version) = field("apiVersion") else {
-        let message = "this document has no `apiVersion`";
+    let (Some(kind), Some(version)) = (field("kind"), field("apiVersion")) else {
+        let missing = field("kind").map_or("kind", |_| "apiVersion");
+        let message = format!("this document has no `{missing}`");
         problems.error("", message).hint(START);
         return None;
     };

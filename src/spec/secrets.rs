@@ -64,11 +64,10 @@ pub fn scrub(value: &mut Value) {
         Value::String(text) => *text = without_logins(text),
         Value::Array(items) => items.iter_mut().for_each(scrub),
         Value::Object(fields) => {
-            fields.values_mut().for_each(scrub);
-            let entries = std::mem::take(fields).into_iter();
-            *fields = entries
-                .map(|(key, value)| (without_logins(&key), value))
-                .collect();
+            for (key, mut value) in std::mem::take(fields) {
+                scrub(&mut value);
+                fields.insert(without_logins(&key), value);
+            }
         }
         _ => {}
     }
@@ -78,10 +77,8 @@ pub fn without_logins(text: &str) -> String {
     let mut parts = text.split("://");
     let start = parts.next().unwrap_or_default().to_owned();
     parts.fold(start, |done, rest| {
-        let host_end = rest
-            .find(|c: char| c == '/' || c.is_whitespace())
-            .unwrap_or(rest.len());
-        match rest[..host_end].rfind('@') {
+        let host = rest.split(|c: char| c == '/' || c.is_whitespace()).next();
+        match host.and_then(|host| host.rfind('@')) {
             Some(at) => format!("{done}://{REDACTED}{}", &rest[at..]),
             None => format!("{done}://{rest}"),
         }

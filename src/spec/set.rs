@@ -15,9 +15,8 @@ impl Document {
             Error::new(format!("cannot set `{assignment}`: it has no value"))
                 .hint("write path=value, such as spec.minSize=3")
         })?;
-        self.text = self
-            .with_value(path, value)
-            .context(format_args!("cannot set {path}"))?;
+        let text = self.with_value(path, value);
+        self.text = text.context(format_args!("cannot set {path}"))?;
         Ok(())
     }
 
@@ -25,9 +24,7 @@ impl Document {
     pub fn unset(&mut self, paths: &[&str]) -> Result<()> {
         let mut places = BTreeMap::new();
         for path in paths {
-            let found = self
-                .places(path)
-                .context(format_args!("cannot unset {path}"))?;
+            let found = self.places(path).context(format!("cannot unset {path}"))?;
             places.extend(found.into_iter().map(|steps| (steps, path)));
         }
         let mut last_first = places.iter().rev();
@@ -111,9 +108,7 @@ impl Target {
                 let parent = pattern.clone();
                 pattern = format!("{parent}.{key}");
                 let child = target.shape.and_then(|shape| shape.child(key));
-                let is_known = classes::no_effect(&pattern).is_some()
-                    || classes::kops_fields(&parent).any(|name| name == key);
-                if target.shape.is_some() && child.is_none() && !is_known {
+                if target.shape.is_some() && child.is_none() && classes::is_unknown(&parent, key) {
                     target.unknown = Some(Dropped {
                         parent,
                         key: key.clone(),
@@ -136,22 +131,18 @@ impl Target {
 
     /// The paths with each `[*]` filled in.
     fn paths(&self, root: &Node) -> Vec<Vec<Step>> {
-        self.steps.iter().fold(vec![Vec::new()], |paths, step| {
-            let longer = |path: Vec<Step>| {
-                let length = || {
-                    find(root, &path)
-                        .and_then(Node::items)
-                        .map_or(0, <[_]>::len)
-                };
+        let mut paths = vec![Vec::new()];
+        for step in &self.steps {
+            for path in std::mem::take(&mut paths) {
+                let items = find(root, &path).and_then(Node::items).unwrap_or_default();
                 let steps = match step {
                     Some(step) => vec![step.clone()],
-                    None => (0..length()).map(Step::Index).collect(),
+                    None => (0..items.len()).map(Step::Index).collect(),
                 };
-                let append = move |step| [path.as_slice(), &[step]].concat();
-                steps.into_iter().map(append)
-            };
-            paths.into_iter().flat_map(longer).collect()
-        })
+                paths.extend(steps.into_iter().map(|it| [&path[..], &[it]].concat()));
+            }
+        }
+        paths
     }
 }
 

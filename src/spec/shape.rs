@@ -184,11 +184,9 @@ impl Shape {
 }
 
 fn types(schema: &Json) -> impl Iterator<Item = &str> {
-    let names = &schema["type"];
-    let names = names
-        .as_array()
-        .map_or(std::slice::from_ref(names), |all| all);
-    names.iter().filter_map(Json::as_str)
+    let one = &schema["type"];
+    let several = one.as_array().into_iter().flatten();
+    several.chain([one]).filter_map(Json::as_str)
 }
 
 fn options(schema: &Json) -> Option<&Vec<Json>> {

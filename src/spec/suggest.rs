@@ -51,10 +51,8 @@ pub(super) fn field(unknown: &Dropped) -> String {
     }
     let known = known_paths();
     let split = known.iter().filter_map(|path| path.rsplit_once('.'));
-    let siblings: Vec<&str> = split
-        .clone()
-        .filter_map(|(object, name)| (object == parent).then_some(name))
-        .collect();
+    let beside = split.clone().filter(|(object, _)| object == parent);
+    let siblings: Vec<&str> = beside.map(|(_, name)| name).collect();
     let kind = parent.split('.').next().unwrap_or_default();
 
     let sibling = |name: &str| format!("did you mean `{name}`?");

@@ -33,14 +33,8 @@ fn documents() -> Vec<Document> {
 
 #[test]
 fn the_sample_is_valid() {
-    assert_eq!(
-        super::load(&file(MANIFEST), false)
-            .unwrap()
-            .manifest
-            .groups
-            .len(),
-        2
-    );
+    let loaded = super::load(&file(MANIFEST), false).unwrap();
+    assert_eq!(loaded.manifest.groups.len(), 2);
 }
 
 #[test]

@@ -1,3 +1,6 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
@@ -13,12 +16,8 @@ fn fields<'a>(
     pointer: &str,
 ) -> Vec<(String, String, &'a Shape)> {
     let below = |key: &str, shape| {
-        fields(
-            &value[key],
-            shape,
-            &format!("{path}.{key}"),
-            &format!("{pointer}/{key}"),
-        )
+        let (path, pointer) = (format!("{path}.{key}"), format!("{pointer}/{key}"));
+        fields(&value[key], shape, &path, &pointer)
     };
     match shape {
         Shape::Record(all) => all
@@ -34,12 +33,8 @@ fn fields<'a>(
         }
         Shape::List(shape) => (0..=value.as_array().map_or(0, Vec::len))
             .flat_map(|at| {
-                fields(
-                    &value[at],
-                    shape,
-                    &format!("{path}[{at}]"),
-                    &format!("{pointer}/{at}"),
-                )
+                let (path, pointer) = (format!("{path}[{at}]"), format!("{pointer}/{at}"));
+                fields(&value[at], shape, &path, &pointer)
             })
             .collect(),
         Shape::Text(_) | Shape::Flag | Shape::Integer(_) => {
@@ -50,28 +45,14 @@ fn fields<'a>(
 }
 
 /// Every scalar, by JSON pointer.
-fn leaves(value: &Value, pointer: &str) -> Vec<(String, Value)> {
-    let below = |(key, value): (String, _)| leaves(value, &format!("{pointer}/{key}"));
+fn leaves(value: &Value, pointer: &str) -> BTreeMap<String, Value> {
+    let below = |key: &dyn Display, value: &Value| leaves(value, &format!("{pointer}/{key}"));
     match value {
-        Value::Null => Vec::new(),
-        Value::Object(map) => map
-            .iter()
-            .map(|(key, it)| (key.clone(), it))
-            .flat_map(below)
-            .collect(),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (at.to_string(), it))
-            .flat_map(below)
-            .collect(),
-        scalar => vec![(pointer.to_owned(), scalar.clone())],
+        Value::Null => BTreeMap::new(),
+        Value::Object(map) => map.iter().flat_map(|(key, it)| below(key, it)).collect(),
+        Value::Array(all) => (0..all.len()).flat_map(|at| below(&at, &all[at])).collect(),
+        scalar => BTreeMap::from([(pointer.to_owned(), scalar.clone())]),
     }
-}
-
-fn sorted(mut leaves: Vec<(String, Value)>) -> Vec<(String, Value)> {
-    leaves.sort_by(|a, b| a.0.cmp(&b.0));
-    leaves
 }
 
 fn notes(text: &str) -> Vec<&str> {
@@ -127,9 +108,8 @@ proptest! {
             prop_assert!(outcome.is_ok(), "{path}={typed:?}: {outcome:?}\n{old_text}");
 
             let mut expected = leaves(&before, "");
-            expected.retain(|(other, _)| other != pointer);
-            expected.push((pointer.clone(), value));
-            prop_assert_eq!(sorted(leaves(&document.to_value().unwrap(), "")), sorted(expected));
+            expected.insert(pointer.clone(), value);
+            prop_assert_eq!(leaves(&document.to_value().unwrap(), ""), expected);
             prop_assert_eq!(notes(&document.text), notes(&old_text), "{}", path);
         }
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::node::{Node, Value};
-use super::scalar::{has_other_type, number};
+use super::scalar::{has_other_type, number, without_sign};
 use crate::error::Result;
 
 /// Readers look only 1,024 characters ahead for a key's colon.
@@ -76,11 +76,8 @@ pub(super) fn flow(node: &Node) -> String {
 pub(super) fn flow_children(node: &Node) -> String {
     let entries = node.entries().into_iter().flatten();
     let entries = entries.map(|(key, entry)| {
-        format!(
-            "{}: {}",
-            as_key(Style::Edited.string(key), " "),
-            flow(&entry.value)
-        )
+        let key = as_key(Style::Edited.string(key), " ");
+        format!("{key}: {}", flow(&entry.value))
     });
     let items = node.items().into_iter().flatten().map(flow);
     entries.chain(items).collect::<Vec<_>>().join(", ")
@@ -100,10 +97,8 @@ impl Style {
         let mut text = String::new();
         for (key, entry) in node.entries().into_iter().flatten() {
             let (head, body) = self.block(&entry.value, indent, true);
-            text += &format!(
-                "{new_line}{}:{head}{body}",
-                as_key(self.string(key), &new_line)
-            );
+            let key = as_key(self.string(key), &new_line);
+            text += &format!("{new_line}{key}:{head}{body}");
         }
         for item in node.items().into_iter().flatten() {
             text += &match self.block(item, indent, false) {
@@ -165,11 +160,7 @@ impl Style {
 }
 
 fn needs_escape(character: char) -> bool {
-    character.is_control()
-        || matches!(
-            character,
-            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-        )
+    character.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(character)
 }
 
 /// Whether the text needs no quotes to parse, outside brackets.
@@ -188,20 +179,16 @@ fn is_plain(text: &str) -> bool {
 
 /// Whether the text needs no quotes to parse, between brackets too.
 fn is_word(text: &str) -> bool {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-    unsigned.starts_with(|c: char| c.is_alphanumeric() || c == '/')
+    let is_harmless = |c: char| c.is_alphanumeric() || " ./_-:@=+*%".contains(c);
+    without_sign(text).starts_with(|c: char| c.is_alphanumeric() || c == '/')
         && is_plain(text)
         && !text.contains(" -")
-        && text
-            .chars()
-            .all(|c| c.is_alphanumeric() || " ./_-:@=+*%".contains(c))
+        && text.chars().all(is_harmless)
 }
 
 /// Quotes tell whoever edits it that it is text.
 fn looks_like_a_time(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
         && text.matches('.').count() < 2
-        && text
-            .chars()
-            .all(|c| c.is_ascii_digit() || "_:-+.TZ".contains(c))
+        && text.chars().all(|c| "0123456789_:-+.TZ".contains(c))
 }

@@ -291,10 +291,7 @@ fn syntax_fault(text: &str, at: usize, info: &str) -> Fault {
     if info.contains("recursion limit") {
         return too_deep(&(at..at));
     }
-    let line = text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]
-        .lines()
-        .next()
-        .unwrap_or_default();
+    let line = &text[line_start(text, at)..line_end(text, at)];
     let hint = if info.contains("unknown anchor") {
         "an alias needs its anchor earlier in the same document; put other values that start with `*` in quotes"
     } else if info.contains("tab") || line.contains('\t') {
@@ -344,4 +341,12 @@ pub(super) fn after_colon(text: &str, key_end: usize) -> usize {
     let rest = text[key_end..].trim_start_matches([' ', '\t']);
     rest.strip_prefix(':')
         .map_or(key_end, |rest| text.len() - rest.len())
+}
+
+pub(super) fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |end| end + 1)
+}
+
+pub(super) fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find('\n').map_or(text.len(), |end| at + end)
 }

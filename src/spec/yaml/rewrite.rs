@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::emit::{self, Style};
 use super::node::{Node, Span, Value};
-use super::parse::{Tree, after_colon, parse_valid, skip_properties};
+use super::parse::{Tree, after_colon, line_end, line_start, parse_valid, skip_properties};
 use crate::error::{Context, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -247,14 +247,6 @@ impl<'a> Place<'a> {
 
 fn splice(text: &str, span: Span, new: &str) -> String {
     [&text[..span.start], new, &text[span.end..]].concat()
-}
-
-fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(0, |end| end + 1)
-}
-
-fn line_end(text: &str, at: usize) -> usize {
-    text[at..].find('\n').map_or(text.len(), |end| at + end)
 }
 
 fn column(text: &str, at: usize) -> usize {

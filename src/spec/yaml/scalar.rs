@@ -53,7 +53,7 @@ fn separates_digits(text: &str) -> bool {
         .all(|(at, _)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit))
 }
 
-fn without_sign(text: &str) -> &str {
+pub(super) fn without_sign(text: &str) -> &str {
     text.strip_prefix(['-', '+']).unwrap_or(text)
 }
 
