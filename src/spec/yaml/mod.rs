@@ -1,9 +1,8 @@
 //! YAML as people write it, and as Kubernetes reads it. `saphyr-parser` does the syntax.
 //!
-//! The rest is ours because no crate gives the same results. saphyr's tree stops at the first
-//! duplicate key and leaves merge keys alone. `serde_yaml` writes `yes` without quotes, which
-//! Kubernetes reads as true. `yaml-edit` and `yamlpatch` refuse, or get wrong, edits through
-//! aliases or between brackets.
+//! The tree is ours, since saphyr's stops at the first duplicate key and leaves merge keys alone.
+//! So is the writer, since `serde_yaml` leaves `yes` without quotes, which Kubernetes reads as true.
+//! Edits use both, so that they read and quote a value exactly as loading and rendering do.
 
 mod emit;
 mod node;
