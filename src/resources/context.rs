@@ -46,6 +46,14 @@ pub struct Cloud<'a> {
     pub watches: Watches,
 }
 
+impl std::ops::Deref for Cloud<'_> {
+    type Target = Aws;
+
+    fn deref(&self) -> &Aws {
+        self.aws
+    }
+}
+
 impl Cloud<'_> {
     /// The code of the error that ends a step after a halt.
     pub const HALTED: &'static str = "Halted";

@@ -71,7 +71,7 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let (ec2, by) = (reader.aws.ec2(), |name: &str| {
+    let (ec2, by) = (reader.ec2(), |name: &str| {
         aws::filter(name, ids.iter().copied())
     });
     let peerings = async |side: &str| {

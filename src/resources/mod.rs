@@ -7,6 +7,7 @@ mod fields;
 pub mod fixtures;
 mod holders;
 mod inventory;
+mod prelude;
 mod reference;
 mod step;
 mod tags;
@@ -39,7 +40,6 @@ pub use holders::{Holder, holders};
 pub use inventory::Inventory;
 pub use reference::{Ids, Key, Output, Outputs, Ref, Text};
 pub use step::Cx;
-pub(crate) use step::{call, change, remove};
 pub use tags::TagChange;
 pub use traits::{Deletion, Lookup, RegionalQuota, Subject, Traits};
 

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_elasticloadbalancingv2::types as elb;
 
-use super::{Cloud, Cx, Diff, Field, Tags, change, remove};
-use crate::aws::{self, send};
-use crate::error::Result;
+use super::prelude::*;
 
 /// Other people's tags are in neither `set` nor `removed`, and stay.
 #[derive(Debug, Clone, Default)]
@@ -57,11 +55,11 @@ impl TagChange {
         if let Some(keys) = self.to_remove() {
             let tag = |key| aws_sdk_ec2::types::Tag::builder().key(key).build();
             let tags = Some(keys.into_iter().map(tag).collect());
-            let request = cx.aws.ec2().delete_tags().resources(&cx.id);
+            let request = cx.ec2().delete_tags().resources(&cx.id);
             remove!(cx, "ec2:DeleteTags", request.set_tags(tags)).await?;
         }
         if let Some(tags) = self.to_set().map(aws::to_ec2_tags) {
-            let request = cx.aws.ec2().create_tags().resources(&cx.id);
+            let request = cx.ec2().create_tags().resources(&cx.id);
             change!(cx, "ec2:CreateTags", request.set_tags(Some(tags))).await?;
         }
         Ok(())
@@ -69,12 +67,12 @@ impl TagChange {
 
     pub(super) async fn in_elb(&self, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = self.to_remove() {
-            let request = cx.aws.elb().remove_tags().set_tag_keys(keys);
+            let request = cx.elb().remove_tags().set_tag_keys(keys);
             let request = request.resource_arns(&cx.id);
             remove!(cx, "elasticloadbalancing:RemoveTags", request).await?;
         }
         if let Some(tags) = self.to_set().map(elb_tags) {
-            let request = cx.aws.elb().add_tags().resource_arns(&cx.id);
+            let request = cx.elb().add_tags().resource_arns(&cx.id);
             change!(cx, "elasticloadbalancing:AddTags", request.set_tags(tags)).await?;
         }
         Ok(())
@@ -92,7 +90,7 @@ pub(super) async fn read_elb_tags(
     arns: &[String],
 ) -> Result<BTreeMap<String, Tags>> {
     let calls = arns.chunks(20).map(async |arns| {
-        let request = cloud.aws.elb().describe_tags();
+        let request = cloud.elb().describe_tags();
         let request = request.set_resource_arns(Some(arns.to_vec()));
         let reply = send!("elasticloadbalancing:DescribeTags", request).await?;
         Ok(reply.tag_descriptions.unwrap_or_default())

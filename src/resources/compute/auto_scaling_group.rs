@@ -7,14 +7,10 @@ use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
 
 use super::instances;
 use super::mixed_instances::Mixed;
-use crate::aws::{self, Listing};
 use crate::cluster::Role;
 use crate::cluster::names::{GROUP_TAG, ID_TAG};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Ref, Resource, Subject,
-    TagChange, Tags, Traits, call, change, has_role, remove,
-};
+use crate::resources::has_role;
+use crate::resources::prelude::*;
 
 pub const DESIRED_CAPACITY: Field = Field::new("desiredCapacity");
 pub const MAX_LIFETIME: Field = Field::new("maxInstanceLifetimeSeconds");
@@ -89,7 +85,6 @@ pub async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, asg::AutoS
                 .values(reader.cluster_id)
                 .build();
             let request = reader
-                .aws
                 .autoscaling()
                 .describe_auto_scaling_groups()
                 .filters(ours)
@@ -118,7 +113,6 @@ async fn existing(cx: &Cx<'_>, names: &[String]) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for names in names.chunks(DESCRIBE_LIMIT) {
         let request = cx
-            .aws
             .autoscaling()
             .describe_auto_scaling_groups()
             .set_auto_scaling_group_names(Some(names.to_vec()));
@@ -136,7 +130,7 @@ async fn existing(cx: &Cx<'_>, names: &[String]) -> Result<Vec<String>> {
 }
 
 pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String>) -> Result<()> {
-    let client = cx.aws.autoscaling();
+    let client = cx.autoscaling();
     // An empty list would mean every process.
     if !suspend.is_empty() {
         let request = client
@@ -157,7 +151,6 @@ pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String
 
 pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
     let request = cx
-        .aws
         .autoscaling()
         .update_auto_scaling_group()
         .auto_scaling_group_name(&cx.id)
@@ -260,7 +253,6 @@ impl AutoScalingGroup {
     async fn set_settings(&self, cx: &Cx<'_>) -> Result<()> {
         let (template, policy) = self.launching(cx)?;
         let request = cx
-            .aws
             .autoscaling()
             .update_auto_scaling_group()
             .auto_scaling_group_name(&cx.id)
@@ -277,7 +269,7 @@ impl AutoScalingGroup {
     }
 
     async fn set_balancers(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let client = cx.aws.autoscaling();
+        let client = cx.autoscaling();
         let (set, removed) = (diff.set(TARGET_GROUP), diff.removed(TARGET_GROUP));
         // A target group that was made again has its old name and a new ARN.
         let detach = cx.ids_of(
@@ -409,7 +401,6 @@ impl Resource for AutoScalingGroup {
         let (template, policy) = self.launching(cx)?;
         let unless_empty = |items: Vec<String>| (!items.is_empty()).then_some(items);
         let request = cx
-            .aws
             .autoscaling()
             .create_auto_scaling_group()
             .auto_scaling_group_name(cx.name())
@@ -444,7 +435,7 @@ impl Resource for AutoScalingGroup {
             self.set_settings(cx).await?;
         }
         if diff.has(DESIRED_CAPACITY) {
-            let request = (cx.aws.autoscaling().update_auto_scaling_group())
+            let request = (cx.autoscaling().update_auto_scaling_group())
                 .auto_scaling_group_name(&cx.id)
                 .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?);
             change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await?;
@@ -455,12 +446,12 @@ impl Resource for AutoScalingGroup {
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let Some(keys) = change.to_remove() {
             let tags = keys.iter().map(|key| group_tag(&cx.id, key).build());
-            let request = cx.aws.autoscaling().delete_tags();
+            let request = cx.autoscaling().delete_tags();
             let request = request.set_tags(Some(tags.collect()));
             remove!(cx, "autoscaling:DeleteTags", request).await?;
         }
         if let Some(tags) = change.to_set() {
-            let request = cx.aws.autoscaling().create_or_update_tags();
+            let request = cx.autoscaling().create_or_update_tags();
             let request = request.set_tags(group_tags(&cx.id, tags));
             change!(cx, "autoscaling:CreateOrUpdateTags", request).await?;
         }
@@ -468,7 +459,7 @@ impl Resource for AutoScalingGroup {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let client = cx.aws.autoscaling();
+        let client = cx.autoscaling();
         let request = client
             .delete_auto_scaling_group()
             .auto_scaling_group_name(&cx.id)

@@ -3,11 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::auto_scaling_group::{group_arn, our_groups};
-use crate::aws::{self, send};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, Traits, change, remove,
-};
+use crate::resources::prelude::*;
 
 /// AWS lists hooks only group by group.
 const GROUPS_AT_ONCE: usize = 10;
@@ -28,7 +24,6 @@ impl LifecycleHook {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
         let request = cx
-            .aws
             .autoscaling()
             .put_lifecycle_hook()
             .auto_scaling_group_name(group)
@@ -64,7 +59,7 @@ impl Resource for LifecycleHook {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let names = reader.names(Kind::LifecycleHook);
         let hooks_of = async |group: &Found| {
-            let request = reader.aws.autoscaling().describe_lifecycle_hooks();
+            let request = reader.autoscaling().describe_lifecycle_hooks();
             let request = request.auto_scaling_group_name(&group.id);
             let reply = send!("autoscaling:DescribeLifecycleHooks", request).await;
             let hooks = aws::absent(reply)?.and_then(|reply| reply.lifecycle_hooks);
@@ -102,7 +97,6 @@ impl Resource for LifecycleHook {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let (group, hook) = group_and_hook(cx.name());
         let request = cx
-            .aws
             .autoscaling()
             .delete_lifecycle_hook()
             .auto_scaling_group_name(group)
@@ -123,7 +117,6 @@ pub struct WarmPool {
 impl WarmPool {
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .autoscaling()
             .put_warm_pool()
             .auto_scaling_group_name(cx.name())
@@ -173,7 +166,6 @@ impl Resource for WarmPool {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .autoscaling()
             .delete_warm_pool()
             .auto_scaling_group_name(cx.name())

@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use aws_sdk_ec2::types::{self as ec2, Filter};
 use jiff::Timestamp;
 
-use crate::aws::{self, Aws, Listing};
 use crate::cluster::HostnameType;
 use crate::cluster::instance::Instance;
 use crate::cluster::names::NAME_TAG;
 use crate::cluster::region::hostname_domain;
-use crate::error::Result;
-use crate::resources::{Cx, Fields, Found, Inventory, Kind, Ownership, Reader, Resource, Traits};
+use crate::resources::Inventory;
+use crate::resources::prelude::*;
 
 /// Named as its auto scaling group is. One that is released, or has lost that tag, stands alone under its id.
 #[derive(Debug, Clone, Default)]
@@ -183,7 +182,7 @@ impl Resource for Instances {
             left.retain(|it| cx.ownership(&it.id, &it.tags) == Ownership::Ours);
             let alive = left.iter().filter(|it| it.is_alive());
             for ids in Vec::from_iter(alive.map(|it| it.id.clone())).chunks(1000) {
-                let request = cx.aws.ec2().terminate_instances();
+                let request = cx.ec2().terminate_instances();
                 let request = request.set_instance_ids(Some(ids.to_vec()));
                 cx.remove("ec2:TerminateInstances", || request.clone().send())
                     .await?;

@@ -1,9 +1,7 @@
 use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::{KeyPairInfo, ResourceType};
 
-use crate::aws::{self, send};
-use crate::error::Result;
-use crate::resources::{Created, Cx, Fields, Found, Reader, Resource, Traits, call, remove};
+use crate::resources::prelude::*;
 
 /// Its name holds its fingerprint, so a different key is a different resource.
 #[derive(Debug, Clone, Default)]
@@ -29,7 +27,7 @@ impl Resource for KeyPair {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader.aws.ec2().describe_key_pairs();
+        let request = reader.ec2().describe_key_pairs();
         let listed = send!("ec2:DescribeKeyPairs", request.filters(reader.our_tag())).await?;
         let found = |pair: &KeyPairInfo| {
             let [name, public_key] = [pair.key_name(), pair.public_key()].map(aws::string);
@@ -43,7 +41,6 @@ impl Resource for KeyPair {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .import_key_pair()
             .key_name(cx.name())
@@ -54,7 +51,7 @@ impl Resource for KeyPair {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_key_pair().key_pair_id(&cx.id);
+        let request = cx.ec2().delete_key_pair().key_pair_id(&cx.id);
         remove!(cx, "ec2:DeleteKeyPair", request).await
     }
 }

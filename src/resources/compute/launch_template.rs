@@ -9,13 +9,8 @@ use aws_sdk_ec2::types::ResourceType;
 
 use futures::future::try_join;
 
-use crate::aws::{self, Aws, Listing, send};
 use crate::cluster::names::{GROUP_TAG, ID_TAG};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Tags, Traits,
-    call, change, remove,
-};
+use crate::resources::prelude::*;
 
 pub const MACHINE_TYPE: Field = Field::new("machineType");
 pub const HOSTNAME_TYPE: Field = Field::new("hostnameType");
@@ -203,7 +198,7 @@ impl Resource for LaunchTemplate {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let ec2 = reader.aws.ec2();
+        let ec2 = reader.ec2();
         let templates = ec2
             .describe_launch_templates()
             .filters(reader.our_tag())
@@ -259,7 +254,6 @@ impl Resource for LaunchTemplate {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_launch_template()
             .client_token(aws::client_token())
@@ -277,7 +271,6 @@ impl Resource for LaunchTemplate {
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .ec2()
             .create_launch_template_version()
             .client_token(aws::client_token())
@@ -288,11 +281,7 @@ impl Resource for LaunchTemplate {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx
-            .aws
-            .ec2()
-            .delete_launch_template()
-            .launch_template_id(&cx.id);
+        let request = cx.ec2().delete_launch_template().launch_template_id(&cx.id);
         remove!(cx, "ec2:DeleteLaunchTemplate", request).await
     }
 }

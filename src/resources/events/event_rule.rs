@@ -4,13 +4,8 @@ use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
 use futures::future::try_join;
 use serde_json::Value;
 
-use crate::aws::{self, send};
-use crate::error::{Error, Result};
 use crate::resources::iam::role::pretty;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const ENABLED: Field = Field::new("enabled");
 const PATTERN: Field = Field::new("pattern");
@@ -26,7 +21,7 @@ pub struct EventRule {
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
-    let events = reader.aws.events();
+    let events = reader.events();
     let rule = send!("events:DescribeRule", events.describe_rule().name(name)).await?;
     let targets = events.list_targets_by_rule().rule(name);
     let targets = send!("events:ListTargetsByRule", targets);
@@ -58,7 +53,6 @@ fn event_tags(tags: &Tags) -> Option<Vec<Tag>> {
 impl EventRule {
     async fn put(&self, cx: &Cx<'_>) -> Result<Option<String>> {
         let request = cx
-            .aws
             .events()
             .put_rule()
             .name(cx.name())
@@ -115,7 +109,6 @@ impl Resource for EventRule {
         for id in diff.set(TARGET) {
             let target = Target::builder().id(&id).arn(&self.targets[&id]).build()?;
             let request = cx
-                .aws
                 .events()
                 .put_targets()
                 .rule(cx.name())
@@ -133,18 +126,18 @@ impl Resource for EventRule {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx.aws.events().untag_resource().resource_arn(&cx.id);
+            let request = cx.events().untag_resource().resource_arn(&cx.id);
             remove!(cx, "events:UntagResource", request.set_tag_keys(keys)).await?;
         }
         if let Some(tags) = change.to_set() {
-            let request = cx.aws.events().tag_resource().resource_arn(&cx.id);
+            let request = cx.events().tag_resource().resource_arn(&cx.id);
             change!(cx, "events:TagResource", request.set_tags(event_tags(tags))).await?;
         }
         Ok(())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let events = cx.aws.events();
+        let events = cx.events();
         if !self.targets.is_empty() {
             let request = events
                 .remove_targets()

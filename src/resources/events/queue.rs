@@ -4,14 +4,9 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use futures::future::try_join;
 use serde_json::Value;
 
-use crate::aws::{self, send};
 use crate::cluster::policy;
-use crate::error::Result;
 use crate::resources::iam::role::pretty;
-use crate::resources::{
-    Created, Cx, Diff, Fields, Found, Kind, Reader, Resource, TagChange, Traits, call, change,
-    remove,
-};
+use crate::resources::prelude::*;
 
 /// The queue from which the node termination handler reads. Its id is its URL.
 #[derive(Debug, Clone, Default)]
@@ -32,7 +27,7 @@ impl Queue {
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
-    let sqs = reader.aws.sqs();
+    let sqs = reader.sqs();
     let reply = send!("sqs:GetQueueUrl", sqs.get_queue_url().queue_name(name)).await?;
     let url = aws::string(reply.queue_url());
     let request = sqs.get_queue_attributes().queue_url(&url);
@@ -81,7 +76,6 @@ impl Resource for Queue {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .sqs()
             .create_queue()
             .queue_name(cx.name())
@@ -93,7 +87,6 @@ impl Resource for Queue {
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .sqs()
             .set_queue_attributes()
             .queue_url(&cx.id)
@@ -103,11 +96,11 @@ impl Resource for Queue {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx.aws.sqs().untag_queue().queue_url(&cx.id);
+            let request = cx.sqs().untag_queue().queue_url(&cx.id);
             remove!(cx, "sqs:UntagQueue", request.set_tag_keys(keys)).await?;
         }
         if let Some(tags) = change.to_set() {
-            let request = cx.aws.sqs().tag_queue().queue_url(&cx.id);
+            let request = cx.sqs().tag_queue().queue_url(&cx.id);
             let request = request.set_tags(Some(tags.clone().into_iter().collect()));
             change!(cx, "sqs:TagQueue", request).await?;
         }
@@ -115,7 +108,7 @@ impl Resource for Queue {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.sqs().delete_queue().queue_url(&cx.id);
+        let request = cx.sqs().delete_queue().queue_url(&cx.id);
         remove!(cx, "sqs:DeleteQueue", request).await
     }
 }

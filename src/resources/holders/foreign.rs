@@ -17,7 +17,6 @@ pub async fn foreign_instances(
 ) -> Result<Vec<ec2::Instance>> {
     let states = ["pending", "running", "stopping", "stopped"];
     let request = reader
-        .aws
         .ec2()
         .describe_instances()
         .set_filters(Some(filters))
@@ -33,7 +32,7 @@ pub async fn foreign_instances(
 
 /// Those with the cluster's id: etcd's, nodes' and the EBS driver's.
 pub async fn our_volumes(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Volume>>> {
-    let request = reader.aws.ec2().describe_volumes();
+    let request = reader.ec2().describe_volumes();
     let request = request.filters(reader.our_tag());
     reader.shared("our volumes", request.all()).await
 }
@@ -41,13 +40,12 @@ pub async fn our_volumes(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Volume>>> {
 /// IAM would let a profile go from under an instance or a template, which then stops working.
 pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     let path = reader.iam_path();
-    let profiles = reader.aws.iam().list_instance_profiles().max_items(1000);
+    let profiles = reader.iam().list_instance_profiles().max_items(1000);
     let with_ours = aws::filter(
         "iam-instance-profile.arn",
         [format!("*:instance-profile{path}*")],
     );
     let versions = reader
-        .aws
         .ec2()
         .describe_launch_template_versions()
         .versions("$Latest")

@@ -116,6 +116,6 @@ async fn gateways(reader: &Reader<'_>) -> Result<Vec<ec2::NatGateway>> {
     if vpcs.is_empty() {
         return Ok(Vec::new());
     }
-    let request = reader.aws.ec2().describe_nat_gateways();
+    let request = reader.ec2().describe_nat_gateways();
     request.filter(aws::filter("vpc-id", vpcs)).all().await
 }

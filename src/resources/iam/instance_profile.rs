@@ -1,9 +1,4 @@
-use crate::aws::{self, Aws, Listing, send};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, change,
-    remove,
-};
+use crate::resources::prelude::*;
 
 #[derive(Debug, Clone, Default)]
 pub struct InstanceProfile {
@@ -29,7 +24,6 @@ impl InstanceProfile {
             return Ok(());
         };
         let request = cx
-            .aws
             .iam()
             .remove_role_from_instance_profile()
             .instance_profile_name(cx.name())
@@ -56,7 +50,7 @@ impl Resource for InstanceProfile {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let iam = reader.aws.iam();
+        let iam = reader.iam();
         let request = iam
             .list_instance_profiles()
             .path_prefix(reader.iam_path())
@@ -80,7 +74,6 @@ impl Resource for InstanceProfile {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .iam()
             .create_instance_profile()
             .instance_profile_name(cx.name())
@@ -96,7 +89,6 @@ impl Resource for InstanceProfile {
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         have.remove_role(cx).await?;
         let request = cx
-            .aws
             .iam()
             .add_role_to_instance_profile()
             .instance_profile_name(cx.name())
@@ -114,7 +106,7 @@ impl Resource for InstanceProfile {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx.aws.iam().untag_instance_profile().set_tag_keys(keys);
+            let request = cx.iam().untag_instance_profile().set_tag_keys(keys);
             remove!(
                 cx,
                 "iam:UntagInstanceProfile",
@@ -124,7 +116,6 @@ impl Resource for InstanceProfile {
         }
         if let Some(tags) = change.to_set() {
             let request = cx
-                .aws
                 .iam()
                 .tag_instance_profile()
                 .set_tags(aws::to_iam_tags(tags));
@@ -141,7 +132,6 @@ impl Resource for InstanceProfile {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.remove_role(cx).await?;
         let request = cx
-            .aws
             .iam()
             .delete_instance_profile()
             .instance_profile_name(cx.name());

@@ -4,12 +4,8 @@ use std::collections::BTreeSet;
 
 use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
 
-use crate::aws::{self, Bucket, send};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Resource, TagChange,
-    Text, Traits, call, change, remove,
-};
+use crate::aws::Bucket;
+use crate::resources::prelude::*;
 
 const AUDIENCE: Field = Field::new("audience");
 
@@ -34,7 +30,7 @@ impl Resource for OidcProvider {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let get = async |arn: String| {
-            let request = reader.aws.iam().get_open_id_connect_provider();
+            let request = reader.iam().get_open_id_connect_provider();
             let request = request.open_id_connect_provider_arn(&arn);
             let reply = aws::absent(send!("iam:GetOpenIDConnectProvider", request).await)?;
             Ok(reply.map(|provider| {
@@ -52,7 +48,6 @@ impl Resource for OidcProvider {
             .split_once(":oidc-provider/")
             .map_or("", |(_, address)| address);
         let request = cx
-            .aws
             .iam()
             .create_open_id_connect_provider()
             .url(format!("https://{address}"))
@@ -63,7 +58,7 @@ impl Resource for OidcProvider {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let iam = cx.aws.iam();
+        let iam = cx.iam();
         for audience in diff.set(AUDIENCE) {
             let request = iam
                 .add_client_id_to_open_id_connect_provider()
@@ -84,7 +79,6 @@ impl Resource for OidcProvider {
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
             let request = cx
-                .aws
                 .iam()
                 .untag_open_id_connect_provider()
                 .open_id_connect_provider_arn(&cx.id);
@@ -97,7 +91,6 @@ impl Resource for OidcProvider {
         }
         if let Some(tags) = change.to_set() {
             let request = cx
-                .aws
                 .iam()
                 .tag_open_id_connect_provider()
                 .open_id_connect_provider_arn(&cx.id)
@@ -109,7 +102,6 @@ impl Resource for OidcProvider {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .iam()
             .delete_open_id_connect_provider()
             .open_id_connect_provider_arn(&cx.id);

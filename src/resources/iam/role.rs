@@ -3,13 +3,8 @@ use std::collections::BTreeSet;
 use futures::future::{try_join, try_join_all, try_join5};
 use serde_json::Value;
 
-use crate::aws::{self, Listing, send};
 use crate::cluster::policy;
-use crate::error::{Context, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Resource, TagChange, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const TRUST: Field = Field::new("trust");
 const BOUNDARY: Field =
@@ -40,7 +35,7 @@ pub fn pretty(document: &Value) -> String {
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
-    let iam = reader.aws.iam();
+    let iam = reader.iam();
     let inline = async |policy_name: String| {
         let request = iam.get_role_policy().role_name(name);
         let reply = send!("iam:GetRolePolicy", request.policy_name(policy_name)).await;
@@ -80,7 +75,7 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
 }
 
 async fn set_inline(cx: &Cx<'_>, name: &str, document: Option<&Value>) -> Result<()> {
-    let iam = cx.aws.iam();
+    let iam = cx.iam();
     match document {
         Some(document) => {
             let request = iam
@@ -102,7 +97,6 @@ async fn set_inline(cx: &Cx<'_>, name: &str, document: Option<&Value>) -> Result
 
 async fn detach(cx: &Cx<'_>, arn: &str) -> Result<()> {
     let request = cx
-        .aws
         .iam()
         .detach_role_policy()
         .role_name(cx.name())
@@ -144,7 +138,6 @@ impl Resource for Role {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let request = reader
-            .aws
             .iam()
             .list_roles()
             .path_prefix(reader.iam_path())
@@ -155,7 +148,6 @@ impl Resource for Role {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .iam()
             .create_role()
             .role_name(cx.name())
@@ -176,7 +168,7 @@ impl Resource for Role {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let (iam, name) = (cx.aws.iam(), cx.name());
+        let (iam, name) = (cx.iam(), cx.name());
         if diff.has(TRUST) {
             let request = iam
                 .update_assume_role_policy()
@@ -219,11 +211,11 @@ impl Resource for Role {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx.aws.iam().untag_role().set_tag_keys(keys);
+            let request = cx.iam().untag_role().set_tag_keys(keys);
             remove!(cx, "iam:UntagRole", request.role_name(cx.name())).await?;
         }
         if let Some(tags) = change.to_set() {
-            let request = cx.aws.iam().tag_role().set_tags(aws::to_iam_tags(tags));
+            let request = cx.iam().tag_role().set_tags(aws::to_iam_tags(tags));
             change!(cx, "iam:TagRole", request.role_name(cx.name())).await?;
         }
         Ok(())
@@ -231,7 +223,7 @@ impl Resource for Role {
 
     /// IAM deletes only a bare role, so everyone's policies come off first.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let iam = cx.aws.iam();
+        let iam = cx.iam();
         let inline = async {
             let names = || iam.list_role_policies().role_name(cx.name()).all();
             let names =

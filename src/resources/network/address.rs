@@ -1,11 +1,6 @@
 use aws_sdk_ec2::types::{self as ec2, DomainType, ResourceType};
 
-use crate::aws::{Aws, send};
-use crate::cluster::names::Identity;
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Fields, Found, Reader, RegionalQuota, Resource, Traits, call, change,
-};
+use crate::resources::prelude::*;
 
 /// A NAT gateway's Elastic IP.
 #[derive(Debug, Clone, Default)]
@@ -29,7 +24,7 @@ impl Resource for Address {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader.aws.ec2().describe_addresses();
+        let request = reader.ec2().describe_addresses();
         let listed = send!("ec2:DescribeAddresses", request.filters(reader.our_tag())).await?;
         let found = |it: &ec2::Address| reader.ec2_found(it.allocation_id(), it.tags(), Self);
         Ok(listed.addresses().iter().map(found).collect())
@@ -37,7 +32,6 @@ impl Resource for Address {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2_without_retries()
             .allocate_address()
             .domain(DomainType::Vpc)
@@ -59,7 +53,7 @@ impl Resource for Address {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         // Its gateway's interface can be "not found" too, and then the address is still there.
-        let request = cx.aws.ec2().release_address().allocation_id(&cx.id);
+        let request = cx.ec2().release_address().allocation_id(&cx.id);
         change!(
             cx,
             "ec2:ReleaseAddress",

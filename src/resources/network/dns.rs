@@ -6,12 +6,7 @@ use aws_sdk_route53::types::{
 use futures::future::try_join;
 
 use super::vpc;
-use crate::aws::{self, send};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Text,
-    Traits, call, change,
-};
+use crate::resources::prelude::*;
 
 /// Begins the name of the TXT record that says whose a record is.
 pub const OWNER_PREFIX: &str = "_kedger.";
@@ -74,7 +69,6 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
     let (name, zone) = name_and_zone(&key);
     let first = async |name: String, kind: RrType| {
         let request = reader
-            .aws
             .route53()
             .list_resource_record_sets()
             .hosted_zone_id(zone)
@@ -130,7 +124,6 @@ async fn send_batch(
         .set_changes(Some(changes.collect::<Result<_, _>>()?))
         .build()?;
     let request = cx
-        .aws
         .route53()
         .change_resource_record_sets()
         .hosted_zone_id(zone)
@@ -238,7 +231,7 @@ impl Resource for ZoneLink {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         for zone in reader.names(Kind::ZoneLink) {
-            let request = reader.aws.route53().get_hosted_zone().id(&zone);
+            let request = reader.route53().get_hosted_zone().id(&zone);
             let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
             // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
@@ -265,7 +258,6 @@ impl Resource for ZoneLink {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .route53()
             .associate_vpc_with_hosted_zone()
             .hosted_zone_id(cx.name())
@@ -276,7 +268,6 @@ impl Resource for ZoneLink {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .route53()
             .disassociate_vpc_from_hosted_zone()
             .hosted_zone_id(cx.name())

@@ -38,7 +38,7 @@ pub struct Balancer {
 
 pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
     let modern = async {
-        let request = reader.aws.elb().describe_load_balancers().page_size(400);
+        let request = reader.elb().describe_load_balancers().page_size(400);
         let all = request.all();
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
@@ -66,7 +66,7 @@ pub async fn balancers(reader: &Reader<'_>) -> Result<Rc<Vec<Balancer>>> {
         Result::<Vec<_>>::Ok(all.iter().map(balancer).collect())
     };
     let classic = async {
-        let client = reader.aws.classic_elb();
+        let client = reader.classic_elb();
         let all = client.describe_load_balancers().page_size(400).all();
         let (mut all, vpcs) = try_join(all, vpc_ids(reader)).await?;
         all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
@@ -122,7 +122,7 @@ macro_rules! in_the_vpc {
                 if vpcs.is_empty() {
                     return Ok(Vec::new());
                 }
-                let request = reader.aws.ec2().$call();
+                let request = reader.ec2().$call();
                 request.filters(aws::filter("vpc-id", vpcs)).all().await
             };
             reader.shared(stringify!($name), list).await

@@ -1,13 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
 use super::vpc;
-use crate::aws::{self, Aws, Listing};
-use crate::cluster::names::Identity;
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call, change,
-    remove,
-};
+use crate::resources::prelude::*;
 
 #[derive(Debug, Clone, Default)]
 pub struct InternetGateway {
@@ -18,7 +12,6 @@ impl InternetGateway {
     async fn detach(&self, cx: &Cx<'_>) -> Result<()> {
         for vpc_id in cx.ids_of(&self.vpc)? {
             let request = cx
-                .aws
                 .ec2()
                 .detach_internet_gateway()
                 .internet_gateway_id(&cx.id)
@@ -58,7 +51,6 @@ impl Resource for InternetGateway {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let request = reader
-            .aws
             .ec2()
             .describe_internet_gateways()
             .filters(reader.our_tag());
@@ -75,7 +67,6 @@ impl Resource for InternetGateway {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2_without_retries()
             .create_internet_gateway()
             .tag_specifications(cx.ec2_tags(ResourceType::InternetGateway));
@@ -91,7 +82,6 @@ impl Resource for InternetGateway {
         have.detach(cx).await?;
         for vpc_id in cx.ids_of(&self.vpc)? {
             let request = cx
-                .aws
                 .ec2()
                 .attach_internet_gateway()
                 .internet_gateway_id(&cx.id)
@@ -116,7 +106,6 @@ impl Resource for InternetGateway {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         self.detach(cx).await?;
         let request = cx
-            .aws
             .ec2()
             .delete_internet_gateway()
             .internet_gateway_id(&cx.id);

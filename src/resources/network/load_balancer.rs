@@ -8,15 +8,9 @@ use aws_sdk_elasticloadbalancingv2::types::{
 };
 use futures::future::try_join4;
 
-use crate::aws::{self, Aws, Listing, send};
 use crate::cluster::names;
-use crate::cluster::names::Identity;
-use crate::error::{Context, Error, Result};
+use crate::resources::prelude::*;
 use crate::resources::tags::{elb_tags, read_elb_tags};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Ids, Kind, Needed, Output, Outputs, Ownership, Reader,
-    Ref, RegionalQuota, Resource, TagChange, Tags, Traits, call, change, remove,
-};
 
 const SUBNETS: Field =
     Field::new("subnets").needs("elasticloadbalancing:SetSubnets", Needed::ToUpdate);
@@ -109,7 +103,7 @@ fn dns_outputs(balancer: &elb::LoadBalancer) -> Outputs {
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
-    let client = reader.aws.elb();
+    let client = reader.elb();
     let name = names::balancer_name(prefix, reader.cluster);
     let request = client.describe_load_balancers().names(&name);
     let listed = send!("elasticloadbalancing:DescribeLoadBalancers", request).await;
@@ -179,11 +173,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
 }
 
 pub async fn delete_balancer(cx: &Cx<'_>) -> Result<()> {
-    let request = cx
-        .aws
-        .elb()
-        .delete_load_balancer()
-        .load_balancer_arn(&cx.id);
+    let request = cx.elb().delete_load_balancer().load_balancer_arn(&cx.id);
     remove!(cx, "elasticloadbalancing:DeleteLoadBalancer", request).await
 }
 
@@ -209,7 +199,7 @@ impl LoadBalancer {
     }
 
     async fn set_listeners(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let client = cx.aws.elb();
+        let client = cx.elb();
         let changed = [diff.set(LISTENER), diff.removed(LISTENER_PROTOCOL)].concat();
         for (port, listener) in self
             .listeners
@@ -251,7 +241,6 @@ impl LoadBalancer {
                 return Ok(Some(found));
             }
             let request = cx
-                .aws
                 .elb()
                 .describe_load_balancers()
                 .load_balancer_arns(&cx.id);
@@ -358,7 +347,6 @@ impl Resource for LoadBalancer {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .elb()
             .create_load_balancer()
             .name(cx.name())
@@ -385,7 +373,7 @@ impl Resource for LoadBalancer {
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let client = cx.aws.elb();
+        let client = cx.elb();
         if diff.has(SUBNETS) || diff.has(FIXED_ADDRESS) {
             let request = client
                 .set_subnets()
@@ -431,7 +419,7 @@ impl Resource for LoadBalancer {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         let listeners = async {
-            let request = cx.aws.elb().describe_listeners().load_balancer_arn(&cx.id);
+            let request = cx.elb().describe_listeners().load_balancer_arn(&cx.id);
             let list = || request.clone().all();
             let all = cx.call("elasticloadbalancing:DescribeListeners", list);
             let arns = Vec::from_iter(all.await?.into_iter().filter_map(|it| it.listener_arn));

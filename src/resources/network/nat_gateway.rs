@@ -1,10 +1,6 @@
 use aws_sdk_ec2::types::{self as ec2, NatGatewayState, ResourceType};
 
-use crate::aws::{self, Listing};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, Resource, Traits, call, remove,
-};
+use crate::resources::prelude::*;
 
 const STATE: Field = Field::new("state");
 
@@ -26,7 +22,7 @@ impl NatGateway {
 }
 
 async fn describe(cx: &Cx<'_>) -> Result<Option<ec2::NatGateway>> {
-    let request = cx.aws.ec2().describe_nat_gateways().nat_gateway_ids(&cx.id);
+    let request = cx.ec2().describe_nat_gateways().nat_gateway_ids(&cx.id);
     let described = call!(cx, "ec2:DescribeNatGateways", request).await;
     Ok(aws::absent(described)?.and_then(|reply| reply.nat_gateways?.pop()))
 }
@@ -59,7 +55,6 @@ impl Resource for NatGateway {
         // Failed and deleted gateways stay listed for an hour, and hold nothing.
         let alive = aws::filter("state", ["pending", "available", "deleting"]);
         let request = reader
-            .aws
             .ec2()
             .describe_nat_gateways()
             .filter(reader.our_tag())
@@ -87,7 +82,6 @@ impl Resource for NatGateway {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_nat_gateway()
             .client_token(aws::client_token())
@@ -128,7 +122,7 @@ impl Resource for NatGateway {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_nat_gateway().nat_gateway_id(&cx.id);
+        let request = cx.ec2().delete_nat_gateway().nat_gateway_id(&cx.id);
         remove!(cx, "ec2:DeleteNatGateway", request).await?;
         cx.wait_for("the NAT gateway to be deleted", async || {
             let state = describe(cx).await?.and_then(|gateway| gateway.state);

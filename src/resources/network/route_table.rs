@@ -5,12 +5,7 @@ use aws_sdk_ec2::types::{self as ec2, ResourceType, RouteOrigin};
 use futures::future::try_join_all;
 
 use super::routing;
-use crate::aws::{self, Listing};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Needed, Reader, Ref, Resource, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const ROUTE: Field = Field::new("route").needs("ec2:CreateRoute", Needed::ToAdd);
 
@@ -23,7 +18,6 @@ pub struct RouteTable {
 
 pub async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTable>>> {
     let request = reader
-        .aws
         .ec2()
         .describe_route_tables()
         .filters(reader.our_tag());
@@ -62,7 +56,6 @@ macro_rules! aimed {
 
 pub async fn delete_route(cx: &Cx<'_>, table: &str, destination: &str) -> Result<()> {
     let request = cx
-        .aws
         .ec2()
         .delete_route()
         .route_table_id(table)
@@ -100,7 +93,6 @@ impl Resource for RouteTable {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_route_table()
             .client_token(aws::client_token())
@@ -121,7 +113,6 @@ impl Resource for RouteTable {
             let target = &cx.id_of(&self.routes[&destination])?;
             if have.routes.contains_key(&destination) {
                 let request = cx
-                    .aws
                     .ec2()
                     .replace_route()
                     .route_table_id(&cx.id)
@@ -130,7 +121,6 @@ impl Resource for RouteTable {
                 change!(cx, "ec2:ReplaceRoute", request).await
             } else {
                 let request = cx
-                    .aws
                     .ec2()
                     .create_route()
                     .route_table_id(&cx.id)
@@ -147,7 +137,7 @@ impl Resource for RouteTable {
 
     /// Our subnets have left it by now. Anyone else's association is theirs to undo, so it blocks.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_route_table().route_table_id(&cx.id);
+        let request = cx.ec2().delete_route_table().route_table_id(&cx.id);
         remove!(cx, "ec2:DeleteRouteTable", request).await
     }
 }

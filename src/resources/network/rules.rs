@@ -8,13 +8,8 @@ use ipnet::IpNet;
 
 use super::in_vpc;
 use super::security_group::our_groups;
-use crate::aws::{self, Listing};
 use crate::cluster::names;
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Key, Kind, Needed, Ownership, Reader, Ref, Resource,
-    Traits, change,
-};
+use crate::resources::prelude::*;
 
 pub use super::rule::{Peer, Rule, Traffic};
 
@@ -139,7 +134,7 @@ async fn together_or_singly<T: Clone>(
 }
 
 async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
-    let (ec2, cx) = (cx.aws.ec2(), cx.settled());
+    let (ec2, cx) = (cx.ec2(), cx.settled());
     let ids = |egress| {
         let its = entries.iter().filter(|entry| entry.rule.egress == egress);
         Vec::from_iter(its.map(|entry| entry.id.clone()))
@@ -171,7 +166,7 @@ async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
 }
 
 async fn authorize(cx: &Cx<'_>, group: &str, rules: Vec<&Rule>) -> Result<()> {
-    let ec2 = cx.aws.ec2();
+    let ec2 = cx.ec2();
     let tags = TagSpecification::builder()
         .resource_type(ResourceType::SecurityGroupRule)
         .set_tags(Some(aws::to_ec2_tags(&cx.part_tags())))
@@ -201,7 +196,6 @@ pub async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Vec<Found
     for groups in groups.chunks(aws::FILTER_VALUES) {
         let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
         let request = reader
-            .aws
             .ec2()
             .describe_security_group_rules()
             .filters(of_groups);

@@ -1,12 +1,6 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
 
-use crate::aws::{self, Aws, Listing, send};
-use crate::cluster::names::Identity;
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call,
-    change,
-};
+use crate::resources::prelude::*;
 
 /// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
 #[derive(Debug, Clone, Default)]
@@ -45,7 +39,6 @@ impl Resource for S3Endpoint {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let request = reader
-            .aws
             .ec2()
             .describe_vpc_endpoints()
             .filters(reader.our_tag());
@@ -67,7 +60,6 @@ impl Resource for S3Endpoint {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_vpc_endpoint()
             .vpc_endpoint_type(VpcEndpointType::Gateway)
@@ -92,7 +84,6 @@ impl Resource for S3Endpoint {
             (!ids.is_empty()).then_some(ids)
         };
         let request = cx
-            .aws
             .ec2()
             .modify_vpc_endpoint()
             .vpc_endpoint_id(&cx.id)
@@ -119,7 +110,7 @@ pub async fn delete_endpoint(cx: &Cx<'_>) -> Result<()> {
     let action = "ec2:DeleteVpcEndpoints";
     // This call reports failure inside a successful reply.
     let delete = async || {
-        let request = cx.aws.ec2().delete_vpc_endpoints();
+        let request = cx.ec2().delete_vpc_endpoints();
         let reply = send!(action, request.vpc_endpoint_ids(&cx.id)).await?;
         let Some(failure) = reply.unsuccessful().iter().find_map(|item| item.error()) else {
             return Ok(());

@@ -2,11 +2,7 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as ec2, ResourceType};
 
-use crate::aws::{self, Listing};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Field, Fields, Found, Reader, Ref, Resource, TagChange, Traits, call, remove,
-};
+use crate::resources::prelude::*;
 
 /// Its rules are a resource of their own, since groups refer to each other.
 #[derive(Debug, Clone, Default)]
@@ -21,7 +17,7 @@ pub async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<Found>>> {
         found.named(aws::string(group.group_name()))
     };
     let list = async {
-        let request = reader.aws.ec2().describe_security_groups();
+        let request = reader.ec2().describe_security_groups();
         let groups = request.filters(reader.our_tag()).all().await?;
         Ok(groups.iter().map(found).collect())
     };
@@ -29,7 +25,7 @@ pub async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<Found>>> {
 }
 
 pub async fn delete_group(cx: &Cx<'_>) -> Result<()> {
-    let request = cx.aws.ec2().delete_security_group().group_id(&cx.id);
+    let request = cx.ec2().delete_security_group().group_id(&cx.id);
     remove!(cx, "ec2:DeleteSecurityGroup", request).await
 }
 
@@ -52,7 +48,6 @@ impl Resource for SecurityGroup {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_security_group()
             .vpc_id(cx.id_of(&self.vpc)?)
@@ -66,7 +61,6 @@ impl Resource for SecurityGroup {
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         let rules = async {
             let request = cx
-                .aws
                 .ec2()
                 .describe_security_group_rules()
                 .filters(aws::filter("group-id", [&cx.id]))

@@ -8,12 +8,7 @@ use super::route_table::our_route_tables;
 use super::routing::{is_associated, table_of, tables_in};
 use super::subnet_tags::tagged_subnets;
 use super::vpc;
-use crate::aws::{self, Aws, Listing};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const HOSTNAME_TYPE: Field = Field::new("hostnameType");
 const DNS_A_RECORD: Field = Field::new("resourceNameDnsARecord");
@@ -93,7 +88,7 @@ impl Subnet {
 
     async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         // One attribute for each call.
-        let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
+        let modify = || cx.ec2().modify_subnet_attribute().subnet_id(&cx.id);
         let hostnames =
             modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into());
         let is_on = AttributeBooleanValue::builder().value(self.dns_a_record);
@@ -108,7 +103,7 @@ impl Subnet {
         if !diff.has(ROUTE_TABLE) {
             return Ok(());
         }
-        let ec2 = cx.aws.ec2();
+        let ec2 = cx.ec2();
         let table = cx.ids_of(&self.route_table)?.pop();
         if let Some(table) = &table {
             let request = ec2.associate_route_table().subnet_id(&cx.id);
@@ -219,7 +214,6 @@ impl Resource for Subnet {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_subnet()
             .vpc_id(cx.id_of(&self.vpc)?)
@@ -243,7 +237,7 @@ impl Resource for Subnet {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_subnet().subnet_id(&cx.id);
+        let request = cx.ec2().delete_subnet().subnet_id(&cx.id);
         remove!(cx, "ec2:DeleteSubnet", request).await
     }
 }

@@ -6,14 +6,9 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types as ec2;
 
-use crate::aws;
-use crate::aws::Listing;
 use crate::cluster::names::ID_TAG;
 use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Reader, Resource, TagChange, Tags, Traits,
-};
+use crate::resources::prelude::*;
 
 const ADDED_TAG: Field = Field::new("addedTag");
 
@@ -29,7 +24,7 @@ fn receipt(cluster_id: &str) -> String {
 /// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
 pub async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
     let keys = [ID_TAG.to_owned(), receipt(reader.cluster_id)];
-    let request = reader.aws.ec2().describe_subnets();
+    let request = reader.ec2().describe_subnets();
     let request = request.filters(aws::filter("tag-key", keys));
     reader.shared("tagged subnets", request.all()).await
 }

@@ -3,14 +3,9 @@ use aws_sdk_elasticloadbalancingv2::types::{
 };
 use futures::future::try_join;
 
-use crate::aws::{self, send};
 use crate::cluster::names;
-use crate::error::Result;
+use crate::resources::prelude::*;
 use crate::resources::tags::{elb_tags, read_elb_tags};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Reader, Ref, Resource, TagChange, Tags, Traits, call,
-    remove,
-};
 
 const ATTRIBUTE: Field = Field::new("attribute");
 
@@ -37,7 +32,7 @@ pub struct TargetGroup {
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
-    let elb = reader.aws.elb();
+    let elb = reader.elb();
     let name = names::balancer_name(prefix, reader.cluster);
     let request = elb.describe_target_groups().names(&name);
     let listed = send!("elasticloadbalancing:DescribeTargetGroups", request).await;
@@ -80,7 +75,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
 }
 
 pub async fn delete_target_group(cx: &Cx<'_>) -> Result<()> {
-    let request = cx.aws.elb().delete_target_group().target_group_arn(&cx.id);
+    let request = cx.elb().delete_target_group().target_group_arn(&cx.id);
     remove!(cx, "elasticloadbalancing:DeleteTargetGroup", request).await
 }
 
@@ -139,7 +134,6 @@ impl Resource for TargetGroup {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .elb()
             .create_target_group()
             .name(cx.name())
@@ -168,7 +162,7 @@ impl Resource for TargetGroup {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let elb = cx.aws.elb();
+        let elb = cx.elb();
         if diff.has_other_than(&[ATTRIBUTE]) {
             let request = elb
                 .modify_target_group()

@@ -8,13 +8,7 @@ use aws_sdk_ec2::types::{
 use futures::future::{try_join, try_join_all};
 use ipnet::Ipv4Net;
 
-use crate::aws::{self, Aws, Listing, send};
-use crate::cluster::names::Identity;
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, RegionalQuota, Resource, Traits,
-    call, remove,
-};
+use crate::resources::prelude::*;
 
 pub(super) const QUOTA: (&str, &str) = ("vpc", "L-F678F1CE");
 
@@ -29,7 +23,7 @@ pub struct Vpc {
 }
 
 pub async fn our_vpcs(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Vpc>>> {
-    let request = reader.aws.ec2().describe_vpcs().filters(reader.our_tag());
+    let request = reader.ec2().describe_vpcs().filters(reader.our_tag());
     reader.shared("vpcs", request.all()).await
 }
 
@@ -101,7 +95,6 @@ impl Resource for Vpc {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2_without_retries()
             .create_vpc()
             .cidr_block(self.cidr.to_string())
@@ -118,7 +111,7 @@ impl Resource for Vpc {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let modify = || cx.aws.ec2().modify_vpc_attribute().vpc_id(&cx.id);
+        let modify = || cx.ec2().modify_vpc_attribute().vpc_id(&cx.id);
         let value = |on| AttributeBooleanValue::builder().value(on).build();
         // One attribute for each call, and hostnames need support to be on.
         if diff.has(DNS_SUPPORT) {
@@ -139,7 +132,7 @@ impl Resource for Vpc {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_vpc().vpc_id(&cx.id);
+        let request = cx.ec2().delete_vpc().vpc_id(&cx.id);
         remove!(cx, "ec2:DeleteVpc", request).await
     }
 }
@@ -177,14 +170,14 @@ impl Resource for VpcCidr {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let vpc_id = cx.id_of(&self.vpc)?;
-        let request = cx.aws.ec2_without_retries().associate_vpc_cidr_block();
+        let request = cx.ec2_without_retries().associate_vpc_cidr_block();
         let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
         let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
         let id = made
             .cidr_block_association()
             .and_then(|block| block.association_id());
         cx.wait_for("the range to be associated", async || {
-            let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
+            let request = cx.ec2().describe_vpcs().vpc_ids(&vpc_id);
             let described = call!(cx, "ec2:DescribeVpcs", request).await?;
             let block = described
                 .vpcs()
@@ -200,7 +193,6 @@ impl Resource for VpcCidr {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .ec2()
             .disassociate_vpc_cidr_block()
             .association_id(&cx.id);

@@ -5,13 +5,8 @@ use aws_sdk_s3::types::{
 use futures::FutureExt;
 use futures::future::try_join3;
 
-use crate::aws::{self, send};
 use crate::cluster::names::ID_TAG;
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Deletion, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags,
-    Traits, change, remove,
-};
+use crate::resources::prelude::*;
 
 const BLOCKS_PUBLIC_ACCESS: Field = Field::new("blockPublicAccess");
 const POLICY: Field = Field::new("policy");
@@ -47,7 +42,7 @@ impl Resource for NodeBucket {
         if !reader.has_own_bucket() {
             return Ok(Vec::new());
         }
-        let (s3, name) = (reader.aws.s3(), &reader.node_store.bucket);
+        let (s3, name) = (reader.s3(), &reader.node_store.bucket);
         let tags = async {
             match send!("s3:GetBucketTagging", s3.get_bucket_tagging().bucket(name)).await {
                 Err(error) if error.has_code("NoSuchTagSet") => Ok(Some(Vec::new())),
@@ -81,7 +76,6 @@ impl Resource for NodeBucket {
                 .build()
         });
         let request = cx
-            .aws
             .s3()
             .create_bucket()
             .bucket(cx.name())
@@ -93,14 +87,13 @@ impl Resource for NodeBucket {
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         if diff.has(POLICY) {
-            let request = cx.aws.s3().delete_bucket_policy().bucket(cx.name());
+            let request = cx.s3().delete_bucket_policy().bucket(cx.name());
             remove!(cx, "s3:DeleteBucketPolicy", request).await?;
         }
         if !diff.has(BLOCKS_PUBLIC_ACCESS) {
             return Ok(());
         }
         let request = cx
-            .aws
             .s3()
             .put_public_access_block()
             .bucket(cx.name())
@@ -117,7 +110,7 @@ impl Resource for NodeBucket {
 
     /// Our files have gone by now. If anyone else's are in it, S3 refuses.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.s3().delete_bucket().bucket(cx.name());
+        let request = cx.s3().delete_bucket().bucket(cx.name());
         remove!(cx, "s3:DeleteBucket", request).await
     }
 }
@@ -136,6 +129,6 @@ async fn put_tags(cx: &Cx<'_>, tags: &Tags) -> Result<()> {
     let tag = |(key, value)| Tag::builder().key(key).value(value).build();
     let tags = tags.iter().map(tag).collect::<Result<_, _>>()?;
     let tagging = Tagging::builder().set_tag_set(Some(tags)).build()?;
-    let request = cx.aws.s3().put_bucket_tagging().bucket(cx.name());
+    let request = cx.s3().put_bucket_tagging().bucket(cx.name());
     change!(cx, "s3:PutBucketTagging", request.tagging(tagging)).await
 }

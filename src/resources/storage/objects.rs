@@ -8,11 +8,7 @@ use md5::{Digest, Md5};
 use crate::aws::{Condition, ListedObject, Put};
 use crate::cluster::pki::Keys;
 use crate::cluster::protocol;
-use crate::error::{Context, Error, Result};
-use crate::resources::{
-    Cloud, Created, Cx, Deletion, Diff, Fields, Found, Kind, Output, Outputs, Reader, Resource,
-    Text, Traits,
-};
+use crate::resources::prelude::*;
 
 /// The objects under `prefix`, with keys relative to the node store's root.
 async fn listed(reader: &Reader<'_>, prefix: &'static str) -> Result<Rc<Vec<ListedObject>>> {
@@ -395,7 +391,7 @@ impl Resource for NodeFiles {
             reader.node_bucket.try_listing_versions(root)
         );
         let objects = objects?;
-        crate::aws::absent(versions)?;
+        aws::absent(versions)?;
         let backups = objects
             .iter()
             .filter(|object| object.key.starts_with(protocol::BACKUPS))
@@ -408,6 +404,6 @@ impl Resource for NodeFiles {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        crate::aws::absent(cx.node_bucket.delete_prefix(&cx.node_store.root).await).map(drop)
+        aws::absent(cx.node_bucket.delete_prefix(&cx.node_store.root).await).map(drop)
     }
 }

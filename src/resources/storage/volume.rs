@@ -1,12 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
-use crate::aws::{self, Listing};
 use crate::cluster::names::NAME_TAG;
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Deletion, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Resource, Tags,
-    Traits, call, change, remove,
-};
+use crate::resources::prelude::*;
 
 pub const STATE: Field = Field::new("state");
 const SIZE: Field = Field::new("size").needs("ec2:ModifyVolume", Needed::ToUpdate);
@@ -60,11 +55,7 @@ impl Volume {
 
     /// Whether these are the settings last asked of AWS, as they are after a reply was lost.
     async fn is_latest_modification(&self, cx: &Cx<'_>) -> Result<bool> {
-        let request = cx
-            .aws
-            .ec2()
-            .describe_volumes_modifications()
-            .volume_ids(&cx.id);
+        let request = cx.ec2().describe_volumes_modifications().volume_ids(&cx.id);
         let reply = call!(cx, "ec2:DescribeVolumesModifications", request).await?;
         let latest = reply
             .volumes_modifications()
@@ -100,7 +91,7 @@ fn state(volume: &ec2::Volume) -> String {
 /// AWS tries a volume's key only after it has answered the create call.
 async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
     let ready = cx.wait_for("the volume to become available", async || {
-        let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
+        let request = cx.ec2().describe_volumes().volume_ids(&cx.id);
         let described = call!(cx, "ec2:DescribeVolumes", request).await?;
         match described.volumes().first().map(state).as_deref() {
             Some(Volume::READY) => Ok(Some(())),
@@ -112,7 +103,7 @@ async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
 }
 
 pub async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
-    let request = cx.aws.ec2().delete_volume().volume_id(&cx.id);
+    let request = cx.ec2().delete_volume().volume_id(&cx.id);
     remove!(cx, "ec2:DeleteVolume", request).await
 }
 
@@ -180,7 +171,6 @@ impl Resource for Volume {
             [format!("*{}{}", Self::INFIX, reader.cluster)],
         );
         let request = reader
-            .aws
             .ec2()
             .describe_volumes()
             .filters(reader.our_tag())
@@ -209,7 +199,6 @@ impl Resource for Volume {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_volume()
             .client_token(aws::client_token())
@@ -239,7 +228,6 @@ impl Resource for Volume {
             return Ok(());
         }
         let request = cx
-            .aws
             .ec2()
             .modify_volume()
             .volume_id(&cx.id)

@@ -5,12 +5,10 @@
 use aws_sdk_ec2::types as ec2;
 use futures::future::try_join;
 
-use crate::aws;
 use crate::cluster::ownership;
-use crate::error::Result;
 use crate::resources::network::in_vpc::{vpc_endpoints, vpc_groups};
 use crate::resources::network::{s3_endpoint, security_group, vpc};
-use crate::resources::{Any, Cx, Fields, Found, Reader, Resource, Traits};
+use crate::resources::prelude::*;
 
 fn is_guard_dutys(tags: &[ec2::Tag]) -> bool {
     aws::ec2_tags(tags)

@@ -16,7 +16,7 @@ async fn eldest(reader: &Reader<'_>) -> Result<Option<Witness>> {
     if reader.borrowed_vpc.is_none() {
         return Ok(None);
     }
-    let roles = reader.aws.iam().list_roles();
+    let roles = reader.iam().list_roles();
     let roles = roles.path_prefix(reader.iam_path()).max_items(1000).all();
     let (roles, volumes) = futures::try_join!(roles, our_volumes(reader))?;
     let roles = roles.into_iter().filter_map(|role| {

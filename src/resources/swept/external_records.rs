@@ -9,14 +9,13 @@ use aws_sdk_route53::types::{ResourceRecordSet, RrType};
 use futures::future::try_join;
 
 use super::services::ServiceBalancer;
-use crate::aws::{self, During};
+use crate::aws::During;
 use crate::cluster::names;
 use crate::cluster::protocol;
-use crate::error::Result;
 use crate::resources::network::dns::{self, OWNER_PREFIX, RecordSets, name_and_zone};
 use crate::resources::network::in_vpc::{Balancer, balancers};
 use crate::resources::network::load_balancer;
-use crate::resources::{Cx, Fields, Found, Kind, Ownership, Reader, Resource, Traits};
+use crate::resources::prelude::*;
 
 /// A record with its mark. Either can be missing.
 #[derive(Debug, Clone, Default)]
@@ -111,7 +110,7 @@ fn shown_name(set: &ResourceRecordSet) -> String {
 }
 
 async fn all_sets(reader: &Reader<'_>, zone: &str) -> Result<Vec<ResourceRecordSet>> {
-    let first = reader.aws.route53().list_resource_record_sets();
+    let first = reader.route53().list_resource_record_sets();
     let mut request = first.hosted_zone_id(zone);
     let mut sets = Vec::new();
     // The SDK has no paginator for this call.

@@ -6,14 +6,12 @@ use aws_sdk_ec2::types as ec2;
 use futures::future::try_join;
 
 use super::evidence::evidence;
-use crate::aws::{self, Listing};
 use crate::cluster::names::{self, ID_TAG, NAME_TAG};
 use crate::cluster::ownership::Doubt;
-use crate::error::Result;
 use crate::resources::network::in_vpc::vpc_interfaces;
 use crate::resources::network::route_table::{delete_route, our_route_tables};
+use crate::resources::prelude::*;
 use crate::resources::storage::volume::{self, Volume};
-use crate::resources::{Cx, Deletion, Fields, Found, Ownership, Reader, Resource, Traits, remove};
 
 #[derive(Debug, Clone, Default)]
 pub struct PodInterface;
@@ -48,7 +46,6 @@ impl Resource for PodInterface {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .ec2()
             .delete_network_interface()
             .network_interface_id(&cx.id);
@@ -127,13 +124,7 @@ impl Resource for DataVolume {
             format!("tag:{}", names::cluster_tag(reader.cluster)),
             ["owned"],
         );
-        let volumes = reader
-            .aws
-            .ec2()
-            .describe_volumes()
-            .filters(owned)
-            .all()
-            .await?;
+        let volumes = reader.ec2().describe_volumes().filters(owned).all().await?;
         let found = |volume: &ec2::Volume| {
             let tags = aws::ec2_tags(volume.tags());
             let is_etcd = tags

@@ -6,16 +6,12 @@ use aws_sdk_ec2::types as ec2;
 use futures::future::try_join_all;
 
 use super::evidence::evidence;
-use crate::aws::{self, Listing};
 use crate::cluster::ownership::{Doubt, MADE_FOR_TAG};
-use crate::error::Result;
 use crate::resources::network::in_vpc::{Balancer, balancers, vpc_groups, vpc_ids};
 use crate::resources::network::load_balancer::delete_balancer;
 use crate::resources::network::{rules, security_group, target_group};
+use crate::resources::prelude::*;
 use crate::resources::tags::read_elb_tags;
-use crate::resources::{
-    Any, Cx, Fields, Found, Kind, Reader, Ref, Resource, TagChange, Tags, Traits, remove,
-};
 
 /// A target group or security group with the cluster's name. AWS keeps no time of their making.
 struct Part {
@@ -41,7 +37,7 @@ struct Services {
 }
 
 async fn target_groups(reader: &Reader<'_>) -> Result<Vec<Part>> {
-    let request = reader.aws.elb().describe_target_groups().page_size(400);
+    let request = reader.elb().describe_target_groups().page_size(400);
     let (mut all, vpcs, evidence) =
         futures::try_join!(request.all(), vpc_ids(reader), evidence(reader))?;
     all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
@@ -178,7 +174,6 @@ impl Resource for ServiceBalancer {
             return delete_balancer(cx).await;
         }
         let request = cx
-            .aws
             .classic_elb()
             .delete_load_balancer()
             .load_balancer_name(&cx.id);
