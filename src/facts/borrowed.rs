@@ -72,10 +72,8 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
     let (ec2, by) = (aws.ec2(), |name: &str| aws::filter(name, [id]));
     let described = async {
         let vpcs = ec2.describe_vpcs().filters(by("vpc-id")).all().await?;
-        let found = vpcs
-            .into_iter()
-            .next()
-            .ok_or_else(|| missing(manifest, "VPC", id))?;
+        let found = vpcs.into_iter().next();
+        let found = found.ok_or_else(|| missing(manifest, "VPC", id))?;
         Ok((vpc::describe(aws, &found).await?, found))
     };
     let subnets = LiveSubnet::all_in(aws, id);
@@ -142,16 +140,11 @@ async fn nat_gateways(aws: &Aws, mut ids: Vec<String>) -> Result<Vec<Located>> {
     let mut found = Vec::from_iter(listed.map(|it| (it.nat_gateway_id, it.vpc_id)));
     ids.retain(|id| found.iter().all(|(found, _)| found.as_ref() != Some(id)));
     if !ids.is_empty() {
-        let request = aws.ec2().describe_route_tables();
-        for table in request
-            .filters(aws::filter("route.nat-gateway-id", ids))
-            .all()
-            .await?
-        {
-            let active = table
-                .routes()
-                .iter()
-                .filter(|it| it.state() == Some(&RouteState::Active));
+        let to_them = aws::filter("route.nat-gateway-id", ids);
+        let request = aws.ec2().describe_route_tables().filters(to_them);
+        for table in request.all().await? {
+            let routes = table.routes().iter();
+            let active = routes.filter(|it| it.state() == Some(&RouteState::Active));
             found.extend(active.map(|it| (it.nat_gateway_id.clone(), table.vpc_id.clone())));
         }
     }
@@ -161,23 +154,17 @@ async fn nat_gateways(aws: &Aws, mut ids: Vec<String>) -> Result<Vec<Located>> {
 pub(super) async fn check(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>> {
     let all = named_ids(manifest);
     let by_id = |named: Named| {
-        let ids = all
-            .iter()
-            .filter(|id| id.starts_with(named.noun_and_prefix().1));
+        let (_, prefix) = named.noun_and_prefix();
+        let ids = all.iter().filter(|id| id.starts_with(prefix));
         expect(aws, manifest, named, ids.cloned().collect())
     };
-    let key_name = aws::non_empty(manifest.cluster.ssh_key_name.as_deref());
+    let key_name = Vec::from_iter(aws::non_empty(manifest.cluster.ssh_key_name.as_deref()));
     let (vpc, groups, gateways, addresses, keys) = futures::join!(
         read_vpc(aws, manifest),
         Box::pin(by_id(Named::SecurityGroup)),
         Box::pin(by_id(Named::NatGateway)),
         Box::pin(by_id(Named::Address)),
-        Box::pin(expect(
-            aws,
-            manifest,
-            Named::KeyPair,
-            Vec::from_iter(key_name)
-        ))
+        Box::pin(expect(aws, manifest, Named::KeyPair, key_name))
     );
     let vpc = vpc?;
     groups.and(gateways).and(addresses).and(keys)?;

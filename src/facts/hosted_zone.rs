@@ -42,17 +42,10 @@ pub(super) async fn find(
 ) -> Result<Option<HostedZone>> {
     let cluster = &manifest.cluster;
     let is_required = cluster.dns_type() != DnsType::None;
-    let bastion_name = cluster
-        .topology
-        .bastion
-        .as_ref()
-        .and_then(|bastion| bastion.bastion_public_name.as_ref());
-    let has_names = cluster.topology.dns.kind.is_none()
-        && cluster
-            .master_public_name
-            .as_ref()
-            .or(bastion_name)
-            .is_some();
+    let bastion = cluster.topology.bastion.as_ref();
+    let is_named = cluster.master_public_name.is_some()
+        || bastion.is_some_and(|it| it.bastion_public_name.is_some());
+    let has_names = cluster.topology.dns.kind.is_none() && is_named;
     if !is_required && !has_names {
         return Ok(None);
     }
@@ -62,10 +55,8 @@ pub(super) async fn find(
         name: canonical(zone.name()),
         is_private: zone.config().is_some_and(|config| config.private_zone()),
     });
-    let (api, wants_private) = (
-        cluster.api_name(&manifest.name),
-        cluster.dns_type() == DnsType::Private,
-    );
+    let api = cluster.api_name(&manifest.name);
+    let wants_private = cluster.dns_type() == DnsType::Private;
     let mut zones: Vec<HostedZone> = zones
         .filter(|zone| match &cluster.dns_zone {
             Some(asked) if zone.id == *asked => true,
@@ -78,15 +69,11 @@ pub(super) async fn find(
         [] if !is_required => Ok(None),
         [] => {
             let kind = if wants_private { "private" } else { "public" };
-            let which = cluster
-                .dns_zone
-                .clone()
-                .unwrap_or_else(|| format!("for {api}"));
-            Err(
-                Error::new(format!("Route 53 has no {kind} hosted zone {which}")).hint(
-                    "create the zone, or set `topology.dns.type: None`: the cluster needs no DNS",
-                ),
-            )
+            let which = cluster.dns_zone.clone().unwrap_or(format!("for {api}"));
+            let error = Error::new(format!("Route 53 has no {kind} hosted zone {which}"));
+            Err(error.hint(
+                "create the zone, or set `topology.dns.type: None`: the cluster needs no DNS",
+            ))
         }
         [first, second, ..] if first.name == second.name => {
             let namesakes = zones.iter().filter(|zone| zone.name == first.name);

@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{ArchitectureValues, Image};
 use futures::future::try_join_all;
 
 use super::machines::{self, Architectures};
-use crate::aws::{self, Aws, During, Listing};
+use crate::aws::{self, Aws, Listing, send};
 use crate::cluster::pins::PinnedImage;
 use crate::cluster::region::Partition;
 use crate::error::{Context, Error, Result};
@@ -41,14 +41,8 @@ async fn find(aws: &Aws, region: &str, request: &str) -> Result<Image> {
     };
     let query = match (request.strip_prefix("ssm:"), request.split_once('/')) {
         (Some(parameter), _) => {
-            let reply = aws::absent(
-                aws.ssm()
-                    .get_parameter()
-                    .name(parameter)
-                    .send()
-                    .await
-                    .during("ssm:GetParameter"),
-            )?;
+            let request = aws.ssm().get_parameter().name(parameter);
+            let reply = aws::absent(send!("ssm:GetParameter", request).await)?;
             let id = reply.and_then(|reply| reply.parameter?.value);
             by_id(&id.ok_or_else(|| {
                 Error::new(format!("{region} has no SSM parameter {parameter}"))
@@ -100,11 +94,8 @@ pub async fn choose(aws: &Aws, region: &str, types: &[impl AsRef<str>]) -> Resul
     let known = machines::architectures(aws, region, &types).await?;
     let architecture = machines::common_architecture(&known, types)?;
     let image = find(aws, region, &default_request(region, architecture)).await?;
-    Ok(format!(
-        "{}/{}",
-        owner("ubuntu", region),
-        aws::string(image.name())
-    ))
+    let (owner, name) = (owner("ubuntu", region), aws::string(image.name()));
+    Ok(format!("{owner}/{name}"))
 }
 
 /// Every group's image. Only a request that is not pinned is looked up.
@@ -121,14 +112,9 @@ pub(super) async fn resolve(
         let architecture = machines::common_architecture(known, group.spec.instance_types())
             .context(format_args!("instance group {}", group.name))?;
         architectures.push(architecture);
-        images.requests.insert(
-            group.name.clone(),
-            group
-                .spec
-                .image
-                .clone()
-                .unwrap_or_else(|| default_request(region, architecture)),
-        );
+        let named = group.spec.image.clone();
+        let request = named.unwrap_or_else(|| default_request(region, architecture));
+        images.requests.insert(group.name.clone(), request);
     }
     let requests: BTreeSet<&String> = images.requests.values().collect();
     let lookups = requests.into_iter().map(async |request| {

@@ -2,28 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{ArchitectureType, LocationType};
-use futures::future::try_join_all;
+use aws_sdk_ec2::types::{ArchitectureType, Filter, LocationType};
 
-use crate::aws::{self, Aws, During, Listing};
+use crate::aws::{self, Aws, Listing, send};
 use crate::error::{Error, Result};
 use crate::spec::{InstanceGroup, Manifest};
 
 /// `amd64` or `arm64`, by instance type.
 pub type Architectures = BTreeMap<String, &'static str>;
 
+/// A filter for each call that it takes to ask about these types.
+fn by_type(types: &[&str]) -> impl Iterator<Item = Filter> {
+    let chunks = types.chunks(aws::FILTER_VALUES);
+    chunks.map(|types| aws::filter("instance-type", types.iter().copied()))
+}
+
 pub async fn architectures(aws: &Aws, region: &str, types: &[&str]) -> Result<Architectures> {
     // A filter leaves an unknown type out, where naming it would fail the whole call.
-    let describe = |types: &[&str]| {
-        let request = aws
-            .ec2()
-            .describe_instance_types()
-            .filters(aws::filter("instance-type", types.iter().copied()));
-        request.all()
-    };
-    let described = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
-        .await?
-        .concat();
+    let describe = |types| aws.ec2().describe_instance_types().filters(types).all();
+    let described = aws::gather(by_type(types).map(describe)).await?;
     let found: Architectures = described
         .iter()
         .filter_map(|info| {
@@ -39,11 +36,8 @@ pub async fn architectures(aws: &Aws, region: &str, types: &[&str]) -> Result<Ar
             Some((info.instance_type()?.to_string(), architecture))
         })
         .collect();
-    let unknown: Vec<&str> = types
-        .iter()
-        .copied()
-        .filter(|name| !found.contains_key(*name))
-        .collect();
+    let mut unknown = types.to_vec();
+    unknown.retain(|name| !found.contains_key(*name));
     if unknown.is_empty() {
         return Ok(found);
     }
@@ -78,17 +72,9 @@ pub fn common_architecture<'a>(
 }
 
 async fn offerings(aws: &Aws, types: &[&str]) -> Result<BTreeSet<(String, String)>> {
-    let describe = |types: &[&str]| {
-        let request = aws
-            .ec2()
-            .describe_instance_type_offerings()
-            .location_type(LocationType::AvailabilityZone)
-            .filters(aws::filter("instance-type", types.iter().copied()));
-        request.all()
-    };
-    let offered = try_join_all(types.chunks(aws::FILTER_VALUES).map(describe))
-        .await?
-        .concat();
+    let request = aws.ec2().describe_instance_type_offerings();
+    let request = request.location_type(LocationType::AvailabilityZone);
+    let offered = aws::gather(by_type(types).map(|it| request.clone().filters(it).all())).await?;
     Ok(offered
         .iter()
         .filter_map(|it| Some((it.instance_type()?.to_string(), it.location()?.to_owned())))
@@ -96,23 +82,12 @@ async fn offerings(aws: &Aws, types: &[&str]) -> Result<BTreeSet<(String, String
 }
 
 async fn check_zones(aws: &Aws, manifest: &Manifest) -> Result<()> {
-    let described = aws
-        .ec2()
-        .describe_availability_zones()
-        .send()
-        .await
-        .during("ec2:DescribeAvailabilityZones")?;
-    let zones: BTreeSet<&str> = described
-        .availability_zones()
-        .iter()
-        .filter_map(|zone| zone.zone_name())
-        .collect();
-    match manifest
-        .cluster
-        .subnets
-        .iter()
-        .find(|subnet| !zones.contains(subnet.zone.as_str()))
-    {
+    let request = aws.ec2().describe_availability_zones();
+    let described = send!("ec2:DescribeAvailabilityZones", request).await?;
+    let zones = described.availability_zones().iter();
+    let zones = BTreeSet::from_iter(zones.filter_map(|zone| zone.zone_name()));
+    let mut subnets = manifest.cluster.subnets.iter();
+    match subnets.find(|subnet| !zones.contains(subnet.zone.as_str())) {
         None => Ok(()),
         Some(subnet) => Err(Error::new(format!(
             "subnet {}: this account has no zone {}",
@@ -137,11 +112,8 @@ pub fn launched_types(group: &InstanceGroup) -> Vec<&str> {
 
 /// Refuses a zone or type that does not exist, and a type that one of its group's zones lacks.
 pub async fn check(aws: &Aws, manifest: &Manifest) -> Result<Architectures> {
-    let types: BTreeSet<&str> = manifest
-        .groups
-        .iter()
-        .flat_map(|group| group.spec.instance_types())
-        .collect();
+    let groups = manifest.groups.iter();
+    let types = BTreeSet::from_iter(groups.flat_map(|group| group.spec.instance_types()));
     let types = Vec::from_iter(types);
     let (zones, known, offered) = futures::join!(
         check_zones(aws, manifest),
@@ -151,11 +123,8 @@ pub async fn check(aws: &Aws, manifest: &Manifest) -> Result<Architectures> {
     let ((), known, offered) = (zones?, known?, offered?);
     for group in &manifest.groups {
         for name in launched_types(group) {
-            let mut subnets = group
-                .spec
-                .subnets
-                .iter()
-                .filter_map(|name| manifest.cluster.subnet(name));
+            let names = group.spec.subnets.iter();
+            let mut subnets = names.filter_map(|name| manifest.cluster.subnet(name));
             if let Some(subnet) =
                 subnets.find(|subnet| !offered.contains(&(name.to_owned(), subnet.zone.clone())))
             {

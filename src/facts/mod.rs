@@ -8,7 +8,7 @@ mod machines;
 
 use std::collections::BTreeMap;
 
-use crate::aws::{self, Aws, During};
+use crate::aws::{self, Aws, send};
 use crate::cluster::pins::PinnedImage;
 use crate::error::{Context, Result};
 use crate::spec::Manifest;
@@ -25,13 +25,8 @@ impl Facts {
         pinned: &BTreeMap<String, PinnedImage>,
     ) -> Result<Self> {
         let images = async {
-            images::resolve(
-                aws,
-                manifest,
-                &machines::check(aws, manifest).await?,
-                pinned,
-            )
-            .await
+            let known = machines::check(aws, manifest).await?;
+            images::resolve(aws, manifest, &known, pinned).await
         };
         let (vpc, hosted_zone, images) = futures::join!(
             Box::pin(borrowed::check(aws, manifest)),
@@ -47,11 +42,6 @@ impl Facts {
 }
 
 pub async fn account(aws: &Aws) -> Result<String> {
-    let caller = aws
-        .sts()
-        .get_caller_identity()
-        .send()
-        .await
-        .during("sts:GetCallerIdentity")?;
+    let caller = send!("sts:GetCallerIdentity", aws.sts().get_caller_identity()).await?;
     aws::non_empty(caller.account()).context("sts:GetCallerIdentity named no account")
 }

@@ -16,31 +16,23 @@ pub use holder::Holder;
 use holder::{holder, of_endpoint, tagged};
 
 fn of_group(group: &ec2::SecurityGroup) -> Holder {
-    let rules = group
-        .ip_permissions()
-        .iter()
-        .chain(group.ip_permissions_egress());
-    let peers = rules
-        .flat_map(|rule| rule.user_id_group_pairs())
-        .filter_map(|pair| pair.group_id());
+    let (id, name) = (group.group_id(), group.group_name());
+    let rules = [group.ip_permissions(), group.ip_permissions_egress()];
+    let pairs = rules
+        .into_iter()
+        .flatten()
+        .flat_map(|it| it.user_id_group_pairs());
+    let peers = pairs.filter_map(|pair| pair.group_id());
     // The default group goes with its VPC.
-    let vpc = group
-        .vpc_id()
-        .filter(|_| group.group_name() != Some("default"));
-    holder(
-        "security group",
-        group.group_id(),
-        group.group_name(),
-        peers.chain(vpc),
-    )
+    let vpc = group.vpc_id().filter(|_| name != Some("default"));
+    holder("security group", id, name, peers.chain(vpc))
 }
 
 /// AWS would let a gateway go from under a route, and cut off whoever uses the table.
 fn gateways(table: &ec2::RouteTable) -> impl Iterator<Item = &str> {
     table.routes().iter().filter_map(|route| {
-        route
-            .nat_gateway_id()
-            .or(route.gateway_id().filter(|id| id.starts_with("igw-")))
+        let to_internet = route.gateway_id().filter(|id| id.starts_with("igw-"));
+        route.nat_gateway_id().or(to_internet)
     })
 }
 
@@ -71,21 +63,16 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let (ec2, by) = (reader.ec2(), |name: &str| {
-        aws::filter(name, ids.iter().copied())
-    });
+    let ec2 = reader.ec2();
+    let by = |name: &str| aws::filter(name, ids.iter().copied());
     let peerings = async |side: &str| {
         let open = aws::filter("status-code", ["active", "provisioning"]);
-        let request = ec2
-            .describe_vpc_peering_connections()
-            .filters(by(&format!("{side}-vpc-info.vpc-id")))
-            .filters(open);
-        request.all().await
+        let ours = by(&format!("{side}-vpc-info.vpc-id"));
+        let request = ec2.describe_vpc_peering_connections();
+        request.filters(ours).filters(open).all().await
     };
-    let gateways = ec2
-        .describe_internet_gateways()
-        .filters(by("attachment.vpc-id"))
-        .all();
+    let gateways = ec2.describe_internet_gateways();
+    let gateways = gateways.filters(by("attachment.vpc-id")).all();
     let attached = aws::filter("attachment.state", ["attached", "attaching"]);
     let vpns = ec2.describe_vpn_gateways().filters(by("attachment.vpc-id"));
     let vpns = send!("ec2:DescribeVpnGateways", vpns.filters(attached));
@@ -106,12 +93,8 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
     });
     let gateways = gateways.iter().map(|it| {
         let vpcs = it.attachments().iter().filter_map(|to| to.vpc_id());
-        tagged(
-            "internet gateway",
-            it.internet_gateway_id(),
-            it.tags(),
-            vpcs,
-        )
+        let id = it.internet_gateway_id();
+        tagged("internet gateway", id, it.tags(), vpcs)
     });
     let vpns = vpns.vpn_gateways().iter().map(|it| {
         let vpcs = it.vpc_attachments().iter().filter_map(|to| to.vpc_id());
@@ -122,11 +105,8 @@ async fn connections(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         let id = it.egress_only_internet_gateway_id();
         tagged("egress-only internet gateway", id, it.tags(), vpcs)
     });
-    Ok(peerings
-        .chain(gateways)
-        .chain(vpns)
-        .chain(egress_only)
-        .collect())
+    let all = peerings.chain(gateways).chain(vpns).chain(egress_only);
+    Ok(all.collect())
 }
 
 /// Ours are among them: the planner knows which of them are going.

@@ -22,10 +22,13 @@ macro_rules! call {
     };
 }
 
-/// Sends a request through [`Cx::change`]. Any further arguments are its codes.
+/// Sends a request through [`Cx::change`], with the codes that mean that it is already done.
 macro_rules! change {
-    ($cx:expr, $action:expr, $request:expr $(, $done:literal)*) => {
-        $cx.change($action, &[$($done),*], {
+    ($cx:expr, $action:expr, $request:expr) => {
+        change!($cx, $action, $request, &[])
+    };
+    ($cx:expr, $action:expr, $request:expr, $done:expr) => {
+        $cx.change($action, $done, {
             let request = $request;
             move || request.clone().send()
         })

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use aws_sdk_autoscaling::operation::update_auto_scaling_group::builders::UpdateAutoScalingGroupFluentBuilder;
 use aws_sdk_autoscaling::types::{self as asg, LaunchTemplateSpecification};
 
 use super::instances;
@@ -78,55 +79,40 @@ pub fn target_group_name(arn: &str) -> String {
 }
 
 pub async fn our_groups(reader: &Reader<'_>) -> Result<Rc<Vec<(Found, asg::AutoScalingGroup)>>> {
-    reader
-        .shared("auto scaling groups", async {
-            let ours = asg::Filter::builder()
-                .name(format!("tag:{ID_TAG}"))
-                .values(reader.cluster_id)
-                .build();
-            let request = reader
-                .autoscaling()
-                .describe_auto_scaling_groups()
-                .filters(ours)
-                .max_records(100);
-            let groups = request.all().await?;
-            let found = |group: asg::AutoScalingGroup| {
-                let name = group.auto_scaling_group_name();
-                let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
-                let found = Found::tagged(reader, name, tags, AutoScalingGroup::from_aws(&group))
-                    .named(aws::string(name))
-                    .in_tagged_group(reader);
-                // A group has a status only while it is being deleted.
-                let going = aws::non_empty(group.status()).is_some();
-                (
-                    Found { going, ..found }.using([instances::id_for(name.unwrap_or_default())]),
-                    group,
-                )
-            };
-            Ok(groups.into_iter().map(found).collect())
-        })
-        .await
+    let found = |group: asg::AutoScalingGroup| {
+        let name = group.auto_scaling_group_name();
+        let tags = aws::tag_map(group.tags().iter().map(|tag| (tag.key(), tag.value())));
+        let mut found = Found::tagged(reader, name, tags, AutoScalingGroup::from_aws(&group))
+            .named(aws::string(name))
+            .in_tagged_group(reader)
+            .using([instances::id_for(name.unwrap_or_default())]);
+        // A group has a status only while it is being deleted.
+        found.going = aws::non_empty(group.status()).is_some();
+        (found, group)
+    };
+    let list = async {
+        let ours = asg::Filter::builder().name(format!("tag:{ID_TAG}"));
+        let request = reader.autoscaling().describe_auto_scaling_groups();
+        let request = request.filters(ours.values(reader.cluster_id).build());
+        let groups = request.max_records(100).all().await?;
+        Ok(groups.into_iter().map(found).collect())
+    };
+    reader.shared("auto scaling groups", list).await
 }
 
 /// Those of the groups that exist.
 async fn existing(cx: &Cx<'_>, names: &[String]) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for names in names.chunks(DESCRIBE_LIMIT) {
-        let request = cx
-            .autoscaling()
-            .describe_auto_scaling_groups()
-            .set_auto_scaling_group_names(Some(names.to_vec()));
-        found.extend(
-            cx.call("autoscaling:DescribeAutoScalingGroups", || {
-                request.clone().all()
-            })
-            .await?,
-        );
+        let request = cx.autoscaling().describe_auto_scaling_groups();
+        let request = request.set_auto_scaling_group_names(Some(names.to_vec()));
+        let list = || request.clone().all();
+        let groups = cx
+            .call("autoscaling:DescribeAutoScalingGroups", list)
+            .await?;
+        found.extend(groups.into_iter().flat_map(|it| it.auto_scaling_group_name));
     }
-    Ok(found
-        .into_iter()
-        .filter_map(|group| group.auto_scaling_group_name)
-        .collect())
+    Ok(found)
 }
 
 pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String>) -> Result<()> {
@@ -149,12 +135,13 @@ pub async fn set_processes(cx: &Cx<'_>, suspend: Vec<String>, resume: Vec<String
     Ok(())
 }
 
+fn update_request(cx: &Cx<'_>) -> UpdateAutoScalingGroupFluentBuilder {
+    let request = cx.autoscaling().update_auto_scaling_group();
+    request.auto_scaling_group_name(&cx.id)
+}
+
 pub async fn set_min(cx: &Cx<'_>, min: u32) -> Result<()> {
-    let request = cx
-        .autoscaling()
-        .update_auto_scaling_group()
-        .auto_scaling_group_name(&cx.id)
-        .min_size(min.try_into()?);
+    let request = update_request(cx).min_size(min.try_into()?);
     change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await
 }
 
@@ -185,43 +172,28 @@ impl AutoScalingGroup {
             .and_then(|policy| policy.launch_template()?.launch_template_specification())
             .or(group.launch_template());
         let size = |size: Option<i32>| size.unwrap_or_default().unsigned_abs();
-        let member = |member: &asg::Instance| {
-            (
-                aws::string(member.instance_id()),
-                aws::string(member.lifecycle_state().map(|state| state.as_str())),
-            )
+        let member = |it: &asg::Instance| {
+            let state = it.lifecycle_state().map(|state| state.as_str());
+            (aws::string(it.instance_id()), aws::string(state))
         };
+        let subnets = group.vpc_zone_identifier().unwrap_or_default().split(',');
+        let subnets = subnets.map(str::trim).filter(|id| !id.is_empty());
+        let version = template.and_then(|it| it.version()).unwrap_or("$Default");
+        let suspended = group.suspended_processes().iter();
+        let arns = group.target_group_arns().iter();
         Self {
             min: size(group.min_size()),
             max: size(group.max_size()),
-            subnets: group
-                .vpc_zone_identifier()
-                .unwrap_or_default()
-                .split(',')
-                .map(str::trim)
-                .filter(|id| !id.is_empty())
-                .map(Ref::id)
-                .collect(),
+            subnets: subnets.map(Ref::id).collect(),
             template: Ref::found(template.and_then(|template| template.launch_template_id())),
-            template_version: template
-                .and_then(|template| template.version())
-                .unwrap_or("$Default")
-                .to_owned(),
+            template_version: version.to_owned(),
             health_check: aws::string(group.health_check_type()),
             mixed: policy.map(Mixed::from_aws),
             capacity_rebalance: group.capacity_rebalance().unwrap_or_default(),
-            protects_instances: group
-                .new_instances_protected_from_scale_in()
-                .unwrap_or_default(),
+            protects_instances: group.new_instances_protected_from_scale_in() == Some(true),
             max_lifetime_seconds: group.max_instance_lifetime().filter(|seconds| *seconds > 0),
-            suspended: group
-                .suspended_processes()
-                .iter()
-                .filter_map(|process| process.process_name.clone())
-                .collect(),
-            target_groups: group
-                .target_group_arns()
-                .iter()
+            suspended: suspended.filter_map(|it| it.process_name.clone()).collect(),
+            target_groups: arns
                 .map(|arn| (target_group_name(arn), Ref::id(arn)))
                 .collect(),
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
@@ -252,10 +224,7 @@ impl AutoScalingGroup {
 
     async fn set_settings(&self, cx: &Cx<'_>) -> Result<()> {
         let (template, policy) = self.launching(cx)?;
-        let request = cx
-            .autoscaling()
-            .update_auto_scaling_group()
-            .auto_scaling_group_name(&cx.id)
+        let request = update_request(cx)
             .min_size(self.min.try_into()?)
             .max_size(self.max.try_into()?)
             .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))
@@ -272,11 +241,8 @@ impl AutoScalingGroup {
         let client = cx.autoscaling();
         let (set, removed) = (diff.set(TARGET_GROUP), diff.removed(TARGET_GROUP));
         // A target group that was made again has its old name and a new ARN.
-        let detach = cx.ids_of(
-            set.iter()
-                .chain(&removed)
-                .filter_map(|name| have.target_groups.get(name)),
-        )?;
+        let names = set.iter().chain(&removed);
+        let detach = cx.ids_of(names.filter_map(|name| have.target_groups.get(name)))?;
         // One at a time, since one that is already detached fails the call for the others too.
         for arn in detach {
             let request = client
@@ -286,10 +252,8 @@ impl AutoScalingGroup {
             let detached = change!(cx, "autoscaling:DetachLoadBalancerTargetGroups", request);
             aws::already_gone(detached.await, NOT_ATTACHED)?;
         }
-        for arns in cx
-            .ids_of(set.iter().map(|name| &self.target_groups[name]))?
-            .chunks(ATTACH_LIMIT)
-        {
+        let attach = cx.ids_of(set.iter().map(|name| &self.target_groups[name]))?;
+        for arns in attach.chunks(ATTACH_LIMIT) {
             let request = client
                 .attach_load_balancer_target_groups()
                 .auto_scaling_group_name(&cx.id)
@@ -390,11 +354,8 @@ impl Resource for AutoScalingGroup {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        Ok(our_groups(reader)
-            .await?
-            .iter()
-            .map(|(found, _)| found.clone())
-            .collect())
+        let groups = our_groups(reader).await?;
+        Ok(groups.iter().map(|(found, _)| found.clone()).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -420,13 +381,9 @@ impl Resource for AutoScalingGroup {
             ))
             .set_tags(group_tags(cx.name(), cx.tags));
         call!(cx, "autoscaling:CreateAutoScalingGroup", request).await?;
-        Created::new(
-            Some(cx.name()),
-            Self {
-                suspended: BTreeSet::new(),
-                ..self.clone()
-            },
-        )
+        let mut have = self.clone();
+        have.suspended.clear();
+        Created::new(Some(cx.name()), have)
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -435,9 +392,8 @@ impl Resource for AutoScalingGroup {
             self.set_settings(cx).await?;
         }
         if diff.has(DESIRED_CAPACITY) {
-            let request = (cx.autoscaling().update_auto_scaling_group())
-                .auto_scaling_group_name(&cx.id)
-                .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?);
+            let size = self.grows_to.map(i32::try_from).transpose()?;
+            let request = update_request(cx).set_desired_capacity(size);
             change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await?;
         }
         self.set_balancers(have, diff, cx).await
@@ -466,10 +422,8 @@ impl Resource for AutoScalingGroup {
             .force_delete(true);
         remove!(cx, "autoscaling:DeleteAutoScalingGroup", request).await?;
         cx.wait_for("the group to be deleted", async || {
-            let left = cx
-                .watches
-                .groups
-                .look(&cx.id, async |names| existing(cx, names).await);
+            let read = async |names: &[String]| existing(cx, names).await;
+            let left = cx.watches.groups.look(&cx.id, read);
             Ok((!left.await?.contains(&cx.id)).then_some(()))
         })
         .await

@@ -14,7 +14,7 @@ use crate::resources::prelude::*;
 
 /// Named as its auto scaling group is. One that is released, or has lost that tag, stands alone under its id.
 #[derive(Debug, Clone, Default)]
-pub struct Instances(pub Vec<ec2::Instance>, Vec<Instance>);
+pub struct Instances(Vec<Instance>);
 
 pub fn id_for(group: &str) -> String {
     format!("instances of {group}")
@@ -78,28 +78,25 @@ async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>>
         "instance-state-name",
         ["pending", "running", "shutting-down", "stopping", "stopped"],
     );
-    let request = aws
-        .ec2()
-        .describe_instances()
-        .set_filters(Some(filters))
-        .filters(not_terminated)
-        .max_results(1000);
-    let reservations = request.all().await?;
-    Ok(reservations
-        .into_iter()
-        .flat_map(|reservation| reservation.instances.unwrap_or_default())
-        .collect())
+    matching(aws, [filters, vec![not_terminated]].concat()).await
+}
+
+/// Everyone's instances that pass the filters.
+pub async fn matching(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<ec2::Instance>> {
+    let request = aws.ec2().describe_instances().set_filters(Some(filters));
+    let reservations = request.max_results(1000).all().await?.into_iter();
+    Ok(reservations.flat_map(|it| it.instances).flatten().collect())
 }
 
 impl Instances {
     #[cfg(test)]
     pub fn new(instances: Vec<Instance>) -> Self {
-        Self(Vec::new(), instances)
+        Self(instances)
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &Instance> {
-        self.1.iter()
+        self.0.iter()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {
@@ -155,9 +152,7 @@ impl Resource for Instances {
             let is_ours = reader.ownership(&instance.id, &instance.tags) == Ownership::Ours;
             let name = instance.tag(NAME_TAG).filter(|_| is_ours);
             let name = name.unwrap_or(&instance.id).to_owned();
-            let group = groups.entry((name, is_ours)).or_default();
-            group.0.push(found);
-            group.1.push(instance);
+            groups.entry((name, is_ours)).or_default().0.push(instance);
         }
         let found = groups.into_iter().map(|((name, is_ours), instances)| {
             let is_group = instances.iter().all(|it| it.tag(NAME_TAG) == Some(&name));
@@ -165,10 +160,7 @@ impl Resource for Instances {
             let uses = BTreeSet::from_iter(instances.iter().flat_map(|it| it.uses.clone()));
             Found {
                 group: is_group.then(|| group.unwrap_or_else(|| name.clone())),
-                ownership: match is_ours {
-                    true => Ownership::Ours,
-                    false => Ownership::Released,
-                },
+                ownership: Ownership::Ours.released_if(!is_ours),
                 ..Found::ours(&name, id_for(&name), instances).using(uses)
             }
         });
@@ -184,8 +176,7 @@ impl Resource for Instances {
             for ids in Vec::from_iter(alive.map(|it| it.id.clone())).chunks(1000) {
                 let request = cx.ec2().terminate_instances();
                 let request = request.set_instance_ids(Some(ids.to_vec()));
-                cx.remove("ec2:TerminateInstances", || request.clone().send())
-                    .await?;
+                remove!(cx, "ec2:TerminateInstances", request).await?;
             }
             Ok(left.is_empty().then_some(()))
         })

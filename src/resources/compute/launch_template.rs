@@ -44,19 +44,16 @@ impl Disk {
             kms_key,
             delete_on_termination,
         } = self;
+        let encryption = match encrypted {
+            true => "encrypted",
+            false => "unencrypted",
+        };
         let words = [
             size.map(|size| format!("{size} GiB")),
             kind.clone(),
             iops.map(|iops| format!("{iops} IOPS")),
             throughput.map(|throughput| format!("{throughput} MiB/s")),
-            Some(
-                if *encrypted {
-                    "encrypted"
-                } else {
-                    "unencrypted"
-                }
-                .to_owned(),
-            ),
+            Some(encryption.to_owned()),
             kms_key.clone(),
             (!delete_on_termination).then(|| "kept after termination".to_owned()),
         ];
@@ -160,8 +157,7 @@ impl Resource for LaunchTemplate {
             .text("image", image)
             .text(MACHINE_TYPE, instance_type)
             .refs("instanceProfile", profile)
-            .refs("securityGroups", security_groups);
-        fields
+            .refs("securityGroups", security_groups)
             .optional("associatePublicIp", *public_address)
             .optional("sshKey", ssh_key.as_ref())
             .optional(HOSTNAME_TYPE, hostname_type.as_ref());
@@ -174,8 +170,7 @@ impl Resource for LaunchTemplate {
             .flag(ALLOWS_METADATA_TAGS, *allows_metadata_tags)
             .list(LAUNCHES_UNTAGGED, untagged)
             .optional(HTTP_TOKENS, http_tokens.as_ref())
-            .optional("httpPutResponseHopLimit", *hop_limit);
-        fields
+            .optional("httpPutResponseHopLimit", *hop_limit)
             .flag("detailedMonitoring", *detailed_monitoring)
             .optional("cpuCredits", cpu_credits.as_ref())
             .optional("tenancy", tenancy.as_ref())
@@ -222,12 +217,8 @@ impl Resource for LaunchTemplate {
                 Some(version) => Some(Self::from_aws(version)?),
                 // Made or deleted between the two calls.
                 None => {
-                    version(
-                        reader.aws,
-                        id.unwrap_or_default(),
-                        template.latest_version_number().unwrap_or(1),
-                    )
-                    .await?
+                    let number = template.latest_version_number().unwrap_or(1);
+                    version(reader.aws, id.unwrap_or_default(), number).await?
                 }
             };
             found.extend(have.map(|have| {
@@ -262,9 +253,9 @@ impl Resource for LaunchTemplate {
             .launch_template_data(self.to_aws(cx)?)
             .tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
         let made = call!(cx, "ec2:CreateLaunchTemplate", request).await?;
+        let template = made.launch_template();
         Created::new(
-            made.launch_template()
-                .and_then(|template| template.launch_template_id()),
+            template.and_then(|it| it.launch_template_id()),
             self.clone(),
         )
     }

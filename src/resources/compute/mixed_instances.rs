@@ -15,6 +15,21 @@ pub struct Requirements {
     pub excluded: Vec<String>,
 }
 
+impl Requirements {
+    fn to_aws(&self) -> LaunchTemplateOverrides {
+        let cpus = VCpuCountRequest::builder().min(self.cpus.0);
+        let memory = MemoryMiBRequest::builder().min(self.memory_mib.0);
+        let excluded = Some(self.excluded.clone()).filter(|types| !types.is_empty());
+        let asked = asg::InstanceRequirements::builder()
+            .v_cpu_count(cpus.set_max(self.cpus.1).build())
+            .memory_mib(memory.set_max(self.memory_mib.1).build())
+            .set_excluded_instance_types(excluded);
+        LaunchTemplateOverrides::builder()
+            .instance_requirements(asked.build())
+            .build()
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Mixed {
     /// In order of priority.
@@ -75,31 +90,7 @@ impl Mixed {
                 .instance_type(kind)
                 .build()
         });
-        let by_size = self.requirements.iter().map(
-            |Requirements {
-                 cpus,
-                 memory_mib,
-                 excluded,
-             }| {
-                let asked = asg::InstanceRequirements::builder()
-                    .v_cpu_count(
-                        VCpuCountRequest::builder()
-                            .min(cpus.0)
-                            .set_max(cpus.1)
-                            .build(),
-                    )
-                    .memory_mib(
-                        MemoryMiBRequest::builder()
-                            .min(memory_mib.0)
-                            .set_max(memory_mib.1)
-                            .build(),
-                    )
-                    .set_excluded_instance_types((!excluded.is_empty()).then(|| excluded.clone()));
-                LaunchTemplateOverrides::builder()
-                    .instance_requirements(asked.build())
-                    .build()
-            },
-        );
+        let by_size = self.requirements.iter().map(Requirements::to_aws);
         let share = InstancesDistribution::builder()
             .on_demand_allocation_strategy(&self.on_demand_strategy)
             .on_demand_base_capacity(self.on_demand_base)
@@ -123,44 +114,24 @@ impl Mixed {
             max.map_or_else(|| format!("{min} or more"), |max| format!("{min} to {max}"))
         };
         let requirements = policy.and_then(|policy| policy.requirements.as_ref());
-        let mut excluded = requirements
-            .map(|asked| asked.excluded.clone())
-            .unwrap_or_default();
+        let mut excluded = Vec::from_iter(requirements.iter().flat_map(|it| &it.excluded));
         excluded.sort();
+        let types = policy.iter().flat_map(|it| &it.instance_types);
+        let on_demand_strategy = policy.map(|it| &it.on_demand_strategy);
+        let above_base = policy.map(|it| it.on_demand_above_base);
+        let by_price = policy.filter(|it| it.spot_strategy == "lowest-price");
+        let pools = by_price.map(|it| it.spot_pools.unwrap_or(Self::DEFAULT_POOLS));
         fields
-            .list(
-                "instanceTypes",
-                policy.iter().flat_map(|policy| &policy.instance_types),
-            )
-            .optional("cpus", requirements.map(|asked| range(asked.cpus)))
-            .optional(
-                "memoryMiB",
-                requirements.map(|asked| range(asked.memory_mib)),
-            )
+            .list("instanceTypes", types)
+            .optional("cpus", requirements.map(|it| range(it.cpus)))
+            .optional("memoryMiB", requirements.map(|it| range(it.memory_mib)))
             .list("excludedInstanceTypes", excluded)
-            .optional(
-                "onDemandAllocationStrategy",
-                policy.map(|policy| &policy.on_demand_strategy),
-            )
-            .optional("onDemandBase", policy.map(|policy| policy.on_demand_base))
-            .optional(
-                "onDemandAboveBase",
-                policy.map(|policy| policy.on_demand_above_base),
-            )
-            .optional(
-                "spotAllocationStrategy",
-                policy.map(|policy| &policy.spot_strategy),
-            )
-            .optional(
-                "spotInstancePools",
-                policy
-                    .filter(|policy| policy.spot_strategy == "lowest-price")
-                    .map(|policy| policy.spot_pools.unwrap_or(Self::DEFAULT_POOLS)),
-            )
-            .optional(
-                "maxPrice",
-                policy.and_then(|policy| policy.max_price.as_ref()),
-            );
+            .optional("onDemandAllocationStrategy", on_demand_strategy)
+            .optional("onDemandBase", policy.map(|it| it.on_demand_base))
+            .optional("onDemandAboveBase", above_base)
+            .optional("spotAllocationStrategy", policy.map(|it| &it.spot_strategy))
+            .optional("spotInstancePools", pools)
+            .optional("maxPrice", policy.and_then(|it| it.max_price.as_ref()));
     }
 
     pub const DEFAULT_POOLS: i32 = 2;

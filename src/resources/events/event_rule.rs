@@ -28,20 +28,13 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
     let tags = (events.list_tags_for_resource()).set_resource_arn(rule.arn.clone());
     let tags = send!("events:ListTagsForResource", tags);
     let (targets, tags) = try_join(targets, tags).await?;
+    let (targets, tags) = (targets.targets().iter(), tags.tags().iter());
     let have = EventRule {
         pattern: serde_json::from_str(rule.event_pattern().unwrap_or("{}"))?,
         enabled: rule.state() != Some(&RuleState::Disabled),
-        targets: targets
-            .targets()
-            .iter()
-            .map(|target| (target.id.clone(), target.arn.clone()))
-            .collect(),
+        targets: targets.map(|it| (it.id.clone(), it.arn.clone())).collect(),
     };
-    let tags = tags
-        .tags()
-        .iter()
-        .map(|tag| (tag.key.clone(), tag.value.clone()))
-        .collect();
+    let tags = tags.map(|it| (it.key.clone(), it.value.clone())).collect();
     Ok(Found::tagged(reader, rule.arn(), tags, have).named(name))
 }
 
@@ -93,13 +86,9 @@ impl Resource for EventRule {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(
-            self.put(cx).await?.as_deref(),
-            Self {
-                targets: BTreeMap::new(),
-                ..self.clone()
-            },
-        )
+        let mut have = self.clone();
+        have.targets.clear();
+        Created::new(self.put(cx).await?.as_deref(), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -108,17 +97,11 @@ impl Resource for EventRule {
         }
         for id in diff.set(TARGET) {
             let target = Target::builder().id(&id).arn(&self.targets[&id]).build()?;
-            let request = cx
-                .events()
-                .put_targets()
-                .rule(cx.name())
-                .targets(target.clone());
+            let request = cx.events().put_targets().rule(cx.name()).targets(target);
             let reply = call!(cx, "events:PutTargets", request).await?;
             if let Some(failure) = reply.failed_entries().first() {
-                return Err(Error::new(format!(
-                    "events:PutTargets: {}",
-                    aws::string(failure.error_message())
-                )));
+                let message = aws::string(failure.error_message());
+                return Err(Error::new(format!("events:PutTargets: {message}")));
             }
         }
         Ok(())

@@ -9,25 +9,18 @@ use super::holder::{Holder, holder, tagged};
 use crate::aws::{self, Listing};
 use crate::error::Result;
 use crate::resources::Reader;
+use crate::resources::compute::instances;
 
 /// The instances that pass the filters, lack the cluster's id, and are not on their way out.
 pub async fn foreign_instances(
     reader: &Reader<'_>,
-    filters: Vec<Filter>,
+    mut filters: Vec<Filter>,
 ) -> Result<Vec<ec2::Instance>> {
     let states = ["pending", "running", "stopping", "stopped"];
-    let request = reader
-        .ec2()
-        .describe_instances()
-        .set_filters(Some(filters))
-        .filters(aws::filter("instance-state-name", states))
-        .max_results(1000);
-    let reservations = request.all().await?;
-    Ok(reservations
-        .into_iter()
-        .flat_map(|reservation| reservation.instances.unwrap_or_default())
-        .filter(|it| !reader.has_made(it.tags()))
-        .collect())
+    filters.push(aws::filter("instance-state-name", states));
+    let mut found = instances::matching(reader.aws, filters).await?;
+    found.retain(|it| !reader.has_made(it.tags()));
+    Ok(found)
 }
 
 /// Those with the cluster's id: etcd's, nodes' and the EBS driver's.
@@ -56,14 +49,13 @@ pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         foreign_instances(reader, vec![with_ours]),
         versions.all()
     )?;
-    let of_profiles = profiles.iter().map(|profile| Holder {
-        goes_with: vec![profile.arn().to_owned()],
-        ..holder(
-            "instance profile",
-            Some(profile.instance_profile_name()),
-            None,
-            profile.roles().iter().map(|role| role.arn()),
-        )
+    let of_profiles = profiles.iter().map(|profile| {
+        let name = profile.instance_profile_name();
+        let roles = profile.roles().iter().map(|role| role.arn());
+        Holder {
+            goes_with: vec![profile.arn().to_owned()],
+            ..holder("instance profile", Some(name), None, roles)
+        }
     });
     let of_instances = instances.iter().map(|instance| {
         let profile = instance.iam_instance_profile().and_then(|it| it.arn());
@@ -75,12 +67,8 @@ pub(super) async fn of_iam(reader: &Reader<'_>) -> Result<Vec<Holder>> {
             asked.arn() == Some(profile.arn())
                 || asked.name() == Some(profile.instance_profile_name())
         })?;
-        Some(holder(
-            "launch template",
-            version.launch_template_id(),
-            version.launch_template_name(),
-            [profile.arn()],
-        ))
+        let (id, name) = (version.launch_template_id(), version.launch_template_name());
+        Some(holder("launch template", id, name, [profile.arn()]))
     });
     Ok(of_profiles
         .chain(of_instances)

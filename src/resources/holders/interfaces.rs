@@ -4,7 +4,7 @@ use aws_sdk_ec2::types::{self as ec2, NetworkInterfaceStatus, NetworkInterfaceTy
 
 use super::foreign;
 use super::holder::{Holder, holder, name_in, of_endpoint};
-use crate::aws::{self, Listing};
+use crate::aws;
 use crate::error::Result;
 use crate::resources::Reader;
 use crate::resources::network::in_vpc::{self, Balancer};
@@ -17,7 +17,7 @@ pub(super) async fn holders(reader: &Reader<'_>) -> Result<Vec<Holder>> {
         Box::pin(in_vpc::balancers(reader)),
         Box::pin(in_vpc::vpc_endpoints(reader)),
         Box::pin(neighbours(reader)),
-        Box::pin(gateways(reader)),
+        Box::pin(in_vpc::vpc_nat_gateways(reader)),
     )?;
     let owners = Owners {
         balancers: &balancers,
@@ -41,17 +41,9 @@ struct Owners<'a> {
 
 /// Named by its owner. None if that is already deleted, since it then goes by itself within minutes.
 fn of_interface(interface: &ec2::NetworkInterface, owners: &Owners) -> Option<Holder> {
-    let (id, description) = (
-        interface.network_interface_id()?,
-        interface.description().unwrap_or_default(),
-    );
-    let groups = interface
-        .groups()
-        .iter()
-        .filter_map(|group| group.group_id());
-    let holds = groups
-        .chain(interface.subnet_id())
-        .chain(interface.vpc_id());
+    let id = interface.network_interface_id()?;
+    let description = interface.description().unwrap_or_default();
+    let holds = in_vpc::used_by(interface);
     let kind = interface.interface_type().map_or("", |kind| kind.as_str());
     let endpoint =
         (owners.endpoints.iter()).find(|it| it.network_interface_ids().iter().any(|its| its == id));
@@ -73,15 +65,11 @@ fn of_interface(interface: &ec2::NetworkInterface, owners: &Owners) -> Option<Ho
     } else if description.starts_with("ELB ") {
         let balancer =
             (owners.balancers.iter()).find(|it| interface_description(&it.id) == description)?;
+        let (id, name) = (&balancer.id, &balancer.name);
         Holder {
             // An application load balancer calls identity providers.
             may_send: description.starts_with("ELB app/"),
-            ..holder(
-                "load balancer",
-                Some(&balancer.id),
-                Some(&balancer.name),
-                holds,
-            )
+            ..holder("load balancer", Some(id), Some(name), holds)
         }
     } else {
         let is_loose = kind == "interface"
@@ -109,13 +97,4 @@ async fn neighbours(reader: &Reader<'_>) -> Result<Vec<ec2::Instance>> {
     }
     let in_vpc = aws::filter("vpc-id", in_vpc::vpc_ids(reader).await?);
     foreign::foreign_instances(reader, vec![in_vpc]).await
-}
-
-async fn gateways(reader: &Reader<'_>) -> Result<Vec<ec2::NatGateway>> {
-    let vpcs = in_vpc::vpc_ids(reader).await?;
-    if vpcs.is_empty() {
-        return Ok(Vec::new());
-    }
-    let request = reader.ec2().describe_nat_gateways();
-    request.filter(aws::filter("vpc-id", vpcs)).all().await
 }

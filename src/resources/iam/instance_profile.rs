@@ -13,21 +13,16 @@ pub async fn get(aws: &Aws, name: &str) -> Result<Option<aws_sdk_iam::types::Ins
 
 impl InstanceProfile {
     fn role_name(&self, cx: &Cx<'_>) -> Result<Option<String>> {
-        Ok(cx
-            .ids_of(&self.role)?
-            .pop()
-            .and_then(|arn| arn.rsplit('/').next().map(str::to_owned)))
+        let arn = cx.ids_of(&self.role)?.pop();
+        Ok(arn.and_then(|arn| arn.rsplit('/').next().map(str::to_owned)))
     }
 
     async fn remove_role(&self, cx: &Cx<'_>) -> Result<()> {
         let Some(role) = self.role_name(cx)? else {
             return Ok(());
         };
-        let request = cx
-            .iam()
-            .remove_role_from_instance_profile()
-            .instance_profile_name(cx.name())
-            .role_name(&role);
+        let request = cx.iam().remove_role_from_instance_profile();
+        let request = request.instance_profile_name(cx.name()).role_name(role);
         remove!(cx, "iam:RemoveRoleFromInstanceProfile", request).await
     }
 }
@@ -50,24 +45,16 @@ impl Resource for InstanceProfile {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let iam = reader.iam();
-        let request = iam
-            .list_instance_profiles()
-            .path_prefix(reader.iam_path())
-            .max_items(1000);
-        let listed = request.all().await?;
+        let request = reader.iam().list_instance_profiles().max_items(1000);
+        let listed = request.path_prefix(reader.iam_path()).all().await?;
         // The listing has no tags.
         let names = listed.iter().map(|it| it.instance_profile_name());
         let profiles = aws::gather(names.map(|name| get(reader.aws, name))).await?;
         let found = profiles.iter().map(|it| {
             let role = it.roles().first().map(|role| Ref::id(role.arn()));
-            let found = Found::tagged(
-                reader,
-                Some(it.arn()),
-                aws::iam_tags(it.tags()),
-                Self { role },
-            );
-            found.named(it.instance_profile_name())
+            let tags = aws::iam_tags(it.tags());
+            Found::tagged(reader, Some(it.arn()), tags, Self { role })
+                .named(it.instance_profile_name())
         });
         Ok(found.collect())
     }
@@ -80,10 +67,8 @@ impl Resource for InstanceProfile {
             .path(cx.iam_path())
             .set_tags(aws::to_iam_tags(cx.tags));
         let made = call!(cx, "iam:CreateInstanceProfile", request).await?;
-        Created::new(
-            made.instance_profile().map(|profile| profile.arn()),
-            Self { role: None },
-        )
+        let arn = made.instance_profile().map(|profile| profile.arn());
+        Created::new(arn, Self { role: None })
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -94,37 +79,20 @@ impl Resource for InstanceProfile {
             .instance_profile_name(cx.name())
             .set_role_name(self.role_name(cx)?);
         // A profile holds one role, so a repeat of this call exceeds its limit.
-        change!(
-            cx,
-            "iam:AddRoleToInstanceProfile",
-            request,
-            "LimitExceeded",
-            "EntityAlreadyExists"
-        )
-        .await
+        let done = &["LimitExceeded", "EntityAlreadyExists"];
+        change!(cx, "iam:AddRoleToInstanceProfile", request, done).await
     }
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
             let request = cx.iam().untag_instance_profile().set_tag_keys(keys);
-            remove!(
-                cx,
-                "iam:UntagInstanceProfile",
-                request.instance_profile_name(cx.name())
-            )
-            .await?;
+            let request = request.instance_profile_name(cx.name());
+            remove!(cx, "iam:UntagInstanceProfile", request).await?;
         }
-        if let Some(tags) = change.to_set() {
-            let request = cx
-                .iam()
-                .tag_instance_profile()
-                .set_tags(aws::to_iam_tags(tags));
-            change!(
-                cx,
-                "iam:TagInstanceProfile",
-                request.instance_profile_name(cx.name())
-            )
-            .await?;
+        if let Some(tags) = change.to_set().map(aws::to_iam_tags) {
+            let request = cx.iam().tag_instance_profile().set_tags(tags);
+            let request = request.instance_profile_name(cx.name());
+            change!(cx, "iam:TagInstanceProfile", request).await?;
         }
         Ok(())
     }

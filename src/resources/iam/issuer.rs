@@ -43,10 +43,7 @@ impl Resource for OidcProvider {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        let address = cx
-            .name()
-            .split_once(":oidc-provider/")
-            .map_or("", |(_, address)| address);
+        let (_, address) = cx.name().split_once(":oidc-provider/").unwrap_or_default();
         let request = cx
             .iam()
             .create_open_id_connect_provider()
@@ -58,19 +55,18 @@ impl Resource for OidcProvider {
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let iam = cx.iam();
         for audience in diff.set(AUDIENCE) {
-            let request = iam
-                .add_client_id_to_open_id_connect_provider()
+            let request = cx.iam().add_client_id_to_open_id_connect_provider();
+            let request = request
                 .open_id_connect_provider_arn(&cx.id)
-                .client_id(&audience);
+                .client_id(audience);
             call!(cx, "iam:AddClientIDToOpenIDConnectProvider", request).await?;
         }
         for audience in diff.removed(AUDIENCE) {
-            let request = iam
-                .remove_client_id_from_open_id_connect_provider()
+            let request = cx.iam().remove_client_id_from_open_id_connect_provider();
+            let request = request
                 .open_id_connect_provider_arn(&cx.id)
-                .client_id(&audience);
+                .client_id(audience);
             call!(cx, "iam:RemoveClientIDFromOpenIDConnectProvider", request).await?;
         }
         Ok(())
@@ -78,23 +74,13 @@ impl Resource for OidcProvider {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx
-                .iam()
-                .untag_open_id_connect_provider()
-                .open_id_connect_provider_arn(&cx.id);
-            remove!(
-                cx,
-                "iam:UntagOpenIDConnectProvider",
-                request.set_tag_keys(keys)
-            )
-            .await?;
+            let request = cx.iam().untag_open_id_connect_provider().set_tag_keys(keys);
+            let request = request.open_id_connect_provider_arn(&cx.id);
+            remove!(cx, "iam:UntagOpenIDConnectProvider", request).await?;
         }
-        if let Some(tags) = change.to_set() {
-            let request = cx
-                .iam()
-                .tag_open_id_connect_provider()
-                .open_id_connect_provider_arn(&cx.id)
-                .set_tags(aws::to_iam_tags(tags));
+        if let Some(tags) = change.to_set().map(aws::to_iam_tags) {
+            let request = cx.iam().tag_open_id_connect_provider().set_tags(tags);
+            let request = request.open_id_connect_provider_arn(&cx.id);
             change!(cx, "iam:TagOpenIDConnectProvider", request).await?;
         }
         Ok(())
@@ -122,16 +108,10 @@ pub struct IssuerDocument {
 
 /// The bucket in its real region, the key, and whether the object exists.
 async fn locate<'a>(cloud: &Cloud<'_>, name: &'a str) -> Result<(Bucket, &'a str, bool)> {
-    let (bucket, key) = name
-        .trim_start_matches("s3://")
-        .split_once('/')
-        .unwrap_or_default();
+    let path = name.trim_start_matches("s3://");
+    let (bucket, key) = path.split_once('/').unwrap_or_default();
     let bucket = Bucket::new(cloud.config, bucket, cloud.region);
-    let exists = bucket
-        .list(key)
-        .await?
-        .iter()
-        .any(|object| object.key == key);
+    let exists = bucket.list(key).await?.iter().any(|it| it.key == key);
     Ok((bucket, key, exists))
 }
 
@@ -159,19 +139,14 @@ async fn describe(reader: &Reader<'_>, name: String) -> Result<Option<Found>> {
     };
     let request = bucket.client().get_object().bucket(bucket.name());
     let object = send!("s3:GetObject", request.key(key)).await?;
-    let is_ours = object
-        .metadata()
-        .and_then(|metadata| metadata.get(OWNER))
-        .is_some_and(|owner| owner == reader.cluster_id);
+    let owner = object.metadata().and_then(|metadata| metadata.get(OWNER));
+    let ownership = Ownership::ours_if(owner.is_some_and(|it| it == reader.cluster_id));
     let is_under_kms = object.ssekms_key_id().is_some();
-    let content = String::from_utf8_lossy(&object.body.collect().await?.to_vec())
-        .into_owned()
-        .into();
+    let bytes = object.body.collect().await?.to_vec();
     let have = IssuerDocument {
-        content,
+        content: String::from_utf8_lossy(&bytes).into_owned().into(),
         is_under_kms,
     };
-    let ownership = Ownership::ours_if(is_ours);
     Ok(Some(Found::ours(&name, &name, have).owned(ownership)))
 }
 
@@ -204,14 +179,10 @@ impl IssuerDocument {
         };
         // IAM must be able to read it: through the bucket's policy, else through an ACL.
         let acl = (is_public != Some(true)).then_some(ObjectCannedAcl::PublicRead);
+        let refuses_acl =
+            |it: &Error| aws::is_denied(it) || it.has_code("AccessControlListNotSupported");
         let written = match put(acl).await {
-            Err(error)
-                if is_public.is_none()
-                    && (aws::is_denied(&error)
-                        || error.has_code("AccessControlListNotSupported")) =>
-            {
-                put(None).await
-            }
+            Err(error) if is_public.is_none() && refuses_acl(&error) => put(None).await,
             written => written,
         };
         written.map_err(|error| error.hint(format!("Give {} a bucket policy that lets anyone read this prefix, or allow public ACLs in it. It must not demand KMS encryption, under which nobody can read without credentials.", bucket.name())))

@@ -34,6 +34,11 @@ pub fn pretty(document: &Value) -> String {
     format!("{document:#}\n")
 }
 
+pub async fn our_roles(reader: &Reader<'_>) -> Result<Vec<aws_sdk_iam::types::Role>> {
+    let request = reader.iam().list_roles().path_prefix(reader.iam_path());
+    request.max_items(1000).all().await
+}
+
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
     let iam = reader.iam();
     let inline = async |policy_name: String| {
@@ -53,55 +58,35 @@ async fn describe(reader: &Reader<'_>, name: &str) -> Result<Option<Found>> {
         return Ok(None);
     };
     let role = role.role.context("iam:GetRole gave no role")?;
+    let boundary = role.permissions_boundary();
+    let attached = attached.into_iter().filter_map(|it| it.policy_arn);
+    let is_other = |policy: &String| policy != name && *policy != additional_name(name);
     let have = Role {
         trust: policy::decode(role.assume_role_policy_document().unwrap_or("{}"))?,
-        boundary: role
-            .permissions_boundary()
-            .and_then(|boundary| aws::non_empty(boundary.permissions_boundary_arn())),
+        boundary: boundary.and_then(|it| aws::non_empty(it.permissions_boundary_arn())),
         policy,
         additional_policy,
-        attached: attached
-            .into_iter()
-            .filter_map(|policy| policy.policy_arn)
-            .collect(),
-        other_inline: all_inline
-            .into_iter()
-            .filter(|policy| policy != name && *policy != additional_name(name))
-            .collect(),
+        attached: attached.collect(),
+        other_inline: all_inline.into_iter().filter(is_other).collect(),
     };
-    Ok(Some(
-        Found::tagged(reader, Some(role.arn()), aws::iam_tags(role.tags()), have).named(name),
-    ))
+    let found = Found::tagged(reader, Some(role.arn()), aws::iam_tags(role.tags()), have);
+    Ok(Some(found.named(name)))
 }
 
 async fn set_inline(cx: &Cx<'_>, name: &str, document: Option<&Value>) -> Result<()> {
-    let iam = cx.iam();
-    match document {
-        Some(document) => {
-            let request = iam
-                .put_role_policy()
-                .role_name(cx.name())
-                .policy_name(name)
-                .policy_document(document.to_string());
-            change!(cx, "iam:PutRolePolicy", request).await
-        }
-        None => {
-            let request = iam
-                .delete_role_policy()
-                .role_name(cx.name())
-                .policy_name(name);
-            remove!(cx, "iam:DeleteRolePolicy", request).await
-        }
+    if let Some(document) = document {
+        let request = cx.iam().put_role_policy().role_name(cx.name());
+        let request = request.policy_document(document.to_string());
+        change!(cx, "iam:PutRolePolicy", request.policy_name(name)).await
+    } else {
+        let request = cx.iam().delete_role_policy().role_name(cx.name());
+        remove!(cx, "iam:DeleteRolePolicy", request.policy_name(name)).await
     }
 }
 
 async fn detach(cx: &Cx<'_>, arn: &str) -> Result<()> {
-    let request = cx
-        .iam()
-        .detach_role_policy()
-        .role_name(cx.name())
-        .policy_arn(arn);
-    remove!(cx, "iam:DetachRolePolicy", request).await
+    let request = cx.iam().detach_role_policy().role_name(cx.name());
+    remove!(cx, "iam:DetachRolePolicy", request.policy_arn(arn)).await
 }
 
 impl Resource for Role {
@@ -124,8 +109,7 @@ impl Resource for Role {
         } = self;
         fields
             .document(TRUST, Some(pretty(trust)))
-            .optional(BOUNDARY, boundary.as_ref());
-        fields
+            .optional(BOUNDARY, boundary.as_ref())
             .document(POLICY, policy.as_ref().map(pretty))
             .document(ADDITIONAL, additional_policy.as_ref().map(pretty));
         for arn in attached {
@@ -137,12 +121,7 @@ impl Resource for Role {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader
-            .iam()
-            .list_roles()
-            .path_prefix(reader.iam_path())
-            .max_items(1000);
-        let roles = request.all().await?;
+        let roles = our_roles(reader).await?;
         aws::gather(roles.iter().map(|role| describe(reader, role.role_name()))).await
     }
 
@@ -156,15 +135,13 @@ impl Resource for Role {
             .set_permissions_boundary(self.boundary.clone())
             .set_tags(aws::to_iam_tags(cx.tags));
         let made = call!(cx, "iam:CreateRole", request).await?;
-        Created::new(
-            made.role().map(|role| role.arn()),
-            Self {
-                policy: None,
-                additional_policy: None,
-                attached: BTreeSet::new(),
-                ..self.clone()
-            },
-        )
+        let have = Self {
+            policy: None,
+            additional_policy: None,
+            attached: BTreeSet::new(),
+            ..self.clone()
+        };
+        Created::new(made.role().map(|role| role.arn()), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -230,11 +207,8 @@ impl Resource for Role {
                 aws::absent(cx.call("iam:ListRolePolicies", names).await)?.unwrap_or_default();
             try_join_all(names.iter().map(|name| set_inline(cx, name, None))).await
         };
-        try_join(
-            inline,
-            try_join_all(self.attached.iter().map(|arn| detach(cx, arn))),
-        )
-        .await?;
+        let attached = try_join_all(self.attached.iter().map(|arn| detach(cx, arn)));
+        try_join(inline, attached).await?;
         remove!(cx, "iam:DeleteRole", iam.delete_role().role_name(cx.name())).await
     }
 }

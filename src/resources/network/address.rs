@@ -54,12 +54,7 @@ impl Resource for Address {
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         // Its gateway's interface can be "not found" too, and then the address is still there.
         let request = cx.ec2().release_address().allocation_id(&cx.id);
-        change!(
-            cx,
-            "ec2:ReleaseAddress",
-            request,
-            "InvalidAllocationID.NotFound"
-        )
-        .await
+        let done = &["InvalidAllocationID.NotFound"];
+        change!(cx, "ec2:ReleaseAddress", request, done).await
     }
 }

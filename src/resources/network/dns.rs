@@ -44,6 +44,10 @@ pub fn name_and_zone(name: &str) -> (&str, &str) {
     name.split_once(" in ").unwrap_or_default()
 }
 
+fn zone_arn(subject: &Subject, zone: &str) -> String {
+    subject.global("route53", &format!("hostedzone/{zone}"))
+}
+
 /// What a record points at, be it an alias or not.
 pub fn targets(record: &ResourceRecordSet) -> Vec<String> {
     let values = record.resource_records().iter().map(ResourceRecord::value);
@@ -94,13 +98,9 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
         .as_ref()
         .is_some_and(|owner| owner.resource_records == ours.resource_records);
     let alias = record.as_ref().and_then(ResourceRecordSet::alias_target);
+    let targets = record.as_ref().map(targets).unwrap_or_default();
     let have = DnsRecord {
-        target: record
-            .as_ref()
-            .map(targets)
-            .unwrap_or_default()
-            .join(", ")
-            .into(),
+        target: targets.join(", ").into(),
         target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
         found: RecordSets::new([record.as_ref(), owner.as_ref()]),
     };
@@ -114,20 +114,13 @@ async fn send_batch(
     action: ChangeAction,
     sets: Vec<ResourceRecordSet>,
 ) -> Result<()> {
-    let changes = sets.into_iter().map(|set| {
-        Change::builder()
-            .action(action.clone())
-            .resource_record_set(set)
-            .build()
-    });
-    let batch = ChangeBatch::builder()
-        .set_changes(Some(changes.collect::<Result<_, _>>()?))
-        .build()?;
-    let request = cx
-        .route53()
-        .change_resource_record_sets()
-        .hosted_zone_id(zone)
-        .change_batch(batch);
+    let mut batch = ChangeBatch::builder().set_changes(Some(Vec::new()));
+    for set in sets {
+        let change = Change::builder().action(action.clone());
+        batch = batch.changes(change.resource_record_set(set).build()?);
+    }
+    let request = cx.route53().change_resource_record_sets();
+    let request = request.hosted_zone_id(zone).change_batch(batch.build()?);
     change!(cx, "route53:ChangeResourceRecordSets", request).await
 }
 
@@ -165,12 +158,7 @@ impl Resource for DnsRecord {
     const TRAITS: Traits = Traits {
         to_create: &["route53:ChangeResourceRecordSets"],
         to_delete: &["route53:ChangeResourceRecordSets"],
-        arn: |it| {
-            it.global(
-                "route53",
-                &format!("hostedzone/{}", name_and_zone(it.name).1),
-            )
-        },
+        arn: |it| zone_arn(it, name_and_zone(it.name).1),
         ..Traits::NAMED
     };
 
@@ -220,7 +208,7 @@ impl ZoneLink {
 impl Resource for ZoneLink {
     const TRAITS: Traits = Traits {
         to_create: &["route53:AssociateVPCWithHostedZone"],
-        arn: |it| it.global("route53", &format!("hostedzone/{}", it.name)),
+        arn: |it| zone_arn(it, it.name),
         ..Traits::NAMED
     };
 
@@ -238,19 +226,11 @@ impl Resource for ZoneLink {
             if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
                 continue;
             }
-            for vpc in vpc::our_vpcs(reader)
-                .await?
-                .iter()
-                .filter(|vpc| linked.iter().any(|link| link.vpc_id() == vpc.vpc_id()))
-            {
-                let link = Self {
-                    vpc: Ref::found(vpc.vpc_id()),
-                };
-                found.push(
-                    reader
-                        .ec2_found(vpc.vpc_id(), vpc.tags(), link.clone())
-                        .part(&zone, format!("link to {zone}"), link),
-                );
+            let vpcs = vpc::our_vpcs(reader).await?;
+            let is_linked = |id| linked.iter().any(|link| link.vpc_id() == id);
+            for vpc in vpcs.iter().filter(|vpc| is_linked(vpc.vpc_id())) {
+                let (whole, vpc) = (vpc::as_whole(reader, vpc), Ref::found(vpc.vpc_id()));
+                found.push(whole.part(&zone, format!("link to {zone}"), Self { vpc }));
             }
         }
         Ok(found)
@@ -273,14 +253,11 @@ impl Resource for ZoneLink {
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
         // A private zone must keep one VPC, and the zone is not ours to delete.
-        change!(
-            cx,
-            "route53:DisassociateVPCFromHostedZone",
-            request,
+        let done = &[
             "LastVPCAssociation",
             "VPCAssociationNotFound",
-            "NoSuchHostedZone"
-        )
-        .await
+            "NoSuchHostedZone",
+        ];
+        change!(cx, "route53:DisassociateVPCFromHostedZone", request, done).await
     }
 }

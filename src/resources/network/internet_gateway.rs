@@ -11,19 +11,10 @@ pub struct InternetGateway {
 impl InternetGateway {
     async fn detach(&self, cx: &Cx<'_>) -> Result<()> {
         for vpc_id in cx.ids_of(&self.vpc)? {
-            let request = cx
-                .ec2()
-                .detach_internet_gateway()
-                .internet_gateway_id(&cx.id)
-                .vpc_id(vpc_id);
-            change!(
-                cx,
-                "ec2:DetachInternetGateway",
-                request,
-                "Gateway.NotAttached",
-                "InvalidInternetGatewayID.NotFound"
-            )
-            .await?;
+            let request = cx.ec2().detach_internet_gateway();
+            let request = request.internet_gateway_id(&cx.id).vpc_id(vpc_id);
+            let done = &["Gateway.NotAttached", "InvalidInternetGatewayID.NotFound"];
+            change!(cx, "ec2:DetachInternetGateway", request, done).await?;
         }
         Ok(())
     }
@@ -50,16 +41,11 @@ impl Resource for InternetGateway {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader
-            .ec2()
-            .describe_internet_gateways()
-            .filters(reader.our_tag());
-        let gateways = request.all().await?;
+        let request = reader.ec2().describe_internet_gateways();
+        let gateways = request.filters(reader.our_tag()).all().await?;
         let found = |gateway: &ec2::InternetGateway| {
-            let vpc = gateway
-                .attachments()
-                .first()
-                .map(|attachment| Ref::found(attachment.vpc_id()));
+            let attachment = gateway.attachments().first();
+            let vpc = attachment.map(|it| Ref::found(it.vpc_id()));
             reader.ec2_found(gateway.internet_gateway_id(), gateway.tags(), Self { vpc })
         };
         Ok(gateways.iter().map(found).collect())
@@ -71,28 +57,17 @@ impl Resource for InternetGateway {
             .create_internet_gateway()
             .tag_specifications(cx.ec2_tags(ResourceType::InternetGateway));
         let made = call!(cx, "ec2:CreateInternetGateway", request).await?;
-        Created::new(
-            made.internet_gateway()
-                .and_then(|gateway| gateway.internet_gateway_id()),
-            Self { vpc: None },
-        )
+        let id = made.internet_gateway.and_then(|it| it.internet_gateway_id);
+        Created::new(id.as_deref(), Self { vpc: None })
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         have.detach(cx).await?;
         for vpc_id in cx.ids_of(&self.vpc)? {
-            let request = cx
-                .ec2()
-                .attach_internet_gateway()
-                .internet_gateway_id(&cx.id)
-                .vpc_id(vpc_id);
-            change!(
-                cx,
-                "ec2:AttachInternetGateway",
-                request,
-                "Resource.AlreadyAssociated"
-            )
-            .await?;
+            let request = cx.ec2().attach_internet_gateway();
+            let request = request.internet_gateway_id(&cx.id).vpc_id(vpc_id);
+            let done = &["Resource.AlreadyAssociated"];
+            change!(cx, "ec2:AttachInternetGateway", request, done).await?;
         }
         Ok(())
     }

@@ -57,49 +57,34 @@ pub struct LoadBalancer {
 
 /// How a load balancer's network interfaces are described, which is all that ties them to it.
 pub fn interface_description(arn_or_name: &str) -> String {
-    format!(
-        "ELB {}",
-        arn_or_name
-            .split_once(":loadbalancer/")
-            .map_or(arn_or_name, |(_, path)| path)
-    )
+    match arn_or_name.split_once(":loadbalancer/") {
+        Some((_, path)) => format!("ELB {path}"),
+        None => format!("ELB {arn_or_name}"),
+    }
 }
 
 /// Its private addresses, once there is one in each of these subnets.
 async fn addresses(aws: &Aws, arn: &str, subnets: &[String]) -> Result<Option<String>> {
-    let request = aws
-        .ec2()
-        .describe_network_interfaces()
-        .filters(aws::filter("description", [interface_description(arn)]));
-    let interfaces = request.all().await?;
+    let its = aws::filter("description", [interface_description(arn)]);
+    let request = aws.ec2().describe_network_interfaces();
+    let interfaces = request.filters(its).all().await?;
     let address_in = |subnet: &String| {
-        interfaces
+        let there = interfaces
             .iter()
-            .filter(|it| it.subnet_id() == Some(subnet))
-            .filter_map(|it| it.private_ip_address())
-            .min()
+            .filter(|it| it.subnet_id() == Some(subnet));
+        there.filter_map(|it| it.private_ip_address()).min()
     };
-    Ok(subnets
-        .iter()
-        .map(address_in)
-        .collect::<Option<Vec<_>>>()
-        .map(|mut addresses| {
-            addresses.sort_unstable();
-            addresses.join(" ")
-        }))
+    let addresses: Option<Vec<_>> = subnets.iter().map(address_in).collect();
+    Ok(addresses.map(|mut addresses| {
+        addresses.sort_unstable();
+        addresses.join(" ")
+    }))
 }
 
 fn dns_outputs(balancer: &elb::LoadBalancer) -> Outputs {
-    Outputs::from([
-        (
-            Output::DnsName,
-            aws::string(balancer.dns_name()).to_lowercase(),
-        ),
-        (
-            Output::HostedZone,
-            aws::string(balancer.canonical_hosted_zone_id()),
-        ),
-    ])
+    let name = aws::string(balancer.dns_name()).to_lowercase();
+    let zone = aws::string(balancer.canonical_hosted_zone_id());
+    Outputs::from([(Output::DnsName, name), (Output::HostedZone, zone)])
 }
 
 async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
@@ -111,11 +96,8 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         return Ok(None);
     };
     let arn = aws::string(balancer.load_balancer_arn());
-    let subnets: Vec<String> = balancer
-        .availability_zones()
-        .iter()
-        .map(|zone| aws::string(zone.subnet_id()))
-        .collect();
+    let zones = balancer.availability_zones();
+    let subnets = Vec::from_iter(zones.iter().map(|zone| aws::string(zone.subnet_id())));
     let request = client.describe_load_balancer_attributes();
     let request = request.load_balancer_arn(&arn);
     let attributes = send!(
@@ -134,9 +116,8 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         let fixed = zone.load_balancer_addresses().first();
         let placement = Placement {
             subnet: Ref::found(zone.subnet_id()),
-            allocation_id: fixed.and_then(|address| aws::non_empty(address.allocation_id())),
-            private_address: fixed
-                .and_then(|address| aws::non_empty(address.private_ipv4_address())),
+            allocation_id: fixed.and_then(|it| aws::non_empty(it.allocation_id())),
+            private_address: fixed.and_then(|it| aws::non_empty(it.private_ipv4_address())),
         };
         (aws::string(zone.zone_name()), placement)
     };
@@ -152,11 +133,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
     };
     let have = LoadBalancer {
         scheme: aws::string(balancer.scheme().map(|scheme| scheme.as_str())),
-        placements: balancer
-            .availability_zones()
-            .iter()
-            .map(placement)
-            .collect(),
+        placements: zones.iter().map(placement).collect(),
         security_groups: balancer.security_groups().iter().map(Ref::id).collect(),
         cross_zone: attributes
             .attributes()
@@ -201,11 +178,8 @@ impl LoadBalancer {
     async fn set_listeners(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let client = cx.elb();
         let changed = [diff.set(LISTENER), diff.removed(LISTENER_PROTOCOL)].concat();
-        for (port, listener) in self
-            .listeners
-            .iter()
-            .filter(|(port, _)| changed.contains(&port.to_string()))
-        {
+        let is_changed = |(port, _): &(&i32, _)| changed.contains(&port.to_string());
+        for (port, listener) in self.listeners.iter().filter(is_changed) {
             let forward = Action::builder()
                 .r#type(ActionTypeEnum::Forward)
                 .target_group_arn(cx.id_of(&listener.target_group)?)
@@ -216,7 +190,7 @@ impl LoadBalancer {
                         .modify_listener()
                         .listener_arn(&old.arn)
                         .protocol(ProtocolEnum::Tcp)
-                        .default_actions(forward.clone());
+                        .default_actions(forward);
                     change!(cx, "elasticloadbalancing:ModifyListener", request).await?
                 }
                 None => {
@@ -225,7 +199,7 @@ impl LoadBalancer {
                         .load_balancer_arn(&cx.id)
                         .protocol(ProtocolEnum::Tcp)
                         .port(*port)
-                        .default_actions(forward.clone())
+                        .default_actions(forward)
                         .set_tags(elb_tags(&cx.part_tags()));
                     change!(cx, "elasticloadbalancing:CreateListener", request).await?
                 }
@@ -246,17 +220,12 @@ impl LoadBalancer {
                 .load_balancer_arns(&cx.id);
             let described =
                 call!(cx, "elasticloadbalancing:DescribeLoadBalancers", request).await?;
-            match described
-                .load_balancers()
-                .first()
-                .and_then(elb::LoadBalancer::state)
-            {
+            let balancer = described.load_balancers().first();
+            match balancer.and_then(elb::LoadBalancer::state) {
                 Some(state) if state.code() == Some(&LoadBalancerStateEnum::Failed) => {
-                    Err(Error::new(format!(
-                        "AWS could not set it up: {}",
-                        aws::string(state.reason())
-                    ))
-                    .hint("Delete the load balancer, then run the same command again."))
+                    let reason = aws::string(state.reason());
+                    Err(Error::new(format!("AWS could not set it up: {reason}"))
+                        .hint("Delete the load balancer, then run the same command again."))
                 }
                 _ => Ok(None),
             }
@@ -299,16 +268,12 @@ impl Resource for LoadBalancer {
         fields
             .text(Field::immutable("scheme"), scheme)
             .refs(SUBNETS, self.subnets())
-            .refs(SECURITY_GROUPS, security_groups);
-        fields
+            .refs(SECURITY_GROUPS, security_groups)
             .text(IS_CROSS_ZONE, cross_zone)
             .text(HAS_ADDRESSES, has_addresses);
         for (zone, placement) in placements {
-            if let Some(address) = placement
-                .allocation_id
-                .as_ref()
-                .or(placement.private_address.as_ref())
-            {
+            let public = placement.allocation_id.as_ref();
+            if let Some(address) = public.or(placement.private_address.as_ref()) {
                 fields.entry(FIXED_ADDRESS, zone, address);
             }
         }
@@ -356,10 +321,8 @@ impl Resource for LoadBalancer {
             .set_security_groups(Some(cx.ids_of(&self.security_groups)?))
             .set_tags(elb_tags(cx.tags));
         let made = call!(cx, "elasticloadbalancing:CreateLoadBalancer", request).await?;
-        let made = made
-            .load_balancers()
-            .first()
-            .context("AWS's reply has no load balancer")?;
+        let made = made.load_balancers().first();
+        let made = made.context("AWS's reply has no load balancer")?;
         let have = Self {
             cross_zone: false,
             listeners: BTreeMap::new(),
@@ -396,13 +359,9 @@ impl Resource for LoadBalancer {
             let request = client
                 .modify_load_balancer_attributes()
                 .load_balancer_arn(&cx.id)
-                .attributes(attribute.clone());
-            call!(
-                cx,
-                "elasticloadbalancing:ModifyLoadBalancerAttributes",
-                request
-            )
-            .await?;
+                .attributes(attribute);
+            let action = "elasticloadbalancing:ModifyLoadBalancerAttributes";
+            call!(cx, action, request).await?;
         }
         self.set_listeners(have, diff, cx).await?;
         if Self::moves(diff) {

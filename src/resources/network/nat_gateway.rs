@@ -54,26 +54,20 @@ impl Resource for NatGateway {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         // Failed and deleted gateways stay listed for an hour, and hold nothing.
         let alive = aws::filter("state", ["pending", "available", "deleting"]);
-        let request = reader
-            .ec2()
-            .describe_nat_gateways()
-            .filter(reader.our_tag())
-            .filter(alive);
-        let gateways = request.all().await?;
+        let request = reader.ec2().describe_nat_gateways();
+        let gateways = request.filter(reader.our_tag()).filter(alive).all().await?;
         let found = |gateway: &ec2::NatGateway| {
-            let primary = gateway
-                .nat_gateway_addresses()
-                .iter()
-                .find(|address| address.is_primary() != Some(false));
+            let mut addresses = gateway.nat_gateway_addresses().iter();
+            let primary = addresses.find(|it| it.is_primary() != Some(false));
             let state = gateway.state.clone().unwrap_or(NatGatewayState::Pending);
-            let is_going = state == NatGatewayState::Deleting;
+
             let have = Self {
                 subnet: Ref::found(gateway.subnet_id()),
                 address: Ref::found(primary.and_then(|address| address.allocation_id())),
                 state: state.to_string(),
             };
             Found {
-                going: is_going,
+                going: state == NatGatewayState::Deleting,
                 ..reader.ec2_found(gateway.nat_gateway_id(), gateway.tags(), have)
             }
         };
@@ -89,14 +83,11 @@ impl Resource for NatGateway {
             .allocation_id(cx.id_of(&self.address)?)
             .tag_specifications(cx.ec2_tags(ResourceType::Natgateway));
         let made = call!(cx, "ec2:CreateNatGateway", request).await?;
-        Created::new(
-            made.nat_gateway()
-                .and_then(|gateway| gateway.nat_gateway_id()),
-            Self {
-                state: NatGatewayState::Pending.to_string(),
-                ..self.clone()
-            },
-        )
+        let have = Self {
+            state: NatGatewayState::Pending.to_string(),
+            ..self.clone()
+        };
+        Created::new(made.nat_gateway().and_then(|it| it.nat_gateway_id()), have)
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -108,11 +99,8 @@ impl Resource for NatGateway {
                 Some(NatGatewayState::Available) => Ok(Some(())),
                 Some(NatGatewayState::Pending) | None => Ok(None),
                 Some(state) => {
-                    let cause = [gateway.failure_code(), gateway.failure_message()]
-                        .into_iter()
-                        .flatten()
-                        .collect::<Vec<_>>()
-                        .join(": ");
+                    let cause = [gateway.failure_code(), gateway.failure_message()];
+                    let cause = Vec::from_iter(cause.into_iter().flatten()).join(": ");
                     Err(Error::new(format!("{} is {state}: {cause}", cx.id))
                         .hint("Run the same command again to make a new one."))
                 }
@@ -126,11 +114,8 @@ impl Resource for NatGateway {
         remove!(cx, "ec2:DeleteNatGateway", request).await?;
         cx.wait_for("the NAT gateway to be deleted", async || {
             let state = describe(cx).await?.and_then(|gateway| gateway.state);
-            Ok(matches!(
-                state,
-                None | Some(NatGatewayState::Deleted | NatGatewayState::Failed)
-            )
-            .then_some(()))
+            let gone = [NatGatewayState::Deleted, NatGatewayState::Failed];
+            Ok(state.is_none_or(|it| gone.contains(&it)).then_some(()))
         })
         .await
     }

@@ -17,10 +17,8 @@ pub struct RouteTable {
 }
 
 pub async fn our_route_tables(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::RouteTable>>> {
-    let request = reader
-        .ec2()
-        .describe_route_tables()
-        .filters(reader.our_tag());
+    let request = reader.ec2().describe_route_tables();
+    let request = request.filters(reader.our_tag());
     reader.shared("route tables", request.all()).await
 }
 
@@ -34,6 +32,10 @@ fn route(reader: &Reader<'_>, route: &ec2::Route) -> Option<(String, Ref)> {
     ))
 }
 
+fn not_a_target(id: &str) -> Error {
+    Error::new(format!("{id} cannot be a route's target"))
+}
+
 /// `CreateRoute` and `ReplaceRoute` have one parameter for each kind of target.
 macro_rules! aimed {
     ($request:expr, $target:expr) => {
@@ -44,12 +46,7 @@ macro_rules! aimed {
             Some("i") => $request.instance_id($target),
             Some("eni") => $request.network_interface_id($target),
             Some("igw" | "vgw") => $request.gateway_id($target),
-            _ => {
-                return Err(Error::new(format!(
-                    "{} cannot be a route's target",
-                    $target
-                )))
-            }
+            _ => return Err(not_a_target($target)),
         }
     };
 }
@@ -99,34 +96,22 @@ impl Resource for RouteTable {
             .vpc_id(cx.id_of(&self.vpc)?)
             .tag_specifications(cx.ec2_tags(ResourceType::RouteTable));
         let made = call!(cx, "ec2:CreateRouteTable", request).await?;
-        Created::new(
-            made.route_table().and_then(|table| table.route_table_id()),
-            Self {
-                vpc: self.vpc.clone(),
-                routes: BTreeMap::new(),
-            },
-        )
+        let (vpc, routes) = (self.vpc.clone(), BTreeMap::new());
+        let id = made.route_table().and_then(|table| table.route_table_id());
+        Created::new(id, Self { vpc, routes })
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let set = async |destination: String| {
             let target = &cx.id_of(&self.routes[&destination])?;
             if have.routes.contains_key(&destination) {
-                let request = cx
-                    .ec2()
-                    .replace_route()
-                    .route_table_id(&cx.id)
-                    .destination_cidr_block(destination);
-                let request = aimed!(request, target);
+                let request = cx.ec2().replace_route().route_table_id(&cx.id);
+                let request = aimed!(request, target).destination_cidr_block(destination);
                 change!(cx, "ec2:ReplaceRoute", request).await
             } else {
-                let request = cx
-                    .ec2()
-                    .create_route()
-                    .route_table_id(&cx.id)
-                    .destination_cidr_block(destination);
-                let request = aimed!(request, target);
-                change!(cx, "ec2:CreateRoute", request, "RouteAlreadyExists").await
+                let request = cx.ec2().create_route().route_table_id(&cx.id);
+                let request = aimed!(request, target).destination_cidr_block(destination);
+                change!(cx, "ec2:CreateRoute", request, &["RouteAlreadyExists"]).await
             }
         };
         try_join_all(diff.set(ROUTE).into_iter().map(set)).await?;

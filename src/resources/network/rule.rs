@@ -67,19 +67,13 @@ impl Rule {
             .cidr_ipv4()
             .or(rule.cidr_ipv6())
             .and_then(|range| range.parse().ok());
-        let peer = match (range, rule.prefix_list_id()) {
-            (Some(range), _) => Peer::Range(range),
-            (None, Some(list)) => Peer::PrefixList(list.to_owned()),
-            (None, None) => Peer::Group(Ref::found(
-                rule.referenced_group_info()
-                    .and_then(|group| group.group_id()),
-            )),
-        };
-        let peer = match ours.iter().find(|group| {
-            peer == Peer::Group(Ref::id(&group.id)) && group.ownership != Ownership::Foreign
-        }) {
-            Some(group) => Peer::Group(Ref::Ours(group.key.clone())),
-            None => peer,
+        let group = rule.referenced_group_info().and_then(|it| it.group_id());
+        let is_named = |it: &&Found| group == Some(&it.id) && it.ownership != Ownership::Foreign;
+        let peer = match (range, rule.prefix_list_id(), ours.iter().find(is_named)) {
+            (Some(range), ..) => Peer::Range(range),
+            (None, Some(list), _) => Peer::PrefixList(list.to_owned()),
+            (None, None, Some(ours)) => Peer::Group(Ref::Ours(ours.key.clone())),
+            (None, None, None) => Peer::Group(Ref::found(group)),
         };
         Self {
             egress: rule.is_egress().unwrap_or_default(),

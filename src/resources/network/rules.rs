@@ -43,13 +43,10 @@ impl Author {
         let is_default = found.is_egress() == Some(true)
             && found.ip_protocol() == Some("-1")
             && found.cidr_ipv6() == Some("::/0");
+        let is_marked = |mark: &&str| description.starts_with(mark);
         if reader.ownership("", &aws::ec2_tags(found.tags())) == Ownership::Ours {
             Self::Us
-        } else if is_default
-            || CONTROLLERS_MARKS
-                .iter()
-                .any(|mark| description.starts_with(mark))
-        {
+        } else if is_default || CONTROLLERS_MARKS.iter().any(is_marked) {
             Self::Platform
         } else {
             Self::Stranger
@@ -139,27 +136,16 @@ async fn revoke(cx: &Cx<'_>, group: &str, entries: Vec<&Entry>) -> Result<()> {
         let its = entries.iter().filter(|entry| entry.rule.egress == egress);
         Vec::from_iter(its.map(|entry| entry.id.clone()))
     };
+    let done = &["InvalidGroup.NotFound"];
     let inbound = async |ids| {
         let request = ec2.revoke_security_group_ingress().group_id(group);
         let request = request.set_security_group_rule_ids(ids);
-        change!(
-            cx,
-            "ec2:RevokeSecurityGroupIngress",
-            request,
-            "InvalidGroup.NotFound"
-        )
-        .await
+        change!(cx, "ec2:RevokeSecurityGroupIngress", request, done).await
     };
     let outbound = async |ids| {
         let request = ec2.revoke_security_group_egress().group_id(group);
         let request = request.set_security_group_rule_ids(ids);
-        change!(
-            cx,
-            "ec2:RevokeSecurityGroupEgress",
-            request,
-            "InvalidGroup.NotFound"
-        )
-        .await
+        change!(cx, "ec2:RevokeSecurityGroupEgress", request, done).await
     };
     together_or_singly(&ids(false), aws::is_not_found, inbound).await?;
     together_or_singly(&ids(true), aws::is_not_found, outbound).await
@@ -195,18 +181,11 @@ pub async fn rules_of(reader: &Reader<'_>, groups: &[Found]) -> Result<Vec<Found
     let mut rules = Vec::new();
     for groups in groups.chunks(aws::FILTER_VALUES) {
         let of_groups = aws::filter("group-id", groups.iter().map(|group| &group.id));
-        let request = reader
-            .ec2()
-            .describe_security_group_rules()
-            .filters(of_groups);
-        rules.extend(request.all().await?);
+        let request = reader.ec2().describe_security_group_rules();
+        rules.extend(request.filters(of_groups).all().await?);
     }
     let found = async |group: &Found| {
-        let own = || {
-            rules
-                .iter()
-                .filter(|rule| rule.group_id() == Some(&group.id))
-        };
+        let own = || rules.iter().filter(|it| it.group_id() == Some(&group.id));
         let mut rules = Rules::of(own().map(|found| Entry {
             rule: Rule::from_aws(found, groups),
             id: aws::string(found.security_group_rule_id()),
@@ -246,10 +225,8 @@ impl Resource for Rules {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(
-            Some(&format!("rules of {}", Self::group_id(cx)?)),
-            Self::new([Rule::to_anywhere()]),
-        )
+        let id = format!("rules of {}", Self::group_id(cx)?);
+        Created::new(Some(&id), Self::new([Rule::to_anywhere()]))
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -263,10 +240,8 @@ impl Resource for Rules {
 
     /// The group is going too, and takes its rules with it. Only those that hold another group must go first.
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let holding = self
-            .0
-            .values()
-            .filter(|entry| matches!(entry.rule.peer, Peer::Group(_)));
+        let entries = self.0.values();
+        let holding = entries.filter(|it| matches!(it.rule.peer, Peer::Group(_)));
         revoke(cx, cx.id.trim_start_matches("rules of "), holding.collect()).await
     }
 }

@@ -38,11 +38,9 @@ impl Resource for S3Endpoint {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader
-            .ec2()
-            .describe_vpc_endpoints()
-            .filters(reader.our_tag());
-        let endpoints = request.all().await?;
+        let request = reader.ec2().describe_vpc_endpoints();
+        let mut endpoints = request.filters(reader.our_tag()).all().await?;
+        endpoints.retain(is_alive);
         let found = |endpoint: &ec2::VpcEndpoint| {
             let have = Self {
                 vpc: Ref::found(endpoint.vpc_id()),
@@ -51,11 +49,7 @@ impl Resource for S3Endpoint {
             };
             reader.ec2_found(endpoint.vpc_endpoint_id(), endpoint.tags(), have)
         };
-        Ok(endpoints
-            .iter()
-            .filter(|endpoint| is_alive(endpoint))
-            .map(found)
-            .collect())
+        Ok(endpoints.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -69,11 +63,8 @@ impl Resource for S3Endpoint {
             .client_token(aws::client_token())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
         let made = call!(cx, "ec2:CreateVpcEndpoint", request).await?;
-        Created::new(
-            made.vpc_endpoint()
-                .and_then(|endpoint| endpoint.vpc_endpoint_id()),
-            self.clone(),
-        )
+        let id = made.vpc_endpoint().and_then(|it| it.vpc_endpoint_id());
+        Created::new(id, self.clone())
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ const HOSTNAME_TYPE: Field = Field::new("hostnameType");
 const DNS_A_RECORD: Field = Field::new("resourceNameDnsARecord");
 const ROUTE_TABLE: Field = Field::new("routeTable").needs("ec2:AssociateRouteTable", Needed::ToAdd);
 
-pub const IP_NAME: &str = "ip-name";
+const IP_NAME: &str = "ip-name";
 
 #[derive(Debug, Clone, Default)]
 pub struct Subnet {
@@ -116,11 +116,9 @@ impl Subnet {
             .describe_route_tables()
             .filters(aws::filter("association.subnet-id", [&cx.id]));
         let current = call!(cx, "ec2:DescribeRouteTables", request).await?;
-        let associations = current
-            .route_tables()
-            .iter()
-            .flat_map(ec2::RouteTable::associations);
-        for association in associations
+        let tables = current.route_tables().iter();
+        for association in tables
+            .flat_map(ec2::RouteTable::associations)
             .filter(|it| it.subnet_id() == Some(&cx.id) && it.route_table_id() != table.as_deref())
         {
             let id = aws::string(association.route_table_association_id());
@@ -169,8 +167,7 @@ impl Resource for Subnet {
         fields
             .refs(Field::immutable("vpc"), [vpc])
             .text(Field::immutable("zone"), zone)
-            .text(Field::immutable("cidr"), cidr);
-        fields
+            .text(Field::immutable("cidr"), cidr)
             .text(HOSTNAME_TYPE, hostname_type)
             .text(DNS_A_RECORD, dns_a_record)
             .refs(ROUTE_TABLE, route_table);
@@ -184,11 +181,7 @@ impl Resource for Subnet {
         )
         .await?;
         let subnets = tagged.iter().filter(|it| reader.has_made(it.tags()));
-        let ours = |it: &ec2::Subnet| {
-            tables
-                .iter()
-                .find(|table| is_associated(it.subnet_id(), table))
-        };
+        let ours = |it: &ec2::Subnet| tables.iter().find(|to| is_associated(it.subnet_id(), to));
         let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
         let others = foreign_tables(reader, strays).await?;
         let found = |subnet: &ec2::Subnet| {
@@ -200,14 +193,10 @@ impl Resource for Subnet {
                 ..Self::from_aws(subnet)?
             };
             let cidr = have.cidr;
-            let range = vpcs
-                .iter()
-                .flat_map(vpc::ranges)
-                .filter(|(_, range)| range.contains(&cidr))
-                .map(|(id, _)| id);
-            Ok(reader
-                .ec2_found(subnet.subnet_id(), subnet.tags(), have)
-                .using(range))
+            let ranges = vpcs.iter().flat_map(vpc::ranges);
+            let around = ranges.filter(|(_, range)| range.contains(&cidr));
+            let found = reader.ec2_found(subnet.subnet_id(), subnet.tags(), have);
+            Ok(found.using(around.map(|(id, _)| id)))
         };
         subnets.map(found).collect()
     }

@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types as ec2;
 
-use crate::cluster::names::ID_TAG;
-use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
+use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, ID_TAG};
 use crate::resources::prelude::*;
 
 const ADDED_TAG: Field = Field::new("addedTag");
@@ -61,11 +60,7 @@ impl SubnetTags {
             .into_iter()
             .filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key))
             .collect();
-        let words = added
-            .keys()
-            .map(|key| word(key))
-            .collect::<Vec<_>>()
-            .join(" ");
+        let words = Vec::from_iter(added.keys().map(|key| word(key))).join(" ");
         (!added.is_empty()).then(|| {
             added.insert(receipt(cluster_id), words);
             Self {
@@ -86,19 +81,15 @@ impl SubnetTags {
 
     pub fn found(cluster: &str, receipt: &str, present: Tags) -> Self {
         let our_tag = names::cluster_tag(cluster);
-        let key = |word: &str| {
-            if word == CLUSTER_WORD {
-                our_tag.clone()
-            } else {
-                format!("{ROLE_PREFIX}{word}")
-            }
+        let key = |word: &str| match word {
+            CLUSTER_WORD => our_tag.clone(),
+            role => format!("{ROLE_PREFIX}{role}"),
         };
-        let added: Vec<String> = present
+        let words = present
             .get(receipt)
             .into_iter()
-            .flat_map(|words| words.split(' '))
-            .map(key)
-            .collect();
+            .flat_map(|it| it.split(' '));
+        let added = Vec::from_iter(words.map(key));
         // A cluster of our name shows only by its receipt.
         let has_neighbour = present.keys().any(|key| {
             (key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag)
@@ -133,7 +124,7 @@ impl Resource for SubnetTags {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let receipt = receipt(reader.cluster_id);
         let subnets = tagged_subnets(reader).await?;
-        let found = |subnet: &aws_sdk_ec2::types::Subnet| {
+        let found = |subnet: &ec2::Subnet| {
             let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
             let have = (tags.contains_key(&receipt))
                 .then(|| Self::found(reader.cluster, &receipt, tags))?;

@@ -52,6 +52,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         read_elb_tags(reader, std::slice::from_ref(&arn)),
     )
     .await?;
+    let attributes = attributes.attributes().iter();
     let have = TargetGroup {
         vpc: Ref::found(group.vpc_id()),
         port: group.port().unwrap_or_default(),
@@ -62,12 +63,7 @@ async fn describe(reader: &Reader<'_>, prefix: &str) -> Result<Option<Found>> {
         check_interval: group.health_check_interval_seconds().unwrap_or_default(),
         healthy_threshold: group.healthy_threshold_count().unwrap_or_default(),
         unhealthy_threshold: group.unhealthy_threshold_count().unwrap_or_default(),
-        attributes: aws::tag_map(
-            attributes
-                .attributes()
-                .iter()
-                .map(|attribute| (attribute.key(), attribute.value())),
-        ),
+        attributes: aws::tag_map(attributes.map(|it| (it.key(), it.value()))),
     };
     let tags = tags.remove(&arn).unwrap_or_default();
     let found = Found::tagged(reader, Some(&arn), tags, have);
@@ -113,14 +109,12 @@ impl Resource for TargetGroup {
         } = self;
         fields
             .refs(Field::immutable("vpc"), [vpc])
-            .text(Field::immutable("port"), port);
-        fields
+            .text(Field::immutable("port"), port)
             .text("healthCheck", check_protocol)
             .optional("healthCheckPort", check_port.as_ref())
             .if_set("healthCheckPath", check_path.as_ref())
             .if_set("healthCheckCodes", check_codes.as_ref())
-            .text("healthCheckInterval", check_interval);
-        fields
+            .text("healthCheckInterval", check_interval)
             .text("healthyThreshold", healthy_threshold)
             .text("unhealthyThreshold", unhealthy_threshold);
         for (key, value) in attributes {
@@ -150,15 +144,10 @@ impl Resource for TargetGroup {
             .unhealthy_threshold_count(self.unhealthy_threshold)
             .set_tags(elb_tags(cx.tags));
         let made = call!(cx, "elasticloadbalancing:CreateTargetGroup", request).await?;
-        Created::new(
-            made.target_groups()
-                .first()
-                .and_then(|group| group.target_group_arn()),
-            Self {
-                attributes: Tags::new(),
-                ..self.clone()
-            },
-        )
+        let group = made.target_groups().first();
+        let mut have = self.clone();
+        have.attributes.clear();
+        Created::new(group.and_then(|it| it.target_group_arn()), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -177,22 +166,13 @@ impl Resource for TargetGroup {
             call!(cx, "elasticloadbalancing:ModifyTargetGroup", request).await?;
         }
         if diff.has(ATTRIBUTE) {
-            let attributes = self.attributes.iter().map(|(key, value)| {
-                TargetGroupAttribute::builder()
-                    .key(key)
-                    .value(value)
-                    .build()
-            });
-            let request = elb
-                .modify_target_group_attributes()
-                .target_group_arn(&cx.id)
-                .set_attributes(Some(attributes.collect()));
-            call!(
-                cx,
-                "elasticloadbalancing:ModifyTargetGroupAttributes",
-                request
-            )
-            .await?;
+            let mut request = elb.modify_target_group_attributes();
+            for (key, value) in &self.attributes {
+                let attribute = TargetGroupAttribute::builder().key(key).value(value);
+                request = request.attributes(attribute.build());
+            }
+            let action = "elasticloadbalancing:ModifyTargetGroupAttributes";
+            call!(cx, action, request.target_group_arn(&cx.id)).await?;
         }
         Ok(())
     }

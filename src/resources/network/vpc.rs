@@ -27,6 +27,11 @@ pub async fn our_vpcs(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Vpc>>> {
     reader.shared("vpcs", request.all()).await
 }
 
+/// Our VPC without its settings, for its parts to take their owner from.
+pub fn as_whole(reader: &Reader<'_>, vpc: &ec2::Vpc) -> Found {
+    reader.ec2_found(vpc.vpc_id(), vpc.tags(), Vpc::default())
+}
+
 /// The VPC's ranges with their association ids, the primary range among them.
 pub fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
     vpc.cidr_block_association_set().iter().filter_map(|block| {
@@ -100,14 +105,12 @@ impl Resource for Vpc {
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Vpc));
         let made = call!(cx, "ec2:CreateVpc", request).await?;
-        Created::new(
-            made.vpc().and_then(ec2::Vpc::vpc_id),
-            Self {
-                cidr: self.cidr,
-                dns_support: true,
-                dns_hostnames: false,
-            },
-        )
+        let have = Self {
+            cidr: self.cidr,
+            dns_support: true,
+            dns_hostnames: false,
+        };
+        Created::new(made.vpc().and_then(ec2::Vpc::vpc_id), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -161,7 +164,7 @@ impl Resource for VpcCidr {
             let range = Self {
                 vpc: Ref::found(vpc.vpc_id()),
             };
-            let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), range.clone());
+            let whole = as_whole(reader, vpc);
             let named = ranges(vpc).filter(|(_, cidr)| names.contains(&cidr.to_string()));
             found.extend(named.map(|(id, cidr)| whole.part(cidr.to_string(), id, range.clone())));
         }
@@ -173,17 +176,14 @@ impl Resource for VpcCidr {
         let request = cx.ec2_without_retries().associate_vpc_cidr_block();
         let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
         let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
-        let id = made
-            .cidr_block_association()
-            .and_then(|block| block.association_id());
+        let association = made.cidr_block_association();
+        let id = association.and_then(|it| it.association_id());
         cx.wait_for("the range to be associated", async || {
             let request = cx.ec2().describe_vpcs().vpc_ids(&vpc_id);
             let described = call!(cx, "ec2:DescribeVpcs", request).await?;
-            let block = described
-                .vpcs()
-                .iter()
-                .flat_map(ec2::Vpc::cidr_block_association_set)
-                .find(|block| block.association_id() == id);
+            let vpcs = described.vpcs().iter();
+            let mut blocks = vpcs.flat_map(ec2::Vpc::cidr_block_association_set);
+            let block = blocks.find(|block| block.association_id() == id);
             let state = block.and_then(|block| block.cidr_block_state()?.state());
             Ok((state == Some(&VpcCidrBlockStateCode::Associated)).then_some(()))
         })

@@ -80,7 +80,7 @@ impl Resource for NodeBucket {
             .create_bucket()
             .bucket(cx.name())
             .set_create_bucket_configuration(elsewhere);
-        change!(cx, "s3:CreateBucket", request, "BucketAlreadyOwnedByYou").await?;
+        change!(cx, "s3:CreateBucket", request, &["BucketAlreadyOwnedByYou"]).await?;
         put_tags(cx, cx.tags).await?;
         Created::new(Some(cx.name()), Self::default())
     }

@@ -12,27 +12,22 @@ use crate::resources::prelude::*;
 
 /// The objects under `prefix`, with keys relative to the node store's root.
 async fn listed(reader: &Reader<'_>, prefix: &'static str) -> Result<Rc<Vec<ListedObject>>> {
-    reader
-        .shared(prefix, async {
-            let mut objects = match reader
-                .node_bucket
-                .list(&reader.node_store.key(prefix))
-                .await
-            {
-                Err(error)
-                    if error.has_code("NoSuchBucket")
-                        && (reader.has_own_bucket() || reader.is_teardown) =>
-                {
-                    Vec::new()
-                }
-                listed => listed?,
-            };
-            for object in &mut objects {
-                object.key.drain(..reader.node_store.root.len());
-            }
-            Ok(objects)
-        })
-        .await
+    let list = async {
+        let may_be_missing = reader.has_own_bucket() || reader.is_teardown;
+        let mut objects = match reader
+            .node_bucket
+            .list(&reader.node_store.key(prefix))
+            .await
+        {
+            Err(error) if error.has_code("NoSuchBucket") && may_be_missing => Vec::new(),
+            listed => listed?,
+        };
+        for object in &mut objects {
+            object.key.drain(..reader.node_store.root.len());
+        }
+        Ok(objects)
+    };
+    reader.shared(prefix, list).await
 }
 
 async fn read_text(cloud: &Cloud<'_>, key: &str) -> Result<String> {
@@ -71,11 +66,8 @@ async fn write(cx: &Cx<'_>, key: &str, text: String) -> Result<()> {
 }
 
 fn url(cloud: &Cloud<'_>, key: &str) -> String {
-    format!(
-        "s3://{}/{}",
-        cloud.node_store.bucket,
-        cloud.node_store.key(key)
-    )
+    let store = &cloud.node_store;
+    format!("s3://{}/{}", store.bucket, store.key(key))
 }
 
 /// The certificate authorities and keys. They are made once, and no plan holds them.
@@ -84,22 +76,16 @@ pub struct ClusterKeys;
 
 impl ClusterKeys {
     pub async fn read(cloud: &Cloud<'_>) -> Result<Keys> {
-        let object = cloud
-            .node_bucket
-            .get(&cloud.node_store.key(protocol::KEYS))
-            .await?;
-        Keys::from_bytes(
-            &object
-                .context(format_args!("{} is missing", url(cloud, protocol::KEYS)))?
-                .0,
-        )
+        let key = cloud.node_store.key(protocol::KEYS);
+        let object = cloud.node_bucket.get(&key).await?;
+        let (bytes, _) =
+            object.context(format_args!("{} is missing", url(cloud, protocol::KEYS)))?;
+        Keys::from_bytes(&bytes)
     }
 
     fn outputs(keys: &Keys) -> Result<Outputs> {
-        Ok(Outputs::from([(
-            Output::PublicKeys,
-            format!("{:#}\n", keys.jwks()),
-        )]))
+        let jwks = format!("{:#}\n", keys.jwks());
+        Ok(Outputs::from([(Output::PublicKeys, jwks)]))
     }
 }
 
@@ -115,15 +101,11 @@ impl Resource for ClusterKeys {
     fn fields(&self, _fields: &mut Fields) {}
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        if !listed(reader, protocol::CONFIG_PREFIX)
-            .await?
-            .iter()
-            .any(|object| object.key == protocol::KEYS)
-        {
+        let objects = listed(reader, protocol::CONFIG_PREFIX).await?;
+        if !objects.iter().any(|object| object.key == protocol::KEYS) {
             return Ok(Vec::new());
         }
-        let is_published = reader.wants(Kind::IssuerDocument);
-        let outputs = if is_published {
+        let outputs = if reader.wants(Kind::IssuerDocument) {
             Self::outputs(&Self::read(reader).await?)?
         } else {
             Outputs::new()
@@ -194,18 +176,12 @@ impl Resource for Object {
         let known = objects.iter().filter(|object| {
             [protocol::DISCOVERY, protocol::ADDONS].contains(&object.key.as_str())
         });
-        Ok(known
-            .map(|object| {
-                Found::ours(
-                    &object.key,
-                    url(reader, &object.key),
-                    Self {
-                        content: Text::default(),
-                        listed: Some(object.clone()),
-                    },
-                )
-            })
-            .collect())
+        let found = |object: &ListedObject| {
+            let (content, listed) = (Text::default(), Some(object.clone()));
+            let (key, have) = (&object.key, Self { content, listed });
+            Found::ours(key, url(reader, key), have)
+        };
+        Ok(known.map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -261,20 +237,14 @@ impl NodeConfig {
         let digest = |object: &ListedObject| split_key(&object.key).1.to_owned();
         let with_digest = |asked: &str| self.listed.iter().find(|object| digest(object) == asked);
         if let Some(object) = with_digest(&wanted.digest) {
-            return Ok(Self::new(
-                &wanted.digest,
-                text_of(cloud, object, Some(wanted.content.clone())).await?,
-            ));
+            let content = text_of(cloud, object, Some(wanted.content.clone())).await?;
+            return Ok(Self::new(&wanted.digest, content));
         }
         let Some(previous) = current.and_then(with_digest) else {
             return Ok(Self::default());
         };
-        let superseded = self
-            .listed
-            .iter()
-            .map(digest)
-            .filter(|old| Some(old.as_str()) != current && !in_use.contains(old))
-            .collect();
+        let is_unused = |old: &String| Some(old.as_str()) != current && !in_use.contains(old);
+        let superseded = self.listed.iter().map(digest).filter(is_unused).collect();
         Ok(Self {
             superseded,
             ..Self::new(&digest(previous), read_text(cloud, &previous.key).await?)
@@ -282,12 +252,8 @@ impl NodeConfig {
     }
 
     async fn put(&self, cx: &Cx<'_>) -> Result<()> {
-        write(
-            cx,
-            &format!("{}/{}", cx.name(), self.digest),
-            self.content.clone(),
-        )
-        .await
+        let key = format!("{}/{}", cx.name(), self.digest);
+        write(cx, &key, self.content.clone()).await
     }
 }
 
@@ -316,16 +282,12 @@ impl Resource for NodeConfig {
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut groups: BTreeMap<String, Self> = BTreeMap::new();
+        let prefixes = [protocol::WORKER_CONFIG, protocol::CONTROL_PLANE_CONFIG];
         for object in listed(reader, protocol::CONFIG_PREFIX).await?.iter() {
-            if [protocol::WORKER_CONFIG, protocol::CONTROL_PLANE_CONFIG]
-                .iter()
-                .any(|prefix| object.key.starts_with(prefix))
-            {
-                groups
-                    .entry(split_key(&object.key).0.to_owned())
-                    .or_default()
-                    .listed
-                    .push(object.clone());
+            if prefixes.iter().any(|prefix| object.key.starts_with(prefix)) {
+                let directory = split_key(&object.key).0.to_owned();
+                let group = groups.entry(directory).or_default();
+                group.listed.push(object.clone());
             }
         }
         Ok(groups
@@ -344,11 +306,8 @@ impl Resource for NodeConfig {
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         if !have.superseded.is_empty() {
-            let keys: Vec<String> = have
-                .superseded
-                .iter()
-                .map(|digest| cx.node_store.key(&format!("{}/{digest}", cx.name())))
-                .collect();
+            let key = |digest| cx.node_store.key(&format!("{}/{digest}", cx.name()));
+            let keys = Vec::from_iter(have.superseded.iter().map(key));
             cx.node_bucket.delete_all(&keys).await?;
         }
         self.put(cx).await
@@ -374,13 +333,8 @@ impl Resource for NodeFiles {
     };
 
     fn fields(&self, fields: &mut Fields) {
-        fields.text(
-            "holds",
-            format_args!(
-                "the cluster's keys and {}",
-                crate::ui::count(self.backups, "backup file")
-            ),
-        );
+        let backups = crate::ui::count(self.backups, "backup file");
+        fields.text("holds", format_args!("the cluster's keys and {backups}"));
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
@@ -392,15 +346,11 @@ impl Resource for NodeFiles {
         );
         let objects = objects?;
         aws::absent(versions)?;
-        let backups = objects
-            .iter()
-            .filter(|object| object.key.starts_with(protocol::BACKUPS))
-            .count();
+        let is_backup = |object: &&ListedObject| object.key.starts_with(protocol::BACKUPS);
+        let backups = objects.iter().filter(is_backup).count();
         // Found even when it looks empty: a versioned bucket may hold old versions.
-        Ok(vec![
-            Found::ours(url(reader, ""), url(reader, ""), Self { backups })
-                .using([&reader.node_store.bucket]),
-        ])
+        let found = Found::ours(url(reader, ""), url(reader, ""), Self { backups });
+        Ok(vec![found.using([&reader.node_store.bucket])])
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {

@@ -57,19 +57,13 @@ impl Volume {
     async fn is_latest_modification(&self, cx: &Cx<'_>) -> Result<bool> {
         let request = cx.ec2().describe_volumes_modifications().volume_ids(&cx.id);
         let reply = call!(cx, "ec2:DescribeVolumesModifications", request).await?;
-        let latest = reply
-            .volumes_modifications()
-            .iter()
-            .max_by_key(|it| it.start_time());
-        Ok(latest.is_some_and(|it| {
+        let all = reply.volumes_modifications().iter();
+        let is_met = |asked: Option<i32>, target| asked.is_none() || asked == target;
+        Ok(all.max_by_key(|it| it.start_time()).is_some_and(|it| {
             it.target_size() == Some(self.size)
-                && it
-                    .target_volume_type()
-                    .is_some_and(|kind| kind.as_str() == self.kind)
-                && self.iops.is_none_or(|iops| it.target_iops() == Some(iops))
-                && self
-                    .throughput
-                    .is_none_or(|rate| it.target_throughput() == Some(rate))
+                && it.target_volume_type().map(|kind| kind.as_str()) == Some(&self.kind)
+                && is_met(self.iops, it.target_iops())
+                && is_met(self.throughput, it.target_throughput())
         }))
     }
 }
@@ -131,8 +125,8 @@ impl Resource for Volume {
             state,
             attachment: _,
         } = self;
-        fields.text(STATE, state);
         fields
+            .text(STATE, state)
             .text(Field::immutable("zone"), zone)
             .text(SIZE, size)
             .text("type", kind)
@@ -166,16 +160,11 @@ impl Resource for Volume {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let of_etcd = aws::filter(
-            format!("tag:{NAME_TAG}"),
-            [format!("*{}{}", Self::INFIX, reader.cluster)],
-        );
-        let request = reader
-            .ec2()
-            .describe_volumes()
-            .filters(reader.our_tag())
-            .filters(of_etcd);
-        let volumes = request.all().await?;
+        let names = format!("*{}{}", Self::INFIX, reader.cluster);
+        let of_etcd = aws::filter(format!("tag:{NAME_TAG}"), [names]);
+        let request = reader.ec2().describe_volumes().filters(reader.our_tag());
+        let mut volumes = request.filters(of_etcd).all().await?;
+        volumes.retain(is_alive);
         let found = |volume: &ec2::Volume| {
             let have = Self {
                 zone: aws::string(volume.availability_zone()),
@@ -190,11 +179,7 @@ impl Resource for Volume {
             };
             reader.ec2_found(volume.volume_id(), volume.tags(), have)
         };
-        Ok(volumes
-            .iter()
-            .filter(|volume| is_alive(volume))
-            .map(found)
-            .collect())
+        Ok(volumes.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
@@ -211,13 +196,11 @@ impl Resource for Volume {
             .set_kms_key_id(self.kms_key.clone())
             .tag_specifications(cx.ec2_tags(ResourceType::Volume));
         let made = call!(cx, "ec2:CreateVolume", request).await?;
-        Created::new(
-            made.volume_id(),
-            Self {
-                state: "creating".to_owned(),
-                ..self.clone()
-            },
-        )
+        let have = Self {
+            state: "creating".to_owned(),
+            ..self.clone()
+        };
+        Created::new(made.volume_id(), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {

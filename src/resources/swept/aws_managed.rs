@@ -28,15 +28,9 @@ fn is_firewall_managers(stem: &str) -> bool {
 }
 
 /// None unless the VPC is ours, and nobody has claimed the resource by a cluster's tag or by naming it in the spec.
-fn part_of_ours(
-    reader: &Reader<'_>,
-    vpc: &ec2::Vpc,
-    (name, id, tags): (&str, &str, &[ec2::Tag]),
-    resource: impl Into<Any> + Clone,
-) -> Option<Found> {
-    let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), resource.clone());
+fn our_whole(reader: &Reader<'_>, vpc: &ec2::Vpc, id: &str, tags: &[ec2::Tag]) -> Option<Found> {
     let is_claimed = reader.borrowed.contains(id) || ownership::is_claimed(&aws::ec2_tags(tags));
-    (whole.is_ours() && !is_claimed).then(|| whole.part(name, id, resource))
+    Some(vpc::as_whole(reader, vpc)).filter(|whole| whole.is_ours() && !is_claimed)
 }
 
 #[derive(Debug, Clone, Default)]
@@ -58,19 +52,12 @@ impl Resource for ManagedEndpoint {
                     && is_guard_dutys(it.tags())
             })?;
             let groups = it.groups().iter().filter_map(|group| group.group_id());
-            let found = part_of_ours(
-                reader,
-                vpc,
-                (service, it.vpc_endpoint_id()?, it.tags()),
-                Self,
-            )?;
+            let id = it.vpc_endpoint_id()?;
+            let found = our_whole(reader, vpc, id, it.tags())?.part(service, id, Self);
             Some(found.using(groups).using(it.subnet_ids()))
         };
-        Ok(endpoints
-            .iter()
-            .filter(|it| s3_endpoint::is_alive(it))
-            .filter_map(found)
-            .collect())
+        let alive = endpoints.iter().filter(|it| s3_endpoint::is_alive(it));
+        Ok(alive.filter_map(found).collect())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
@@ -94,18 +81,13 @@ impl Resource for ManagedGroup {
         let (vpcs, groups) = try_join(vpc::our_vpcs(reader), vpc_groups(reader)).await?;
         let found = |it: &ec2::SecurityGroup| {
             let vpc = vpcs.iter().find(|vpc| vpc.vpc_id() == it.vpc_id())?;
-            let name = it.group_name()?;
+            let (name, id) = (it.group_name()?, it.group_id()?);
             let made_by = match name.strip_suffix(vpc.vpc_id()?)? {
                 "GuardDutyManagedSecurityGroup-" if is_guard_dutys(it.tags()) => "GuardDuty",
                 stem if is_firewall_managers(stem) => "Firewall Manager",
                 _ => return None,
             };
-            part_of_ours(
-                reader,
-                vpc,
-                (name, it.group_id()?, it.tags()),
-                Self { made_by },
-            )
+            Some(our_whole(reader, vpc, id, it.tags())?.part(name, id, Self { made_by }))
         };
         Ok(groups.iter().filter_map(found).collect())
     }

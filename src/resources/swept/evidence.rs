@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::aws::{self, Listing};
+use crate::aws;
 use crate::cluster::names::{self, NAME_TAG};
 use crate::cluster::ownership::{Evidence, Witness};
 use crate::error::Result;
 use crate::resources::Reader;
 use crate::resources::holders::foreign::{foreign_instances, our_volumes};
+use crate::resources::iam::role::our_roles;
 use crate::resources::network::in_vpc::{vpc_groups, vpc_ids, vpc_subnets};
 use crate::resources::network::vpc;
 use crate::resources::storage::volume::Volume;
@@ -16,21 +17,15 @@ async fn eldest(reader: &Reader<'_>) -> Result<Option<Witness>> {
     if reader.borrowed_vpc.is_none() {
         return Ok(None);
     }
-    let roles = reader.iam().list_roles();
-    let roles = roles.path_prefix(reader.iam_path()).max_items(1000).all();
-    let (roles, volumes) = futures::try_join!(roles, our_volumes(reader))?;
+    let (roles, volumes) = futures::try_join!(our_roles(reader), our_volumes(reader))?;
     let roles = roles.into_iter().filter_map(|role| {
-        Some(Witness::of_role(
-            aws::timestamp(role.create_date)?,
-            role.arn,
-        ))
+        let dated = aws::timestamp(role.create_date)?;
+        Some(Witness::of_role(dated, role.arn))
     });
     let volumes = volumes.iter().filter_map(|volume| {
         let name = aws::ec2_tags(volume.tags()).remove(NAME_TAG)?;
-        let (made_by, id) = (
-            aws::timestamp(volume.create_time?)?,
-            volume.volume_id.clone()?,
-        );
+        let made_by = aws::timestamp(volume.create_time?)?;
+        let id = volume.volume_id.clone()?;
         (name.contains(Volume::INFIX)).then_some(Witness { made_by, id })
     });
     Ok(roles.chain(volumes).min())

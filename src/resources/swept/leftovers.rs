@@ -8,7 +8,7 @@ use futures::future::try_join;
 use super::evidence::evidence;
 use crate::cluster::names::{self, ID_TAG, NAME_TAG};
 use crate::cluster::ownership::Doubt;
-use crate::resources::network::in_vpc::vpc_interfaces;
+use crate::resources::network::in_vpc::{used_by, vpc_interfaces};
 use crate::resources::network::route_table::{delete_route, our_route_tables};
 use crate::resources::prelude::*;
 use crate::resources::storage::volume::{self, Volume};
@@ -29,13 +29,7 @@ impl Resource for PodInterface {
                 .attachment()
                 .is_some_and(|it| it.delete_on_termination() == Some(true))
                 || interface.requester_managed() == Some(true);
-            let uses: Vec<String> = interface
-                .groups()
-                .iter()
-                .filter_map(|group| group.group_id.clone())
-                .chain(interface.subnet_id.clone())
-                .chain(interface.vpc_id.clone())
-                .collect();
+            let uses = Vec::from_iter(used_by(interface).map(str::to_owned));
             let tags = aws::ec2_tags(interface.tag_set());
             let doubt = evidence.doubt(&tags, &uses, None);
             (reader.has_only_name(id, &tags) && !goes_by_itself)
@@ -72,14 +66,12 @@ impl Resource for PodRoute {
         let mut found = Vec::new();
         for table in our_route_tables(reader).await?.iter() {
             let id = aws::string(table.route_table_id());
-            let is_ours = reader.ownership(&id, &aws::ec2_tags(table.tags())) == Ownership::Ours;
-            let to_nodes = table.routes().iter().filter(|route| {
-                is_ours
-                    && route
-                        .instance_id()
-                        .or(route.network_interface_id())
-                        .is_some()
-            });
+            if reader.ownership(&id, &aws::ec2_tags(table.tags())) != Ownership::Ours {
+                continue;
+            }
+            let routes = table.routes().iter();
+            let to_nodes =
+                routes.filter(|it| it.instance_id().or(it.network_interface_id()).is_some());
             for destination in to_nodes.filter_map(|route| route.destination_cidr_block()) {
                 if pod_range.contains(&destination.parse::<ipnet::Ipv4Net>()?) {
                     let name = format!("{destination} in {id}");
@@ -120,21 +112,16 @@ impl Resource for DataVolume {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let owned = aws::filter(
-            format!("tag:{}", names::cluster_tag(reader.cluster)),
-            ["owned"],
-        );
-        let volumes = reader.ec2().describe_volumes().filters(owned).all().await?;
+        let tag = format!("tag:{}", names::cluster_tag(reader.cluster));
+        let request = reader.ec2().describe_volumes();
+        let volumes = request.filters(aws::filter(tag, ["owned"])).all().await?;
         let found = |volume: &ec2::Volume| {
             let tags = aws::ec2_tags(volume.tags());
-            let is_etcd = tags
-                .get(NAME_TAG)
-                .is_some_and(|name| name.contains(Volume::INFIX))
+            let name = tags.get(NAME_TAG);
+            let is_etcd = name.is_some_and(|name| name.contains(Volume::INFIX))
                 || tags.keys().any(|key| key.starts_with("k8s.io/etcd/"));
-            let goes_by_itself = volume
-                .attachments()
-                .iter()
-                .any(|it| it.delete_on_termination() == Some(true));
+            let mut attachments = volume.attachments().iter();
+            let goes_by_itself = attachments.any(|it| it.delete_on_termination() == Some(true));
             let claim = |part: &str| tags.get(&format!("kubernetes.io/created-for/pvc/{part}"));
             let have = Self {
                 size: volume.size()?,

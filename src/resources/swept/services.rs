@@ -41,10 +41,7 @@ async fn target_groups(reader: &Reader<'_>) -> Result<Vec<Part>> {
     let (mut all, vpcs, evidence) =
         futures::try_join!(request.all(), vpc_ids(reader), evidence(reader))?;
     all.retain(|it| vpcs.contains(&aws::string(it.vpc_id())));
-    let arns: Vec<String> = all
-        .iter()
-        .map(|it| aws::string(it.target_group_arn()))
-        .collect();
+    let arns = Vec::from_iter(all.iter().map(|it| aws::string(it.target_group_arn())));
     let tags = read_elb_tags(reader, &arns).await?;
     let parts = all.into_iter().zip(arns).filter_map(|(it, id)| {
         let tags = tags
@@ -90,11 +87,8 @@ async fn read_services(reader: &Reader<'_>) -> Result<Services> {
         .filter(|it| reader.has_only_name(&ServiceBalancer::borrowed_as(&it.id), &it.tags))
         .map(|it| (it, evidence.doubt(&it.tags, &it.uses, it.made)))
         .collect();
-    let is_ours = |id: &String| {
-        judged
-            .iter()
-            .any(|(it, doubt)| it.id == *id && doubt.is_none())
-    };
+    let proven = || judged.iter().filter(|(_, doubt)| doubt.is_none());
+    let is_ours = |id: &String| proven().any(|(it, _)| it.id == *id);
     // What only our load balancers use is ours too.
     let mut vouched = Vec::new();
     for part in target_groups.iter_mut().chain(&mut security_groups) {
@@ -216,9 +210,8 @@ impl Resource for ServiceSecurityGroup {
     /// With their rules, since such groups can refer to each other and to ours.
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let found = |part: &Part| {
-            part.found(Self {
-                vpc: Ref::id(&part.vpc),
-            })
+            let vpc = Ref::id(&part.vpc);
+            part.found(Self { vpc })
         };
         let services = services(reader).await?;
         let groups = services.security_groups.iter().map(found);

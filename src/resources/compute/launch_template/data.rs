@@ -71,24 +71,19 @@ impl LaunchTemplate {
                 .unwrap_or_default()
         };
         let instance_tags = tags_of(&ResourceType::Instance);
-        let parts = version
-            .version_description()
-            .unwrap_or_default()
-            .split(' ')
-            .filter_map(|part| part.split_once('='));
+        let parts = version.version_description().unwrap_or_default().split(' ');
+        let parts = parts.filter_map(|part| part.split_once('='));
+        let (profile, names) = (data.iam_instance_profile(), data.private_dns_name_options());
+        let (credits, market) = (data.credit_specification(), data.instance_market_options());
+        let max_price = market.and_then(|it| it.spot_options()?.max_price());
         Ok(Self {
             image: aws::string(data.image_id()),
             instance_type: aws::string(data.instance_type().map(|kind| kind.as_str())),
-            profile: data
-                .iam_instance_profile()
-                .map(|profile| Ref::found(profile.arn().or(profile.name()))),
+            profile: profile.map(|it| Ref::found(it.arn().or(it.name()))),
             security_groups: groups.map(Ref::id).collect(),
             public_address: interface.and_then(|interface| interface.associate_public_ip_address()),
             ssh_key: aws::non_empty(data.key_name()),
-            hostname_type: data
-                .private_dns_name_options()
-                .and_then(|names| names.hostname_type())
-                .map(ToString::to_string),
+            hostname_type: names.and_then(|it| Some(it.hostname_type()?.to_string())),
             disks: data
                 .block_device_mappings()
                 .iter()
@@ -99,31 +94,14 @@ impl LaunchTemplate {
                 == Some(&ec2::LaunchTemplateInstanceMetadataEndpointState::Disabled),
             allows_metadata_tags: metadata.and_then(|options| options.instance_metadata_tags())
                 != Some(&ec2::LaunchTemplateInstanceMetadataTagsState::Disabled),
-            http_tokens: metadata
-                .and_then(|options| options.http_tokens())
-                .map(ToString::to_string),
-            hop_limit: metadata.and_then(|options| options.http_put_response_hop_limit()),
-            detailed_monitoring: data
-                .monitoring()
-                .and_then(|monitoring| monitoring.enabled())
-                .unwrap_or_default(),
-            cpu_credits: data
-                .credit_specification()
-                .and_then(|credits| aws::non_empty(credits.cpu_credits())),
-            tenancy: data
-                .placement()
-                .and_then(|placement| placement.tenancy())
-                .map(ToString::to_string),
-            spot_price: data.instance_market_options().map(|market| {
-                price(
-                    market
-                        .spot_options()
-                        .and_then(|spot| spot.max_price())
-                        .unwrap_or_default(),
-                )
-            }),
+            http_tokens: metadata.and_then(|it| Some(it.http_tokens()?.to_string())),
+            hop_limit: metadata.and_then(|it| it.http_put_response_hop_limit()),
+            detailed_monitoring: data.monitoring().is_some_and(|it| it.enabled == Some(true)),
+            cpu_credits: credits.and_then(|it| aws::non_empty(it.cpu_credits())),
+            tenancy: (data.placement()).and_then(|it| Some(it.tenancy()?.to_string())),
+            spot_price: market.map(|_| price(max_price.unwrap_or_default())),
             user_data: BASE64_STANDARD.decode(data.user_data().unwrap_or_default())?,
-            untagged: launched(data.instance_market_options().is_some())
+            untagged: launched(market.is_some())
                 .filter(|resource| tags_of(resource) != tags_for(resource, &instance_tags))
                 .map(|resource| resource.to_string())
                 .collect(),
@@ -183,6 +161,12 @@ impl LaunchTemplate {
         };
         let profile = ec2::LaunchTemplateIamInstanceProfileSpecificationRequest::builder()
             .set_arn(cx.ids_of(&self.profile)?.pop());
+        let monitoring = ec2::LaunchTemplatesMonitoringRequest::builder();
+        let credits = |it| ec2::CreditSpecificationRequest::builder().cpu_credits(it);
+        let placement = |it| ec2::LaunchTemplatePlacementRequest::builder().tenancy(it);
+        let tenancy = self.tenancy.as_deref().map(ec2::Tenancy::from);
+        let user_data = BASE64_STANDARD.encode(&self.user_data);
+        let tags = launched(self.spot_price.is_some()).map(tags);
         Ok(ec2::RequestLaunchTemplateData::builder()
             .image_id(&self.image)
             .instance_type(self.instance_type.as_str().into())
@@ -193,28 +177,12 @@ impl LaunchTemplate {
             .set_block_device_mappings(Some(self.disks.iter().map(mapping).collect()))
             .set_ebs_optimized(self.ebs_optimized)
             .metadata_options(metadata.build())
-            .monitoring(
-                ec2::LaunchTemplatesMonitoringRequest::builder()
-                    .enabled(self.detailed_monitoring)
-                    .build(),
-            )
-            .set_credit_specification(self.cpu_credits.as_ref().map(|credits| {
-                ec2::CreditSpecificationRequest::builder()
-                    .cpu_credits(credits)
-                    .build()
-            }))
-            .set_placement(self.tenancy.as_deref().map(|tenancy| {
-                ec2::LaunchTemplatePlacementRequest::builder()
-                    .tenancy(tenancy.into())
-                    .build()
-            }))
+            .monitoring(monitoring.enabled(self.detailed_monitoring).build())
+            .set_credit_specification(self.cpu_credits.as_ref().map(|it| credits(it).build()))
+            .set_placement(tenancy.map(|it| placement(it).build()))
             .set_instance_market_options(self.spot_price.as_deref().map(market))
-            .set_user_data(aws::non_empty(Some(
-                &BASE64_STANDARD.encode(&self.user_data),
-            )))
-            .set_tag_specifications(Some(
-                launched(self.spot_price.is_some()).map(tags).collect(),
-            ))
+            .set_user_data(aws::non_empty(Some(&user_data)))
+            .set_tag_specifications(Some(tags.collect()))
             .build())
     }
 
