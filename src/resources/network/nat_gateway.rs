@@ -60,7 +60,6 @@ impl Resource for NatGateway {
             let mut addresses = gateway.nat_gateway_addresses().iter();
             let primary = addresses.find(|it| it.is_primary() != Some(false));
             let state = gateway.state.clone().unwrap_or(NatGatewayState::Pending);
-
             let have = Self {
                 subnet: Ref::found(gateway.subnet_id()),
                 address: Ref::found(primary.and_then(|address| address.allocation_id())),
