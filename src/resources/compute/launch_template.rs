@@ -9,13 +9,8 @@ use aws_sdk_ec2::types::ResourceType;
 
 use futures::future::try_join;
 
-use crate::aws::{self, Aws, Listing, send};
 use crate::cluster::names::{GROUP_TAG, ID_TAG};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Tags, Traits,
-    call, change, remove,
-};
+use crate::resources::prelude::*;
 
 pub const MACHINE_TYPE: Field = Field::new("machineType");
 pub const HOSTNAME_TYPE: Field = Field::new("hostnameType");
@@ -49,19 +44,16 @@ impl Disk {
             kms_key,
             delete_on_termination,
         } = self;
+        let encryption = match encrypted {
+            true => "encrypted",
+            false => "unencrypted",
+        };
         let words = [
             size.map(|size| format!("{size} GiB")),
             kind.clone(),
             iops.map(|iops| format!("{iops} IOPS")),
             throughput.map(|throughput| format!("{throughput} MiB/s")),
-            Some(
-                if *encrypted {
-                    "encrypted"
-                } else {
-                    "unencrypted"
-                }
-                .to_owned(),
-            ),
+            Some(encryption.to_owned()),
             kms_key.clone(),
             (!delete_on_termination).then(|| "kept after termination".to_owned()),
         ];
@@ -165,8 +157,7 @@ impl Resource for LaunchTemplate {
             .text("image", image)
             .text(MACHINE_TYPE, instance_type)
             .refs("instanceProfile", profile)
-            .refs("securityGroups", security_groups);
-        fields
+            .refs("securityGroups", security_groups)
             .optional("associatePublicIp", *public_address)
             .optional("sshKey", ssh_key.as_ref())
             .optional(HOSTNAME_TYPE, hostname_type.as_ref());
@@ -179,8 +170,7 @@ impl Resource for LaunchTemplate {
             .flag(ALLOWS_METADATA_TAGS, *allows_metadata_tags)
             .list(LAUNCHES_UNTAGGED, untagged)
             .optional(HTTP_TOKENS, http_tokens.as_ref())
-            .optional("httpPutResponseHopLimit", *hop_limit);
-        fields
+            .optional("httpPutResponseHopLimit", *hop_limit)
             .flag("detailedMonitoring", *detailed_monitoring)
             .optional("cpuCredits", cpu_credits.as_ref())
             .optional("tenancy", tenancy.as_ref())
@@ -203,7 +193,7 @@ impl Resource for LaunchTemplate {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let ec2 = reader.aws.ec2();
+        let ec2 = reader.ec2();
         let templates = ec2
             .describe_launch_templates()
             .filters(reader.our_tag())
@@ -227,12 +217,8 @@ impl Resource for LaunchTemplate {
                 Some(version) => Some(Self::from_aws(version)?),
                 // Made or deleted between the two calls.
                 None => {
-                    version(
-                        reader.aws,
-                        id.unwrap_or_default(),
-                        template.latest_version_number().unwrap_or(1),
-                    )
-                    .await?
+                    let number = template.latest_version_number().unwrap_or(1);
+                    version(reader.aws, id.unwrap_or_default(), number).await?
                 }
             };
             found.extend(have.map(|have| {
@@ -259,7 +245,6 @@ impl Resource for LaunchTemplate {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_launch_template()
             .client_token(aws::client_token())
@@ -268,16 +253,15 @@ impl Resource for LaunchTemplate {
             .launch_template_data(self.to_aws(cx)?)
             .tag_specifications(cx.ec2_tags(ResourceType::LaunchTemplate));
         let made = call!(cx, "ec2:CreateLaunchTemplate", request).await?;
+        let template = made.launch_template();
         Created::new(
-            made.launch_template()
-                .and_then(|template| template.launch_template_id()),
+            template.and_then(|it| it.launch_template_id()),
             self.clone(),
         )
     }
 
     async fn update(&self, _have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .ec2()
             .create_launch_template_version()
             .client_token(aws::client_token())
@@ -288,11 +272,7 @@ impl Resource for LaunchTemplate {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx
-            .aws
-            .ec2()
-            .delete_launch_template()
-            .launch_template_id(&cx.id);
+        let request = cx.ec2().delete_launch_template().launch_template_id(&cx.id);
         remove!(cx, "ec2:DeleteLaunchTemplate", request).await
     }
 }

@@ -4,13 +4,8 @@ use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
 use futures::future::try_join;
 use serde_json::Value;
 
-use crate::aws::{self, send};
-use crate::error::{Error, Result};
 use crate::resources::iam::role::pretty;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Resource, TagChange, Tags, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const ENABLED: Field = Field::new("enabled");
 const PATTERN: Field = Field::new("pattern");
@@ -26,27 +21,20 @@ pub struct EventRule {
 }
 
 async fn describe(reader: &Reader<'_>, name: &str) -> Result<Found> {
-    let events = reader.aws.events();
+    let events = reader.events();
     let rule = send!("events:DescribeRule", events.describe_rule().name(name)).await?;
     let targets = events.list_targets_by_rule().rule(name);
     let targets = send!("events:ListTargetsByRule", targets);
     let tags = (events.list_tags_for_resource()).set_resource_arn(rule.arn.clone());
     let tags = send!("events:ListTagsForResource", tags);
     let (targets, tags) = try_join(targets, tags).await?;
+    let (targets, tags) = (targets.targets().iter(), tags.tags().iter());
     let have = EventRule {
         pattern: serde_json::from_str(rule.event_pattern().unwrap_or("{}"))?,
         enabled: rule.state() != Some(&RuleState::Disabled),
-        targets: targets
-            .targets()
-            .iter()
-            .map(|target| (target.id.clone(), target.arn.clone()))
-            .collect(),
+        targets: targets.map(|it| (it.id.clone(), it.arn.clone())).collect(),
     };
-    let tags = tags
-        .tags()
-        .iter()
-        .map(|tag| (tag.key.clone(), tag.value.clone()))
-        .collect();
+    let tags = tags.map(|it| (it.key.clone(), it.value.clone())).collect();
     Ok(Found::tagged(reader, rule.arn(), tags, have).named(name))
 }
 
@@ -58,7 +46,6 @@ fn event_tags(tags: &Tags) -> Option<Vec<Tag>> {
 impl EventRule {
     async fn put(&self, cx: &Cx<'_>) -> Result<Option<String>> {
         let request = cx
-            .aws
             .events()
             .put_rule()
             .name(cx.name())
@@ -99,13 +86,9 @@ impl Resource for EventRule {
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
-        Created::new(
-            self.put(cx).await?.as_deref(),
-            Self {
-                targets: BTreeMap::new(),
-                ..self.clone()
-            },
-        )
+        let mut have = self.clone();
+        have.targets.clear();
+        Created::new(self.put(cx).await?.as_deref(), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -114,18 +97,11 @@ impl Resource for EventRule {
         }
         for id in diff.set(TARGET) {
             let target = Target::builder().id(&id).arn(&self.targets[&id]).build()?;
-            let request = cx
-                .aws
-                .events()
-                .put_targets()
-                .rule(cx.name())
-                .targets(target.clone());
+            let request = cx.events().put_targets().rule(cx.name()).targets(target);
             let reply = call!(cx, "events:PutTargets", request).await?;
             if let Some(failure) = reply.failed_entries().first() {
-                return Err(Error::new(format!(
-                    "events:PutTargets: {}",
-                    aws::string(failure.error_message())
-                )));
+                let message = aws::string(failure.error_message());
+                return Err(Error::new(format!("events:PutTargets: {message}")));
             }
         }
         Ok(())
@@ -133,18 +109,18 @@ impl Resource for EventRule {
 
     async fn retag(change: &TagChange, cx: &Cx<'_>) -> Result<()> {
         if let keys @ Some(_) = change.to_remove() {
-            let request = cx.aws.events().untag_resource().resource_arn(&cx.id);
+            let request = cx.events().untag_resource().resource_arn(&cx.id);
             remove!(cx, "events:UntagResource", request.set_tag_keys(keys)).await?;
         }
         if let Some(tags) = change.to_set() {
-            let request = cx.aws.events().tag_resource().resource_arn(&cx.id);
+            let request = cx.events().tag_resource().resource_arn(&cx.id);
             change!(cx, "events:TagResource", request.set_tags(event_tags(tags))).await?;
         }
         Ok(())
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let events = cx.aws.events();
+        let events = cx.events();
         if !self.targets.is_empty() {
             let request = events
                 .remove_targets()

@@ -6,12 +6,7 @@ use aws_sdk_route53::types::{
 use futures::future::try_join;
 
 use super::vpc;
-use crate::aws::{self, send};
-use crate::error::{Error, Result};
-use crate::resources::{
-    Cloud, Created, Cx, Diff, Field, Fields, Found, Kind, Ownership, Reader, Ref, Resource, Text,
-    Traits, call, change,
-};
+use crate::resources::prelude::*;
 
 /// Begins the name of the TXT record that says whose a record is.
 pub const OWNER_PREFIX: &str = "_kedger.";
@@ -49,6 +44,10 @@ pub fn name_and_zone(name: &str) -> (&str, &str) {
     name.split_once(" in ").unwrap_or_default()
 }
 
+fn zone_arn(subject: &Subject, zone: &str) -> String {
+    subject.global("route53", &format!("hostedzone/{zone}"))
+}
+
 /// What a record points at, be it an alias or not.
 pub fn targets(record: &ResourceRecordSet) -> Vec<String> {
     let values = record.resource_records().iter().map(ResourceRecord::value);
@@ -74,7 +73,6 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
     let (name, zone) = name_and_zone(&key);
     let first = async |name: String, kind: RrType| {
         let request = reader
-            .aws
             .route53()
             .list_resource_record_sets()
             .hosted_zone_id(zone)
@@ -100,13 +98,9 @@ async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
         .as_ref()
         .is_some_and(|owner| owner.resource_records == ours.resource_records);
     let alias = record.as_ref().and_then(ResourceRecordSet::alias_target);
+    let targets = record.as_ref().map(targets).unwrap_or_default();
     let have = DnsRecord {
-        target: record
-            .as_ref()
-            .map(targets)
-            .unwrap_or_default()
-            .join(", ")
-            .into(),
+        target: targets.join(", ").into(),
         target_zone: aws::string(alias.map(AliasTarget::hosted_zone_id)).into(),
         found: RecordSets::new([record.as_ref(), owner.as_ref()]),
     };
@@ -120,21 +114,13 @@ async fn send_batch(
     action: ChangeAction,
     sets: Vec<ResourceRecordSet>,
 ) -> Result<()> {
-    let changes = sets.into_iter().map(|set| {
-        Change::builder()
-            .action(action.clone())
-            .resource_record_set(set)
-            .build()
-    });
-    let batch = ChangeBatch::builder()
-        .set_changes(Some(changes.collect::<Result<_, _>>()?))
-        .build()?;
-    let request = cx
-        .aws
-        .route53()
-        .change_resource_record_sets()
-        .hosted_zone_id(zone)
-        .change_batch(batch);
+    let mut batch = ChangeBatch::builder().set_changes(Some(Vec::new()));
+    for set in sets {
+        let change = Change::builder().action(action.clone());
+        batch = batch.changes(change.resource_record_set(set).build()?);
+    }
+    let request = cx.route53().change_resource_record_sets();
+    let request = request.hosted_zone_id(zone).change_batch(batch.build()?);
     change!(cx, "route53:ChangeResourceRecordSets", request).await
 }
 
@@ -172,12 +158,7 @@ impl Resource for DnsRecord {
     const TRAITS: Traits = Traits {
         to_create: &["route53:ChangeResourceRecordSets"],
         to_delete: &["route53:ChangeResourceRecordSets"],
-        arn: |it| {
-            it.global(
-                "route53",
-                &format!("hostedzone/{}", name_and_zone(it.name).1),
-            )
-        },
+        arn: |it| zone_arn(it, name_and_zone(it.name).1),
         ..Traits::NAMED
     };
 
@@ -227,7 +208,7 @@ impl ZoneLink {
 impl Resource for ZoneLink {
     const TRAITS: Traits = Traits {
         to_create: &["route53:AssociateVPCWithHostedZone"],
-        arn: |it| it.global("route53", &format!("hostedzone/{}", it.name)),
+        arn: |it| zone_arn(it, it.name),
         ..Traits::NAMED
     };
 
@@ -238,26 +219,18 @@ impl Resource for ZoneLink {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         for zone in reader.names(Kind::ZoneLink) {
-            let request = reader.aws.route53().get_hosted_zone().id(&zone);
+            let request = reader.route53().get_hosted_zone().id(&zone);
             let described = aws::absent(send!("route53:GetHostedZone", request).await)?;
             let linked = described.and_then(|reply| reply.vpcs).unwrap_or_default();
             // Route 53 refuses to unlink a zone's last VPC, so no plan may promise that.
             if linked.len() == 1 && !reader.wants_named(Kind::ZoneLink, &zone) {
                 continue;
             }
-            for vpc in vpc::our_vpcs(reader)
-                .await?
-                .iter()
-                .filter(|vpc| linked.iter().any(|link| link.vpc_id() == vpc.vpc_id()))
-            {
-                let link = Self {
-                    vpc: Ref::found(vpc.vpc_id()),
-                };
-                found.push(
-                    reader
-                        .ec2_found(vpc.vpc_id(), vpc.tags(), link.clone())
-                        .part(&zone, format!("link to {zone}"), link),
-                );
+            let vpcs = vpc::our_vpcs(reader).await?;
+            let is_linked = |id| linked.iter().any(|link| link.vpc_id() == id);
+            for vpc in vpcs.iter().filter(|vpc| is_linked(vpc.vpc_id())) {
+                let (whole, vpc) = (vpc::as_whole(reader, vpc), Ref::found(vpc.vpc_id()));
+                found.push(whole.part(&zone, format!("link to {zone}"), Self { vpc }));
             }
         }
         Ok(found)
@@ -265,7 +238,6 @@ impl Resource for ZoneLink {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .route53()
             .associate_vpc_with_hosted_zone()
             .hosted_zone_id(cx.name())
@@ -276,20 +248,16 @@ impl Resource for ZoneLink {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .route53()
             .disassociate_vpc_from_hosted_zone()
             .hosted_zone_id(cx.name())
             .vpc(self.vpc(cx)?);
         // A private zone must keep one VPC, and the zone is not ours to delete.
-        change!(
-            cx,
-            "route53:DisassociateVPCFromHostedZone",
-            request,
+        let done = &[
             "LastVPCAssociation",
             "VPCAssociationNotFound",
-            "NoSuchHostedZone"
-        )
-        .await
+            "NoSuchHostedZone",
+        ];
+        change!(cx, "route53:DisassociateVPCFromHostedZone", request, done).await
     }
 }

@@ -1,12 +1,6 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VpcEndpointType};
 
-use crate::aws::{self, Aws, Listing, send};
-use crate::cluster::names::Identity;
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Reader, Ref, RegionalQuota, Resource, Traits, call,
-    change,
-};
+use crate::resources::prelude::*;
 
 /// A gateway endpoint, which keeps S3 and ECR traffic off the NAT gateways' bill.
 #[derive(Debug, Clone, Default)]
@@ -44,12 +38,9 @@ impl Resource for S3Endpoint {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let request = reader
-            .aws
-            .ec2()
-            .describe_vpc_endpoints()
-            .filters(reader.our_tag());
-        let endpoints = request.all().await?;
+        let request = reader.ec2().describe_vpc_endpoints();
+        let mut endpoints = request.filters(reader.our_tag()).all().await?;
+        endpoints.retain(is_alive);
         let found = |endpoint: &ec2::VpcEndpoint| {
             let have = Self {
                 vpc: Ref::found(endpoint.vpc_id()),
@@ -58,16 +49,11 @@ impl Resource for S3Endpoint {
             };
             reader.ec2_found(endpoint.vpc_endpoint_id(), endpoint.tags(), have)
         };
-        Ok(endpoints
-            .iter()
-            .filter(|endpoint| is_alive(endpoint))
-            .map(found)
-            .collect())
+        Ok(endpoints.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_vpc_endpoint()
             .vpc_endpoint_type(VpcEndpointType::Gateway)
@@ -77,11 +63,8 @@ impl Resource for S3Endpoint {
             .client_token(aws::client_token())
             .tag_specifications(cx.ec2_tags(ResourceType::VpcEndpoint));
         let made = call!(cx, "ec2:CreateVpcEndpoint", request).await?;
-        Created::new(
-            made.vpc_endpoint()
-                .and_then(|endpoint| endpoint.vpc_endpoint_id()),
-            self.clone(),
-        )
+        let id = made.vpc_endpoint().and_then(|it| it.vpc_endpoint_id());
+        Created::new(id, self.clone())
     }
 
     async fn update(&self, have: &Self, _diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -92,7 +75,6 @@ impl Resource for S3Endpoint {
             (!ids.is_empty()).then_some(ids)
         };
         let request = cx
-            .aws
             .ec2()
             .modify_vpc_endpoint()
             .vpc_endpoint_id(&cx.id)
@@ -119,7 +101,7 @@ pub async fn delete_endpoint(cx: &Cx<'_>) -> Result<()> {
     let action = "ec2:DeleteVpcEndpoints";
     // This call reports failure inside a successful reply.
     let delete = async || {
-        let request = cx.aws.ec2().delete_vpc_endpoints();
+        let request = cx.ec2().delete_vpc_endpoints();
         let reply = send!(action, request.vpc_endpoint_ids(&cx.id)).await?;
         let Some(failure) = reply.unsuccessful().iter().find_map(|item| item.error()) else {
             return Ok(());

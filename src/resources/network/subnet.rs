@@ -8,18 +8,13 @@ use super::route_table::our_route_tables;
 use super::routing::{is_associated, table_of, tables_in};
 use super::subnet_tags::tagged_subnets;
 use super::vpc;
-use crate::aws::{self, Aws, Listing};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Needed, Reader, Ref, Resource, Tags, Traits, call,
-    change, remove,
-};
+use crate::resources::prelude::*;
 
 const HOSTNAME_TYPE: Field = Field::new("hostnameType");
 const DNS_A_RECORD: Field = Field::new("resourceNameDnsARecord");
 const ROUTE_TABLE: Field = Field::new("routeTable").needs("ec2:AssociateRouteTable", Needed::ToAdd);
 
-pub const IP_NAME: &str = "ip-name";
+const IP_NAME: &str = "ip-name";
 
 #[derive(Debug, Clone, Default)]
 pub struct Subnet {
@@ -93,7 +88,7 @@ impl Subnet {
 
     async fn set_names(&self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
         // One attribute for each call.
-        let modify = || cx.aws.ec2().modify_subnet_attribute().subnet_id(&cx.id);
+        let modify = || cx.ec2().modify_subnet_attribute().subnet_id(&cx.id);
         let hostnames =
             modify().private_dns_hostname_type_on_launch(self.hostname_type.as_str().into());
         let is_on = AttributeBooleanValue::builder().value(self.dns_a_record);
@@ -108,7 +103,7 @@ impl Subnet {
         if !diff.has(ROUTE_TABLE) {
             return Ok(());
         }
-        let ec2 = cx.aws.ec2();
+        let ec2 = cx.ec2();
         let table = cx.ids_of(&self.route_table)?.pop();
         if let Some(table) = &table {
             let request = ec2.associate_route_table().subnet_id(&cx.id);
@@ -121,11 +116,9 @@ impl Subnet {
             .describe_route_tables()
             .filters(aws::filter("association.subnet-id", [&cx.id]));
         let current = call!(cx, "ec2:DescribeRouteTables", request).await?;
-        let associations = current
-            .route_tables()
-            .iter()
-            .flat_map(ec2::RouteTable::associations);
-        for association in associations
+        let tables = current.route_tables().iter();
+        for association in tables
+            .flat_map(ec2::RouteTable::associations)
             .filter(|it| it.subnet_id() == Some(&cx.id) && it.route_table_id() != table.as_deref())
         {
             let id = aws::string(association.route_table_association_id());
@@ -174,8 +167,7 @@ impl Resource for Subnet {
         fields
             .refs(Field::immutable("vpc"), [vpc])
             .text(Field::immutable("zone"), zone)
-            .text(Field::immutable("cidr"), cidr);
-        fields
+            .text(Field::immutable("cidr"), cidr)
             .text(HOSTNAME_TYPE, hostname_type)
             .text(DNS_A_RECORD, dns_a_record)
             .refs(ROUTE_TABLE, route_table);
@@ -189,11 +181,7 @@ impl Resource for Subnet {
         )
         .await?;
         let subnets = tagged.iter().filter(|it| reader.has_made(it.tags()));
-        let ours = |it: &ec2::Subnet| {
-            tables
-                .iter()
-                .find(|table| is_associated(it.subnet_id(), table))
-        };
+        let ours = |it: &ec2::Subnet| tables.iter().find(|to| is_associated(it.subnet_id(), to));
         let strays = subnets.clone().filter(|subnet| ours(subnet).is_none());
         let others = foreign_tables(reader, strays).await?;
         let found = |subnet: &ec2::Subnet| {
@@ -205,21 +193,16 @@ impl Resource for Subnet {
                 ..Self::from_aws(subnet)?
             };
             let cidr = have.cidr;
-            let range = vpcs
-                .iter()
-                .flat_map(vpc::ranges)
-                .filter(|(_, range)| range.contains(&cidr))
-                .map(|(id, _)| id);
-            Ok(reader
-                .ec2_found(subnet.subnet_id(), subnet.tags(), have)
-                .using(range))
+            let ranges = vpcs.iter().flat_map(vpc::ranges);
+            let around = ranges.filter(|(_, range)| range.contains(&cidr));
+            let found = reader.ec2_found(subnet.subnet_id(), subnet.tags(), have);
+            Ok(found.using(around.map(|(id, _)| id)))
         };
         subnets.map(found).collect()
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_subnet()
             .vpc_id(cx.id_of(&self.vpc)?)
@@ -243,7 +226,7 @@ impl Resource for Subnet {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_subnet().subnet_id(&cx.id);
+        let request = cx.ec2().delete_subnet().subnet_id(&cx.id);
         remove!(cx, "ec2:DeleteSubnet", request).await
     }
 }

@@ -6,14 +6,8 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types as ec2;
 
-use crate::aws;
-use crate::aws::Listing;
-use crate::cluster::names::ID_TAG;
-use crate::cluster::names::{self, CLUSTER_TAG_PREFIX};
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Reader, Resource, TagChange, Tags, Traits,
-};
+use crate::cluster::names::{self, CLUSTER_TAG_PREFIX, ID_TAG};
+use crate::resources::prelude::*;
 
 const ADDED_TAG: Field = Field::new("addedTag");
 
@@ -29,7 +23,7 @@ fn receipt(cluster_id: &str) -> String {
 /// Those that any kedger cluster made, and those that we tagged: one call, since filters have no "or".
 pub async fn tagged_subnets(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Subnet>>> {
     let keys = [ID_TAG.to_owned(), receipt(reader.cluster_id)];
-    let request = reader.aws.ec2().describe_subnets();
+    let request = reader.ec2().describe_subnets();
     let request = request.filters(aws::filter("tag-key", keys));
     reader.shared("tagged subnets", request.all()).await
 }
@@ -66,11 +60,7 @@ impl SubnetTags {
             .into_iter()
             .filter(|(key, _)| !present.contains_key(key) || on_a_receipt(key))
             .collect();
-        let words = added
-            .keys()
-            .map(|key| word(key))
-            .collect::<Vec<_>>()
-            .join(" ");
+        let words = Vec::from_iter(added.keys().map(|key| word(key))).join(" ");
         (!added.is_empty()).then(|| {
             added.insert(receipt(cluster_id), words);
             Self {
@@ -91,19 +81,15 @@ impl SubnetTags {
 
     pub fn found(cluster: &str, receipt: &str, present: Tags) -> Self {
         let our_tag = names::cluster_tag(cluster);
-        let key = |word: &str| {
-            if word == CLUSTER_WORD {
-                our_tag.clone()
-            } else {
-                format!("{ROLE_PREFIX}{word}")
-            }
+        let key = |word: &str| match word {
+            CLUSTER_WORD => our_tag.clone(),
+            role => format!("{ROLE_PREFIX}{role}"),
         };
-        let added: Vec<String> = present
+        let words = present
             .get(receipt)
             .into_iter()
-            .flat_map(|words| words.split(' '))
-            .map(key)
-            .collect();
+            .flat_map(|it| it.split(' '));
+        let added = Vec::from_iter(words.map(key));
         // A cluster of our name shows only by its receipt.
         let has_neighbour = present.keys().any(|key| {
             (key.starts_with(CLUSTER_TAG_PREFIX) && *key != our_tag)
@@ -138,7 +124,7 @@ impl Resource for SubnetTags {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let receipt = receipt(reader.cluster_id);
         let subnets = tagged_subnets(reader).await?;
-        let found = |subnet: &aws_sdk_ec2::types::Subnet| {
+        let found = |subnet: &ec2::Subnet| {
             let (id, tags) = (subnet.subnet_id()?, aws::ec2_tags(subnet.tags()));
             let have = (tags.contains_key(&receipt))
                 .then(|| Self::found(reader.cluster, &receipt, tags))?;

@@ -8,13 +8,7 @@ use aws_sdk_ec2::types::{
 use futures::future::{try_join, try_join_all};
 use ipnet::Ipv4Net;
 
-use crate::aws::{self, Aws, Listing, send};
-use crate::cluster::names::Identity;
-use crate::error::Result;
-use crate::resources::{
-    Created, Cx, Diff, Field, Fields, Found, Kind, Reader, Ref, RegionalQuota, Resource, Traits,
-    call, remove,
-};
+use crate::resources::prelude::*;
 
 pub(super) const QUOTA: (&str, &str) = ("vpc", "L-F678F1CE");
 
@@ -29,8 +23,13 @@ pub struct Vpc {
 }
 
 pub async fn our_vpcs(reader: &Reader<'_>) -> Result<Rc<Vec<ec2::Vpc>>> {
-    let request = reader.aws.ec2().describe_vpcs().filters(reader.our_tag());
+    let request = reader.ec2().describe_vpcs().filters(reader.our_tag());
     reader.shared("vpcs", request.all()).await
+}
+
+/// Our VPC without its settings, for its parts to take their owner from.
+pub fn as_whole(reader: &Reader<'_>, vpc: &ec2::Vpc) -> Found {
+    reader.ec2_found(vpc.vpc_id(), vpc.tags(), Vpc::default())
 }
 
 /// The VPC's ranges with their association ids, the primary range among them.
@@ -101,24 +100,21 @@ impl Resource for Vpc {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2_without_retries()
             .create_vpc()
             .cidr_block(self.cidr.to_string())
             .tag_specifications(cx.ec2_tags(ResourceType::Vpc));
         let made = call!(cx, "ec2:CreateVpc", request).await?;
-        Created::new(
-            made.vpc().and_then(ec2::Vpc::vpc_id),
-            Self {
-                cidr: self.cidr,
-                dns_support: true,
-                dns_hostnames: false,
-            },
-        )
+        let have = Self {
+            cidr: self.cidr,
+            dns_support: true,
+            dns_hostnames: false,
+        };
+        Created::new(made.vpc().and_then(ec2::Vpc::vpc_id), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        let modify = || cx.aws.ec2().modify_vpc_attribute().vpc_id(&cx.id);
+        let modify = || cx.ec2().modify_vpc_attribute().vpc_id(&cx.id);
         let value = |on| AttributeBooleanValue::builder().value(on).build();
         // One attribute for each call, and hostnames need support to be on.
         if diff.has(DNS_SUPPORT) {
@@ -139,7 +135,7 @@ impl Resource for Vpc {
     }
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
-        let request = cx.aws.ec2().delete_vpc().vpc_id(&cx.id);
+        let request = cx.ec2().delete_vpc().vpc_id(&cx.id);
         remove!(cx, "ec2:DeleteVpc", request).await
     }
 }
@@ -168,7 +164,7 @@ impl Resource for VpcCidr {
             let range = Self {
                 vpc: Ref::found(vpc.vpc_id()),
             };
-            let whole = reader.ec2_found(vpc.vpc_id(), vpc.tags(), range.clone());
+            let whole = as_whole(reader, vpc);
             let named = ranges(vpc).filter(|(_, cidr)| names.contains(&cidr.to_string()));
             found.extend(named.map(|(id, cidr)| whole.part(cidr.to_string(), id, range.clone())));
         }
@@ -177,20 +173,17 @@ impl Resource for VpcCidr {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let vpc_id = cx.id_of(&self.vpc)?;
-        let request = cx.aws.ec2_without_retries().associate_vpc_cidr_block();
+        let request = cx.ec2_without_retries().associate_vpc_cidr_block();
         let request = request.vpc_id(&vpc_id).cidr_block(cx.name());
         let made = call!(cx, "ec2:AssociateVpcCidrBlock", request).await?;
-        let id = made
-            .cidr_block_association()
-            .and_then(|block| block.association_id());
+        let association = made.cidr_block_association();
+        let id = association.and_then(|it| it.association_id());
         cx.wait_for("the range to be associated", async || {
-            let request = cx.aws.ec2().describe_vpcs().vpc_ids(&vpc_id);
+            let request = cx.ec2().describe_vpcs().vpc_ids(&vpc_id);
             let described = call!(cx, "ec2:DescribeVpcs", request).await?;
-            let block = described
-                .vpcs()
-                .iter()
-                .flat_map(ec2::Vpc::cidr_block_association_set)
-                .find(|block| block.association_id() == id);
+            let vpcs = described.vpcs().iter();
+            let mut blocks = vpcs.flat_map(ec2::Vpc::cidr_block_association_set);
+            let block = blocks.find(|block| block.association_id() == id);
             let state = block.and_then(|block| block.cidr_block_state()?.state());
             Ok((state == Some(&VpcCidrBlockStateCode::Associated)).then_some(()))
         })
@@ -200,7 +193,6 @@ impl Resource for VpcCidr {
 
     async fn delete(&self, cx: &Cx<'_>) -> Result<()> {
         let request = cx
-            .aws
             .ec2()
             .disassociate_vpc_cidr_block()
             .association_id(&cx.id);

@@ -1,12 +1,7 @@
 use aws_sdk_ec2::types::{self as ec2, ResourceType, VolumeState};
 
-use crate::aws::{self, Listing};
 use crate::cluster::names::NAME_TAG;
-use crate::error::{Error, Result};
-use crate::resources::{
-    Created, Cx, Deletion, Diff, Field, Fields, Found, Ids, Kind, Needed, Reader, Resource, Tags,
-    Traits, call, change, remove,
-};
+use crate::resources::prelude::*;
 
 pub const STATE: Field = Field::new("state");
 const SIZE: Field = Field::new("size").needs("ec2:ModifyVolume", Needed::ToUpdate);
@@ -60,25 +55,15 @@ impl Volume {
 
     /// Whether these are the settings last asked of AWS, as they are after a reply was lost.
     async fn is_latest_modification(&self, cx: &Cx<'_>) -> Result<bool> {
-        let request = cx
-            .aws
-            .ec2()
-            .describe_volumes_modifications()
-            .volume_ids(&cx.id);
+        let request = cx.ec2().describe_volumes_modifications().volume_ids(&cx.id);
         let reply = call!(cx, "ec2:DescribeVolumesModifications", request).await?;
-        let latest = reply
-            .volumes_modifications()
-            .iter()
-            .max_by_key(|it| it.start_time());
-        Ok(latest.is_some_and(|it| {
+        let all = reply.volumes_modifications().iter();
+        let is_met = |asked: Option<i32>, target| asked.is_none() || asked == target;
+        Ok(all.max_by_key(|it| it.start_time()).is_some_and(|it| {
             it.target_size() == Some(self.size)
-                && it
-                    .target_volume_type()
-                    .is_some_and(|kind| kind.as_str() == self.kind)
-                && self.iops.is_none_or(|iops| it.target_iops() == Some(iops))
-                && self
-                    .throughput
-                    .is_none_or(|rate| it.target_throughput() == Some(rate))
+                && it.target_volume_type().map(|kind| kind.as_str()) == Some(&self.kind)
+                && is_met(self.iops, it.target_iops())
+                && is_met(self.throughput, it.target_throughput())
         }))
     }
 }
@@ -100,7 +85,7 @@ fn state(volume: &ec2::Volume) -> String {
 /// AWS tries a volume's key only after it has answered the create call.
 async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
     let ready = cx.wait_for("the volume to become available", async || {
-        let request = cx.aws.ec2().describe_volumes().volume_ids(&cx.id);
+        let request = cx.ec2().describe_volumes().volume_ids(&cx.id);
         let described = call!(cx, "ec2:DescribeVolumes", request).await?;
         match described.volumes().first().map(state).as_deref() {
             Some(Volume::READY) => Ok(Some(())),
@@ -112,7 +97,7 @@ async fn wait_until_ready(cx: &Cx<'_>) -> Result<()> {
 }
 
 pub async fn delete_volume(cx: &Cx<'_>) -> Result<()> {
-    let request = cx.aws.ec2().delete_volume().volume_id(&cx.id);
+    let request = cx.ec2().delete_volume().volume_id(&cx.id);
     remove!(cx, "ec2:DeleteVolume", request).await
 }
 
@@ -140,8 +125,8 @@ impl Resource for Volume {
             state,
             attachment: _,
         } = self;
-        fields.text(STATE, state);
         fields
+            .text(STATE, state)
             .text(Field::immutable("zone"), zone)
             .text(SIZE, size)
             .text("type", kind)
@@ -175,17 +160,11 @@ impl Resource for Volume {
     }
 
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
-        let of_etcd = aws::filter(
-            format!("tag:{NAME_TAG}"),
-            [format!("*{}{}", Self::INFIX, reader.cluster)],
-        );
-        let request = reader
-            .aws
-            .ec2()
-            .describe_volumes()
-            .filters(reader.our_tag())
-            .filters(of_etcd);
-        let volumes = request.all().await?;
+        let names = format!("*{}{}", Self::INFIX, reader.cluster);
+        let of_etcd = aws::filter(format!("tag:{NAME_TAG}"), [names]);
+        let request = reader.ec2().describe_volumes().filters(reader.our_tag());
+        let mut volumes = request.filters(of_etcd).all().await?;
+        volumes.retain(is_alive);
         let found = |volume: &ec2::Volume| {
             let have = Self {
                 zone: aws::string(volume.availability_zone()),
@@ -200,16 +179,11 @@ impl Resource for Volume {
             };
             reader.ec2_found(volume.volume_id(), volume.tags(), have)
         };
-        Ok(volumes
-            .iter()
-            .filter(|volume| is_alive(volume))
-            .map(found)
-            .collect())
+        Ok(volumes.iter().map(found).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let request = cx
-            .aws
             .ec2()
             .create_volume()
             .client_token(aws::client_token())
@@ -222,13 +196,11 @@ impl Resource for Volume {
             .set_kms_key_id(self.kms_key.clone())
             .tag_specifications(cx.ec2_tags(ResourceType::Volume));
         let made = call!(cx, "ec2:CreateVolume", request).await?;
-        Created::new(
-            made.volume_id(),
-            Self {
-                state: "creating".to_owned(),
-                ..self.clone()
-            },
-        )
+        let have = Self {
+            state: "creating".to_owned(),
+            ..self.clone()
+        };
+        Created::new(made.volume_id(), have)
     }
 
     async fn update(&self, _have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
@@ -239,7 +211,6 @@ impl Resource for Volume {
             return Ok(());
         }
         let request = cx
-            .aws
             .ec2()
             .modify_volume()
             .volume_id(&cx.id)
