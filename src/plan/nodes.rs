@@ -72,6 +72,8 @@ pub struct Circumstances<'a> {
     pub live: &'a Inventory,
     pub versions: &'a Versions,
     pub kubernetes: &'a Version,
+    /// What workers' templates have, which is behind `kubernetes` until the control plane runs that.
+    pub worker_version: &'a Version,
     pub cloud_only: bool,
     pub now: Timestamp,
 }
@@ -270,10 +272,8 @@ fn staleness<'a>(
         found.map(|(_, kind)| *kind)
     };
     let mut launch = Launch::new(template, want, hostname_in, around.versions, &plan.ids);
-    let coming = plan
-        .unfinished_upgrade
-        .as_ref()
-        .filter(|_| released.is_none());
+    let coming =
+        Some(around.kubernetes).filter(|it| *it != around.worker_version && released.is_none());
     let with_reasons = |instance: &'a Instance| {
         let mut reasons = launch.reasons(instance);
         reasons.extend(instance.upgrade_reason(coming.filter(|_| instance.has_role(Role::Node))));

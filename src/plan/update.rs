@@ -71,10 +71,8 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
     plan.notes.splice(0..0, model.notes.clone());
     plan.notes.extend(world.store_note.clone());
     plan.remove(goal.removal(live, &world.holders));
-    let (workers, wanted) = (
-        &goal.worker_version,
-        &request.manifest.cluster.kubernetes_version,
-    );
+    let workers = &goal.worker_version;
+    let wanted = &request.manifest.cluster.kubernetes_version;
     if workers != wanted {
         plan.notes.push(format!("Workers and add-ons stay at {workers} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers."));
     }
@@ -84,6 +82,7 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
             live,
             versions: &world.template_versions,
             kubernetes: wanted,
+            worker_version: workers,
             cloud_only: choices.cloud_only,
             now: world.now,
         };
