@@ -130,8 +130,10 @@ impl<'a> Sorter<'a> {
         let parts = live.iter().filter(|it| it.part_of.as_ref() == Some(&of.id));
         let implied = live.iter().filter(|other| of.resource.keeps(of, other));
         let others = parts.chain(implied).map(|other| &other.id);
+        // A NAT gateway that stays keeps its address, even if nothing sends through it.
+        let keeps_idle = of.key.kind.traits().bills_when_idle;
         for id in of.needs().iter().chain(others) {
-            if !self.idle.contains(id.as_str()) {
+            if keeps_idle || !self.idle.contains(id.as_str()) {
                 self.keep(id, why);
             }
         }

@@ -127,11 +127,12 @@ fn a_nat_gateway_stays_only_if_something_can_send_through_it() {
         ];
         goes(&[&way_out, more].concat(), holders)
     };
-    let silent = Holder {
+    let silent = |id| Holder {
         may_send: false,
-        ..holder("x", &["a"])
+        ..holder("x", &[id])
     };
-    assert_eq!(goes(&[], &[silent]), "ip n");
+    assert_eq!(goes(&[], &[silent("a")]), "ip n");
+    assert_eq!(goes(&[], &[silent("n")]), "t a");
     assert_eq!(goes(&[], &[holder("x", &["a"])]), "");
     assert_eq!(goes(&["instances wanted needs=a"], &[]), "");
     assert_eq!(goes(&["subnet b released needs=t"], &[]), "a");
