@@ -39,17 +39,13 @@ pub fn check_pins(manifest: &Manifest, pins: &Pins) -> Result<()> {
 
 fn check_step(what: &str, from: &Version, to: &Version) -> Result<()> {
     if to < from {
-        return Err(
-            Error::new(format!("{what} cannot go back from {from} to {to}"))
-                .hint(format!("set the version to {from} or later")),
-        );
+        let error = Error::new(format!("{what} cannot go back from {from} to {to}"));
+        return Err(error.hint(format!("set the version to {from} or later")));
     }
     if to.minor > from.minor + 1 {
         let next = format!("{}.{}", from.major, from.minor + 1);
-        return Err(
-            Error::new(format!("{what} cannot skip from {from} to {to}"))
-                .hint(format!("upgrade to {next} and roll the cluster first")),
-        );
+        let error = Error::new(format!("{what} cannot skip from {from} to {to}"));
+        return Err(error.hint(format!("upgrade to {next} and roll the cluster first")));
     }
     Ok(())
 }
@@ -74,32 +70,24 @@ pub fn check_versions(
     control_plane: &[Version],
     workers: &[Version],
 ) -> Result<()> {
-    let wanted = &manifest.cluster.kubernetes_version;
+    let (cluster, wanted) = (&manifest.cluster, &manifest.cluster.kubernetes_version);
     // What runs counts for more than what was applied, so that an upgrade can be taken back until its roll begins.
-    let applied = pins
-        .kubernetes_version
-        .iter()
-        .filter(|_| control_plane.is_empty());
-    for running in control_plane.iter().chain(applied) {
+    let applied = pins.kubernetes_version.as_ref();
+    let stand_in = applied.filter(|_| control_plane.is_empty());
+    for running in control_plane.iter().chain(stand_in) {
         check_step("Kubernetes", running, wanted)?;
     }
-    if let Some(oldest) = workers
-        .iter()
-        .min()
-        .filter(|oldest| wanted.minor > oldest.minor + KUBELET_SKEW)
+    if let Some(oldest) = workers.iter().min()
+        && wanted.minor > oldest.minor + KUBELET_SKEW
     {
         return Err(Error::new(format!(
             "some workers run {oldest}, which is too old for a control plane at {wanted}"
         ))
         .hint("run `kedger rolling-update cluster --yes` first"));
     }
-    let is_taken_back = pins
-        .kubernetes_version
-        .as_ref()
-        .is_some_and(|applied| wanted < applied);
-    let etcd = crate::node::etcd_version(&manifest.cluster, wanted);
-    let follows_kubernetes = manifest
-        .cluster
+    let is_taken_back = applied.is_some_and(|applied| wanted < applied);
+    let etcd = crate::node::etcd_version(cluster, wanted);
+    let follows_kubernetes = cluster
         .etcd()
         .is_none_or(|etcd| etcd.settings.version.is_none());
     match &pins.etcd_version {
@@ -142,21 +130,16 @@ pub fn check_data(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<
         .map(|(member, id)| format!("{id} of member {member}"))
         .collect();
     if !lost.is_empty() {
-        let error = Error::new(format!(
-            "etcd's data is missing: AWS no longer has {}",
-            lost.join(", ")
-        ));
+        let list = lost.join(", ");
+        let error = Error::new(format!("etcd's data is missing: AWS no longer has {list}"));
         return Err(if lost.len() < present.len() {
             error.hint(format!("the other members have it: `kedger restore volume --name {cluster} --yes` makes a new volume and lets them fill it"))
         } else {
             error.hint(format!("restore it with `kedger restore cluster --name {cluster} --backup ID --yes`; `kedger get backups` lists the ids"))
         });
     }
-    if !present.is_empty()
-        && live
-            .get(&Key::new(Kind::ClusterKeys, protocol::KEYS))
-            .is_none()
-    {
+    let keys = live.get(&Key::new(Kind::ClusterKeys, protocol::KEYS));
+    if !present.is_empty() && keys.is_none() {
         let place = pins.node_store.as_ref().map_or_else(
             || protocol::KEYS.to_owned(),
             |store| format!("s3://{}/{}", store.bucket, store.key(protocol::KEYS)),

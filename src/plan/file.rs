@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Plan, Report};
+use super::{Change, NodeEffect, Plan, Report};
 use crate::cluster::pins::PinnedImage;
 use crate::error::{Error, Result};
 use crate::spec::Document;
@@ -68,51 +68,31 @@ fn digest_of(document: Option<&Document>) -> Option<String> {
 
 /// Changes, and what becomes of instances. How many are stale changes with every scaling, and does not matter.
 fn plan_digest(plan: &Plan) -> String {
-    let changes: BTreeSet<String> = plan
-        .changes
-        .iter()
-        .map(|change| {
-            json!([
-                change.action(),
-                change.key().id(),
-                change.found().map(|found| &found.id),
-                change.diff
-            ])
-            .to_string()
-        })
-        .collect();
-    let losses = plan
-        .nodes
-        .iter()
-        .filter(|effect| effect.terminated() > 0)
-        .map(|effect| {
-            (
-                &effect.group,
-                effect.drained + effect.without_pods,
-                effect.undrained,
-            )
-        });
-    sha256(json!([changes, losses.collect::<Vec<_>>()]).to_string())
+    let line = |change: &Change| {
+        let id = change.found().map(|found| &found.id);
+        json!([change.action(), change.key().id(), id, change.diff]).to_string()
+    };
+    let changes = BTreeSet::from_iter(plan.changes.iter().map(line));
+    let losses = plan.nodes.iter().filter(|effect| effect.terminated() > 0);
+    let losses = losses.map(|it| (&it.group, it.drained + it.without_pods, it.undrained));
+    sha256(json!([changes, Vec::from_iter(losses)]).to_string())
+}
+
+fn leaving(effects: &[NodeEffect]) -> BTreeSet<&String> {
+    effects.iter().flat_map(|effect| &effect.leaving).collect()
 }
 
 impl Plan {
     /// Whether the two would make the same writes.
     pub fn does_the_same_as(&self, other: &Self) -> bool {
-        let leaving = |plan: &Self| {
-            BTreeSet::from_iter(plan.nodes.iter().flat_map(|effect| effect.leaving.clone()))
-        };
-        plan_digest(self) == plan_digest(other) && leaving(self) == leaving(other)
+        plan_digest(self) == plan_digest(other) && leaving(&self.nodes) == leaving(&other.nodes)
     }
 }
 
 /// Policies, scripts and chart values are users' own text, and the digest covers them.
 fn without_documents(mut report: Report) -> Report {
-    for field in report
-        .changes
-        .iter_mut()
-        .flat_map(|change| &mut change.fields)
-        .filter(|field| field.multiline)
-    {
+    let fields = report.changes.iter_mut().flat_map(|it| &mut it.fields);
+    for field in fields.filter(|field| field.multiline) {
         (field.old, field.new) = (None, None);
     }
     report
@@ -132,9 +112,7 @@ impl PlanFile {
             let edit = Edit {
                 from: digest_of(find(stored, &change.label)),
                 to: digest_of(document),
-                document: document
-                    .filter(|document| !document.may_hold_secret())
-                    .cloned(),
+                document: document.filter(|it| !it.may_hold_secret()).cloned(),
             };
             (change.label, edit)
         });
@@ -190,24 +168,18 @@ impl PlanFile {
                 ))
                 .hint(PLAN_AGAIN));
             }
-            let planned = edit
-                .document
-                .iter()
-                .chain(find(given, label))
-                .find(|document| digest_of(Some(document)) == edit.to);
+            let mut at_hand = edit.document.iter().chain(find(given, label));
+            let planned = at_hand.find(|document| digest_of(Some(document)) == edit.to);
             if edit.to.is_some() && planned.is_none() {
                 return Err(Error::new(format!(
                     "the plan file does not hold {label}, which may have a secret in it"
                 ))
                 .hint("give the same files with -f as when the plan was saved"));
             }
-            let place = documents
-                .iter()
-                .position(|document| store::label(document) == *label);
-            documents.splice(
-                place.map_or(documents.len()..documents.len(), |place| place..place + 1),
-                planned.cloned(),
-            );
+            match documents.iter().position(|it| store::label(it) == *label) {
+                Some(place) => drop(documents.splice(place..=place, planned.cloned())),
+                None => documents.extend(planned.cloned()),
+            }
         }
         if let Some(other) = given.iter().find(|given| !documents.contains(given)) {
             return Err(Error::new(format!(
@@ -230,30 +202,18 @@ impl PlanFile {
             .hint("use the credentials that made the plan"));
         }
         // The digest has the numbers, so the named instances are the same if none is missing.
-        let named = |report: &Report| {
-            BTreeSet::from_iter(
-                report
-                    .nodes
-                    .iter()
-                    .flat_map(|effect| effect.leaving.clone()),
-            )
-        };
-        if plan_digest(plan) == self.digest && named(&self.report).is_subset(&named(report)) {
+        let ends_the_same = leaving(&self.report.nodes).is_subset(&leaving(&report.nodes));
+        if plan_digest(plan) == self.digest && ends_the_same {
             return Ok(());
         }
-        let report = &without_documents(report.clone());
-        let only_in = |this: &Report, that: &Report| {
-            this.changes
-                .iter()
-                .filter(|change| !that.changes.contains(change))
-                .map(|change| format!("{} {}", change.kind, change.name))
-                .collect::<Vec<_>>()
-        };
-        let differing: BTreeSet<String> =
-            [only_in(report, &self.report), only_in(&self.report, report)]
-                .concat()
-                .into_iter()
-                .collect();
+        let (saved, fresh) = (
+            &self.report.changes,
+            without_documents(report.clone()).changes,
+        );
+        let differing: BTreeSet<String> = (saved.iter().chain(&fresh))
+            .filter(|change| !(saved.contains(change) && fresh.contains(change)))
+            .map(|change| format!("{} {}", change.kind, change.name))
+            .collect();
         let what = if differing.is_empty() {
             "a policy, script or add-on, or in which instances would be terminated".to_owned()
         } else {

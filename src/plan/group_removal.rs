@@ -1,6 +1,6 @@
 //! The plan that deletes one instance group.
 
-use super::{Plan, Removal};
+use super::{Plan, Removal, handover, nodes};
 use crate::cluster::Role;
 use crate::error::{Context, Error, Result};
 use crate::resources::{Found, Inventory};
@@ -13,17 +13,13 @@ pub fn documents_without(
     manifest: &Manifest,
 ) -> Result<Vec<Document>> {
     let group = &removed.name;
-    if manifest
-        .group(group)
-        .is_some_and(|it| it.spec.role == Role::ControlPlane)
-    {
-        let error = Error::new(format!(
-            "the cluster cannot do without {group}, which runs a member of etcd"
-        ));
+    let needed = format!("the cluster cannot do without {group}");
+    if manifest.group(group).map(|it| it.spec.role) == Some(Role::ControlPlane) {
+        let error = Error::new(format!("{needed}, which runs a member of etcd"));
         return Err(error.hint("a control plane can grow, but not shrink"));
     }
     let rest = Vec::from_iter(documents.iter().filter(|it| *it != removed).cloned());
-    spec::load_stored(&rest).context(format_args!("the cluster cannot do without {group}"))?;
+    spec::load_stored(&rest).context(needed)?;
     Ok(rest)
 }
 
@@ -33,12 +29,9 @@ pub fn group_removal(group: &str, live: &Inventory, cloud_only: bool) -> Result<
         let error = Error::new(format!("in AWS, {group} is still a control-plane group"));
         return Err(error.hint("apply the spec first, with `kedger update cluster --yes`"));
     }
-    let mut plan = Plan {
-        ids: live.ids(),
-        ..Plan::default()
-    };
+    let mut plan = Plan::without_changes(live);
     plan.remove(Removal::new(live, is_its, &[]));
-    plan.nodes = super::removal_effects(&plan, live, cloud_only)?;
-    super::hand_over(&mut plan, live);
+    plan.nodes = nodes::removal_effects(&plan, live, cloud_only)?;
+    handover::hand_over(&mut plan, live);
     Ok(plan)
 }

@@ -7,16 +7,14 @@ use crate::cluster::Role;
 use crate::cluster::names::TAINT_TAG_PREFIX;
 use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, DESIRED_CAPACITY};
 use crate::resources::compute::launch_template::LaunchTemplate;
-use crate::resources::{
-    Any, FieldChange, Found, Inventory, Kind, Ownership, Variant, Wanted, has_role,
-};
+use crate::resources::{FieldChange, Found, Inventory, Kind, Variant, Wanted, has_role};
 
 /// What must be the same in two groups for the nodes of one to stand in for the other's.
 fn likeness<'a>(live: &'a Inventory, found: &'a Found) -> Option<impl PartialEq + 'a> {
     let group = found.get::<AutoScalingGroup>()?;
     let (_, template) = live.named::<LaunchTemplate>(&found.key.name)?;
     let taints = (found.tags.iter()).filter(|(key, _)| key.starts_with(TAINT_TAG_PREFIX));
-    let is_workers = has_role(&found.tags, Role::Node) && found.ownership == Ownership::Ours;
+    let is_workers = has_role(&found.tags, Role::Node) && found.is_ours();
     is_workers.then(|| {
         (
             BTreeSet::from_iter(&group.subnets),
@@ -40,23 +38,15 @@ pub fn hand_over(plan: &mut Plan, live: &Inventory) {
     let going = BTreeSet::from_iter(of_groups(Action::Delete).map(|it| it.key().clone()));
     let (old, staying): (Vec<_>, Vec<_>) =
         (live.of::<AutoScalingGroup>()).partition(|(found, _)| going.contains(&found.key));
-    for (old, size) in old
-        .iter()
-        .filter(|(_, it)| it.desired_capacity > it.min)
-        .map(|(found, it)| (found, it.desired_capacity))
-    {
+    for (old, scaled) in old.iter().filter(|(_, it)| it.desired_capacity > it.min) {
         let wanted = likeness(live, old);
         let twins = staying
             .iter()
             .filter(|(it, _)| wanted.is_some() && likeness(live, it) == wanted);
         let present: u32 = twins.clone().map(|(_, it)| it.desired_capacity).sum();
         if let Some((twin, have)) = twins.max_by_key(|(_, it)| it.max - it.desired_capacity) {
-            grow(
-                plan,
-                twin,
-                have,
-                have.desired_capacity + size.saturating_sub(present),
-            );
+            let lacking = scaled.desired_capacity.saturating_sub(present);
+            grow(plan, twin, have, have.desired_capacity + lacking);
         }
     }
 }
@@ -72,20 +62,13 @@ fn grow(plan: &mut Plan, found: &Found, have: &AutoScalingGroup, size: u32) {
     if size <= have.desired_capacity || group.grows_to.is_some() {
         return;
     }
-    wanted.resource = Any::from(AutoScalingGroup {
-        grows_to: Some(size),
-        ..group.clone()
-    });
-    let mut diff = place
-        .map(|it| plan.changes.remove(it).diff)
-        .unwrap_or_default();
-    diff.0.push(FieldChange::of(
-        DESIRED_CAPACITY,
-        have.desired_capacity,
-        size,
-    ));
-    plan.changes.push(Change {
-        step: Step::Update(wanted, Box::new(found.clone())),
-        diff,
-    });
+    let mut grown = group.clone();
+    grown.grows_to = Some(size);
+    wanted.resource = grown.into();
+    let diff = place.map(|it| plan.changes.remove(it).diff);
+    let mut diff = diff.unwrap_or_default();
+    let growth = FieldChange::of(DESIRED_CAPACITY, have.desired_capacity, size);
+    diff.0.push(growth);
+    let step = Step::Update(wanted, Box::new(found.clone()));
+    plan.changes.push(Change { step, diff });
 }

@@ -28,10 +28,8 @@ use crate::resources::{
 
 pub use checks::{check_members, check_pins, check_versions};
 pub use group_removal::{documents_without, group_removal};
-pub use handover::hand_over;
-pub use nodes::{Circumstances, Drain, NodeEffect, effects, removal_effects};
+pub use nodes::{Drain, NodeEffect};
 pub use order::prerequisites;
-pub use quorum::check_quorum;
 pub use removal::{Kept, Removal, Why, by_blocker};
 pub use render::{Format, heading};
 pub use report::Report;
@@ -137,6 +135,13 @@ pub struct Plan {
 }
 
 impl Plan {
+    fn without_changes(live: &Inventory) -> Self {
+        Self {
+            ids: live.ids(),
+            ..Self::default()
+        }
+    }
+
     /// The creates and updates. What is not wanted is left to [`Removal`].
     /// `is_strict` treats the rules and policies that others have added as ours to remove.
     pub fn converge(
@@ -145,10 +150,7 @@ impl Plan {
         claims: &Claims,
         is_strict: bool,
     ) -> Result<Self> {
-        let mut plan = Self {
-            ids: live.ids(),
-            ..Self::default()
-        };
+        let mut plan = Self::without_changes(live);
         for wanted in desired.iter() {
             let Some(found) = the_one(&wanted.key, live)? else {
                 plan.create(wanted, live);
@@ -182,52 +184,39 @@ impl Plan {
     }
 
     fn create(&mut self, wanted: &Wanted, live: &Inventory) {
-        match wanted
-            .part_of
-            .as_ref()
-            .and_then(|whole| live.get(whole.key()?))
-        {
-            Some(whole) if whole.ownership == Ownership::Released => self.notes.push(format!(
+        let whole = wanted.part_of.as_ref().and_then(|it| live.get(it.key()?));
+        if let Some(whole) = whole.filter(|it| it.ownership == Ownership::Released) {
+            let note = format!(
                 "{} is not made, since {} is released.",
                 wanted.key, whole.key
-            )),
-            _ => self.changes.push(Change {
-                diff: wanted
-                    .fields()
-                    .diff(&Fields::default(), &BTreeSet::new(), &self.ids),
-                step: Step::Create(wanted.clone()),
-            }),
+            );
+            self.notes.push(note);
+            return;
         }
+        let (step, fields) = (Step::Create(wanted.clone()), wanted.fields());
+        let diff = fields.diff(&Fields::default(), &BTreeSet::new(), &self.ids);
+        self.changes.push(Change { step, diff });
     }
 
     fn note_released(&mut self, found: &Found, diff: &Diff) {
-        let differences = diff
-            .0
-            .iter()
-            .filter(|change| !change.is_standard_tag())
-            .map(|change| match (&change.old, &change.new) {
-                _ if change.multiline => format!("{} differs", change.label()),
-                (Some(old), Some(new)) => format!("{} is {old}, not {new}", change.label()),
-                (None, _) => format!("{} is missing", change.label()),
-                (_, None) => format!("{} is not in the spec", change.label()),
-            });
-        let differences: Vec<String> = differences.collect();
+        let changes = diff.0.iter().filter(|change| !change.is_standard_tag());
+        let differences = changes.map(|change| match (&change.old, &change.new) {
+            _ if change.multiline => format!("{} differs", change.label()),
+            (Some(old), Some(new)) => format!("{} is {old}, not {new}", change.label()),
+            (None, _) => format!("{} is missing", change.label()),
+            (_, None) => format!("{} is not in the spec", change.label()),
+        });
+        let (found, differences) = (found.described(), Vec::from_iter(differences).join("; "));
         if !differences.is_empty() {
-            self.notes.push(format!(
-                "{} is released, so it stays as it is: {}.",
-                found.described(),
-                differences.join("; ")
-            ));
+            let note = format!("{found} is released, so it stays as it is: {differences}.");
+            self.notes.push(note);
         }
     }
 
     pub fn remove(&mut self, removal: Removal) {
-        self.changes.extend(
-            removal
-                .deleted
-                .iter()
-                .map(|found| Change::delete(found, &self.ids)),
-        );
+        for found in &removal.deleted {
+            self.changes.push(Change::delete(found, &self.ids));
+        }
         self.kept.extend(removal.kept);
     }
 }
@@ -246,17 +235,13 @@ fn the_one<'a>(key: &Key, live: &'a Inventory) -> Result<Option<&'a Found>> {
         }
     };
     if found.ownership == Ownership::Foreign {
-        return Err(
-            Error::new(format!("{key} exists, and is not this cluster's")).hint(
-                "kedger never takes over what it did not make: remove it, or choose another name",
-            ),
-        );
+        let hint =
+            "kedger never takes over what it did not make: remove it, or choose another name";
+        return Err(Error::new(format!("{key} exists, and is not this cluster's")).hint(hint));
     }
     if found.going {
-        return Err(
-            Error::new(format!("AWS is still deleting {}", found.described()))
-                .hint("run the command again when it has gone"),
-        );
+        let error = Error::new(format!("AWS is still deleting {}", found.described()));
+        return Err(error.hint("run the command again when it has gone"));
     }
     Ok(Some(found))
 }

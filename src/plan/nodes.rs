@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shrinking::{Replacement, replacements, take_evenly};
 use super::staleness::{Launch, Versions};
-use super::{Plan, Step};
+use super::{Action, Plan};
 use crate::cluster::instance::{IN_GROUP_TAG, Instance, Membership};
 use crate::cluster::{Role, names};
 use crate::error::{Error, Result};
@@ -22,7 +22,7 @@ use crate::resources::compute::group_parts::WarmPool;
 use crate::resources::compute::instances;
 use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::storage::volume::Volume;
-use crate::resources::{Inventory, Kind, Ownership};
+use crate::resources::{Inventory, Key, Kind, Ownership};
 
 pub use fleet::fleet;
 
@@ -94,15 +94,12 @@ impl Machines {
     fn of(live: &Inventory, name: &str) -> Self {
         let mut all = membership::instances_of(live, name);
         all.retain(|(it, owner)| *owner == Ownership::Ours && !it.is(Membership::Terminating));
-        let attached = live
-            .of::<Volume>()
-            .filter_map(|(_, it)| it.attachment.as_ref());
-        let holders = attached.map(|attachment| attachment.instance.clone());
+        let attached = live.of::<Volume>().flat_map(|(_, it)| &it.attachment);
+        let mut holders = BTreeSet::from_iter(attached.map(|it| it.instance.clone()));
+        holders.retain(|id| all.iter().any(|(it, _)| it.id == *id));
         let group = live.named::<AutoScalingGroup>(name);
         Self {
-            holders: holders
-                .filter(|id| all.iter().any(|(it, _)| it.id == *id))
-                .collect(),
+            holders,
             all: all.into_iter().map(|(instance, _)| instance).collect(),
             is_control_plane: group.is_some_and(|(found, _)| found.is_control_plane()),
         }
@@ -186,7 +183,7 @@ fn effect(
     let Circumstances { model, live, .. } = around;
     let (Some((found, have)), Some(want)) = (
         live.named::<AutoScalingGroup>(name)
-            .filter(|(found, _)| found.ownership == Ownership::Ours),
+            .filter(|(found, _)| found.is_ours()),
         model.desired.named::<AutoScalingGroup>(name),
     ) else {
         return Ok(None);
@@ -292,39 +289,30 @@ fn choose<'a>(
     machines: &Machines,
     placement: &GroupPlacement,
 ) -> (Vec<&'a Instance>, Vec<&'a Instance>) {
-    if !members
-        .iter()
-        .any(|member| machines.may_run_etcd(member) || machines.is_spare(member))
-    {
+    let is_for_etcd = |it: &&Instance| machines.may_run_etcd(it) || machines.is_spare(it);
+    if !members.iter().any(is_for_etcd) {
         return take_evenly(members, excess, placement);
     }
     members.sort_by_key(|member| (!machines.holds_volume(member), member.launched_at));
-    let keeps_one = members
-        .first()
-        .is_some_and(|first| !machines.is_spare(first));
+    let keeps_one = members.first().is_some_and(|it| !machines.is_spare(it));
     let staying = members.len().saturating_sub(excess).max(keeps_one.into());
     (members.split_off(staying), members)
 }
 
 /// The effects on groups that the plan deletes.
 pub fn removal_effects(plan: &Plan, live: &Inventory, cloud_only: bool) -> Result<Vec<NodeEffect>> {
-    let deleted = plan.changes.iter().filter_map(|change| match &change.step {
-        Step::Delete(found) => Some(found),
-        _ => None,
-    });
-    let groups =
-        deleted.filter(|it| matches!(it.key.kind, Kind::AutoScalingGroup | Kind::Instances));
     let mut labels = BTreeMap::new();
-    for found in groups {
-        let name = &found.key.name;
-        labels
-            .entry(name)
-            .or_insert(found.group.as_ref().unwrap_or(name));
+    for change in &plan.changes {
+        let Key { kind, name } = change.key();
+        let is_group = matches!(kind, Kind::AutoScalingGroup | Kind::Instances);
+        if is_group && change.action() == Action::Delete {
+            labels.entry(name).or_insert(change.group().unwrap_or(name));
+        }
     }
-    let effects = labels
-        .into_iter()
-        .map(|(name, label)| removal_effect(live, name, label, cloud_only));
-    let mut effects = effects.collect::<Result<Vec<_>>>()?;
+    let mut effects = Vec::new();
+    for (name, label) in labels {
+        effects.push(removal_effect(live, name, label, cloud_only)?);
+    }
     effects.retain(|effect| effect.instances > 0);
     Ok(effects)
 }

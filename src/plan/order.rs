@@ -30,10 +30,8 @@ pub fn prerequisites(changes: &[&Change]) -> Vec<Vec<usize>> {
                     **other != index && !traits.may_outlive.contains(&changes[**other].key().kind)
                 };
                 let needed = needs.iter().filter_map(|id| deleted_by_id.get(id));
-                let blocked = traits
-                    .blocks
-                    .iter()
-                    .filter_map(|it| deleted_by_kind.get(it));
+                let blocked = traits.blocks.iter();
+                let blocked = blocked.filter_map(|it| deleted_by_kind.get(it));
                 for other in needed.chain(blocked).flatten().filter(waits) {
                     prerequisites[*other].push(index);
                 }
@@ -92,10 +90,8 @@ mod tests {
             "service-load-balancer",
             "instances",
         ] {
-            assert_eq!(
-                of_deletes(&["internet-gateway g", &format!("{kind} x")]),
-                "x<g"
-            );
+            let user = format!("{kind} x");
+            assert_eq!(of_deletes(&["internet-gateway g", &user]), "x<g");
         }
         assert_eq!(of_deletes(&["internet-gateway g", "subnet x"]), "");
     }

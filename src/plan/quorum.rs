@@ -1,4 +1,4 @@
-//! Refuses a plan that would take etcd's majority down. `rolling::Gate` then watches each termination.
+//! Refuses a plan that would take etcd's majority down. `ops::rolling::Gate` then watches each termination.
 
 use super::Plan;
 use crate::cluster::Role;
@@ -33,12 +33,9 @@ pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Resul
         is_member(&wanted.tags) && group.is_some_and(|it| it.max_lifetime_seconds.is_some())
     });
     let sets_lifetime = plan.changes.iter().any(|change| {
+        let mut fields = change.diff.0.iter();
         change.wanted().is_some_and(|it| is_member(&it.tags))
-            && change
-                .diff
-                .0
-                .iter()
-                .any(|field| field.is(MAX_LIFETIME) && field.old.is_none())
+            && fields.any(|field| field.is(MAX_LIFETIME) && field.old.is_none())
     });
     if sets_lifetime && is_too_many(ageing.count()) {
         return Err(Error::new(
@@ -52,7 +49,7 @@ pub fn check_quorum(plan: &mut Plan, desired: &Desired, members: usize) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::names::role_tags;
+    use crate::cluster::names::tags_of_role;
     use crate::plan::{Claims, NodeEffect};
     use crate::resources::{Found, Inventory, Ref};
 
@@ -65,12 +62,8 @@ mod tests {
         };
         let mut plan = Plan::default();
         plan.nodes.push(effect("nodes".to_owned(), Vec::new()));
-        let of_member = |index| {
-            effect(
-                format!("cp{index}"),
-                vec!["i-1".to_owned(), "i-2".to_owned()],
-            )
-        };
+        let both = ["i-1", "i-2"].map(str::to_owned);
+        let of_member = |index| effect(format!("cp{index}"), both.to_vec());
         plan.nodes.extend((0..count).map(of_member));
         check_quorum(&mut plan, &Desired::default(), members).map(|()| plan.notes)
     }
@@ -90,12 +83,8 @@ mod tests {
             let notes = ending(count, members).ok().map(|notes| notes.len());
             assert_eq!(notes, is_allowed.then_some(count), "{count} of {members}");
         }
-        assert!(
-            ending(2, 3)
-                .unwrap_err()
-                .message()
-                .contains(" of cp0, cp1 together")
-        );
+        let refusal = ending(2, 3).unwrap_err();
+        assert!(refusal.message().contains(" of cp0, cp1 together"));
         assert!(ending(1, 1).unwrap()[0].contains("The API is down"));
         assert!(ending(1, 3).unwrap()[0].contains("waits until the other members"));
     }
@@ -109,8 +98,7 @@ mod tests {
         let (mut desired, mut live) = (Desired::default(), Inventory::default());
         for (index, (role, before, after)) in groups.iter().enumerate() {
             let name = format!("group-{index}");
-            let tags = Tags::from([(role_tags(*role)[0].to_owned(), "1".to_owned())]);
-            desired.add(&name, tags, scaling(*after));
+            desired.add(&name, tags_of_role(*role), scaling(*after));
             live.extend([Found::ours(&name, &name, scaling(*before))]);
         }
         let mut plan = Plan::converge(&desired, &live, &Claims::new(), false).unwrap();

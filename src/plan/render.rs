@@ -53,10 +53,10 @@ fn sign(action: Action) -> char {
 }
 
 fn named(kind: Kind, name: &str, id: Option<&String>) -> String {
-    id.map_or_else(
-        || format!("{kind} {name}"),
-        |id| format!("{kind} {name} ({id})"),
-    )
+    match id {
+        Some(id) => format!("{kind} {name} ({id})"),
+        None => format!("{kind} {name}"),
+    }
 }
 
 fn document_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
@@ -72,18 +72,15 @@ fn document_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
         .unified_diff()
         .missing_newline_hint(false)
         .to_string();
-    let lines =
-        diff.lines()
-            .skip(usize::from(old.is_empty()))
-            .map(|line| match line.split_at_checked(1) {
-                Some(("+", rest)) => ('+', format!("      {rest}")),
-                Some(("-", rest)) => ('-', format!("      {rest}")),
-                Some((" ", rest)) => (' ', format!("      {rest}")),
-                _ => (' ', format!("      {line}")),
-            });
-    std::iter::once((' ', format!("    {}:", field.label())))
-        .chain(lines)
-        .collect()
+    let mut lines = vec![(' ', format!("    {}:", field.label()))];
+    for line in diff.lines().skip(usize::from(old.is_empty())) {
+        let (sign, rest) = match line.chars().next() {
+            Some(sign @ ('+' | '-' | ' ')) => (sign, &line[1..]),
+            _ => (' ', line),
+        };
+        lines.push((sign, format!("      {rest}")));
+    }
+    lines
 }
 
 fn field_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
@@ -91,14 +88,8 @@ fn field_lines(change: &ShownChange, field: &FieldChange) -> Vec<Line> {
         return document_lines(change, field);
     }
     let (sign, line) = value_line(&field.label(), field.old.as_deref(), field.new.as_deref());
-    vec![(
-        if change.action == Action::Update {
-            sign
-        } else {
-            ' '
-        },
-        line,
-    )]
+    let is_update = change.action == Action::Update;
+    vec![(if is_update { sign } else { ' ' }, line)]
 }
 
 fn value_line(label: &str, old: Option<&str>, new: Option<&str>) -> Line {
@@ -217,14 +208,10 @@ impl Report {
         };
         let mut sections = vec![
             Section::new("Store in the spec", self.spec.iter().flat_map(spec_lines)),
-            changes("Create", &|change| change.action == Action::Create),
-            changes("Update", &|change| change.action == Action::Update),
-            changes("Delete", &|change| {
-                change.action == Action::Delete && !change.data
-            }),
-            changes("Delete data", &|change| {
-                change.action == Action::Delete && change.data
-            }),
+            changes("Create", &|it| it.action == Action::Create),
+            changes("Update", &|it| it.action == Action::Update),
+            changes("Delete", &|it| it.action == Action::Delete && !it.data),
+            changes("Delete data", &|it| it.action == Action::Delete && it.data),
             kept("Keep", false),
             kept("Cannot delete", true),
             Section::new(
@@ -315,31 +302,18 @@ impl Report {
             self.region,
             self.account
         );
-        for Section {
-            title,
-            lines,
-            deletes,
-        } in sections
-        {
+        for section in sections {
+            let Section { title, lines, .. } = section;
             // GitHub colours `!` as a change.
             let body: String = lines
                 .iter()
                 .map(|(sign, line)| format!("{} {line}\n", if *sign == '~' { '!' } else { *sign }))
                 .collect();
             // Users' text may hold a fence of its own.
-            let fence = "`".repeat(
-                body.split(|c| c != '`')
-                    .map(str::len)
-                    .max()
-                    .unwrap_or(0)
-                    .max(2)
-                    + 1,
-            );
-            let open = if lines.len() <= 40 || *deletes {
-                " open"
-            } else {
-                ""
-            };
+            let longest = body.split(|c| c != '`').map(str::len).fold(2, usize::max);
+            let fence = "`".repeat(longest + 1);
+            let is_open = lines.len() <= 40 || section.deletes;
+            let open = if is_open { " open" } else { "" };
             text += &format!(
                 "\n<details{open}><summary>{title}</summary>\n\n{fence}diff\n{body}{fence}\n\n</details>\n"
             );

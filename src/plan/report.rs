@@ -74,50 +74,36 @@ pub struct ShownKept {
 }
 
 fn redacted(key: &Key, text: &str) -> String {
-    let has_node_files = key.kind.traits().has_node_files;
-    without_logins(&match has_node_files {
-        false => text.to_owned(),
-        true if key.name == protocol::ADDONS => addons::redacted(text),
-        true => node::redacted(text),
-    })
+    match key.kind.traits().has_node_files {
+        false => without_logins(text),
+        true if key.name == protocol::ADDONS => without_logins(&addons::redacted(text)),
+        true => without_logins(&node::redacted(text)),
+    }
 }
 
 fn shown_field(key: &Key, change: &FieldChange) -> FieldChange {
-    if !change.multiline {
-        return change.clone();
+    let mut shown = change.clone();
+    if change.multiline {
+        shown.old = shown.old.map(|text| redacted(key, &text));
+        shown.new = shown.new.map(|text| redacted(key, &text));
+        if shown.old == shown.new {
+            (shown.old, shown.new) = (Some(SECRET.to_owned()), Some(SECRET.to_owned()));
+            shown.multiline = false;
+        }
     }
-    let [old, new] =
-        [&change.old, &change.new].map(|text| text.as_deref().map(|text| redacted(key, text)));
-    if old == new {
-        return FieldChange {
-            old: Some(SECRET.to_owned()),
-            new: Some(SECRET.to_owned()),
-            multiline: false,
-            ..change.clone()
-        };
-    }
-    FieldChange {
-        old,
-        new,
-        ..change.clone()
-    }
+    shown
 }
 
 impl ShownChange {
     fn of(change: &Change) -> Self {
-        let key = change.key();
+        let (key, fields) = (change.key(), change.diff.0.iter());
         Self {
             action: change.action(),
             kind: key.kind,
             name: key.name.clone(),
             id: change.found().and_then(Found::shown_id).map(str::to_owned),
             data: key.kind.traits().holds_data,
-            fields: change
-                .diff
-                .0
-                .iter()
-                .map(|field| shown_field(key, field))
-                .collect(),
+            fields: fields.map(|field| shown_field(key, field)).collect(),
         }
     }
 }
@@ -143,12 +129,7 @@ impl Report {
     pub fn new(plan: &Plan, cluster: &str, account: &str, region: &str) -> Self {
         let mut changes: Vec<&Change> = plan.changes.iter().collect();
         changes.sort_by_key(|change| (change.action(), change.key()));
-        let count = |action| {
-            changes
-                .iter()
-                .filter(|change| change.action() == action)
-                .count()
-        };
+        let count = |action| changes.iter().filter(|it| it.action() == action).count();
         Self {
             cluster: cluster.to_owned(),
             account: account.to_owned(),
@@ -159,10 +140,7 @@ impl Report {
                 delete: count(Action::Delete),
             },
             spec: Vec::new(),
-            changes: changes
-                .iter()
-                .map(|change| ShownChange::of(change))
-                .collect(),
+            changes: changes.into_iter().map(ShownChange::of).collect(),
             kept: plan.kept.iter().map(ShownKept::of).collect(),
             foreign: (plan.foreign.iter())
                 .map(|(found, entries)| ShownForeign {

@@ -37,13 +37,10 @@ pub(super) fn replacements<'a>(
     if rebalances(want) && (subnets(want) != subnets(have) || !rebalances(have)) {
         let count = unbalanced(staying, placement);
         let stranded = those(&|instance| !placement.zones.contains(&instance.zone));
+        let is_known = stranded.len() == count;
         all.push(Replacement {
             count,
-            among: if stranded.len() == count {
-                stranded
-            } else {
-                staying.to_vec()
-            },
+            among: if is_known { stranded } else { staying.to_vec() },
             why: "AWS evens the group out over its zones",
         });
     }

@@ -70,24 +70,16 @@ fn compare(path: &str, sides: [Option<&Value>; 2], is_hidden: bool, found: &mut 
         }
         [Some(Value::Array(old)), Some(Value::Array(new))] if opens && old.len() == new.len() => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                compare(
-                    &format!("{path}[{index}]"),
-                    [Some(old), Some(new)],
-                    false,
-                    found,
-                );
+                let path = format!("{path}[{index}]");
+                compare(&path, [Some(old), Some(new)], false, found);
             }
         }
         _ => {
-            let [old, new] = sides.map(|side| {
-                side.map(|value| {
-                    if is_hidden {
-                        SECRET.to_owned()
-                    } else {
-                        shown(value)
-                    }
-                })
-            });
+            let show = |value| match is_hidden {
+                true => SECRET.to_owned(),
+                false => shown(value),
+            };
+            let [old, new] = sides.map(|side| side.map(show));
             let path = secrets::without_logins(path);
             found.push(SpecField { path, old, new });
         }

@@ -104,26 +104,20 @@ impl<'a> Launch<'a> {
 }
 
 fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<String> {
-    let diff = new
-        .described()
-        .diff(&old.described(), &BTreeSet::new(), ids);
+    let (wanted, launched) = (new.described(), old.described());
+    let diff = wanted.diff(&launched, &BTreeSet::new(), ids);
     let from_to = |label: &str, change: &FieldChange| {
         let [old, new] = [&change.old, &change.new].map(|value| value.as_deref().unwrap_or("none"));
         format!("{label} {old} -> {new}")
     };
-    let is_upgrade = diff
-        .0
-        .iter()
-        .any(|change| change.key.as_deref() == Some(VERSION_TAG));
+    let is_version = |change: &FieldChange| change.key.as_deref() == Some(VERSION_TAG);
+    let is_upgrade = diff.0.iter().any(is_version);
     let names = old.config_parts.keys().chain(new.config_parts.keys());
     let mut parts = Vec::from_iter(BTreeSet::from_iter(names.map(String::as_str)));
     parts.retain(|name| old.config_parts.get(*name) != new.config_parts.get(*name));
     let reason = |change: &FieldChange| {
-        let tag = change
-            .key
-            .as_deref()
-            .filter(|_| change.is(Field::INSTANCE_TAG));
-        match tag {
+        let is_tag = change.is(Field::INSTANCE_TAG);
+        match change.key.as_deref().filter(|_| is_tag) {
             Some(CONFIG_TAG) => None,
             Some(VERSION_TAG) => Some(from_to("Kubernetes version", change)),
             Some(key) => Some(from_to(&format!("cloud label {key}"), change)),

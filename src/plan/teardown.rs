@@ -10,10 +10,7 @@ pub fn teardown_plan(live: &Inventory, holders: &[Holder], delete_volumes: bool)
         |found: &Found| found.key.kind.traits().deletion == Deletion::OnRequest && !delete_volumes;
     let exists = |kind| live.iter().any(|found| found.key.kind == kind);
     let goes_anyway = |found: &Found| found.key.kind.traits().contained_in.is_some_and(exists);
-    let mut plan = Plan {
-        ids: live.ids(),
-        ..Plan::default()
-    };
+    let mut plan = Plan::without_changes(live);
     let is_unwanted = |found: &Found| !is_spared(found) && !goes_anyway(found);
     plan.remove(Removal::new(live, is_unwanted, holders));
     plan.kept.extend(live.iter().filter_map(|found| {
@@ -117,15 +114,10 @@ mod tests {
 
     #[test]
     fn what_the_preview_doubted_stays_with_its_parts() {
-        let preview = plan(
-            &["service-security-group g doubted", "subnet s released"],
-            false,
-        );
+        let previewed = ["service-security-group g doubted", "subnet s released"];
         let rules = "security-group-rules r part-of=g";
-        let mut second = plan(
-            &["service-security-group g", rules, "subnet s", "queue q"],
-            false,
-        );
+        let relisted = ["service-security-group g", rules, "subnet s", "queue q"];
+        let (preview, mut second) = (plan(&previewed, false), plan(&relisted, false));
         second.spare_unproven(&preview.kept);
         assert_eq!(goes(&second), "s q");
     }

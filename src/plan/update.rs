@@ -8,7 +8,8 @@ mod world;
 use std::collections::BTreeSet;
 
 use super::file::Choices;
-use super::{Action, Circumstances, Claims, Plan, Report, checks};
+use super::nodes::{self, Circumstances};
+use super::{Action, Claims, Plan, Report, checks, handover, quorum};
 use crate::cluster::names::Identity;
 use crate::cluster::pins::Pins;
 use crate::error::Result;
@@ -46,7 +47,7 @@ pub fn update(request: &Request, goal: &Goal, world: World) -> Result<Planned> {
     }
     if !request.is_partial {
         let members = request.manifest.cluster.etcd_members().len();
-        super::check_quorum(&mut plan, &goal.model.desired, members)?;
+        quorum::check_quorum(&mut plan, &goal.model.desired, members)?;
     }
     let pins = pins(request, goal, &world);
     Ok(Planned {
@@ -86,10 +87,10 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
             cloud_only: choices.cloud_only,
             now: world.now,
         };
-        plan.nodes = super::effects(&plan, &around)?;
-        plan.nodes
-            .extend(super::removal_effects(&plan, live, choices.cloud_only)?);
-        super::hand_over(&mut plan, live);
+        plan.nodes = nodes::effects(&plan, &around)?;
+        let of_deleted = nodes::removal_effects(&plan, live, choices.cloud_only)?;
+        plan.nodes.extend(of_deleted);
+        handover::hand_over(&mut plan, live);
     }
     let is_behind = workers != wanted || plan.nodes.iter().any(|effect| effect.is_behind);
     plan.unfinished_upgrade = is_behind.then(|| wanted.clone());
@@ -106,10 +107,9 @@ fn limit_to(groups: &BTreeSet<String>, plan: &mut Plan) {
     plan.nodes.retain(|effect| groups.contains(&effect.group));
     plan.left_out = before - plan.changes.len();
     if plan.left_out > 0 {
-        plan.notes.push(format!(
-            "This plan is limited to some groups, and leaves out {}.",
-            ui::count(plan.left_out, "change")
-        ));
+        let changes = ui::count(plan.left_out, "change");
+        let note = format!("This plan is limited to some groups, and leaves out {changes}.");
+        plan.notes.push(note);
     }
 }
 
@@ -166,9 +166,8 @@ fn report(request: &Request, plan: &Plan, identity: &Identity) -> Result<Report>
         spec::load_stored(request.stored).is_ok_and(|old| old.manifest.cluster.deletion_protection)
     };
     if !report.spec.is_empty() && !request.manifest.cluster.deletion_protection && was_protected() {
-        report
-            .notes
-            .push("This turns deletionProtection off.".to_owned());
+        let note = "This turns deletionProtection off.";
+        report.notes.push(note.to_owned());
     }
     Ok(report)
 }

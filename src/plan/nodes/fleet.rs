@@ -20,17 +20,13 @@ pub fn fleet(
     hostnames: &BTreeMap<String, HostnameType>,
 ) -> Fleet {
     let ids = live.ids();
-    let roles = (manifest.groups.iter()).map(|it| {
-        (
-            group_name(&it.name, it.spec.role, &manifest.name),
-            it.spec.role,
-        )
-    });
+    let roles = manifest.groups.iter().map(|it| (&it.name, it.spec.role));
+    let roles = roles.map(|(name, role)| (group_name(name, role, &manifest.name), role));
     let roles_in_spec = BTreeMap::from_iter(roles);
     let group = |(found, have): (&Found, &AutoScalingGroup)| {
         let name = &found.key.name;
         let template = live.named::<LaunchTemplate>(name);
-        let template = template.filter(|_| found.ownership == Ownership::Ours);
+        let template = template.filter(|_| found.is_ours());
         let hostname_in = |subnet: &str| hostnames.get(subnet).copied();
         let mut launch = template.map(|(_, it)| Launch::new(it, have, hostname_in, versions, &ids));
         let mut instances = Vec::new();
@@ -45,7 +41,7 @@ pub fn fleet(
         let tagged = [Role::ControlPlane, Role::Bastion]
             .into_iter()
             .find(is_tagged);
-        let updated = template.filter(|(it, _)| role.is_some() && it.ownership == Ownership::Ours);
+        let updated = template.filter(|(it, _)| role.is_some() && it.is_ours());
         let target_groups = have.target_groups.values().filter_map(|arn| ids.id(arn));
         Group {
             name: found.group.clone().unwrap_or_else(|| name.clone()),

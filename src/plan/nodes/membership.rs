@@ -80,14 +80,11 @@ mod tests {
     }
 
     fn listed(name: &str, ownership: Ownership, instances: &[Instance]) -> Found {
-        let mut found = Found::ours(name, name, Instances::new(instances.to_vec()));
-        found.ownership = ownership;
-        found
+        Found::ours(name, name, Instances::new(instances.to_vec())).owned(ownership)
     }
 
     fn states(found: impl IntoIterator<Item = Found>) -> Vec<String> {
-        let mut live = Inventory::default();
-        live.extend(found);
+        let live = Inventory::from_iter(found);
         let line = |(it, ownership): (Instance, Ownership)| {
             let state = it.lifecycle_state.as_deref().unwrap_or("-");
             format!("{} {state} {ownership:?}", it.id)

@@ -2,7 +2,8 @@ use super::*;
 use crate::cluster::names::VERSION_TAG;
 use crate::plan::Change;
 use crate::resources::compute::instances::Instances;
-use crate::resources::{Found, Ref, Tags};
+use crate::resources::fixtures::with;
+use crate::resources::{Ref, Tags};
 
 const NAME: &str = "nodes.demo";
 
@@ -27,16 +28,11 @@ fn inventory() -> Inventory {
         ..scaling(9)
     };
     let instances = states.into_iter().chain(["DetachedByHand"]).map(instance);
-    let found = [
-        Found::ours(NAME, NAME, group),
-        Found::ours(NAME, "instances", Instances::new(instances.collect())),
-    ];
-    let mut live = Inventory::default();
-    live.extend(found.map(|found| Found {
-        group: Some("nodes".to_owned()),
-        ..found
-    }));
-    live
+    let instances = Instances::new(instances.collect());
+    Inventory::from_iter([
+        with("auto-scaling-group nodes.demo group=nodes", group),
+        with("instances nodes.demo id=instances group=nodes", instances),
+    ])
 }
 
 /// The spec has 1.36, and workers' templates this minor.

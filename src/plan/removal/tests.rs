@@ -206,16 +206,12 @@ fn a_tag_that_another_cluster_needs_stays_on_a_borrowed_subnet() {
             (neighbour, "shared"),
         ];
         let tags = Tags::from(tags.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        let live = [with(
-            "subnet-tags s",
-            SubnetTags::found("c", "receipt", tags),
-        )];
+        let subnet_tags = SubnetTags::found("c", "receipt", tags);
+        let live = [with("subnet-tags s", subnet_tags)];
         let removal = Removal::new(&live.into_iter().collect(), |_| true, &[]);
         let going = removal.deleted[0].resource.fields().values();
-        (
-            going.join(" "),
-            Vec::from_iter(removal.kept.into_iter().map(|it| it.why)),
-        )
+        let reasons = Vec::from_iter(removal.kept.into_iter().map(|it| it.why));
+        (going.join(" "), reasons)
     };
     assert_eq!(
         removal("kubernetes.io/cluster/c"),

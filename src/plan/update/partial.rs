@@ -7,7 +7,7 @@ use crate::cluster::pins::Pins;
 use crate::cluster::protocol;
 use crate::error::{Error, Result};
 use crate::plan::{Action, Change, Plan, Report, Step};
-use crate::resources::storage::volume::Volume;
+use crate::resources::storage::volume::{self, Volume};
 use crate::resources::{Found, Key, Kind, Ref, Wanted};
 use crate::spec::Manifest;
 
@@ -77,42 +77,32 @@ impl Planned {
             .filter(|member| members.contains(&member.name) && !changes.iter().any(is_renamed))
             .map(|member| member.instance_group.as_str());
         let groups = Vec::from_iter(groups);
-        let is_needed = |change: &&Change| match change.key().kind {
-            Kind::Object => change.key().name == protocol::DISCOVERY,
-            Kind::Volume => lost
-                .iter()
-                .any(|it| it == Volume::member(&change.key().name)),
-            Kind::AutoScalingGroup => {
-                change.action() == Action::Create
-                    && change.group().is_some_and(|it| groups.contains(&it))
+        let is_needed = |change: &&Change| {
+            let Key { kind, name } = change.key();
+            match kind {
+                Kind::Object => name == protocol::DISCOVERY,
+                Kind::Volume => lost.iter().any(|it| it == Volume::member(name)),
+                Kind::AutoScalingGroup => {
+                    change.action() == Action::Create
+                        && change.group().is_some_and(|it| groups.contains(&it))
+                }
+                _ => false,
             }
-            _ => false,
         };
         // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
-        let is_missing = |change: &Change| {
+        let is_missing = |change: &&Change| {
             let kind = change.key().kind;
             change.action() == Action::Create
                 || kind.outdates(&change.diff).is_some()
-                || (kind == Kind::Volume
-                    && kind
-                        .traits()
-                        .readiness
-                        .is_some_and(|it| change.diff.has(it)))
+                || (kind == Kind::Volume && change.diff.has(volume::STATE))
         };
         let mut needed = BTreeSet::new();
         let mut queue = Vec::from_iter(changes.iter().filter(is_needed));
         while let Some(change) = queue.pop() {
             if needed.insert(change.key().clone()) {
-                let before = change
-                    .wanted()
-                    .map(Wanted::prerequisites)
-                    .unwrap_or_default();
-                let comes_before = |it: &Change| before.contains(&Ref::Ours(it.key().clone()));
-                queue.extend(
-                    changes
-                        .iter()
-                        .filter(|it| is_missing(it) && comes_before(it)),
-                );
+                let before = change.wanted().map_or(Vec::new(), Wanted::prerequisites);
+                let comes_before = |it: &&Change| before.contains(&Ref::Ours(it.key().clone()));
+                queue.extend(changes.iter().filter(is_missing).filter(comes_before));
             }
         }
         self.only(stored, |change| needed.contains(change.key()))

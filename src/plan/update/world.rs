@@ -62,17 +62,11 @@ impl Request<'_> {
             let all = instances::all(live).filter(|it| it.is_alive() && it.has_role(role));
             all.filter_map(|instance| instance.version()).collect()
         };
-        let control_plane = running(Role::ControlPlane);
-        checks::check_versions(
-            self.manifest,
-            &self.pins,
-            &control_plane,
-            &running(Role::Node),
-        )?;
+        let (control_plane, workers) = (running(Role::ControlPlane), running(Role::Node));
+        checks::check_versions(self.manifest, &self.pins, &control_plane, &workers)?;
         let oldest = self.worker_version.as_ref().or(control_plane.iter().min());
-        Ok(oldest
-            .unwrap_or(&self.manifest.cluster.kubernetes_version)
-            .clone())
+        let wanted = &self.manifest.cluster.kubernetes_version;
+        Ok(oldest.unwrap_or(wanted).clone())
     }
 
     /// The files that nodes fetch, and for which no digest is built in.
@@ -116,11 +110,7 @@ impl Goal {
 
     /// What has left the spec.
     pub(super) fn removal(&self, live: &Inventory, holders: &[Holder]) -> Removal {
-        let Model {
-            desired,
-            placements,
-            ..
-        } = &self.model;
+        let (desired, placements) = (&self.model.desired, &self.model.placements);
         // Such as our own internet gateway, once the spec borrows the VPC that it is in.
         let named: BTreeSet<Ref> = desired.iter().flat_map(Wanted::prerequisites).collect();
         let is_unwanted = |found: &Found| match found.key.kind {
@@ -136,9 +126,7 @@ impl Goal {
 
     /// Whether others' resources could be in the way of a delete.
     pub fn may_be_blocked(&self, live: &Inventory) -> bool {
-        let deleted = self.removal(live, &[]).deleted;
-        deleted
-            .iter()
-            .any(|found| found.key.kind.traits().can_be_held)
+        let can_be_held = |found: &Found| found.key.kind.traits().can_be_held;
+        self.removal(live, &[]).deleted.iter().any(can_be_held)
     }
 }
