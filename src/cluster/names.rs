@@ -43,20 +43,13 @@ impl Identity {
 
     /// The ARN of a regional resource in the cluster's account.
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        format!(
-            "arn:{}:{service}:{}:{}:{resource}",
-            self.partition().name,
-            self.region,
-            self.account
-        )
+        let (partition, region, account) = (self.partition().name, &self.region, &self.account);
+        format!("arn:{partition}:{service}:{region}:{account}:{resource}")
     }
 
     pub fn iam_arn(&self, resource: &str) -> String {
-        format!(
-            "arn:{}:iam::{}:{resource}",
-            self.partition().name,
-            self.account
-        )
+        let (partition, account) = (self.partition().name, &self.account);
+        format!("arn:{partition}:iam::{account}:{resource}")
     }
 
     /// The name by which nodes call the API. It resolves through their `/etc/hosts`.
@@ -84,12 +77,10 @@ pub fn cluster_tag(cluster: &str) -> String {
 
 /// What an instance group's auto scaling group, launch template and instances are called.
 pub fn group_name(group: &str, role: Role, cluster: &str) -> String {
-    let infix = if role == Role::ControlPlane {
-        ".masters"
-    } else {
-        ""
-    };
-    format!("{group}{infix}.{cluster}")
+    match role {
+        Role::ControlPlane => format!("{group}.masters.{cluster}"),
+        Role::Node | Role::Bastion => format!("{group}.{cluster}"),
+    }
 }
 
 /// The keys of the tags that give a role.
@@ -163,11 +154,8 @@ impl NodeStore {
     }
 
     pub fn bucket_arn(&self) -> String {
-        format!(
-            "arn:{}:s3:::{}",
-            Partition::of(&self.region).name,
-            self.bucket
-        )
+        let partition = Partition::of(&self.region).name;
+        format!("arn:{partition}:s3:::{}", self.bucket)
     }
 
     pub fn arn(&self, relative: &str) -> String {

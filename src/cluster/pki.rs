@@ -84,14 +84,10 @@ impl Keys {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let files = protocol::split_files(&String::from_utf8_lossy(bytes));
-        Self::checked(files).map_err(|error| {
-            error
-                .prefixed("the cluster's keys are damaged")
-                .hint(format!(
-                    "restore an earlier version of `{}` in the node store",
-                    protocol::KEYS
-                ))
-        })
+        let keys = protocol::KEYS;
+        let hint = format!("restore an earlier version of `{keys}` in the node store");
+        let read = Self::checked(files).context("the cluster's keys are damaged");
+        read.map_err(|error| error.hint(hint))
     }
 
     fn checked(files: BTreeMap<String, String>) -> Result<Self> {

@@ -31,18 +31,12 @@ impl Statement {
 }
 
 fn strings<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> Value {
-    items
-        .into_iter()
-        .map(|item| Value::from(item.as_ref()))
-        .collect()
+    Value::from_iter(items.into_iter().map(|item| item.as_ref().to_owned()))
 }
 
 /// A whole policy, in the form of [`normalise`].
 pub fn document(statements: impl IntoIterator<Item = Statement>) -> Value {
-    let statements: Value = statements
-        .into_iter()
-        .map(|statement| statement.0)
-        .collect();
+    let statements = Value::from_iter(statements.into_iter().map(|it| it.0));
     normalise(json!({"Version": "2012-10-17", "Statement": statements}))
 }
 

@@ -62,12 +62,9 @@ impl<'a> Builder<'a> {
             fixed: &[],
             security_groups: &firewall.bastion_balancer,
         });
-        Ok(Balancers {
-            api: self.frontend(api, network)?,
-            bastion: bastion
-                .map(|service| self.frontend(service, network))
-                .transpose()?,
-        })
+        let api = self.frontend(api, network)?;
+        let bastion = bastion.map(|it| self.frontend(it, network)).transpose()?;
+        Ok(Balancers { api, bastion })
     }
 
     /// Those of the spec that the balancer is in. AWS cannot move it within a zone.
@@ -128,13 +125,8 @@ impl<'a> Builder<'a> {
             _ => Vec::new(),
         };
         // The last of a zone wins.
-        let placements: BTreeMap<_, _> = service
-            .subnets
-            .iter()
-            .chain(&kept)
-            .filter(is_regular)
-            .map(placement)
-            .collect();
+        let subnets = service.subnets.iter().chain(&kept).filter(is_regular);
+        let placements = BTreeMap::from_iter(subnets.map(placement));
         if placements.is_empty() {
             return Err(Error::new(format!(
                 "the {} load balancer has no subnet in an ordinary availability zone",
@@ -142,24 +134,23 @@ impl<'a> Builder<'a> {
             ))
             .hint("add one: Local and Wavelength zones have no network load balancers"));
         }
+        let is_public = service.scheme == BalancerScheme::Public;
+        let scheme = if is_public {
+            "internet-facing"
+        } else {
+            "internal"
+        };
+        let listener = Listener {
+            target_group: target_group.clone(),
+            protocol: None,
+            arn: String::new(),
+        };
         let balancer = LoadBalancer {
-            scheme: if service.scheme == BalancerScheme::Public {
-                "internet-facing"
-            } else {
-                "internal"
-            }
-            .to_owned(),
+            scheme: scheme.to_owned(),
             placements,
             security_groups: service.security_groups.to_vec(),
             cross_zone: true,
-            listeners: BTreeMap::from([(
-                service.port,
-                Listener {
-                    target_group: target_group.clone(),
-                    protocol: None,
-                    arn: String::new(),
-                },
-            )]),
+            listeners: BTreeMap::from([(service.port, listener)]),
             has_addresses: true,
         };
         let shown = self.shown_as(&self.named(service.balancer_prefix));

@@ -10,26 +10,18 @@ use crate::resources::{Output, Text};
 impl Builder<'_> {
     pub(super) fn dns(&mut self, network: &Network, balancers: &Balancers) -> Result<()> {
         let cluster = self.cluster;
-        let bastion_name = cluster
-            .topology
-            .bastion
-            .as_ref()
-            .and_then(|bastion| bastion.bastion_public_name.clone());
+        let settings = cluster.topology.bastion.as_ref();
+        let bastion_name = settings.and_then(|it| it.bastion_public_name.clone());
         let bastion = bastion_name.zip(balancers.bastion.as_ref());
         let Some(zone) = &self.inputs.facts.hosted_zone else {
-            for name in cluster
-                .master_public_name
-                .iter()
-                .chain(bastion.iter().map(|(name, _)| name))
-            {
+            let bastion_name = bastion.iter().map(|(name, _)| name);
+            for name in cluster.master_public_name.iter().chain(bastion_name) {
                 self.model.notes.push(format!("{name} gets no Route 53 record, since the cluster has no DNS zone. To use that name, point it at the load balancer yourself."));
             }
             return Ok(());
         };
-        for (name, front) in [(cluster.api_name(self.name), &balancers.api)]
-            .into_iter()
-            .chain(bastion)
-        {
+        let api = (cluster.api_name(self.name), &balancers.api);
+        for (name, front) in std::iter::once(api).chain(bastion) {
             if !zone.covers(&name) {
                 return Err(Error::new(format!(
                     "{name} is not in the hosted zone {} ({})",
@@ -37,23 +29,14 @@ impl Builder<'_> {
                 ))
                 .hint("correct `dnsZone`, `masterPublicName` or `bastionPublicName`"));
             }
-            let of_balancer = |output| Text::default().output(&front.balancer, output);
-            self.add_untagged(
-                &DnsRecord::name(&name, &zone.id),
-                DnsRecord::new(
-                    of_balancer(Output::DnsName),
-                    of_balancer(Output::HostedZone),
-                ),
-            );
+            let of = |output| Text::default().output(&front.balancer, output);
+            let record = DnsRecord::new(of(Output::DnsName), of(Output::HostedZone));
+            self.add_untagged(&DnsRecord::name(&name, &zone.id), record);
         }
         if zone.is_private && cluster.network_id.is_none() {
-            self.add_untagged(
-                &zone.id,
-                ZoneLink {
-                    vpc: network.vpc.clone(),
-                },
-            )
-            .part_of(&network.vpc);
+            let vpc = network.vpc.clone();
+            self.add_untagged(&zone.id, ZoneLink { vpc })
+                .part_of(&network.vpc);
         }
         Ok(())
     }

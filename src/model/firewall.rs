@@ -39,15 +39,16 @@ fn port(number: i32) -> [Traffic; 1] {
     [Traffic::Tcp(number, number)]
 }
 
-fn allow<'a>(peers: &'a [Peer], traffic: &'a [Traffic]) -> Vec<Rule> {
-    peers
-        .iter()
-        .flat_map(|peer| {
+fn allow(peers: &[Peer], traffic: &[Traffic]) -> Vec<Rule> {
+    let mut rules = Vec::new();
+    for peer in peers {
+        rules.extend(
             traffic
                 .iter()
-                .map(|traffic| Rule::from(peer.clone(), traffic.clone()))
-        })
-        .collect()
+                .map(|it| Rule::from(peer.clone(), it.clone())),
+        );
+    }
+    rules
 }
 
 fn sources(sources: &[Source]) -> Vec<Peer> {
@@ -64,46 +65,36 @@ impl Builder<'_> {
         let mut firewall = Firewall::default();
         for (role, prefix) in ROLES.into_iter().zip(["masters", "nodes", "bastion"]) {
             let ours = Ref::Ours(Key::new(Kind::SecurityGroup, self.named(prefix)));
-            if self
-                .groups_of(role)
-                .any(|group| group.spec.security_group_override.is_none())
+            let mut groups = self.groups_of(role);
+            if groups.any(|group| group.spec.security_group_override.is_none())
                 || self.still_admitted(role).contains(&ours)
             {
-                firewall
-                    .by_role
-                    .insert(role, self.security_group(prefix, network));
+                let group = self.security_group(prefix, network);
+                firewall.by_role.insert(role, group);
             }
         }
         let [control_plane, workers, bastions] = ROLES.map(|role| {
-            let wanted = self
-                .groups_of(role)
-                .map(|group| self.as_peer(firewall.main_group(group)));
-            wanted
-                .chain(self.still_admitted(role))
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .map(Peer::Group)
-                .collect::<Vec<_>>()
+            let wanted = self.groups_of(role).map(|group| firewall.main_group(group));
+            let mut peers = self.still_admitted(role);
+            peers.extend(wanted.map(|group| self.as_peer(group)));
+            Vec::from_iter(peers.into_iter().map(Peer::Group))
         });
         let api = &cluster.api.load_balancer;
-        let api_group = api
-            .security_group_override
-            .as_ref()
-            .map_or_else(|| self.security_group("api-elb", network), Ref::id);
+        let api_group = match &api.security_group_override {
+            Some(id) => Ref::id(id),
+            None => self.security_group("api-elb", network),
+        };
         let bastion_group =
             (!bastions.is_empty()).then(|| self.security_group("bastion-elb", network));
 
         // Packets between pods keep their own addresses where no tunnel wraps them.
         let is_routed = cluster.networking.kubenet.is_some() || cluster.networking.calico.is_some();
         let pods = Vec::from_iter(is_routed.then(|| Peer::Range(cluster.pod_range().into())));
-        let ssh = allow(
-            &if bastions.is_empty() {
-                sources(&cluster.ssh_access)
-            } else {
-                bastions.clone()
-            },
-            &port(SSH_PORT),
-        );
+        let ssh_from_outside = allow(&sources(&cluster.ssh_access), &port(SSH_PORT));
+        let ssh = match bastions.is_empty() {
+            true => ssh_from_outside.clone(),
+            false => allow(&bastions, &port(SSH_PORT)),
+        };
         let all_but_etcd = [
             Traffic::Tcp(1, 2378),
             Traffic::Tcp(2382, 65535),
@@ -118,13 +109,11 @@ impl Builder<'_> {
         ];
         let nodes = [control_plane.as_slice(), &workers].concat();
 
+        let api_balancer = Peer::Group(self.as_peer(api_group.clone()));
         let to_control_plane = [
             allow(&control_plane, &[Traffic::All]),
             allow(&[workers.as_slice(), &pods].concat(), &all_but_etcd),
-            allow(
-                &[Peer::Group(self.as_peer(api_group.clone()))],
-                &port(API_PORT),
-            ),
+            allow(&[api_balancer], &port(API_PORT)),
             ssh.clone(),
         ];
         let to_workers = [
@@ -132,72 +121,45 @@ impl Builder<'_> {
             allow(&sources(&cluster.node_port_access), &node_ports),
             ssh,
         ];
-        let to_bastions = allow(
-            &Vec::from_iter(bastion_group.clone().map(Peer::Group)),
-            &port(SSH_PORT),
-        );
-        let to_api = allow(
-            &[sources(&cluster.kubernetes_api_access), nodes, bastions].concat(),
-            &port(API_PORT),
-        );
+        let bastion_balancer = Vec::from_iter(bastion_group.clone().map(Peer::Group));
+        let to_bastions = allow(&bastion_balancer, &port(SSH_PORT));
+        let callers = [sources(&cluster.kubernetes_api_access), nodes, bastions].concat();
+        let of_role = |role| firewall.by_role.get(&role);
         let by_group = [
-            (
-                firewall.by_role.get(&Role::ControlPlane),
-                to_control_plane.concat(),
-            ),
-            (firewall.by_role.get(&Role::Node), to_workers.concat()),
-            (firewall.by_role.get(&Role::Bastion), to_bastions),
-            (Some(&api_group), to_api),
-            (
-                bastion_group.as_ref(),
-                allow(&sources(&cluster.ssh_access), &port(SSH_PORT)),
-            ),
+            (of_role(Role::ControlPlane), to_control_plane.concat()),
+            (of_role(Role::Node), to_workers.concat()),
+            (of_role(Role::Bastion), to_bastions),
+            (Some(&api_group), allow(&callers, &port(API_PORT))),
+            (bastion_group.as_ref(), ssh_from_outside),
         ];
         for (group, rules) in by_group {
             if let Some(group @ Ref::Ours(Key { name, .. })) = group {
                 let rules = Rules::new(rules.into_iter().chain([Rule::to_anywhere()]));
                 let peers = rules.peers();
-                firewall.rules.push(
-                    self.add_untagged(name, rules)
-                        .part_of(group)
-                        .after(&peers)
-                        .reference(),
-                );
+                let rules = self.add_untagged(name, rules).part_of(group).after(&peers);
+                firewall.rules.push(rules.reference());
             }
         }
 
-        let bastion_extras = cluster
-            .topology
-            .bastion
-            .iter()
-            .flat_map(|bastion| &bastion.load_balancer.additional_security_groups);
-        firewall.api_balancer = api
-            .additional_security_groups
-            .iter()
-            .map(Ref::id)
-            .chain([api_group])
-            .collect();
-        firewall.bastion_balancer = bastion_extras.map(Ref::id).chain(bastion_group).collect();
+        let extras = api.additional_security_groups.iter();
+        firewall.api_balancer = extras.map(Ref::id).chain([api_group]).collect();
+        let bastion = cluster.topology.bastion.iter();
+        let extras = bastion.flat_map(|it| &it.load_balancer.additional_security_groups);
+        firewall.bastion_balancer = extras.map(Ref::id).chain(bastion_group).collect();
         firewall
     }
 
     /// Rules know the cluster's own groups by name, even where the spec gives their id.
     fn as_peer(&self, group: Ref) -> Ref {
-        let own = self
-            .inputs
-            .live
-            .of::<SecurityGroup>()
-            .find(|(found, _)| group == Ref::id(&found.id));
+        let mut ours = self.inputs.live.of::<SecurityGroup>();
+        let own = ours.find(|(found, _)| group == Ref::id(&found.id));
         own.map_or(group, |(found, _)| Ref::Ours(found.key.clone()))
     }
 
     /// The groups that our rules admit and that this role's instances are in, until they are rolled.
     fn still_admitted(&self, role: Role) -> BTreeSet<Ref> {
         let live = self.inputs.live;
-        let admitted: BTreeSet<Ref> = live
-            .of::<Rules>()
-            .flat_map(|(_, rules)| rules.peers())
-            .collect();
+        let admitted = BTreeSet::from_iter(live.of::<Rules>().flat_map(|(_, it)| it.peers()));
         let running = self.groups_of(role).filter_map(|group| {
             live.named::<Instances>(&names::group_name(&group.name, role, self.name))
         });
@@ -209,12 +171,7 @@ impl Builder<'_> {
     }
 
     fn security_group(&mut self, prefix: &str, network: &Network) -> Ref {
-        self.add(
-            &self.named(prefix),
-            SecurityGroup {
-                vpc: network.vpc.clone(),
-            },
-        )
-        .reference()
+        let (name, vpc) = (self.named(prefix), network.vpc.clone());
+        self.add(&name, SecurityGroup { vpc }).reference()
     }
 }

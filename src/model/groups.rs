@@ -39,35 +39,25 @@ pub struct GroupPlacement {
 }
 
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {
-    let spec::Disk {
-        size,
-        kind,
-        iops,
-        throughput,
-        encrypted,
-        key,
-    } = disk;
     launch_template::Disk {
-        size: Some(size),
-        kind: Some(kind),
-        iops,
-        throughput,
-        encrypted,
-        kms_key: key,
+        size: Some(disk.size),
+        kind: Some(disk.kind),
+        iops: disk.iops,
+        throughput: disk.throughput,
+        encrypted: disk.encrypted,
+        kms_key: disk.key,
         delete_on_termination,
     }
 }
 
 fn mixed(spec: &InstanceGroupSpec) -> Option<Mixed> {
     let policy = spec.mixed_instances_policy.as_ref()?;
-    let requirements = policy
-        .instance_requirements
-        .as_ref()
-        .map(|asked| Requirements {
-            cpus: asked.cpus(),
-            memory_mib: asked.memory_mib(),
-            excluded: asked.excluded_instance_types.clone(),
-        });
+    let asked = policy.instance_requirements.as_ref();
+    let requirements = asked.map(|asked| Requirements {
+        cpus: asked.cpus(),
+        memory_mib: asked.memory_mib(),
+        excluded: asked.excluded_instance_types.clone(),
+    });
     let names_none = policy.instances.is_empty() && requirements.is_none();
     Some(Mixed {
         instance_types: if names_none {
@@ -87,13 +77,7 @@ fn mixed(spec: &InstanceGroupSpec) -> Option<Mixed> {
 
 /// The type that the launch template must carry, because a subnet that we may not change gives another.
 fn hostname_override(group: &InstanceGroup, network: &Network) -> Result<Option<HostnameType>> {
-    let places = || {
-        group
-            .spec
-            .subnets
-            .iter()
-            .map(|name| (name, &network.subnets[name]))
-    };
+    let places = || (group.spec.subnets.iter()).map(|name| (name, &network.subnets[name]));
     let Some((name, place)) = places().find(|(_, place)| place.gives != place.wants) else {
         return Ok(None);
     };
@@ -131,16 +115,9 @@ impl Builder<'_> {
         let fingerprint: Vec<String> = digest.iter().map(|byte| format!("{byte:02x}")).collect();
         let name = format!("kubernetes.{}-{}", self.name, fingerprint.join(":"));
         let shown = self.shown_as(self.name);
-        let pair = self
-            .add_tagged(
-                &name,
-                shown,
-                KeyPair {
-                    public_key: public_key.clone(),
-                },
-            )
-            .reference();
-        Ok(Some((name, Some(pair))))
+        let public_key = public_key.clone();
+        let pair = self.add_tagged(&name, shown, KeyPair { public_key });
+        Ok(Some((name, Some(pair.reference()))))
     }
 
     fn group(
@@ -162,40 +139,26 @@ impl Builder<'_> {
         template.instance_tags = tags.clone();
         let config = self.boot(group, &mut template, &around.storage)?;
         let pair = ssh_key.and_then(|(_, pair)| pair.as_ref());
-        let template = self
-            .model
-            .desired
-            .add(&name, tags.clone(), template)
-            .in_group(&group.name)
-            .after(&config)
-            .after(pair)
-            .reference();
+        let template = self.model.desired.add(&name, tags.clone(), template);
+        template.in_group(&group.name).after(&config).after(pair);
+        let template = template.reference();
 
         tags.extend(addons::group_tags(self.inputs.manifest, group));
-        let scaling = AutoScalingGroup {
-            grows_to,
-            ..self.scaling(group, template, around)?
-        };
-        let scaling = self
-            .model
-            .desired
-            .add(&name, tags, scaling)
+        let mut scaling = self.scaling(group, template, around)?;
+        scaling.grows_to = grows_to;
+        let scaling = (self.model.desired.add(&name, tags, scaling))
             .in_group(&group.name)
             .after(&around.firewall.rules)
             .after(&around.storage.objects)
             .reference();
         self.hooks_and_pool(group, &name, &scaling);
 
-        let subnets = group.spec.subnets.iter();
+        let subnets = || group.spec.subnets.iter();
+        let in_spec = subnets().filter_map(|name| self.cluster.subnet(name));
+        let places = subnets().map(|name| &around.network.subnets[name]);
         let placement = GroupPlacement {
-            zones: subnets
-                .clone()
-                .filter_map(|name| Some(self.cluster.subnet(name)?.zone.clone()))
-                .collect(),
-            hostnames: subnets
-                .map(|name| &around.network.subnets[name])
-                .map(|place| (place.subnet.clone(), place.wants))
-                .collect(),
+            zones: in_spec.map(|subnet| subnet.zone.clone()).collect(),
+            hostnames: places.map(|it| (it.subnet.clone(), it.wants)).collect(),
         };
         self.model.placements.insert(name, placement);
         Ok(())
@@ -205,31 +168,21 @@ impl Builder<'_> {
         let spec = &group.spec;
         let image = self.inputs.facts.images.of_group(&group.name);
         let extra_disks = spec.volumes.iter().map(|volume| {
-            (
-                volume.device.clone(),
-                disk(volume.disk(), volume.delete_on_termination.unwrap_or(true)),
-            )
+            let is_deleted = volume.delete_on_termination.unwrap_or(true);
+            (volume.device.clone(), disk(volume.disk(), is_deleted))
         });
-        let is_public = spec
-            .subnets
-            .iter()
-            .filter_map(|name| self.cluster.subnet(name))
-            .all(spec::Subnet::is_public);
-        let security_groups: BTreeSet<Ref> = spec
-            .additional_security_groups
-            .iter()
-            .map(Ref::id)
-            .chain([around.firewall.main_group(group)])
-            .collect();
+        let mut subnets = spec.subnets.iter().filter_map(|it| self.cluster.subnet(it));
+        let is_public = subnets.all(spec::Subnet::is_public);
+        let extra_groups = spec.additional_security_groups.iter().map(Ref::id);
+        let mut security_groups = BTreeSet::from_iter(extra_groups);
+        security_groups.insert(around.firewall.main_group(group));
+        let users_profile = spec.iam.profile.as_ref().map(Ref::id);
+        // A mixed group's price is in its policy.
+        let is_mixed = spec.mixed_instances_policy.is_some();
         Ok(LaunchTemplate {
             image: image.id.clone(),
             instance_type: spec.instance_type().to_owned(),
-            profile: spec
-                .iam
-                .profile
-                .as_ref()
-                .map(Ref::id)
-                .or_else(|| around.profiles.get(&spec.role).cloned()),
+            profile: users_profile.or_else(|| around.profiles.get(&spec.role).cloned()),
             security_groups: security_groups.into_iter().collect(),
             public_address: Some(is_public && spec.public_ip()),
             hostname_type: hostname_override(group, &around.network)?
@@ -244,12 +197,7 @@ impl Builder<'_> {
             detailed_monitoring: spec.detailed_instance_monitoring,
             cpu_credits: spec.cpu_credits.clone(),
             tenancy: spec.tenancy.clone(),
-            // A mixed group's price is in its policy.
-            spot_price: spec
-                .max_price
-                .as_deref()
-                .filter(|_| spec.mixed_instances_policy.is_none())
-                .map(price),
+            spot_price: spec.max_price.as_deref().filter(|_| !is_mixed).map(price),
             ..LaunchTemplate::default()
         })
     }
@@ -267,24 +215,17 @@ impl Builder<'_> {
         }
         let inputs = self.inputs;
         let version = version_for(inputs.manifest, group.spec.role, inputs.worker_version);
-        let config = node::render(
-            &self.boot_context(),
-            group,
-            &inputs.facts.images.of_group(&group.name).architecture,
-            version,
-        )?;
+        let architecture = &inputs.facts.images.of_group(&group.name).architecture;
+        let config = node::render(&self.boot_context(), group, architecture, version)?;
         let (directory, digest) = split_key(&config.key);
         template.instance_tags.extend([
             (VERSION_TAG.to_owned(), version.to_string()),
             (CONFIG_TAG.to_owned(), digest.to_owned()),
         ]);
         (template.user_data, template.config_parts) = (config.user_data, config.parts);
-        Ok(Some(
-            self.add_untagged(directory, NodeConfig::new(digest, config.body))
-                .in_group(&group.name)
-                .after(&storage.bucket)
-                .reference(),
-        ))
+        let stored = self.add_untagged(directory, NodeConfig::new(digest, config.body));
+        stored.in_group(&group.name).after(&storage.bucket);
+        Ok(Some(stored.reference()))
     }
 
     fn scaling(
@@ -294,47 +235,35 @@ impl Builder<'_> {
         around: &Surroundings,
     ) -> Result<AutoScalingGroup> {
         let spec = &group.spec;
-        let subnets = spec
-            .subnets
-            .iter()
-            .map(|name| around.network.subnets[name].subnet.clone())
-            .collect();
+        let subnet = |name: &String| around.network.subnets[name].subnet.clone();
+        let subnets = spec.subnets.iter().map(subnet).collect();
         let front = match spec.role {
             Role::ControlPlane => Some(&around.balancers.api),
             Role::Bastion => around.balancers.bastion.as_ref(),
             Role::Node => None,
         };
-        let external = spec
-            .external_load_balancers
-            .iter()
-            .filter_map(|balancer| balancer.target_group_arn.as_ref())
-            .map(|arn| (target_group_name(arn), Ref::id(arn)));
+        let external = || spec.external_load_balancers.iter();
+        let classic = external().filter_map(|it| it.load_balancer_name.clone());
+        let target_groups = external()
+            .filter_map(|it| it.target_group_arn.as_ref())
+            .map(|arn| (target_group_name(arn), Ref::id(arn)))
+            .chain(front.map(|front| front.target_group.clone()));
+        let lifetime = spec.lifetime().map(|it| it.as_secs().try_into());
         Ok(AutoScalingGroup {
             mixed: mixed(spec),
             capacity_rebalance: spec.capacity_rebalance,
             protects_instances: spec.instance_protection,
-            max_lifetime_seconds: spec
-                .lifetime()
-                .map(|lifetime| lifetime.as_secs().try_into())
-                .transpose()?,
+            max_lifetime_seconds: lifetime.transpose()?,
             suspended: spec.suspend_processes.iter().cloned().collect(),
-            target_groups: external
-                .chain(front.map(|front| front.target_group.clone()))
-                .collect(),
-            classic_balancers: spec
-                .external_load_balancers
-                .iter()
-                .filter_map(|balancer| balancer.load_balancer_name.clone())
-                .collect(),
+            target_groups: target_groups.collect(),
+            classic_balancers: classic.collect(),
             ..AutoScalingGroup::new(template, subnets, spec.min(), spec.max())
         })
     }
 
     fn hooks_and_pool(&mut self, group: &InstanceGroup, name: &str, scaling: &Ref) {
-        let (drains, pool) = (
-            addons::drains_on_termination(self.inputs.manifest, group),
-            group.spec.warm_pool(self.cluster),
-        );
+        let drains = addons::drains_on_termination(self.inputs.manifest, group);
+        let pool = group.spec.warm_pool(self.cluster);
         let mut add_hook = |hook: &str, transition: &str, timeout_seconds, default_result: &str| {
             let wanted = LifecycleHook {
                 transition: format!("autoscaling:EC2_INSTANCE_{transition}"),
@@ -347,27 +276,16 @@ impl Builder<'_> {
                 .reference()
         };
         if drains {
-            add_hook(
-                // A hook's name cannot hold a dot.
-                &format!("{}-NTHLifecycleHook", group.name.replace('.', "-")),
-                "TERMINATING",
-                300,
-                "CONTINUE",
-            );
+            // A hook's name cannot hold a dot.
+            let hook = format!("{}-NTHLifecycleHook", group.name.replace('.', "-"));
+            add_hook(&hook, "TERMINATING", 300, "CONTINUE");
         }
         if let Some(pool) = pool {
             let hook = (pool.enable_lifecycle_hook == Some(true))
                 .then(|| add_hook(WARM_POOL_HOOK, "LAUNCHING", 600, "ABANDON"));
-            self.add_untagged(
-                name,
-                WarmPool {
-                    min: pool.min_size.unwrap_or(0),
-                    max: pool.max_size,
-                },
-            )
-            .in_group(&group.name)
-            .part_of(scaling)
-            .after(&hook);
+            let (min, max) = (pool.min_size.unwrap_or(0), pool.max_size);
+            let pool = self.add_untagged(name, WarmPool { min, max });
+            pool.in_group(&group.name).part_of(scaling).after(&hook);
         }
     }
 }

@@ -9,8 +9,8 @@ use super::{Builder, ROLES};
 use crate::cluster::policy::{self, Statement};
 use crate::cluster::{Role, names};
 use crate::error::{Context, Error, Result};
+use crate::node;
 use crate::node::addons::{self, Catalogue, Grant, Grantee};
-use crate::node::{self};
 use crate::resources::iam::instance_profile::InstanceProfile;
 use crate::resources::iam::role;
 use crate::resources::{Ref, Wanted};
@@ -31,39 +31,23 @@ impl Builder<'_> {
     ) -> Result<BTreeMap<Role, Ref>> {
         let mut profiles = BTreeMap::new();
         for role in ROLES {
-            if self
-                .groups_of(role)
-                .any(|group| group.spec.iam.profile.is_none())
-            {
+            if self.groups_of(role).any(|it| it.spec.iam.profile.is_none()) {
                 let name = names::instance_role(role, self.name);
-                let wanted = self.instance_role(
-                    role,
-                    catalogue
-                        .grants
-                        .iter()
-                        .find(|grant| grant.to == Grantee::Role(role)),
-                );
+                let mut grants = catalogue.grants.iter();
+                let wanted =
+                    self.instance_role(role, grants.find(|it| it.to == Grantee::Role(role)));
                 let made = self.add_role(&name, wanted)?.reference();
-                profiles.insert(
-                    role,
-                    self.add(&name, InstanceProfile { role: Some(made) })
-                        .reference(),
-                );
+                let profile = self.add(&name, InstanceProfile { role: Some(made) });
+                profiles.insert(role, profile.reference());
             }
         }
         for grant in &catalogue.grants {
             if let Grantee::ServiceAccount { namespace, name } = &grant.to {
                 let provider = provider.context(format_args!("service account {namespace}/{name} needs `serviceAccountIssuerDiscovery.enableAWSOIDCProvider`"))?;
-                let wanted = self.service_account_role(
-                    grant,
-                    &format!("system:serviceaccount:{namespace}:{name}"),
-                    provider,
-                );
-                self.add_role(
-                    &addons::service_account_role(self.inputs.identity, namespace, name),
-                    wanted,
-                )?
-                .after([&provider.resource]);
+                let subject = format!("system:serviceaccount:{namespace}:{name}");
+                let wanted = self.service_account_role(grant, &subject, provider);
+                let role = addons::service_account_role(self.inputs.identity, namespace, name);
+                self.add_role(&role, wanted)?.after([&provider.resource]);
             }
         }
         Ok(profiles)
@@ -80,22 +64,15 @@ impl Builder<'_> {
         trust.extend((role == Role::ControlPlane).then(|| self.trust_in_itself()));
         let mut statements = node::permissions(&self.boot_context(), role);
         statements.extend(grant.iter().flat_map(|grant| grant.statements.clone()));
+        let additional = self.cluster.additional_statements(role).into_iter();
+        let granted = grant.iter().flat_map(|grant| grant.policy_arns.clone());
+        let attached = granted.chain(self.cluster.external_policy_arns(role));
         role::Role {
             trust: policy::document(trust),
             boundary: self.cluster.iam.permissions_boundary.clone(),
             policy: document(statements),
-            additional_policy: document(
-                self.cluster
-                    .additional_statements(role)
-                    .into_iter()
-                    .map(Statement)
-                    .collect(),
-            ),
-            attached: grant
-                .iter()
-                .flat_map(|grant| grant.policy_arns.clone())
-                .chain(self.cluster.external_policy_arns(role))
-                .collect(),
+            additional_policy: document(additional.map(Statement).collect()),
+            attached: attached.collect(),
             other_inline: BTreeSet::new(),
         }
     }
@@ -104,12 +81,9 @@ impl Builder<'_> {
     fn trust_in_itself(&self) -> Statement {
         let identity = self.inputs.identity;
         let account = json!({"AWS": identity.iam_arn("root")});
-        Statement(json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": account}))
-            .when(
-                "ArnEquals",
-                "aws:PrincipalArn",
-                node::control_plane_role(identity),
-            )
+        let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": account});
+        let itself = node::control_plane_role(identity);
+        Statement(trust).when("ArnEquals", "aws:PrincipalArn", itself)
     }
 
     fn service_account_role(
@@ -123,15 +97,10 @@ impl Builder<'_> {
         } else {
             "StringEquals"
         };
-        let trust = Statement(
-            json!({"Effect": "Allow", "Action": "sts:AssumeRoleWithWebIdentity", "Principal": {"Federated": provider.arn}}),
-        );
+        let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRoleWithWebIdentity", "Principal": {"Federated": provider.arn}});
+        let key = format!("{}:sub", provider.address);
         role::Role {
-            trust: policy::document([trust.when(
-                operator,
-                &format!("{}:sub", provider.address),
-                subject,
-            )]),
+            trust: policy::document([Statement(trust).when(operator, &key, subject)]),
             boundary: self.cluster.iam.permissions_boundary.clone(),
             policy: document(grant.statements.clone()),
             additional_policy: None,
@@ -141,18 +110,9 @@ impl Builder<'_> {
     }
 
     fn add_role(&mut self, name: &str, role: role::Role) -> Result<&mut Wanted> {
-        let size: usize = role
-            .policy
-            .iter()
-            .chain(&role.additional_policy)
-            .map(|policy| {
-                policy
-                    .to_string()
-                    .chars()
-                    .filter(|c| !c.is_whitespace())
-                    .count()
-            })
-            .sum();
+        let policies = role.policy.iter().chain(&role.additional_policy);
+        let text = String::from_iter(policies.map(Value::to_string));
+        let size = text.chars().filter(|c| !c.is_whitespace()).count();
         if size > POLICY_SIZE_LIMIT {
             let message = format!(
                 "the policies of role {name} have {size} characters, and IAM allows {POLICY_SIZE_LIMIT}"

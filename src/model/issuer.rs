@@ -28,43 +28,29 @@ impl Builder<'_> {
             "claims_supported": ["sub", "iss"],
         });
         let root = format!("s3://{}/{}", issuer.bucket, issuer.prefix);
+        let configuration = Text::from(format!("{configuration:#}\n"));
+        let keys = Text::default().output(&storage.keys, Output::PublicKeys);
         let documents = [
-            (
-                ".well-known/openid-configuration",
-                format!("{configuration:#}\n").into(),
-            ),
-            (
-                "openid/v1/jwks",
-                Text::default().output(&storage.keys, Output::PublicKeys),
-            ),
+            (".well-known/openid-configuration", configuration),
+            ("openid/v1/jwks", keys),
         ];
         let published = documents.map(|(path, content)| {
-            self.add_untagged(
-                &format!("{}/{path}", root.trim_end_matches('/')),
-                IssuerDocument {
-                    content,
-                    is_under_kms: false,
-                },
-            )
-            .reference()
+            let name = format!("{}/{path}", root.trim_end_matches('/'));
+            let document = IssuerDocument {
+                content,
+                is_under_kms: false,
+            };
+            self.add_untagged(&name, document).reference()
         });
         issuer.provider.then(|| {
             let address = issuer.url.trim_start_matches("https://").to_owned();
-            let arn = self
-                .inputs
-                .identity
-                .iam_arn(&format!("oidc-provider/{address}"));
-            let provider = OidcProvider {
-                audiences: issuer.audiences.iter().cloned().collect(),
-            };
+            let identity = self.inputs.identity;
+            let arn = identity.iam_arn(&format!("oidc-provider/{address}"));
+            let audiences = issuer.audiences.iter().cloned().collect();
             let tags = self.tags(self.name);
+            let provider = (self.model.desired).add(&arn, tags, OidcProvider { audiences });
             Provider {
-                resource: self
-                    .model
-                    .desired
-                    .add(&arn, tags, provider)
-                    .after(&published)
-                    .reference(),
+                resource: provider.after(&published).reference(),
                 arn,
                 address,
             }

@@ -9,8 +9,7 @@ use crate::cluster::names::NAME_TAG;
 use crate::cluster::ownership;
 use crate::error::{Context, Error, Result};
 use crate::resources::Inventory;
-use crate::resources::network::subnet;
-use crate::resources::network::subnet::LiveSubnet;
+use crate::resources::network::subnet::{self, LiveSubnet};
 use crate::spec::{self, ClusterSpec, Manifest, Subnet};
 
 #[derive(Debug, Default)]
@@ -38,60 +37,40 @@ impl Layout {
         pinned: &BTreeMap<String, Ipv4Net>,
     ) -> Result<Self> {
         let cluster = &manifest.cluster;
-        let networks = vpc.map_or_else(
-            || Ok(cluster.networks()),
-            |vpc| borrowed_networks(cluster, vpc),
-        )?;
+        let networks = match vpc {
+            Some(vpc) => borrowed_networks(cluster, vpc)?,
+            None => cluster.networks(),
+        };
         let taken = taken(cluster_id, vpc, live);
         let mut layout = Self::default();
         let mut undecided = Vec::new();
         for subnet in &cluster.subnets {
-            let name = format!("{}.{}", subnet.name, manifest.name);
-            let existing = taken
-                .iter()
-                .find(|taken| taken.ours.as_ref() == Some(&name))
-                .map(|taken| taken.range);
-            match (
-                &subnet.id,
-                subnet
-                    .cidr
-                    .or(existing)
-                    .or(pinned.get(&subnet.name).copied()),
-            ) {
-                (Some(id), _) => drop(
-                    layout
-                        .borrowed
-                        .insert(subnet.name.clone(), borrowed_subnet(subnet, id, vpc)?),
-                ),
-                (None, Some(range)) => {
-                    if existing.is_none() {
-                        check_free(range, &networks, &taken)
-                            .context(format_args!("subnet {}", subnet.name))?;
-                    }
-                    layout.ranges.insert(subnet.name.clone(), range);
-                }
-                (None, None) => undecided.push(subnet),
+            if let Some(id) = &subnet.id {
+                let borrowed = borrowed_subnet(subnet, id, vpc)?;
+                layout.borrowed.insert(subnet.name.clone(), borrowed);
+                continue;
             }
+            let name = Some(format!("{}.{}", subnet.name, manifest.name));
+            let existing = taken.iter().find(|it| it.ours == name).map(|it| it.range);
+            let pinned = pinned.get(&subnet.name).copied();
+            let Some(range) = subnet.cidr.or(existing).or(pinned) else {
+                undecided.push(subnet);
+                continue;
+            };
+            if existing.is_none() {
+                check_free(range, &networks, &taken)
+                    .context(format_args!("subnet {}", subnet.name))?;
+            }
+            layout.ranges.insert(subnet.name.clone(), range);
         }
         if !undecided.is_empty() {
-            let used: Vec<Ipv4Net> = taken
-                .iter()
-                .map(|taken| taken.range)
-                .chain(layout.ranges.values().copied())
-                .collect();
+            let mut used = Vec::from_iter(taken.iter().map(|taken| taken.range));
+            used.extend(layout.ranges.values().copied());
             let kinds: Vec<_> = undecided.iter().map(|subnet| subnet.kind).collect();
-            let chosen = spec::allocate_subnets(
-                *networks.first().context("the VPC has no range")?,
-                cluster.widest_subnet(),
-                &used,
-                &kinds,
-            )?;
-            layout.ranges.extend(
-                undecided
-                    .iter()
-                    .map(|subnet| subnet.name.clone())
-                    .zip(chosen),
-            );
+            let network = *networks.first().context("the VPC has no range")?;
+            let chosen = spec::allocate_subnets(network, cluster.widest_subnet(), &used, &kinds)?;
+            let names = undecided.iter().map(|subnet| subnet.name.clone());
+            layout.ranges.extend(names.zip(chosen));
         }
         Ok(layout)
     }
@@ -99,30 +78,19 @@ impl Layout {
     /// The ranges that the spec left to us.
     pub fn chosen(&self, cluster: &ClusterSpec) -> BTreeMap<String, Ipv4Net> {
         let mut chosen = self.ranges.clone();
-        chosen.retain(|name, _| {
-            cluster
-                .subnet(name)
-                .is_some_and(|subnet| subnet.cidr.is_none())
-        });
+        chosen.retain(|name, _| cluster.subnet(name).is_some_and(|it| it.cidr.is_none()));
         chosen
     }
 }
 
 fn listed(ranges: &[Ipv4Net]) -> String {
-    ranges
-        .iter()
-        .map(Ipv4Net::to_string)
-        .collect::<Vec<_>>()
-        .join(", ")
+    Vec::from_iter(ranges.iter().map(Ipv4Net::to_string)).join(", ")
 }
 
 /// The VPC's ranges, starting with the one in which to make subnets.
 fn borrowed_networks(cluster: &ClusterSpec, vpc: &BorrowedVpc) -> Result<Vec<Ipv4Net>> {
-    if let Some(range) = cluster
-        .networks()
-        .iter()
-        .find(|range| !vpc.ranges.contains(range))
-    {
+    let asked = cluster.networks();
+    if let Some(range) = asked.iter().find(|range| !vpc.ranges.contains(range)) {
         let hint = format!(
             "it has {}; a borrowed VPC is never changed, so correct `networkCIDR` or `additionalNetworkCIDRs`",
             listed(&vpc.ranges)
@@ -131,32 +99,17 @@ fn borrowed_networks(cluster: &ClusterSpec, vpc: &BorrowedVpc) -> Result<Vec<Ipv
     }
     let pods =
         (!cluster.networking.pods_use_vpc_addresses()).then(|| ("podCIDR", cluster.pod_range()));
-    for (field, range) in pods
-        .into_iter()
-        .chain([("serviceClusterIPRange", cluster.service_range())])
-    {
-        if let Some(network) = vpc
-            .ranges
-            .iter()
-            .find(|network| spec::overlap(network, &range))
-        {
-            return Err(Error::new(format!(
-                "{field} {range} overlaps {network}, a range of {}",
-                vpc.id
-            ))
-            .hint(format!("set `{field}` to a range outside the VPC")));
+    let services = ("serviceClusterIPRange", cluster.service_range());
+    for (field, range) in pods.into_iter().chain([services]) {
+        if let Some(network) = vpc.ranges.iter().find(|it| spec::overlap(it, &range)) {
+            let message = format!("{field} {range} overlaps {network}, a range of {}", vpc.id);
+            let hint = format!("set `{field}` to a range outside the VPC");
+            return Err(Error::new(message).hint(hint));
         }
     }
-    Ok(cluster
-        .network_cidr
-        .iter()
-        .chain(
-            vpc.ranges
-                .iter()
-                .filter(|range| Some(**range) != cluster.network_cidr),
-        )
-        .copied()
-        .collect())
+    let first = cluster.network_cidr;
+    let others = vpc.ranges.iter().filter(|range| Some(**range) != first);
+    Ok(first.iter().chain(others).copied().collect())
 }
 
 fn taken(cluster_id: &str, vpc: Option<&BorrowedVpc>, live: &Inventory) -> Vec<Taken> {

@@ -20,7 +20,6 @@ use semver::Version;
 use crate::cluster::Role;
 use crate::cluster::names::{self, ID_TAG, Identity, LEGACY_CLUSTER_TAG, NAME_TAG, NodeStore};
 use crate::error::Result;
-
 use crate::node::{self, addons};
 use crate::resources::{Any, Desired, Inventory, Tags, Wanted};
 use crate::spec::{ClusterSpec, InstanceGroup, Manifest};
@@ -60,20 +59,14 @@ struct Builder<'a> {
 }
 
 pub fn build(inputs: &Inputs) -> Result<Model> {
-    let Inputs {
-        manifest, identity, ..
-    } = inputs;
+    let (manifest, identity) = (inputs.manifest, inputs.identity);
     let mut builder = Builder {
         inputs,
         cluster: &manifest.cluster,
         name: &manifest.name,
         model: Model::default(),
     };
-    let zone = inputs
-        .facts
-        .hosted_zone
-        .as_ref()
-        .map(|zone| zone.id.as_str());
+    let zone = inputs.facts.hosted_zone.as_ref().map(|it| it.id.as_str());
     let catalogue = addons::catalogue(manifest, identity, inputs.worker_version, zone)?;
     let network = builder.network()?;
     let firewall = builder.firewall(&network);
@@ -119,6 +112,12 @@ impl<'a> Builder<'a> {
         tags
     }
 
+    /// A `Name` tag that differs from the logical name.
+    fn shown_as(&self, name: &str) -> Tags {
+        let users = self.cluster.cloud_labels.get("Name");
+        tags([("Name", users.map_or(name, String::as_str))])
+    }
+
     fn ownership_tags(&self, name: &str) -> Tags {
         tags([
             (ID_TAG, &self.inputs.identity.id),
@@ -144,26 +143,16 @@ impl<'a> Builder<'a> {
     }
 
     fn groups_of(&self, role: Role) -> impl Iterator<Item = &'a InstanceGroup> + use<'a> {
-        self.inputs
-            .manifest
-            .groups
-            .iter()
-            .filter(move |group| group.spec.role == role)
+        let groups = self.inputs.manifest.groups.iter();
+        groups.filter(move |group| group.spec.role == role)
     }
 
     fn boot_context(&self) -> node::Context<'a> {
-        let Inputs {
-            manifest,
-            identity,
-            store,
-            checksums,
-            ..
-        } = self.inputs;
         node::Context {
-            manifest,
-            identity,
-            store,
-            checksums,
+            manifest: self.inputs.manifest,
+            identity: self.inputs.identity,
+            store: self.inputs.store,
+            checksums: self.inputs.checksums,
         }
     }
 }
@@ -171,8 +160,5 @@ impl<'a> Builder<'a> {
 const ROLES: [Role; 3] = [Role::ControlPlane, Role::Node, Role::Bastion];
 
 fn tags<const N: usize>(pairs: [(&str, &str); N]) -> Tags {
-    pairs
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .collect()
+    Tags::from(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())))
 }

@@ -14,7 +14,7 @@ use crate::resources::network::s3_endpoint::S3Endpoint;
 use crate::resources::network::subnet;
 use crate::resources::network::subnet_tags::SubnetTags;
 use crate::resources::network::vpc::{Vpc, VpcCidr};
-use crate::resources::{Key, Kind, Ownership, Ref, Tags};
+use crate::resources::{Ownership, Ref, Tags};
 use crate::spec::{Egress, NatGateways, Subnet, SubnetType};
 
 pub(super) struct Network {
@@ -35,20 +35,14 @@ pub(super) struct Place {
 impl<'a> Builder<'a> {
     pub(super) fn network(&mut self) -> Result<Network> {
         let mut network = self.vpc()?;
-        let (borrowed, own): (Vec<&Subnet>, Vec<&Subnet>) = self
-            .cluster
-            .subnets
-            .iter()
-            .partition(|subnet| subnet.id.is_some());
-        for subnet in borrowed {
-            self.borrow_subnet(subnet, &mut network);
-        }
         let mut by_table: BTreeMap<Option<&str>, Vec<&Subnet>> = BTreeMap::new();
-        for subnet in own {
-            by_table
-                .entry((!subnet.is_public()).then_some(&subnet.zone))
-                .or_default()
-                .push(subnet);
+        for subnet in &self.cluster.subnets {
+            if subnet.id.is_some() {
+                self.borrow_subnet(subnet, &mut network);
+            } else {
+                let private_zone = (!subnet.is_public()).then_some(subnet.zone.as_str());
+                by_table.entry(private_zone).or_default().push(subnet);
+            }
         }
         // The public table comes first, and with it the subnets that NAT gateways stand in.
         for (private_zone, subnets) in by_table {
@@ -72,26 +66,16 @@ impl<'a> Builder<'a> {
                 Ref::id(&vpc.id)
             }
             None => {
-                let cidr = self
-                    .cluster
-                    .network_cidr
-                    .context("the spec has neither networkID nor networkCIDR")?;
-                let vpc = self
-                    .add(
-                        self.name,
-                        Vpc {
-                            cidr,
-                            dns_support: true,
-                            dns_hostnames: true,
-                        },
-                    )
-                    .reference();
+                let cidr = self.cluster.network_cidr;
+                let vpc = Vpc {
+                    cidr: cidr.context("the spec has neither networkID nor networkCIDR")?,
+                    dns_support: true,
+                    dns_hostnames: true,
+                };
+                let vpc = self.add(self.name, vpc).reference();
                 for range in &self.cluster.additional_network_cidrs {
-                    secondary_ranges.push(
-                        self.add_untagged(&range.to_string(), VpcCidr { vpc: vpc.clone() })
-                            .part_of(&vpc)
-                            .reference(),
-                    );
+                    let range = self.add_untagged(&range.to_string(), VpcCidr { vpc: vpc.clone() });
+                    secondary_ranges.push(range.part_of(&vpc).reference());
                 }
                 vpc
             }
@@ -106,11 +90,7 @@ impl<'a> Builder<'a> {
 
     /// The tags by which load balancer controllers choose subnets.
     fn role_tags(&self, subnet: &Subnet) -> Tags {
-        let has_private = self
-            .cluster
-            .subnets
-            .iter()
-            .any(|subnet| !subnet.is_public());
+        let has_private = !self.cluster.subnets.iter().all(Subnet::is_public);
         let roles = [
             ("elb", subnet.is_public()),
             ("internal-elb", !subnet.is_public() || !has_private),
@@ -131,34 +111,23 @@ impl<'a> Builder<'a> {
             self.add_untagged(&live.id, added);
         }
         let gives = HostnameType::of(&live.settings.hostname_type);
-        network.subnets.insert(
-            subnet.name.clone(),
-            Place {
-                subnet: Ref::id(&live.id),
-                gives,
-                wants: subnet.hostname_type.unwrap_or(gives),
-            },
-        );
+        let place = Place {
+            subnet: Ref::id(&live.id),
+            gives,
+            wants: subnet.hostname_type.unwrap_or(gives),
+        };
+        network.subnets.insert(subnet.name.clone(), place);
     }
 
     fn own_subnet(&mut self, subnet: &Subnet, route_table: Option<&Ref>, network: &mut Network) {
         let name = self.named(&subnet.name);
-        let released = self
-            .inputs
-            .live
-            .named::<subnet::Subnet>(&name)
-            .filter(|(found, _)| found.ownership == Ownership::Released);
+        let live = self.inputs.live.named::<subnet::Subnet>(&name);
+        let released = live.filter(|(found, _)| found.ownership == Ownership::Released);
         let frozen = released.map(|(_, live)| HostnameType::of(&live.hostname_type));
-        let wants = subnet
-            .hostname_type
-            .or(frozen)
-            .unwrap_or(self.cluster.default_hostname_type());
-        let users_table = || {
-            let (_, live) = self.inputs.live.named::<subnet::Subnet>(&name)?;
-            live.route_table
-                .clone()
-                .filter(|table| self.is_users_table(table))
-        };
+        let default = frozen.unwrap_or(self.cluster.default_hostname_type());
+        let wants = subnet.hostname_type.unwrap_or(default);
+        let live_table = live.and_then(|(_, live)| live.route_table.clone());
+        let users_table = live_table.filter(|table| self.is_users_table(table));
         let wanted = subnet::Subnet {
             vpc: network.vpc.clone(),
             zone: subnet.zone.clone(),
@@ -166,22 +135,17 @@ impl<'a> Builder<'a> {
             hostname_type: wants.as_str().to_owned(),
             // On for both types, so that nodes with resource names still resolve while they are rolled away.
             dns_a_record: true,
-            route_table: route_table.cloned().or_else(users_table),
+            route_table: route_table.cloned().or(users_table),
         };
         let mut more = self.role_tags(subnet);
         more.insert("SubnetType".to_owned(), format!("{:?}", subnet.kind));
-        let reference = self
-            .add_tagged(&name, more, wanted)
-            .after(&network.secondary_ranges)
-            .reference();
-        network.subnets.insert(
-            subnet.name.clone(),
-            Place {
-                subnet: reference,
-                gives: frozen.unwrap_or(wants),
-                wants,
-            },
-        );
+        let added = self.add_tagged(&name, more, wanted);
+        let place = Place {
+            subnet: added.after(&network.secondary_ranges).reference(),
+            gives: frozen.unwrap_or(wants),
+            wants,
+        };
+        network.subnets.insert(subnet.name.clone(), place);
     }
 
     fn is_users_table(&self, table: &Ref) -> bool {
@@ -209,37 +173,24 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|subnet| &subnet.additional_routes)
             .map(|route| (route.cidr.to_string(), Ref::id(&route.target)));
-        let routes: BTreeMap<String, Ref> = way_out
-            .map(|target| (ANYWHERE.to_owned(), target))
-            .into_iter()
-            .chain(additional)
-            .collect();
+        let default = way_out.map(|target| (ANYWHERE.to_owned(), target));
+        let routes = BTreeMap::from_iter(default.into_iter().chain(additional));
         if routes.is_empty() && self.cluster.networking.kubenet.is_none() {
             return Ok(None);
         }
         let role =
             private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
         let name = private_zone.map_or_else(|| self.name.to_owned(), |_| self.named(&role));
-        let table = RouteTable {
-            vpc: network.vpc.clone(),
-            routes,
-        };
-        Ok(Some(
-            self.add_tagged(&name, tags([("kubernetes.io/kops/role", &role)]), table)
-                .reference(),
-        ))
+        let vpc = network.vpc.clone();
+        let more = tags([("kubernetes.io/kops/role", &role)]);
+        let table = self.add_tagged(&name, more, RouteTable { vpc, routes });
+        Ok(Some(table.reference()))
     }
 
     fn internet_gateway(&mut self, network: &Network) -> Result<Ref> {
         let Some(vpc) = &self.inputs.facts.vpc else {
-            return Ok(self
-                .add(
-                    self.name,
-                    InternetGateway {
-                        vpc: Some(network.vpc.clone()),
-                    },
-                )
-                .reference());
+            let vpc = Some(network.vpc.clone());
+            return Ok(self.add(self.name, InternetGateway { vpc }).reference());
         };
         vpc.internet_gateway.as_ref().map(Ref::id).ok_or_else(|| {
             Error::new(format!("{} has no internet gateway for the public subnets", vpc.id)).hint("a borrowed VPC is never changed: attach one to it, or set `egress: External` on those subnets")
@@ -248,41 +199,27 @@ impl<'a> Builder<'a> {
 
     fn nat_gateway(&mut self, zone: &str, address: Option<&str>, network: &Network) -> Result<Ref> {
         let is_single = self.cluster.nat_gateways() == NatGateways::Single;
-        let homes = self
-            .cluster
-            .subnets
-            .iter()
-            .filter(|subnet| subnet.is_public() && (is_single || subnet.zone == zone));
+        let live = self.inputs.live;
+        let public = self.cluster.subnets.iter().filter(|it| it.is_public());
+        let homes = public.filter(|subnet| is_single || subnet.zone == zone);
+        let name_in = |home: &Subnet| match address {
+            Some(address) => self.named(&format!("{address}.{}", home.name)),
+            None => self.named(&home.name),
+        };
         // A gateway stays where it is while it can: moving it changes the cluster's public address.
-        let name_in = |home: &Subnet| {
-            address.map_or_else(
-                || self.named(&home.name),
-                |address| self.named(&format!("{address}.{}", home.name)),
-            )
-        };
-        let is_new = |home: &Subnet| {
-            self.inputs
-                .live
-                .get(&Key::new(Kind::NatGateway, name_in(home)))
-                .is_none()
-        };
+        let is_new = |home: &Subnet| live.named::<NatGateway>(&name_in(home)).is_none();
         let home = homes
-            .min_by_key(|home| {
+            .min_by_key(|it| {
                 (
-                    is_new(home),
-                    home.kind != SubnetType::Utility,
-                    &home.zone,
-                    &home.name,
+                    is_new(it),
+                    it.kind != SubnetType::Utility,
+                    &it.zone,
+                    &it.name,
                 )
             })
-            .context(format_args!(
-                "{zone} has no public subnet for a NAT gateway"
-            ))?;
-        let (subnet, shown) = (
-            network.subnets[&home.name].subnet.clone(),
-            self.shown_as(&self.named(&home.zone)),
-        );
-        let live = self.inputs.live;
+            .context(format!("{zone} has no public subnet for a NAT gateway"))?;
+        let subnet = network.subnets[&home.name].subnet.clone();
+        let shown = self.shown_as(&self.named(&home.zone));
         let holder = live
             .of::<NatGateway>()
             .find(|(_, gateway)| address.is_some_and(|id| gateway.address == Ref::id(id)));
@@ -306,20 +243,8 @@ impl<'a> Builder<'a> {
             Some(id) => Ref::id(id),
             None => self.add_tagged(&name, shown.clone(), Address).reference(),
         };
-        Ok(self
-            .add_tagged(&name, shown, NatGateway::new(subnet, address))
-            .reference())
-    }
-
-    /// A `Name` tag that differs from the logical name.
-    pub(super) fn shown_as(&self, name: &str) -> Tags {
-        tags([(
-            "Name",
-            self.cluster
-                .cloud_labels
-                .get("Name")
-                .map_or(name, String::as_str),
-        )])
+        let gateway = NatGateway::new(subnet, address);
+        Ok(self.add_tagged(&name, shown, gateway).reference())
     }
 
     fn s3_endpoint(&mut self, network: &Network) {
@@ -337,27 +262,16 @@ impl<'a> Builder<'a> {
             let found = table.key().and_then(|key| live.get(key));
             found.is_none_or(|found| found.is_ours() || served.contains(&Ref::id(&found.id)))
         };
-        let mut route_tables: Vec<Ref> = network
-            .route_tables
-            .iter()
-            .filter(may_serve)
-            .cloned()
-            .collect();
+        let tables = network.route_tables.iter().filter(may_serve);
+        let mut route_tables = Vec::from_iter(tables.cloned());
         if !route_tables.is_empty() {
-            route_tables.extend(
-                served
-                    .into_iter()
-                    .filter(|table| self.is_users_table(table)),
-            );
-            let service = format!("com.amazonaws.{}.s3", self.inputs.identity.region);
-            self.add(
-                self.name,
-                S3Endpoint {
-                    vpc: network.vpc.clone(),
-                    service,
-                    route_tables,
-                },
-            );
+            route_tables.extend(served.into_iter().filter(|it| self.is_users_table(it)));
+            let endpoint = S3Endpoint {
+                vpc: network.vpc.clone(),
+                service: format!("com.amazonaws.{}.s3", self.inputs.identity.region),
+                route_tables,
+            };
+            self.add(self.name, endpoint);
         }
     }
 }

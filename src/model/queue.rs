@@ -32,41 +32,24 @@ impl Builder<'_> {
         };
         let identity = self.inputs.identity;
         let arn = identity.arn("sqs", &wanted.name);
-        let rules: Vec<_> = wanted
-            .rules
-            .iter()
-            .map(|rule| (rule_name(self.name, rule.name), rule))
-            .collect();
-        let senders: Vec<String> = rules
-            .iter()
-            .map(|(name, _)| identity.arn("events", &format!("rule/{name}")))
-            .collect();
-        let mut send = Statement::allow(["sqs:SendMessage"]).on([&arn]).when(
-            "ArnEquals",
-            "aws:SourceArn",
-            senders,
-        );
+        let names = Vec::from_iter(wanted.rules.iter().map(|it| rule_name(self.name, it.name)));
+        let rule_arn = |name| identity.arn("events", &format!("rule/{name}"));
+        let senders = Vec::from_iter(names.iter().map(rule_arn));
+        let send = Statement::allow(["sqs:SendMessage"]).on([&arn]);
+        let mut send = send.when("ArnEquals", "aws:SourceArn", senders);
         send.0["Principal"] = json!({"Service": "events.amazonaws.com"});
-        let queue = self
-            .add(
-                &wanted.name,
-                Queue {
-                    policy: Some(policy::document([send])),
-                    retention_seconds: "300".to_owned(),
-                },
-            )
-            .reference();
-        for (name, rule) in rules {
-            let targets = BTreeMap::from([("1".to_owned(), arn.clone())]);
-            self.add(
-                &name,
-                EventRule {
-                    pattern: rule.pattern.clone(),
-                    enabled: true,
-                    targets,
-                },
-            )
-            .after([&queue]);
+        let queue = Queue {
+            policy: Some(policy::document([send])),
+            retention_seconds: "300".to_owned(),
+        };
+        let queue = self.add(&wanted.name, queue).reference();
+        for (name, rule) in names.iter().zip(&wanted.rules) {
+            let rule = EventRule {
+                pattern: rule.pattern.clone(),
+                enabled: true,
+                targets: BTreeMap::from([("1".to_owned(), arn.clone())]),
+            };
+            self.add(name, rule).after([&queue]);
         }
     }
 }

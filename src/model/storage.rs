@@ -29,19 +29,14 @@ impl Builder<'_> {
     ) -> Storage {
         let inputs = self.inputs;
         let bucket = inputs.has_own_bucket.then(|| {
-            self.add(
-                &inputs.store.bucket,
-                NodeBucket {
-                    blocks_public_access: true,
-                    has_policy: false,
-                },
-            )
-            .reference()
+            let bucket = NodeBucket {
+                blocks_public_access: true,
+                has_policy: false,
+            };
+            self.add(&inputs.store.bucket, bucket).reference()
         });
-        let keys = self
-            .add_untagged(protocol::KEYS, ClusterKeys)
-            .after(&bucket)
-            .reference();
+        let keys = self.add_untagged(protocol::KEYS, ClusterKeys);
+        let keys = keys.after(&bucket).reference();
         let api = &balancers.api.balancer;
         let mut discovery = Text::default()
             .literal(format!("{API_DNS_NAME} "))
@@ -94,18 +89,11 @@ impl Builder<'_> {
                 "etcd-volume {name} stays encrypted, whatever `encryptedVolume` says."
             ));
         }
-        let mut members: Vec<&str> = self
-            .cluster
-            .etcd_members()
-            .iter()
-            .map(|member| member.name.as_str())
-            .collect();
+        let mut members = Vec::from_iter(self.cluster.etcd_members().iter().map(|it| &*it.name));
         members.sort_unstable();
+        let place = format!("{}/{}", member.name, members.join(","));
         let mut more = names::tags_of_role(Role::ControlPlane);
-        more.insert(
-            ETCD_VOLUME_TAG.to_owned(),
-            format!("{}/{}", member.name, members.join(",")),
-        );
+        more.insert(ETCD_VOLUME_TAG.to_owned(), place);
         self.add_tagged(&name, more, volume)
             .after([keys])
             .reference()

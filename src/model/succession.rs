@@ -7,7 +7,7 @@ use super::network::Network;
 use crate::cluster::Role;
 use crate::cluster::names::{self, TAINT_TAG_PREFIX};
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
-use crate::resources::{Ownership, has_role};
+use crate::resources::has_role;
 use crate::ui;
 
 /// A group that leaves or comes.
@@ -29,9 +29,8 @@ pub(super) fn starting_sizes(
     let ids = live.ids();
     let leaving = live.of::<AutoScalingGroup>().filter_map(|(found, have)| {
         let name = found.group.clone()?;
-        let leaves = manifest.group(&name).is_none()
-            && found.ownership == Ownership::Ours
-            && has_role(&found.tags, Role::Node);
+        let leaves =
+            manifest.group(&name).is_none() && found.is_ours() && has_role(&found.tags, Role::Node);
         leaves.then(|| Workers {
             name,
             taints: (found.tags.keys())
@@ -72,11 +71,7 @@ fn share_out(
 ) -> BTreeMap<String, u32> {
     let mut sizes: BTreeMap<String, u32> = BTreeMap::new();
     for old in leaving {
-        let heirs = || {
-            coming
-                .iter()
-                .filter(|new| new.taints.is_subset(&old.taints))
-        };
+        let heirs = || coming.iter().filter(|it| it.taints.is_subset(&old.taints));
         for placed in 0..old.size {
             let size = |new: &Workers| sizes.get(&new.name).copied().unwrap_or(0);
             let best = heirs()
@@ -133,11 +128,8 @@ mod tests {
             let mut said = Vec::new();
             let sizes = share_out(&groups(leaving), &groups(coming), &mut said);
             let sizes = Vec::from_iter(sizes.iter().map(|(name, size)| format!("{name}={size}")));
-            assert_eq!(
-                (&*sizes.join(" "), said.len()),
-                (expected, notes),
-                "{coming}"
-            );
+            assert_eq!(sizes.join(" "), expected, "{coming}");
+            assert_eq!(said.len(), notes, "{coming}");
         }
     }
 }

@@ -129,53 +129,33 @@ fn change_lines(change: &ShownChange) -> Vec<Line> {
         Action::Update => true,
         Action::Delete => change.data || traits.is_collection,
     };
-    let fields = change
-        .fields
-        .iter()
-        .filter(is_shown)
-        .flat_map(|field| field_lines(change, field));
-    std::iter::once((
-        sign(change.action),
-        named(change.kind, &change.name, change.id.as_ref()),
-    ))
-    .chain(fields)
-    .collect()
+    let title = named(change.kind, &change.name, change.id.as_ref());
+    let mut lines = vec![(sign(change.action), title)];
+    for field in change.fields.iter().filter(is_shown) {
+        lines.extend(field_lines(change, field));
+    }
+    lines
 }
 
 fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
-    let of = |number: usize| {
-        format!(
-            "{}: {number} of {}",
-            effect.group,
-            count(effect.instances, "instance")
-        )
+    let (group, all) = (&effect.group, count(effect.instances, "instance"));
+    let mut lines = Vec::new();
+    let mut say = |number: usize, what: &str, reasons: &[String]| {
+        if number > 0 {
+            lines.push((' ', format!("{group}: {number} of {all} {what}")));
+            lines.extend(reasons.iter().map(|reason| (' ', format!("    {reason}"))));
+        }
     };
-    let parts: [(usize, &str, &[String]); 4] = [
-        (effect.stale, "must be rolled", &effect.reasons),
-        (effect.drained, "will be drained, then terminated", &[]),
-        (
-            effect.without_pods,
-            "will be terminated, with no pods to drain",
-            &[],
-        ),
-        (
-            effect.undrained,
-            "will be terminated undrained",
-            &effect.undrained_reasons,
-        ),
-    ];
-    let lines = parts
-        .into_iter()
-        .filter(|(number, ..)| *number > 0)
-        .flat_map(|(number, what, reasons)| {
-            std::iter::once(format!("{} {what}", of(number)))
-                .chain(reasons.iter().map(|reason| format!("    {reason}")))
-        });
-    let named = effect.leaving.iter().map(|id| ('-', format!("    {id}")));
+    say(effect.stale, "must be rolled", &effect.reasons);
+    say(effect.drained, "will be drained, then terminated", &[]);
+    let without_pods = "will be terminated, with no pods to drain";
+    say(effect.without_pods, without_pods, &[]);
+    let undrained = "will be terminated undrained";
+    say(effect.undrained, undrained, &effect.undrained_reasons);
+    lines.extend(effect.leaving.iter().map(|id| ('-', format!("    {id}"))));
     let unnamed = effect.terminated().saturating_sub(effect.leaving.len());
-    let unnamed = (unnamed > 0).then(|| ('-', format!("    {unnamed} that AWS chooses")));
-    let lines = lines.map(unsigned);
-    lines.chain(named).chain(unnamed).collect()
+    lines.extend((unnamed > 0).then(|| ('-', format!("    {unnamed} that AWS chooses"))));
+    lines
 }
 
 /// The first line of every preview.
