@@ -82,29 +82,21 @@ fn configuration(node: &Node, settings: &Settings) -> Result<String> {
     } else {
         // Every 2.x reads this format, and 2.3 migrates it in memory.
         let runtime = r#"plugins."io.containerd.cri.v1.runtime""#;
-        (
-            3,
-            runtime,
-            r#"plugins."io.containerd.cri.v1.images""#,
-            "pinned_images.sandbox",
-        )
+        let images = r#"plugins."io.containerd.cri.v1.images""#;
+        (3, runtime, images, "pinned_images.sandbox")
     };
     let pause = settings.0.sandbox_image.as_deref().unwrap_or(PAUSE);
+    let pause = node.cluster().components.image(pause);
+    let runc = format!("{runtime}.containerd.runtimes.runc");
     let mut values = vec![
         ("version".to_owned(), json!(format)),
-        (
-            format!("{images}.{sandbox}"),
-            json!(node.cluster().components.image(pause)),
-        ),
+        (format!("{images}.{sandbox}"), json!(pause)),
         (format!("{images}.registry.config_path"), json!(HOSTS)),
         (
-            format!("{runtime}.containerd.runtimes.runc.runtime_type"),
+            format!("{runc}.runtime_type"),
             json!("io.containerd.runc.v2"),
         ),
-        (
-            format!("{runtime}.containerd.runtimes.runc.options.SystemdCgroup"),
-            json!(true),
-        ),
+        (format!("{runc}.options.SystemdCgroup"), json!(true)),
     ];
     if node.cluster().networking.kubenet.is_some() {
         values.push((format!("{runtime}.cni.conf_template"), json!(KUBENET)));
@@ -119,12 +111,10 @@ fn configuration(node: &Node, settings: &Settings) -> Result<String> {
 
 /// kops takes only strings and integers here, so its manifests spell booleans and lists as strings.
 fn typed(value: &Value) -> Value {
-    let parsed = value
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok());
-    parsed
-        .filter(|parsed: &Value| parsed.is_boolean() || parsed.is_array())
-        .unwrap_or_else(|| value.clone())
+    match value.as_str().map(serde_json::from_str::<Value>) {
+        Some(Ok(parsed)) if parsed.is_boolean() || parsed.is_array() => parsed,
+        _ => value.clone(),
+    }
 }
 
 /// Tables in the order of their keys, from values by dotted path.

@@ -30,21 +30,13 @@ struct Flags(BTreeMap<String, Vec<String>>);
 impl Flags {
     /// Lists add to ours; anything else replaces it.
     fn add(&mut self, settings: impl IntoIterator<Item = (&'static str, Value)>) {
-        let text = |value: &Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
+        let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
         for (name, value) in settings {
             let values = self.0.entry(name.to_owned()).or_default();
             match value {
                 Value::Array(items) => values.extend(items.iter().map(text)),
                 Value::Object(pairs) => {
-                    values.extend(
-                        pairs
-                            .iter()
-                            .map(|(key, value)| format!("{key}={}", text(value))),
-                    );
+                    values.extend(pairs.iter().map(|(key, it)| format!("{key}={}", text(it))));
                 }
                 // kops takes a quantity, such as 100m, where the flag takes a number.
                 Value::String(amount) if name.ends_with("-qps") || name.ends_with("-tolerance") => {
@@ -56,10 +48,9 @@ impl Flags {
     }
 
     fn replace(&mut self, extra: &BTreeMap<String, String>) {
-        let flags = extra
-            .iter()
-            .map(|(name, value)| (name.clone(), vec![value.clone()]));
-        self.0.extend(flags);
+        for (name, value) in extra {
+            self.0.insert(name.clone(), vec![value.clone()]);
+        }
     }
 
     fn is(&self, name: &str, value: &str) -> bool {
@@ -69,34 +60,27 @@ impl Flags {
     /// As kubeadm's settings for a component, with a mount for each file that a flag names.
     fn component(&self, user_files: &[String]) -> Value {
         let mut arguments = Vec::new();
-        let mut mounts = vec![(SHARED_FILES, "DirectoryOrCreate", true)];
+        // The last of a path wins, so that a log's directory stays writable.
+        let mut mounts = BTreeMap::from([(SHARED_FILES, ("DirectoryOrCreate", true))]);
         for (name, values) in self.0.iter().filter(|(_, values)| !values.is_empty()) {
+            let argument = |value: &String| json!({"name": name, "value": value});
             if name == REPEATED_FLAG {
-                arguments.extend(
-                    values
-                        .iter()
-                        .map(|value| json!({"name": name, "value": value})),
-                );
+                arguments.extend(values.iter().map(argument));
                 continue;
             }
-            arguments.push(json!({"name": name, "value": values.join(",")}));
+            arguments.push(argument(&values.join(",")));
             let path = Path::new(&values[0]);
             let mounted = path.starts_with(SHARED_FILES) || path.starts_with("/etc/kubernetes/pki");
             if name == "audit-log-path" && path.is_absolute() {
                 let directory = path.parent().and_then(Path::to_str);
-                mounts.extend(directory.map(|directory| (directory, "DirectoryOrCreate", false)));
+                mounts.extend(directory.map(|it| (it, ("DirectoryOrCreate", false))));
             } else if path.is_absolute()
                 && !mounted
                 && (name.ends_with("file") || user_files.contains(&values[0]))
             {
-                mounts.push((&values[0], "File", true));
+                mounts.insert(&values[0], ("File", true));
             }
         }
-        // The last wins, so that a log's directory stays writable.
-        let mounts: BTreeMap<_, _> = mounts
-            .into_iter()
-            .map(|(path, kind, read_only)| (path, (kind, read_only)))
-            .collect();
         let volumes: Vec<_> = mounts
             .into_iter()
             .enumerate()
@@ -137,26 +121,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let user_files: Vec<_> = super::machine::file_assets(node)
         .map(|file| file.destination())
         .collect();
-    for (key, name, flags, resources) in [
-        (
-            "apiServer",
-            "kube-apiserver",
-            &api_server,
-            &components.kube_api_server.resources,
-        ),
-        (
-            "controllerManager",
-            "kube-controller-manager",
-            &controllers,
-            &components.kube_controller_manager.resources,
-        ),
-        (
-            "scheduler",
-            "kube-scheduler",
-            &scheduler,
-            &components.kube_scheduler.resources,
-        ),
-    ] {
+    let mut add_component = |key: &str, name: &str, flags: &Flags, resources: &PodResources| {
         merge(&mut config[key], flags.component(&user_files));
         let mut container = container_patch(name, resources);
         if flags.is("anonymous-auth", "false") && key == "apiServer" {
@@ -167,19 +132,26 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             }
         }
         let patch = json!({"spec": {"containers": [container]}});
-        files.write(
-            &format!("/etc/kubernetes/patches/{name}.yaml"),
-            yaml::to_string(&patch)?,
-        );
-    }
+        let path = format!("/etc/kubernetes/patches/{name}.yaml");
+        yaml::to_string(&patch).map(|text| files.write(&path, text))
+    };
+    let resources = &components.kube_api_server.resources;
+    add_component("apiServer", "kube-apiserver", &api_server, resources)?;
+    let resources = &components.kube_controller_manager.resources;
+    add_component(
+        "controllerManager",
+        "kube-controller-manager",
+        &controllers,
+        resources,
+    )?;
+    let resources = &components.kube_scheduler.resources;
+    add_component("scheduler", "kube-scheduler", &scheduler, resources)?;
 
     let proxy = &components.kube_proxy;
     let mut proxy_config =
         json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"});
-    merge(
-        &mut proxy_config,
-        kubelet::configuration(proxy.settings(), &proxy.extra_config),
-    );
+    let written = kubelet::configuration(proxy.settings(), &proxy.extra_config);
+    merge(&mut proxy_config, written);
     let documents = [yaml::to_string(&config)?, yaml::to_string(&proxy_config)?];
     files.write(KUBEADM_CONFIG, documents.join("---\n"));
     if !components.kube_api_server.env.is_empty() {
@@ -203,10 +175,8 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         "metadata": {"annotations": {CORE_ADDONS_ANNOTATION: core_addons}},
         "spec": {"containers": [container_patch("kube-proxy", &proxy.resources)]},
     }}});
-    files.write(
-        "/etc/kubernetes/kube-proxy-patch.json",
-        yaml::one_line(&proxy_patch) + "\n",
-    );
+    let proxy_patch = yaml::one_line(&proxy_patch) + "\n";
+    files.write("/etc/kubernetes/kube-proxy-patch.json", proxy_patch);
     files.write("/etc/kubernetes/core-objects.yaml", objects);
     files.write("/etc/kubernetes/coredns-patch.yaml", coredns_patch);
     files.set("CORE_ADDONS", core_addons);
@@ -302,28 +272,21 @@ fn api_server_flags(node: &Node) -> Flags {
     let settings = &node.cluster().components.kube_api_server;
     let mut flags = Flags::default();
     if let Some(issuer) = issuer(node.context.manifest) {
+        let keys = format!("{}/openid/v1/jwks", issuer.url);
         flags.add([
             (ISSUER_FLAG, json!([issuer.url])),
-            (
-                "service-account-jwks-uri",
-                json!(format!("{}/openid/v1/jwks", issuer.url)),
-            ),
+            ("service-account-jwks-uri", json!(keys)),
         ]);
     }
+    let pki = |file: &str| json!(format!("/etc/kubernetes/pki/{file}"));
     flags.add([
         // This one stays, so that tokens from before a public issuer still work.
         (ISSUER_FLAG, json!([IN_CLUSTER_ISSUER])),
         ("anonymous-auth", json!(false)),
         ("enable-admission-plugins", json!(["NodeRestriction"])),
         ("enable-bootstrap-token-auth", json!(false)),
-        (
-            "encryption-provider-config",
-            json!("/etc/kubernetes/pki/encryption.yaml"),
-        ),
-        (
-            "kubelet-certificate-authority",
-            json!("/etc/kubernetes/pki/ca.crt"),
-        ),
+        ("encryption-provider-config", pki("encryption.yaml")),
+        ("kubelet-certificate-authority", pki("ca.crt")),
     ]);
     flags.add(settings.settings());
     flags.replace(&settings.extra_args);
@@ -332,10 +295,7 @@ fn api_server_flags(node: &Node) -> Flags {
 
 fn container_patch(name: &str, resources: &PodResources) -> Value {
     // A limit alone is also the request, or kubeadm's own request could exceed it.
-    let cpu = resources
-        .cpu_request
-        .as_ref()
-        .or(resources.cpu_limit.as_ref());
+    let cpu = (resources.cpu_request.as_ref()).or(resources.cpu_limit.as_ref());
     pruned(json!({"name": name, "resources": {
         "requests": {"cpu": cpu, "memory": resources.memory_request},
         "limits": {"cpu": resources.cpu_limit, "memory": resources.memory_limit},

@@ -71,34 +71,21 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     for download in downloads(node.cluster(), node.group, node.architecture, node.version) {
         let (Download { url, placement, .. }, name) = (&download, download.name());
         let pinned = node.context.checksums.get(&name).map(String::as_str);
-        let digest = download
-            .built_in
-            .or(pinned)
-            .context(format!("no digest is pinned for {name}"))?;
+        let digest = download.built_in.or(pinned);
+        let digest = digest.context(format!("no digest is pinned for {name}"))?;
         lines.push(format!("{digest} {url} {placement}"));
     }
     files.set_list("DOWNLOADS", lines);
     let assets = &node.cluster().components.assets;
-    let helm = assets
-        .versions
-        .helm
-        .as_ref()
-        .filter(|_| node.is_control_plane());
-    files.part(
-        "assets",
-        (
-            [
-                &assets.file_repository,
-                &assets.container_proxy,
-                &assets.container_registry,
-            ],
-            [
-                &assets.versions.cni_plugins,
-                &assets.versions.ecr_credential_provider,
-            ],
-            helm,
-        ),
-    );
+    let versions = &assets.versions;
+    let mirrors = [
+        &assets.file_repository,
+        &assets.container_proxy,
+        &assets.container_registry,
+    ];
+    let plugins = [&versions.cni_plugins, &versions.ecr_credential_provider];
+    let helm = versions.helm.as_ref().filter(|_| node.is_control_plane());
+    files.part("assets", (mirrors, plugins, helm));
     Ok(())
 }
 
@@ -124,9 +111,7 @@ fn downloads(
         };
         let mut known = BUILT_IN.lines().filter_map(|line| line.split_once("  "));
         all.push(Download {
-            built_in: known
-                .find(|(_, known)| *known == url)
-                .map(|(digest, _)| digest),
+            built_in: known.find(|(_, it)| *it == url).map(|(digest, _)| digest),
             url: mirrored(&url),
             checksum_url: mirrored(&checksum_url),
             placement: placement.to_owned(),
@@ -139,51 +124,29 @@ fn downloads(
     let runtime = containerd::Settings::of(cluster, group);
     let version = runtime.version();
     let file = format!("containerd-{version}-linux-{arch}.tar.gz");
-    add(
-        &github("containerd/containerd", &version),
-        &file,
-        ".sha256sum",
-        &format!("{BIN} --strip-components=1"),
-    );
+    let base = github("containerd/containerd", &version);
+    let placement = format!("{BIN} --strip-components=1");
+    add(&base, &file, ".sha256sum", &placement);
+
     let base = github("opencontainers/runc", &runtime.runc_version());
-    add(
-        &base,
-        &format!("runc.{arch}"),
-        "runc.sha256sum",
-        &format!("{BIN}/runc"),
-    );
+    let file = format!("runc.{arch}");
+    add(&base, &file, "runc.sha256sum", &format!("{BIN}/runc"));
 
-    let [oldest, newer @ ..] = RELEASES;
-    let release = newer
-        .into_iter()
-        .rfind(|release| release.0 <= kubernetes.minor);
-    let version = assets
-        .versions
-        .cni_plugins
-        .clone()
-        .unwrap_or(release.unwrap_or(oldest).2);
+    let chosen = &assets.versions;
+    let [oldest, newer @ ..] = &RELEASES;
+    let release = newer.iter().rfind(|it| it.0 <= kubernetes.minor);
+    let (.., plugins) = release.unwrap_or(oldest);
+    let version = chosen.cni_plugins.as_ref().unwrap_or(plugins);
     let file = format!("cni-plugins-linux-{arch}-v{version}.tgz");
-    add(
-        &github("containernetworking/plugins", &version),
-        &file,
-        ".sha256",
-        "/opt/cni/bin --no-overwrite-dir",
-    );
+    let base = github("containernetworking/plugins", version);
+    add(&base, &file, ".sha256", "/opt/cni/bin --no-overwrite-dir");
 
-    let version = assets
-        .versions
-        .ecr_credential_provider
-        .clone()
-        .unwrap_or(ECR_PROVIDER);
+    let version = (chosen.ecr_credential_provider.clone()).unwrap_or(ECR_PROVIDER);
     let base =
         format!("https://artifacts.k8s.io/binaries/cloud-provider-aws/v{version}/linux/{arch}");
+    let file = format!("ecr-credential-provider-linux-{arch}");
     let placement = format!("{CREDENTIAL_PROVIDERS}/ecr-credential-provider");
-    add(
-        &base,
-        &format!("ecr-credential-provider-linux-{arch}"),
-        ".sha256",
-        &placement,
-    );
+    add(&base, &file, ".sha256", &placement);
 
     let base = format!("https://dl.k8s.io/release/v{kubernetes}/bin/linux/{arch}");
     add(&base, "kubelet", ".sha256", &format!("{BIN}/kubelet"));
@@ -191,7 +154,7 @@ fn downloads(
         for tool in ["kubeadm", "kubectl"] {
             add(&base, tool, ".sha256", &format!("{BIN}/{tool}"));
         }
-        let version = assets.versions.helm.clone().unwrap_or(HELM);
+        let version = chosen.helm.clone().unwrap_or(HELM);
         let file = format!("helm-v{version}-linux-{arch}.tar.gz");
         let placement = format!("{BIN} --strip-components=1 linux-{arch}/helm");
         add("https://get.helm.sh", &file, ".sha256sum", &placement);
@@ -199,12 +162,8 @@ fn downloads(
         let version = etcd::version(cluster, kubernetes);
         let name = format!("etcd-v{version}-linux-{arch}");
         let placement = format!("{BIN} --strip-components=1 {name}/etcdctl {name}/etcdutl");
-        add(
-            &github("etcd-io/etcd", &version),
-            &format!("{name}.tar.gz"),
-            "SHA256SUMS",
-            &placement,
-        );
+        let base = github("etcd-io/etcd", &version);
+        add(&base, &format!("{name}.tar.gz"), "SHA256SUMS", &placement);
     }
     all
 }

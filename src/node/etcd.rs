@@ -13,9 +13,7 @@ pub(super) const POD: &str = "/etc/kubernetes/etcd.yaml";
 const LOCAL_METRICS: &str = "http://127.0.0.1:2381";
 
 pub fn version(cluster: &ClusterSpec, kubernetes: &Version) -> Version {
-    let written = cluster
-        .etcd()
-        .and_then(|etcd| etcd.settings.version.clone());
+    let written = cluster.etcd().and_then(|it| it.settings.version.clone());
     written.unwrap_or(match kubernetes.minor {
         ..34 => Version::new(3, 5, 31),
         34..37 => Version::new(3, 6, 12),
@@ -37,16 +35,9 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let image = settings.image.clone();
     let image = image.unwrap_or_else(|| format!("registry.k8s.io/etcd:v{version}"));
 
-    let mut metrics: Vec<_> = settings
-        .manager
-        .listen_metrics_urls
-        .iter()
-        .map(String::as_str)
-        .collect();
-    if !metrics
-        .iter()
-        .any(|url| [LOCAL_METRICS, "http://0.0.0.0:2381"].contains(url))
-    {
+    let urls = settings.manager.listen_metrics_urls.iter();
+    let mut metrics = Vec::from_iter(urls.map(String::as_str));
+    if !metrics.contains(&LOCAL_METRICS) && !metrics.contains(&"http://0.0.0.0:2381") {
         metrics.push(LOCAL_METRICS);
     }
     let flags = if version.minor < 6 {

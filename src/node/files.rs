@@ -48,24 +48,13 @@ pub fn absent_from(text: &str, stem: &str) -> String {
 pub fn pruned(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let fields: Map<_, _> = fields
-                .into_iter()
-                .map(|(key, value)| (key, pruned(value)))
-                .filter(|(_, value)| !value.is_null())
-                .collect();
-            if fields.is_empty() {
-                Value::Null
-            } else {
-                fields.into()
-            }
+            let fields = fields.into_iter().map(|(key, value)| (key, pruned(value)));
+            let fields: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
+            (!fields.is_empty()).then_some(fields).into()
         }
         Value::Array(items) => {
             let items: Vec<_> = items.into_iter().map(pruned).collect();
-            if items.iter().all(Value::is_null) {
-                Value::Null
-            } else {
-                items.into()
-            }
+            (!items.iter().all(Value::is_null)).then_some(items).into()
         }
         other => other,
     }
@@ -124,13 +113,9 @@ impl Files {
     pub fn finish(mut self, header: &str) -> Result<(String, BTreeMap<String, String>)> {
         let settings = std::mem::take(&mut self.settings);
         self.write("/opt/kedger/lib/settings.sh", settings);
-        let files: Vec<_> = self
-            .files
-            .iter()
-            .map(|(path, (mode, content))| {
-                here_document(path, mode, content, self.private.contains(path))
-            })
-            .collect();
+        let files = Value::from_iter(self.files.iter().map(|(path, (mode, content))| {
+            here_document(path, mode, content, self.private.contains(path))
+        }));
         let values = json!({"header": header, "console": CONSOLE_PREFIX, "files": files});
         let body = render(template!("config.sh.hbs"), values)?;
         Ok((body, self.parts))

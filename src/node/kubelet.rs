@@ -49,16 +49,11 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     }
     let mut written = json!({});
     for layer in layers {
-        merge(
-            &mut written,
-            configuration(layer.settings(), &layer.extra_config),
-        );
-        flags.extend(
-            layer
-                .extra_args
-                .iter()
-                .map(|(name, value)| (&**name, &**value)),
-        );
+        let of_layer = configuration(layer.settings(), &layer.extra_config);
+        merge(&mut written, of_layer);
+        for (name, value) in &layer.extra_args {
+            flags.insert(name, value);
+        }
     }
     let mut config = defaults(node);
     if written.get("shutdownGracePeriod").is_none() {
@@ -66,30 +61,20 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     }
     merge(&mut config, written);
 
-    let follows_addresses = node.cluster().networking.pods_use_vpc_addresses();
-    files.set(
-        "PODS_FOLLOW_ADDRESSES",
-        follows_addresses && config.get("maxPods").is_none(),
-    );
-    files.set_list(
-        "KUBELET_FLAGS",
-        flags
-            .iter()
-            .map(|(name, value)| format!("--{name}={value}")),
-    );
+    let uses_vpc = node.cluster().networking.pods_use_vpc_addresses();
+    let follows_addresses = uses_vpc && config.get("maxPods").is_none();
+    files.set("PODS_FOLLOW_ADDRESSES", follows_addresses);
+    let flags = flags.iter().map(|(name, it)| format!("--{name}={it}"));
+    files.set_list("KUBELET_FLAGS", flags);
     files.write("/etc/kubernetes/kubelet.yaml", yaml::to_string(&config)?);
     files.write(PROVIDERS_FILE, template!("credential-providers.yaml"));
     files.unit("kubelet.service", template!("kubelet.service"));
 
     // The kubelet delays a shutdown through logind, whose limit Ubuntu's own drop-in would otherwise set.
-    let grace = config["shutdownGracePeriod"]
-        .as_str()
-        .and_then(duration)
-        .unwrap_or_default();
-    files.write(
-        "/etc/systemd/logind.conf.d/zz-kubelet.conf",
-        format!("[Login]\nInhibitDelayMaxSec={}\n", grace.as_secs().max(30)),
-    );
+    let grace = config["shutdownGracePeriod"].as_str().and_then(duration);
+    let seconds = grace.unwrap_or_default().as_secs().max(30);
+    let logind = format!("[Login]\nInhibitDelayMaxSec={seconds}\n");
+    files.write("/etc/systemd/logind.conf.d/zz-kubelet.conf", logind);
     files.part("kubelet", layers);
     files.part("nodeLabels", &node.group.spec.node_labels);
     files.part("taints", &node.group.spec.taints);
@@ -98,18 +83,10 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
 
 fn defaults(node: &Node) -> Value {
     let pki = |file: &str| format!("/etc/kubernetes/pki/{file}");
-    let mut taints: Vec<_> = node
-        .group
-        .spec
-        .parsed_taints()
-        .into_iter()
-        .map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}))
-        .collect();
-    if node.is_control_plane()
-        && !taints
-            .iter()
-            .any(|taint| taint["key"] == CONTROL_PLANE_LABEL)
-    {
+    let taints = node.group.spec.parsed_taints().into_iter();
+    let taints = taints.map(|it| json!({"key": it.key, "value": it.value, "effect": it.effect}));
+    let mut taints = Vec::from_iter(taints);
+    if node.is_control_plane() && !taints.iter().any(|it| it["key"] == CONTROL_PLANE_LABEL) {
         taints.push(json!({"key": CONTROL_PLANE_LABEL, "effect": "NoSchedule"}));
     }
     json!({
@@ -154,9 +131,8 @@ pub fn configuration(settings: Vec<(&str, Value)>, extra: &Map<String, Value>) -
             }
             _ => value,
         };
-        *path
-            .split('.')
-            .fold(&mut config, |table, key| &mut table[key]) = value;
+        let keys = path.split('.');
+        *keys.fold(&mut config, |table, key| &mut table[key]) = value;
     }
     merge(&mut config, extra.clone().into());
     config

@@ -46,28 +46,19 @@ fn applies(node: &Node, roles: &[Role]) -> bool {
 }
 
 pub(super) fn file_assets<'a>(node: &'a Node) -> impl Iterator<Item = &'a FileAsset> {
-    let all = layers(node)
-        .into_iter()
-        .flat_map(|layer| &layer.file_assets);
+    let all = layers(node).into_iter().flat_map(|it| &it.file_assets);
     all.filter(|file| applies(node, &file.roles))
 }
 
 pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let sysctls = layers(node).map(|layer| &layer.sysctl_parameters);
-    let lines = SYSCTLS
-        .into_iter()
-        .chain(sysctls.into_iter().flatten().map(String::as_str));
-    files.write(
-        "/etc/sysctl.d/99-kubernetes.conf",
-        lines.flat_map(|line| [line, "\n"]).collect::<String>(),
-    );
+    let users = sysctls.into_iter().flatten().map(String::as_str);
+    let lines = Vec::from_iter(SYSCTLS.into_iter().chain(users));
+    files.write("/etc/sysctl.d/99-kubernetes.conf", lines.join("\n") + "\n");
     files.part("sysctlParameters", sysctls);
 
-    let packages: BTreeSet<_> = layers(node)
-        .iter()
-        .flat_map(|layer| &layer.packages)
-        .map(String::as_str)
-        .collect();
+    let packages = layers(node).into_iter().flat_map(|layer| &layer.packages);
+    let packages = BTreeSet::from_iter(packages.map(String::as_str));
     files.set_list("PACKAGES", ["iptables"].iter().chain(&packages));
     files.part("packages", packages);
 
@@ -103,16 +94,11 @@ fn add_network(node: &Node, files: &mut Files) {
     }
     let kubenet = cluster.networking.kubenet.as_ref();
     let masqueraded = kubenet.map(|_| cluster.pod_range().to_string());
-    files.set(
-        "MASQUERADE_RANGE",
-        masqueraded.as_deref().unwrap_or_default(),
-    );
+    files.set("MASQUERADE_RANGE", masqueraded.as_deref().unwrap_or(""));
     files.set("VPC_ADDRESSES", vpc_addresses);
     let pods = node.is_control_plane().then(|| cluster.pod_range());
-    files.part(
-        "networking",
-        (masqueraded, vpc_addresses, cluster.service_range(), pods),
-    );
+    let networking = (masqueraded, vpc_addresses, cluster.service_range(), pods);
+    files.part("networking", networking);
 }
 
 fn add_warm_pool(node: &Node, files: &mut Files) {
@@ -126,10 +112,8 @@ fn add_warm_pool(node: &Node, files: &mut Files) {
         .map(|pool| pool.enable_lifecycle_hook == Some(true));
     let group = format!("{}.{}", node.group.name, manifest.name);
     files.set("WARM_POOL", pool.is_some());
-    files.set(
-        "LIFECYCLE_HOOK_GROUP",
-        if hooked == Some(true) { &group } else { "" },
-    );
+    let hooked_group = if hooked == Some(true) { &group } else { "" };
+    files.set("LIFECYCLE_HOOK_GROUP", hooked_group);
     files.part("warmPool", [hooked]);
 }
 
@@ -138,10 +122,8 @@ fn add_hooks(node: &Node, files: &mut Files) -> Result<()> {
     for (layer, suffix) in layers(node).into_iter().zip(["", "-ig"]) {
         let own = layer.hooks.iter().filter(|hook| applies(node, &hook.roles));
         for (index, hook) in own.enumerate() {
-            let mut name = hook
-                .name
-                .clone()
-                .unwrap_or_else(|| format!("kops-hook-{index}{suffix}"));
+            let unnamed = format!("kops-hook-{index}{suffix}");
+            let mut name = hook.name.clone().unwrap_or(unnamed);
             if !UNIT_TYPES.iter().any(|kind| name.ends_with(kind)) {
                 name += ".service";
             }
@@ -190,8 +172,6 @@ fn container_script(node: &Node, name: &str, container: &HookContainer) -> Resul
         .chain(container.command.iter().cloned())
         .map(|word| quote(&word))
         .collect();
-    render(
-        template!("hook.sh.hbs"),
-        json!({"image": quote(&image), "arguments": arguments.join(" ")}),
-    )
+    let values = json!({"image": quote(&image), "arguments": arguments.join(" ")});
+    render(template!("hook.sh.hbs"), values)
 }

@@ -39,14 +39,11 @@ pub fn control_plane_role(identity: &Identity) -> String {
 /// the role reaches pods, and nothing that they add can open the node store.
 pub(super) fn pod_session(context: &Context, role: &str) -> Vec<Statement> {
     let store = context.store;
+    let etcd_tag = format!("aws:ResourceTag/{ETCD_VOLUME_TAG}");
     vec![
         Statement::allow(["*"]),
         Statement::deny(["s3:*"]).on([store.bucket_arn(), store.arn("*")]),
-        Statement::deny(["ec2:*"]).when(
-            "Null",
-            &format!("aws:ResourceTag/{ETCD_VOLUME_TAG}"),
-            "false",
-        ),
+        Statement::deny(["ec2:*"]).when("Null", &etcd_tag, "false"),
         // A second session would not inherit this policy.
         Statement::deny(["sts:AssumeRole"]).on([role]),
         // To pose as the instance's agent is to receive its shell sessions.
@@ -65,20 +62,17 @@ const SESSION_MANAGER: [&str; 5] = [
 
 /// The bucket may encrypt with a key of the user's own.
 fn bucket_key(context: &Context) -> Statement {
-    let s3 = format!(
-        "s3.{}.{}",
-        context.store.region,
-        context.identity.partition().dns_suffix
-    );
+    let s3 = service_host(context, "s3", &context.store.region);
     // With bucket keys, S3 names the bucket instead of the object.
-    let encrypted = [context.store.bucket_arn(), context.store.arn("*")];
+    let encrypted = vec![context.store.bucket_arn(), context.store.arn("*")];
     Statement::allow(["kms:Decrypt", "kms:GenerateDataKey"])
         .when("StringEquals", "kms:ViaService", s3)
-        .when(
-            "StringLike",
-            "kms:EncryptionContext:aws:s3:arn",
-            encrypted.as_slice(),
-        )
+        .when("StringLike", "kms:EncryptionContext:aws:s3:arn", encrypted)
+}
+
+fn service_host(context: &Context, service: &str, region: &str) -> String {
+    let domain = context.identity.partition().dns_suffix;
+    format!("{service}.{region}.{domain}")
 }
 
 fn ours(context: &Context, statement: Statement) -> Statement {
@@ -87,9 +81,7 @@ fn ours(context: &Context, statement: Statement) -> Statement {
 }
 
 fn worker(context: &Context) -> Vec<Statement> {
-    let Context {
-        store, manifest, ..
-    } = context;
+    let (store, manifest) = (context.store, context.manifest);
     let own = |prefix| store.arn(&format!("{prefix}${{aws:userid}}"));
     let mut statements = vec![
         Statement::allow(["s3:GetObject"]).on([
@@ -99,30 +91,24 @@ fn worker(context: &Context) -> Vec<Statement> {
         ]),
         Statement::allow(["s3:PutObject"]).on([own(protocol::JOIN_REQUESTS)]),
     ];
-    let mut pools = manifest
-        .groups
-        .iter()
-        .filter_map(|group| group.spec.warm_pool(&manifest.cluster));
+    let groups = manifest.groups.iter();
+    let mut pools = groups.filter_map(|group| group.spec.warm_pool(&manifest.cluster));
     if pools.any(|pool| pool.enable_lifecycle_hook == Some(true)) {
-        statements.push(ours(
-            context,
-            Statement::allow(["autoscaling:CompleteLifecycleAction"]),
-        ));
+        let complete = Statement::allow(["autoscaling:CompleteLifecycleAction"]);
+        statements.push(ours(context, complete));
     }
     statements
 }
 
 fn control_plane(context: &Context) -> Vec<Statement> {
-    let Context {
-        store, identity, ..
-    } = context;
+    let (store, identity) = (context.store, context.identity);
     let written = [
         protocol::BACKUPS,
         protocol::ETCD_PREFIX,
         protocol::JOIN_PREFIX,
     ];
     let written = written.map(|prefix| store.arn(&format!("{prefix}*")));
-    let attach = Statement::allow(["ec2:AttachVolume"]);
+    let attached = ["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind));
     let mut statements = vec![
         Statement::allow(["s3:GetObject"]).on([store.arn("*")]),
         Statement::allow(["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]).on(written),
@@ -130,20 +116,13 @@ fn control_plane(context: &Context) -> Vec<Statement> {
             .on([store.bucket_arn()])
             .when("StringLike", "s3:prefix", store.key("*")),
         Statement::allow(["ec2:DescribeInstances", "ec2:DescribeVolumes"]),
-        ours(
-            context,
-            attach.on(["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind))),
-        ),
+        ours(context, Statement::allow(["ec2:AttachVolume"]).on(attached)),
         Statement::allow(["iam:GetInstanceProfile"]).on([identity.iam_arn("instance-profile/*")]),
         Statement::allow(["sts:AssumeRole"]).on([control_plane_role(identity)]),
     ];
     // Attaching uses the volume's key, which may be the account's default or be named by an alias.
     // An account can encrypt a volume that the spec does not.
-    let ec2 = format!(
-        "ec2.{}.{}",
-        identity.region,
-        identity.partition().dns_suffix
-    );
+    let ec2 = service_host(context, "ec2", &identity.region);
     let key_use = [
         "kms:CreateGrant",
         "kms:Decrypt",

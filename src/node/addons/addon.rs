@@ -8,7 +8,7 @@ use crate::spec::yaml;
 
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Addon {
     /// Also the release's name. It holds no dot.
     pub name: String,
@@ -21,9 +21,14 @@ impl Addon {
     pub fn empty(name: &str) -> Self {
         Self {
             name: name.to_owned(),
-            release: None,
-            objects: Vec::new(),
-            grants: Vec::new(),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_objects(name: &str, objects: Vec<Value>) -> Self {
+        Self {
+            objects,
+            ..Self::empty(name)
         }
     }
 
@@ -44,7 +49,7 @@ pub struct Chart<'a> {
     pub sha256: Option<&'a str>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Release {
     /// A name in `repository`, or else a whole address.
     pub chart: String,

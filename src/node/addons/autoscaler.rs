@@ -18,11 +18,8 @@ const CHART: Chart = Chart {
     version: "9.59.0",
     sha256: Some("90276dafe65cf5d4328ef8313baf6cfb9d130683e0c9f3c28a03b4d8a9ed8f6e"),
 };
-const CONTROLLER: Controller = Controller {
-    deployment: NAME,
-    container: NAME,
-    service_account: NAME,
-};
+const CONTROLLER: Controller = Controller::named(NAME);
+const IMAGE: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
 /// It embeds the scheduler, and so must match the cluster's minor.
 const RELEASES: [(u64, &str); 6] = [
     (32, "v1.32.7"),
@@ -39,13 +36,9 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
     if !settings.enabled {
         return Ok(None);
     }
-    let (_, tag) = RELEASES
-        .into_iter()
-        .find(|(minor, _)| *minor == cx.version.minor)
-        .context(format!(
-            "no autoscaler is known for Kubernetes {}",
-            cx.version
-        ))?;
+    let version = cx.version;
+    let known = RELEASES.into_iter().find(|it| it.0 == version.minor);
+    let (_, tag) = known.context(format!("no autoscaler is known for Kubernetes {version}"))?;
     let makes_priorities =
         settings.uses_priorities() && settings.create_priority_expander_config != Some(false);
     let mut release = cx.release(
@@ -77,12 +70,7 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             },
         }),
     );
-    cx.place(&mut release, &CONTROLLER);
-    cx.swap_image(
-        &mut release,
-        "registry.k8s.io/autoscaling/cluster-autoscaler",
-        settings.image.as_deref(),
-    );
+    cx.swap_image(&mut release, IMAGE, settings.image.as_deref());
     let statements = vec![
         allow(
             "autoscaling",
@@ -99,10 +87,7 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             "SetDesiredCapacity TerminateInstanceInAutoScalingGroup",
         )),
     ];
-    Ok(Some(Addon {
-        grants: vec![cx.grant(&CONTROLLER, statements)],
-        ..Addon::of_release(NAME, release)
-    }))
+    Ok(Some(cx.controller_addon(&CONTROLLER, release, statements)))
 }
 
 fn is_scaled(group: &InstanceGroup) -> bool {
@@ -111,20 +96,14 @@ fn is_scaled(group: &InstanceGroup) -> bool {
 
 /// Patterns of auto scaling group names, by priority.
 fn priorities(manifest: &Manifest) -> BTreeMap<String, Vec<String>> {
-    let mut priorities = manifest
-        .cluster
-        .addons
-        .cluster_autoscaler
-        .custom_priority_expander_config
-        .clone();
+    let settings = &manifest.cluster.addons.cluster_autoscaler;
+    let mut priorities = settings.custom_priority_expander_config.clone();
     if priorities.is_empty() {
         for group in manifest.groups.iter().filter(|group| is_scaled(group)) {
             let name = format!("{}.{}", group.name, manifest.name);
             let priority = group.spec.autoscale_priority.unwrap_or(0).to_string();
-            priorities
-                .entry(priority)
-                .or_default()
-                .push(format!("^{}$", name.replace('.', r"\.")));
+            let pattern = format!("^{}$", name.replace('.', r"\."));
+            priorities.entry(priority).or_default().push(pattern);
         }
     }
     priorities
@@ -139,10 +118,8 @@ pub fn group_tags(manifest: &Manifest, group: &InstanceGroup) -> BTreeMap<String
     let mut tags = NodeTemplate::new(&manifest.cluster, &group.spec, &labels).tags;
     if manifest.cluster.addons.cluster_autoscaler.enabled {
         tags.insert(format!("{TAG_PREFIX}/enabled"), "true".to_owned());
-        tags.insert(
-            format!("{TAG_PREFIX}/{}", manifest.name),
-            "owned".to_owned(),
-        );
+        let of_cluster = format!("{TAG_PREFIX}/{}", manifest.name);
+        tags.insert(of_cluster, "owned".to_owned());
     }
     tags
 }

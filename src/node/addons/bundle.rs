@@ -101,16 +101,14 @@ fn variable_name(line: &str) -> Option<&str> {
 }
 
 fn write_release(text: &mut String, release: &Release) -> Result<()> {
+    let definitions = release.upgrades_definitions.then_some("upgrade");
     for (field, word) in [
         (protocol::BUNDLE_CHART, Some(release.chart.as_str())),
         (protocol::BUNDLE_REPOSITORY, release.repository.as_deref()),
         (protocol::BUNDLE_VERSION, Some(release.version.as_str())),
         (protocol::BUNDLE_SHA256, release.sha256.as_deref()),
         (protocol::BUNDLE_NAMESPACE, Some(release.namespace.as_str())),
-        (
-            protocol::BUNDLE_DEFINITIONS,
-            release.upgrades_definitions.then_some("upgrade"),
-        ),
+        (protocol::BUNDLE_DEFINITIONS, definitions),
     ] {
         if let Some(word) = word {
             writeln!(text, "{field} {word}")?;
@@ -180,11 +178,8 @@ fn write_object(text: &mut String, object: Value) -> Result<()> {
                 let is_content = key == "data"
                     || key == "stringData"
                     || value["annotations"].get(LAST_APPLIED).is_some();
-                write_yaml(
-                    text,
-                    if is_content { SECRET } else { PLAIN },
-                    &json!({key: value}),
-                )?;
+                let margin = if is_content { SECRET } else { PLAIN };
+                write_yaml(text, margin, &json!({key: value}))?;
             }
             Ok(())
         }

@@ -15,25 +15,16 @@ const CHART: Chart = Chart {
 
 pub fn addon(cx: &Context) -> Option<Addon> {
     let settings = cx.cluster.networking.calico.as_ref()?;
-    let encapsulation = if settings.uses_ipip() {
-        "IPIP"
-    } else {
-        "VXLAN"
-    };
-    let reach = if settings.is_cross_subnet() {
-        "CrossSubnet"
-    } else {
-        ""
-    };
-    let source_check = settings
-        .aws_src_dst_check
-        .as_deref()
-        .or(settings.is_cross_subnet().then_some("Disable"));
+    let (is_ipip, is_cross_subnet) = (settings.uses_ipip(), settings.is_cross_subnet());
+    let encapsulation = if is_ipip { "IPIP" } else { "VXLAN" };
+    let reach = if is_cross_subnet { "CrossSubnet" } else { "" };
+    let chosen_check = settings.aws_src_dst_check.as_deref();
+    let source_check = chosen_check.or(is_cross_subnet.then_some("Disable"));
     let mut values = json!({
         "installation": {
             "cni": {"type": "Calico"},
             "calicoNetwork": {
-                "bgp": if settings.uses_ipip() { "Enabled" } else { "Disabled" },
+                "bgp": if is_ipip { "Enabled" } else { "Disabled" },
                 "mtu": settings.mtu,
                 "nodeAddressAutodetectionV4": {"kubernetes": "NodeInternalIP"},
                 "ipPools": [{
@@ -73,11 +64,8 @@ pub fn addon(cx: &Context) -> Option<Addon> {
 fn mirror(cx: &Context) -> Value {
     const NODE: &str = "quay.io/calico/node";
     let mirrored = cx.image(NODE);
-    let Some((directory, prefix)) = mirrored
-        .trim_end_matches("node")
-        .rsplit_once('/')
-        .filter(|_| mirrored != NODE)
-    else {
+    let parts = mirrored.trim_end_matches("node").rsplit_once('/');
+    let Some((directory, prefix)) = parts.filter(|_| mirrored != NODE) else {
         return json!({});
     };
     let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());

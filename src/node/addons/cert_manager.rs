@@ -25,11 +25,8 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     if !settings.enabled {
         return None;
     }
-    let gates: Vec<String> = settings
-        .feature_gates
-        .iter()
-        .map(|(name, on)| format!("{name}={on}"))
-        .collect();
+    let gates = settings.feature_gates.iter();
+    let gates = Vec::from_iter(gates.map(|(name, on)| format!("{name}={on}")));
     let mut release = cx.release(
         CHART,
         json!({
@@ -48,27 +45,20 @@ pub fn addon(cx: &Context) -> Option<Addon> {
         }),
     );
     for part in ["controller", "webhook", "cainjector"] {
-        cx.swap_image(
-            &mut release,
-            &format!("quay.io/jetstack/cert-manager-{part}"),
-            None,
-        );
+        let image = format!("quay.io/jetstack/cert-manager-{part}");
+        cx.swap_image(&mut release, &image, None);
     }
     let mut addon = Addon::empty(NAME);
     if !settings.hosted_zone_ids.is_empty() {
         release.patch(&CONTROLLER.patch(&json!({"template": {"spec": cx.own_role(&CONTROLLER)}})));
-        let zones = settings
-            .hosted_zone_ids
-            .iter()
-            .map(|zone| cx.route53_arn(&format!("hostedzone/{zone}")));
+        let zones = settings.hosted_zone_ids.iter();
+        let zones = zones.map(|zone| cx.route53_arn(&format!("hostedzone/{zone}")));
         let statements = vec![
             allow("route53", "ChangeResourceRecordSets ListResourceRecordSets").on(zones),
             allow("route53", "GetChange").on([cx.route53_arn("change/*")]),
             allow("route53", "ListHostedZonesByName"),
         ];
-        addon
-            .grants
-            .push(Grant::new(CONTROLLER.grantee(), statements));
+        addon.grants = vec![Grant::new(CONTROLLER.grantee(), statements)];
     }
     addon.release = (settings.managed != Some(false)).then_some(release);
     Some(addon)

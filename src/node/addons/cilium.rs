@@ -25,26 +25,22 @@ pub fn addon(cx: &Context) -> Option<Addon> {
         ..CHART
     };
     let mut values = common_values(cx, &settings);
-    for more in [
-        addresses(cx, &settings),
+    merge(&mut values, addresses(cx, &settings));
+    let features = [
         services(cx, &settings),
         hubble(cx, &settings),
         ingress(&settings),
-        Some(images(cx)),
-    ]
-    .into_iter()
-    .flatten()
-    {
-        merge(&mut values, more);
+    ];
+    for feature in features.into_iter().flatten() {
+        merge(&mut values, feature);
     }
+    merge(&mut values, images(cx));
     let mut addon = Addon::of_release("cilium", cx.release(chart, values));
     if settings.uses_eni() {
         let mut statements = vpc_cni::interface_permissions(cx);
         statements.push(allow("ec2", "DescribeManagedPrefixLists DescribeRouteTables DescribeVpcs GetManagedPrefixListEntries
              GetSecurityGroupsForVpc"));
-        addon
-            .grants
-            .push(Grant::new(Grantee::Role(Role::ControlPlane), statements));
+        addon.grants = vec![Grant::new(Grantee::Role(Role::ControlPlane), statements)];
     }
     Some(addon)
 }
@@ -111,13 +107,13 @@ fn images(cx: &Context) -> Value {
     })
 }
 
-fn addresses(cx: &Context, settings: &Cilium) -> Option<Value> {
+fn addresses(cx: &Context, settings: &Cilium) -> Value {
     if !settings.uses_eni() {
         // The chart's own pool is 10.0.0.0/8, which overlaps many VPCs.
-        return Some(json!({"ipam": {"mode": "kubernetes"}, "tunnelProtocol": settings.tunnel}));
+        return json!({"ipam": {"mode": "kubernetes"}, "tunnelProtocol": settings.tunnel});
     }
     let by_iptables = !settings.disable_masquerade && !settings.enable_bpf_masquerade;
-    Some(json!({
+    json!({
         "ipam": {"mode": "eni"},
         "routingMode": "native",
         "enableIPv4Masquerade": !settings.disable_masquerade,
@@ -129,7 +125,7 @@ fn addresses(cx: &Context, settings: &Cilium) -> Option<Value> {
             // By default it would collect the loose interfaces of every cluster with Cilium's default name.
             "gcTags": {"io.cilium/cilium-managed": "true", cx.identity.cluster_tag(): "owned"},
         },
-    }))
+    })
 }
 
 fn services(cx: &Context, settings: &Cilium) -> Option<Value> {

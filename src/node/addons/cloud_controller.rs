@@ -34,15 +34,11 @@ pub fn addon(cx: &Context) -> Result<Addon> {
         "data": {"config": config},
     }));
     objects.push(daemon_set(cx, &config));
-    Ok(Addon {
-        objects,
-        // Always the instance's role, so that a first boot depends on nothing published.
-        grants: vec![Grant::new(
-            Grantee::Role(Role::ControlPlane),
-            permissions(cx),
-        )],
-        ..Addon::empty(NAME)
-    })
+    let mut addon = Addon::of_objects(NAME, objects);
+    // Always the instance's role, so that a first boot depends on nothing published.
+    let role = Grantee::Role(Role::ControlPlane);
+    addon.grants = vec![Grant::new(role, permissions(cx))];
+    Ok(addon)
 }
 
 fn manages_routes(cx: &Context) -> bool {
@@ -68,45 +64,30 @@ fn flags(cx: &Context) -> Vec<String> {
     let settings = &cx.cluster.addons.cloud_controller_manager;
     let routes = manages_routes(cx);
     let controllers = Some(settings.controllers.join(",")).filter(|list| !list.is_empty());
+    let syncs = settings.concurrent_node_syncs.map(|it| it.to_string());
+    let frequency = settings.node_status_update_frequency.clone();
+    let own_credentials = (settings.use_service_account_credentials).map(|it| it.to_string());
+    let pods = routes.then(|| cx.cluster.pod_range().to_string());
     let mut flags: BTreeMap<&str, String> = [
         ("allocate-node-cidrs", routes.then(|| "true".to_owned())),
         ("cloud-config", Some(format!("{CONFIG_DIRECTORY}/config"))),
         ("cloud-provider", Some("aws".to_owned())),
-        (
-            "cluster-cidr",
-            routes.then(|| cx.cluster.pod_range().to_string()),
-        ),
+        ("cluster-cidr", pods),
         ("cluster-name", Some(cx.identity.name.clone())),
-        (
-            "concurrent-node-syncs",
-            settings
-                .concurrent_node_syncs
-                .map(|count| count.to_string()),
-        ),
+        ("concurrent-node-syncs", syncs),
         ("configure-cloud-routes", Some(routes.to_string())),
         ("controllers", controllers),
         ("leader-elect", Some("true".to_owned())),
-        (
-            "node-status-update-frequency",
-            settings.node_status_update_frequency.clone(),
-        ),
-        (
-            "use-service-account-credentials",
-            settings
-                .use_service_account_credentials
-                .map(|on| on.to_string()),
-        ),
+        ("node-status-update-frequency", frequency),
+        ("use-service-account-credentials", own_credentials),
         ("v", Some(settings.log_level.unwrap_or(2).to_string())),
     ]
     .into_iter()
     .filter_map(|(name, value)| Some((name, value?)))
     .collect();
-    flags.extend(
-        settings
-            .extra_args
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.clone())),
-    );
+    for (name, value) in &settings.extra_args {
+        flags.insert(name, value.clone());
+    }
     // The kubelet would expand $(NAME).
     flags
         .iter()
@@ -170,10 +151,8 @@ fn permissions(cx: &Context) -> Vec<Statement> {
         )),
     ]);
     if manages_routes(cx) {
-        statements.push(cx.if_tagged(allow(
-            "ec2",
-            "CreateRoute DeleteRoute ModifyInstanceAttribute",
-        )));
+        let routing = allow("ec2", "CreateRoute DeleteRoute ModifyInstanceAttribute");
+        statements.push(cx.if_tagged(routing));
     }
     statements
 }

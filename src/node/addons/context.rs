@@ -1,11 +1,11 @@
 //! What every add-on is built from, and the parts that several share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::addon::{Chart, Release, SYSTEM_NAMESPACE, merge, without_unset};
+use super::addon::{Addon, Chart, Release, SYSTEM_NAMESPACE, merge, without_unset};
 use super::grants::{Grant, Grantee};
 use super::issuer::{AUDIENCE, role_arn};
 use crate::cluster::Role;
@@ -37,6 +37,15 @@ pub struct Controller {
 }
 
 impl Controller {
+    /// One whose parts all have this name.
+    pub const fn named(name: &'static str) -> Self {
+        Self {
+            deployment: name,
+            container: name,
+            service_account: name,
+        }
+    }
+
     pub fn grantee(&self) -> Grantee {
         Grantee::ServiceAccount {
             namespace: SYSTEM_NAMESPACE.to_owned(),
@@ -78,11 +87,9 @@ impl<'a> Context<'a> {
     pub fn release_in(&self, namespace: &str, chart: Chart, values: Value) -> Release {
         let Chart { name, version, .. } = chart;
         let repository = chart.repository.trim_end_matches('/');
-        let (address, repository) = match &self.cluster.components.assets.chart_repository {
-            Some(mirror) => (
-                format!("{}/{name}-{version}.tgz", mirror.trim_end_matches('/')),
-                None,
-            ),
+        let mirror = self.cluster.components.assets.chart_repository.as_deref();
+        let (address, repository) = match mirror.map(|it| it.trim_end_matches('/')) {
+            Some(mirror) => (format!("{mirror}/{name}-{version}.tgz"), None),
             None if repository.starts_with("oci://") => (format!("{repository}/{name}"), None),
             None => (name.to_owned(), Some(repository.to_owned())),
         };
@@ -93,10 +100,7 @@ impl<'a> Context<'a> {
             sha256: chart.sha256.map(str::to_ascii_lowercase),
             namespace: namespace.to_owned(),
             values,
-            users_values: Value::Null,
-            patches: Vec::new(),
-            images: Vec::new(),
-            upgrades_definitions: false,
+            ..Release::default()
         }
     }
 
@@ -150,6 +154,20 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The add-on of a release whose one Deployment is this controller, placed and granted its permissions.
+    pub fn controller_addon(
+        &self,
+        controller: &Controller,
+        mut release: Release,
+        statements: Vec<Statement>,
+    ) -> Addon {
+        self.place(&mut release, controller);
+        Addon {
+            grants: vec![self.grant(controller, statements)],
+            ..Addon::of_release(controller.deployment, release)
+        }
+    }
+
     /// Runs a controller on the control plane, where it needs no worker, with the role of [`Self::grant`].
     pub fn place(&self, release: &mut Release, controller: &Controller) {
         let mut pod = json!({
@@ -176,14 +194,12 @@ impl<'a> Context<'a> {
     /// The control plane's own taint, and any that its groups add.
     pub fn control_plane_tolerations(&self) -> Vec<Value> {
         let groups = self.manifest.groups.iter();
-        let mut keys: Vec<String> = groups
+        let keys: BTreeSet<String> = groups
             .filter(|group| group.spec.role == Role::ControlPlane)
             .flat_map(|group| &group.spec.taints)
             .map(|taint| taint.split(['=', ':']).take(1).collect())
             .chain([CONTROL_PLANE_LABEL.to_owned()])
             .collect();
-        keys.sort();
-        keys.dedup();
         keys.iter()
             .map(|key| json!({"key": key, "operator": "Exists"}))
             .collect()
@@ -249,10 +265,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn route53_arn(&self, resource: &str) -> String {
-        format!(
-            "arn:{}:route53:::{resource}",
-            self.identity.partition().name
-        )
+        let partition = self.identity.partition().name;
+        format!("arn:{partition}:route53:::{resource}")
     }
 
     pub fn ec2_arn(&self, resource: &str) -> String {

@@ -15,11 +15,8 @@ const CHART: Chart = Chart {
     version: "1.21.1",
     sha256: Some("5dd033a4b872bf641860695705ee460031d0bc695f114bf8926fee6736814e19"),
 };
-const CONTROLLER: Controller = Controller {
-    deployment: NAME,
-    container: NAME,
-    service_account: NAME,
-};
+const CONTROLLER: Controller = Controller::named(NAME);
+const IMAGE: &str = "registry.k8s.io/external-dns/external-dns";
 
 pub fn addon(cx: &Context) -> Result<Option<Addon>> {
     let settings = &cx.cluster.addons.external_dns;
@@ -45,22 +42,11 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             },
         }),
     );
-    cx.place(&mut release, &CONTROLLER);
-    cx.swap_image(
-        &mut release,
-        "registry.k8s.io/external-dns/external-dns",
-        None,
-    );
+    cx.swap_image(&mut release, IMAGE, None);
+    let in_zone = "ChangeResourceRecordSets ListResourceRecordSets ListTagsForResources";
     let statements = vec![
-        allow(
-            "route53",
-            "ChangeResourceRecordSets ListResourceRecordSets ListTagsForResources",
-        )
-        .on([cx.route53_arn(&format!("hostedzone/{zone}"))]),
+        allow("route53", in_zone).on([cx.route53_arn(&format!("hostedzone/{zone}"))]),
         allow("route53", "ListHostedZones"),
     ];
-    Ok(Some(Addon {
-        grants: vec![cx.grant(&CONTROLLER, statements)],
-        ..Addon::of_release(NAME, release)
-    }))
+    Ok(Some(cx.controller_addon(&CONTROLLER, release, statements)))
 }

@@ -40,11 +40,8 @@ impl Grant {
 
 /// Allows a service's actions, which are parted by white space.
 pub(super) fn allow(service: &str, actions: &str) -> Statement {
-    Statement::allow(
-        actions
-            .split_whitespace()
-            .map(|action| format!("{service}:{action}")),
-    )
+    let actions = actions.split_whitespace();
+    Statement::allow(actions.map(|action| format!("{service}:{action}")))
 }
 
 /// Allows tags on what these actions of EC2 make.
@@ -56,13 +53,11 @@ pub(super) fn allow_tags_on_creation(actions: &[&str]) -> Statement {
 pub(super) fn merged(grants: impl IntoIterator<Item = Grant>) -> Vec<Grant> {
     let mut merged: Vec<Grant> = Vec::new();
     for grant in grants {
-        let index = merged
-            .iter()
-            .position(|known| known.to == grant.to)
-            .unwrap_or_else(|| {
-                merged.push(Grant::new(grant.to.clone(), Vec::new()));
-                merged.len() - 1
-            });
+        let known = merged.iter().position(|known| known.to == grant.to);
+        let index = known.unwrap_or_else(|| {
+            merged.push(Grant::new(grant.to.clone(), Vec::new()));
+            merged.len() - 1
+        });
         merged[index].policy_arns.extend(grant.policy_arns);
         for statement in grant.statements {
             add(&mut merged[index].statements, statement);

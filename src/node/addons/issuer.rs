@@ -20,11 +20,8 @@ pub struct Issuer {
 }
 
 pub fn issuer(manifest: &Manifest) -> Option<Issuer> {
-    let discovery = manifest
-        .cluster
-        .addons
-        .service_account_issuer_discovery
-        .as_ref()?;
+    let addons = &manifest.cluster.addons;
+    let discovery = addons.service_account_issuer_discovery.as_ref()?;
     let location = discovery.discovery_store.as_ref()?.strip_prefix("s3://")?;
     let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
     let prefix = prefix.trim_matches('/');

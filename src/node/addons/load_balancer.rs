@@ -16,11 +16,8 @@ const CHART: Chart = Chart {
     version: "3.5.0",
     sha256: Some("45051f634b33e10baccb3354d0681b7de787c60445e599fa276e0c9aedd4ccd5"),
 };
-const CONTROLLER: Controller = Controller {
-    deployment: NAME,
-    container: NAME,
-    service_account: NAME,
-};
+const CONTROLLER: Controller = Controller::named(NAME);
+const IMAGE: &str = "public.ecr.aws/eks/aws-load-balancer-controller";
 
 pub fn addon(cx: &Context) -> Option<Addon> {
     let settings = &cx.cluster.addons.aws_load_balancer_controller;
@@ -51,16 +48,8 @@ pub fn addon(cx: &Context) -> Option<Addon> {
         }),
     );
     release.upgrades_definitions = true;
-    cx.place(&mut release, &CONTROLLER);
-    cx.swap_image(
-        &mut release,
-        "public.ecr.aws/eks/aws-load-balancer-controller",
-        None,
-    );
-    Some(Addon {
-        grants: vec![cx.grant(&CONTROLLER, permissions(cx))],
-        ..Addon::of_release(NAME, release)
-    })
+    cx.swap_image(&mut release, IMAGE, None);
+    Some(cx.controller_addon(&CONTROLLER, release, permissions(cx)))
 }
 
 fn permissions(cx: &Context) -> Vec<Statement> {

@@ -11,6 +11,7 @@ const CHART: Chart = Chart {
     version: "3.13.1",
     sha256: Some("084e6edb680cf4e2acc30bd496568c53fdf663cbacf6e17876b25785c35b7a13"),
 };
+const IMAGE: &str = "registry.k8s.io/metrics-server/metrics-server";
 
 pub fn addon(cx: &Context) -> Option<Addon> {
     let settings = &cx.cluster.addons.metrics_server;
@@ -25,11 +26,7 @@ pub fn addon(cx: &Context) -> Option<Addon> {
                 "apiService": {"insecureSkipTLSVerify": verified.then_some(false)},
             }),
         );
-        cx.swap_image(
-            &mut release,
-            "registry.k8s.io/metrics-server/metrics-server",
-            settings.image.as_deref(),
-        );
+        cx.swap_image(&mut release, IMAGE, settings.image.as_deref());
         Addon::of_release(CHART.name, release)
     })
 }

@@ -58,8 +58,5 @@ pub fn addon(cx: &Context) -> Option<Addon> {
             },
         },
     });
-    Some(Addon {
-        objects: vec![account, binding, daemon_set],
-        ..Addon::empty(NAME)
-    })
+    Some(Addon::of_objects(NAME, vec![account, binding, daemon_set]))
 }

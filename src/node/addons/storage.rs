@@ -26,6 +26,7 @@ const CONTROLLER: Controller = Controller {
     container: "ebs-plugin",
     service_account: "ebs-csi-controller-sa",
 };
+const SNAPSHOT_IMAGE: &str = "registry.k8s.io/sig-storage/snapshot-controller";
 const DRIVER_IMAGE: &str = "public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver";
 /// The driver puts it on all that it makes. etcd's volumes lack it, and so are out of its reach.
 const DRIVER_TAG: &str = "ebs.csi.aws.com/cluster-name";
@@ -100,54 +101,32 @@ fn driver_release(cx: &Context) -> Release {
         "csi-snapshotter",
         "livenessprobe",
     ] {
-        cx.swap_image(
-            &mut release,
-            &format!("public.ecr.aws/csi-components/{sidecar}"),
-            None,
-        );
+        let image = format!("public.ecr.aws/csi-components/{sidecar}");
+        cx.swap_image(&mut release, &image, None);
     }
     release
 }
 
 /// Whether some group has the taint that the node plugin takes off once it runs.
 fn waits_for_driver(cx: &Context) -> bool {
-    let mut taints = cx
-        .manifest
-        .groups
-        .iter()
-        .flat_map(|group| &group.spec.taints);
+    let mut taints = cx.manifest.groups.iter().flat_map(|it| &it.spec.taints);
     taints.any(|taint| taint.starts_with("ebs.csi.aws.com/agent-not-ready"))
 }
 
 /// The chart runs the controller's annotations as a template.
 fn as_template_text(annotations: &Value) -> Value {
     let fields = annotations.as_object().into_iter().flatten();
-    fields
-        .map(|(key, text)| {
-            (
-                key.clone(),
-                text.as_str().unwrap_or_default().replace("{{", "{{`{{`}}"),
-            )
-        })
-        .collect()
+    let escaped = |text: &Value| text.as_str().unwrap_or_default().replace("{{", "{{`{{`}}");
+    fields.map(|(key, text)| (key, escaped(text))).collect()
 }
 
 fn permissions(cx: &Context) -> Vec<Statement> {
     let name = cx.identity.name.as_str();
-    let on_its_own = |statement: Statement| {
-        statement.when(
-            "StringEquals",
-            &format!("aws:ResourceTag/{DRIVER_TAG}"),
-            name,
-        )
+    let with_tag = |statement: Statement, of: &str| {
+        statement.when("StringEquals", &format!("aws:{of}Tag/{DRIVER_TAG}"), name)
     };
-    let making = |statement: Statement| {
-        statement.when(
-            "StringEquals",
-            &format!("aws:RequestTag/{DRIVER_TAG}"),
-            name,
-        )
-    };
+    let on_its_own = |statement| with_tag(statement, "Resource");
+    let making = |statement| with_tag(statement, "Request");
     let mut statements =
         vec![
         allow(
@@ -213,11 +192,7 @@ pub fn snapshot_controller(cx: &Context) -> Option<Addon> {
                 "metadata": {"name": "any", "annotations": {"helm.sh/resource-policy": "keep"}},
             },
         }));
-        cx.swap_image(
-            &mut release,
-            "registry.k8s.io/sig-storage/snapshot-controller",
-            None,
-        );
+        cx.swap_image(&mut release, SNAPSHOT_IMAGE, None);
         Addon::of_release("snapshot-controller", release)
     })
 }

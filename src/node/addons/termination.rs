@@ -16,11 +16,8 @@ const CHART: Chart = Chart {
     version: "0.27.6",
     sha256: None,
 };
-const CONTROLLER: Controller = Controller {
-    deployment: NAME,
-    container: NAME,
-    service_account: NAME,
-};
+const CONTROLLER: Controller = Controller::named(NAME);
+const IMAGE: &str = "public.ecr.aws/aws-ec2/aws-node-termination-handler";
 
 /// An SQS queue, and the EventBridge rules that feed it.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,11 +34,8 @@ pub struct EventRule {
 }
 
 fn queue_handler(manifest: &Manifest) -> Option<&TerminationHandler> {
-    manifest
-        .cluster
-        .addons
-        .termination_handler()
-        .filter(|handler| handler.uses_queue())
+    let handler = manifest.cluster.addons.termination_handler();
+    handler.filter(|handler| handler.uses_queue())
 }
 
 /// Whether a group needs a hook that holds its instances back until they are drained.
@@ -61,37 +55,24 @@ pub fn group_tag(manifest: &Manifest, group: &InstanceGroup) -> Option<(String, 
 pub fn queue(cx: &Context) -> Option<TerminationQueue> {
     let handler = queue_handler(cx.manifest)?;
     let event = |source: &str, kind: &str| json!({"source": [source], "detail-type": [kind]});
+    let lifecycle = event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action");
+    let state = event("aws.ec2", "EC2 Instance State-change Notification");
+    let spot = event("aws.ec2", "EC2 Spot Instance Interruption Warning");
     let mut maintenance = event("aws.health", "AWS Health Event");
     maintenance["detail"] = json!({"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]});
-    let rules: [_; TERMINATION_RULES.len()] = [
-        (
-            true,
-            event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action"),
-        ),
-        (
-            true,
-            event("aws.ec2", "EC2 Instance State-change Notification"),
-        ),
-        (
-            handler.enable_spot_interruption_draining != Some(false),
-            event("aws.ec2", "EC2 Spot Instance Interruption Warning"),
-        ),
-        (
-            handler.enable_scheduled_event_draining != Some(false),
-            maintenance,
-        ),
-        (
-            handler.enable_rebalance_draining,
-            event("aws.ec2", "EC2 Instance Rebalance Recommendation"),
-        ),
+    let rebalance = event("aws.ec2", "EC2 Instance Rebalance Recommendation");
+    let patterns: [_; TERMINATION_RULES.len()] = [
+        Some(lifecycle),
+        Some(state),
+        (handler.enable_spot_interruption_draining != Some(false)).then_some(spot),
+        (handler.enable_scheduled_event_draining != Some(false)).then_some(maintenance),
+        handler.enable_rebalance_draining.then_some(rebalance),
     ];
+    let rules = TERMINATION_RULES.into_iter().zip(patterns);
+    let rules = rules.filter_map(|(name, it)| it.map(|pattern| EventRule { name, pattern }));
     Some(TerminationQueue {
         name: termination_queue(&cx.identity.name),
-        rules: rules
-            .into_iter()
-            .zip(TERMINATION_RULES)
-            .filter_map(|((wanted, pattern), name)| wanted.then_some(EventRule { name, pattern }))
-            .collect(),
+        rules: rules.collect(),
     })
 }
 
@@ -121,37 +102,24 @@ pub fn addon(cx: &Context) -> Option<Addon> {
     };
     merge(&mut values, mode);
     let mut release = cx.release(CHART, values);
-    cx.swap_image(
-        &mut release,
-        "public.ecr.aws/aws-ec2/aws-node-termination-handler",
-        None,
-    );
-    let mut grants = Vec::new();
-    if handler.uses_queue() {
-        cx.place(&mut release, &CONTROLLER);
-        let statements = vec![
-            allow("autoscaling", "DescribeAutoScalingInstances DescribeTags"),
-            allow("ec2", "DescribeInstances"),
-            cx.if_tagged(allow("autoscaling", "CompleteLifecycleAction")),
-            allow("sqs", "DeleteMessage ReceiveMessage").on([cx
-                .identity
-                .arn("sqs", &termination_queue(&cx.identity.name))]),
-        ];
-        grants.push(cx.grant(&CONTROLLER, statements));
+    cx.swap_image(&mut release, IMAGE, None);
+    if !handler.uses_queue() {
+        return Some(Addon::of_release(NAME, release));
     }
-    Some(Addon {
-        grants,
-        ..Addon::of_release(NAME, release)
-    })
+    let queue = termination_queue(&cx.identity.name);
+    let statements = vec![
+        allow("autoscaling", "DescribeAutoScalingInstances DescribeTags"),
+        allow("ec2", "DescribeInstances"),
+        cx.if_tagged(allow("autoscaling", "CompleteLifecycleAction")),
+        allow("sqs", "DeleteMessage ReceiveMessage").on([cx.identity.arn("sqs", &queue)]),
+    ];
+    Some(cx.controller_addon(&CONTROLLER, release, statements))
 }
 
 fn queue_values(cx: &Context, handler: &TerminationHandler) -> Value {
     let identity = cx.identity;
-    let host = format!(
-        "sqs.{}.{}",
-        identity.region,
-        identity.partition().dns_suffix
-    );
+    let domain = identity.partition().dns_suffix;
+    let host = format!("sqs.{}.{domain}", identity.region);
     json!({
         "enableSqsTerminationDraining": true,
         "awsRegion": identity.region,

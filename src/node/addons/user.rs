@@ -13,25 +13,19 @@ pub fn extend(cx: &Context, mut addons: Vec<Addon>) -> Result<Vec<Addon>> {
     for (name, values) in &cx.cluster.addons.addon_values {
         let addon = addons.iter_mut().find(|addon| addon.name == *name);
         let Some(release) = addon.and_then(|addon| addon.release.as_mut()) else {
-            return Err(Error::new(format!(
-                "spec.addonValues: the add-on {name} is not installed"
-            ))
-            .hint("enable it, or remove its values"));
+            let message = format!("spec.addonValues: the add-on {name} is not installed");
+            return Err(Error::new(message).hint("enable it, or remove its values"));
         };
         release.overlay(values.clone().into());
     }
     for chart in &cx.cluster.addons.charts {
         let installs = |addon: &Addon| addon.release.is_some() || !addon.objects.is_empty();
-        if chart.name == OBJECTS
-            || addons
-                .iter()
-                .any(|addon| addon.name == chart.name && installs(addon))
-        {
-            return Err(Error::new(format!(
-                "spec.charts: a built-in add-on is called {}",
-                chart.name
-            ))
-            .hint("rename the chart, or disable the add-on"));
+        let is_taken = addons
+            .iter()
+            .any(|it| it.name == chart.name && installs(it));
+        if is_taken || chart.name == OBJECTS {
+            let message = format!("spec.charts: a built-in add-on is called {}", chart.name);
+            return Err(Error::new(message).hint("rename the chart, or disable the add-on"));
         }
         let source = Chart {
             repository: &chart.repository,
@@ -46,10 +40,7 @@ pub fn extend(cx: &Context, mut addons: Vec<Addon>) -> Result<Vec<Addon>> {
     }
     let mut objects = cx.manifest.objects.clone();
     objects.sort_by_key(|object| !is_prerequisite(object));
-    addons.push(Addon {
-        objects,
-        ..Addon::empty(OBJECTS)
-    });
+    addons.push(Addon::of_objects(OBJECTS, objects));
     Ok(addons)
 }
 

@@ -29,9 +29,8 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
     for setting in &settings.env {
         env[&setting.name] = setting.value.as_str().into();
     }
-    env[TAGS] = json!(interface_tags(cx, env[TAGS].as_str())?)
-        .to_string()
-        .into();
+    let tags = interface_tags(cx, env[TAGS].as_str())?;
+    env[TAGS] = json!(tags).to_string().into();
     let mut release = cx.release(CHART, json!({"env": env}));
     release.upgrades_definitions = true;
     for (image, chosen) in [
@@ -42,11 +41,8 @@ pub fn addon(cx: &Context) -> Result<Option<Addon>> {
             &settings.network_policy_agent_image,
         ),
     ] {
-        cx.swap_image(
-            &mut release,
-            &format!("{REGISTRY}/{image}"),
-            chosen.as_deref(),
-        );
+        let image = format!("{REGISTRY}/{image}");
+        cx.swap_image(&mut release, &image, chosen.as_deref());
     }
     let mut statements = interface_permissions(cx);
     statements.push(cx.if_tagged(allow("ec2", "DetachNetworkInterface")));
@@ -98,13 +94,8 @@ pub fn interface_permissions(cx: &Context) -> Vec<Statement> {
     ];
     let borrowed = borrowed_for_interfaces(cx);
     if !borrowed.is_empty() {
-        statements.push(
-            allow(
-                "ec2",
-                "CreateNetworkInterface ModifyNetworkInterfaceAttribute",
-            )
-            .on(borrowed),
-        );
+        let actions = "CreateNetworkInterface ModifyNetworkInterfaceAttribute";
+        statements.push(allow("ec2", actions).on(borrowed));
     }
     statements
 }
@@ -116,10 +107,8 @@ fn borrowed_for_interfaces(cx: &Context) -> BTreeSet<String> {
     let security_groups = groups
         .filter(|group| group.role != Role::Bastion)
         .flat_map(|group| {
-            group
-                .additional_security_groups
-                .iter()
-                .chain(&group.security_group_override)
+            let additional = group.additional_security_groups.iter();
+            additional.chain(&group.security_group_override)
         });
     subnets
         .map(|id| cx.ec2_arn(&format!("subnet/{id}")))

@@ -39,10 +39,7 @@ pub fn webhook(cx: &Context) -> Result<Option<Addon>> {
     }
     let mut objects = parse_objects(WEBHOOK_OBJECTS)?;
     objects.extend([roles_config_map(cx)?, deployment(cx), registration()]);
-    Ok(Some(Addon {
-        objects,
-        ..Addon::empty(WEBHOOK)
-    }))
+    Ok(Some(Addon::of_objects(WEBHOOK, objects)))
 }
 
 /// With this, a service account needs no annotation.
