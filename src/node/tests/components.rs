@@ -24,17 +24,10 @@ fn a_groups_kubelet_goes_over_the_clusters() {
     assert_eq!(kubelet["evictionHard"], json!({"memory.available": "1Gi"}));
     assert_eq!(kubelet["clusterDNS"], json!(["100.64.0.10"]));
     assert_eq!(kubelet["registerWithTaints"][0]["key"], "gpu");
-    assert!(
-        disk.expand("\"${KUBELET_FLAGS[@]}\"")
-            .contains("|--node-labels=team=a|")
-    );
-    let labels = config
-        .body
-        .lines()
-        .nth(2)
-        .unwrap()
-        .strip_prefix("# labels: ")
-        .unwrap();
+    let flags = disk.expand("\"${KUBELET_FLAGS[@]}\"");
+    assert!(flags.contains("|--node-labels=team=a|"));
+    let header = config.body.lines().nth(2).unwrap();
+    let labels = header.strip_prefix("# labels: ").unwrap();
     let labels: BTreeMap<String, String> = serde_json::from_str(labels).unwrap();
     assert_eq!(labels["node-role.kubernetes.io/spot"], "yes");
 }
@@ -51,12 +44,9 @@ fn the_api_server_gets_its_flags_and_the_files_that_they_name() {
         "oidcRequiredClaim": ["a=1", "b=2"],
         "extraArgs": {"shutdown-delay-duration": "5s"},
     });
-    let disk = Disk::of(&rendered(
-        "masters",
-        json!({"kubeAPIServer": server}),
-        json!({}),
-    ));
+    let disk = Disk::for_group("masters", json!({"kubeAPIServer": server}));
     let server = &disk.yaml("/etc/kubernetes/kubeadm-cluster.yaml")["apiServer"];
+    let flags = server["extraArgs"].as_array().unwrap();
     for (name, value) in [
         ("anonymous-auth", "false"),
         ("audit-webhook-batch-throttle-qps", "3.14"),
@@ -69,10 +59,7 @@ fn the_api_server_gets_its_flags_and_the_files_that_they_name() {
         ("shutdown-delay-duration", "5s"),
     ] {
         let flag = json!({"name": name, "value": value});
-        assert!(
-            server["extraArgs"].as_array().unwrap().contains(&flag),
-            "{flag}"
-        );
+        assert!(flags.contains(&flag), "{flag}");
     }
     let mounts = server["extraVolumes"].as_array().unwrap().iter();
     let mounts: Value = mounts
@@ -93,32 +80,22 @@ fn containerd_is_configured_in_the_format_of_its_version() {
     let config = |version: &str| {
         let additions = json!({"plugins.\"a.b\".on": "true", "plugins.\"a.b\".name": "7"});
         let cluster = json!({"networking": {"kubenet": {}}, "containerd": {"version": version, "configAdditions": additions}});
-        Disk::of(&rendered("workers", cluster, json!({}))).read("/etc/containerd/config.toml")
+        Disk::for_group("workers", cluster).read("/etc/containerd/config.toml")
     };
     let (old, new) = (config("1.7.24"), config("2.3.4"));
-    assert!(
-        old.starts_with("version = 2\n\n[plugins.\"a.b\"]\nname = \"7\"\non = true\n"),
-        "{old}"
-    );
-    assert!(
-        old.contains("[plugins.\"io.containerd.grpc.v1.cri\".cni]\nconf_template"),
-        "{old}"
-    );
+    let additions = "version = 2\n\n[plugins.\"a.b\"]\nname = \"7\"\non = true\n";
+    assert!(old.starts_with(additions), "{old}");
+    let kubenet = "[plugins.\"io.containerd.grpc.v1.cri\".cni]\nconf_template";
+    assert!(old.contains(kubenet), "{old}");
     assert!(new.starts_with("version = 3\n"), "{new}");
-    assert!(
-        new.contains("[plugins.\"io.containerd.cri.v1.images\".pinned_images]\nsandbox"),
-        "{new}"
-    );
+    let pause = "[plugins.\"io.containerd.cri.v1.images\".pinned_images]\nsandbox";
+    assert!(new.contains(pause), "{new}");
 }
 
 #[test]
 fn containerd_gets_its_mirrors_in_order_and_no_key_twice() {
     let mirrors = json!({"registryMirrors": {"*": ["https://b.test", "https://a.test"]}});
-    let disk = Disk::of(&rendered(
-        "workers",
-        json!({"containerd": mirrors}),
-        json!({}),
-    ));
+    let disk = Disk::for_group("workers", json!({"containerd": mirrors}));
     let hosts = disk.read("/etc/containerd/certs.d/_default/hosts.toml");
     let tables = Vec::from_iter(hosts.lines().filter(|line| line.starts_with('[')));
     assert_eq!(
@@ -128,14 +105,14 @@ fn containerd_gets_its_mirrors_in_order_and_no_key_twice() {
 
     for path in ["plugins", "version.major"] {
         let cluster = json!({"containerd": {"configAdditions": {path: 1}}});
-        let error = try_render(&load(cluster, json!({})).unwrap(), "workers").unwrap_err();
+        let error = try_render(&manifest(cluster), "workers").unwrap_err();
         assert!(error.message().contains(&format!("`{path}`")), "{error}");
     }
 }
 
 #[test]
 fn members_certificates_end_weeks_apart() {
-    let mut manifest = load(json!({}), json!({})).unwrap();
+    let mut manifest = manifest(json!({}));
     let hours = |manifest: &_| {
         let disk = Disk::of(&try_render(manifest, "masters").unwrap());
         disk.yaml("/etc/kubernetes/kubeadm-cluster.yaml")["certificateValidityPeriod"].take()

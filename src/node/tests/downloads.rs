@@ -5,7 +5,7 @@ use crate::spec::SUPPORTED_MINORS;
 
 #[test]
 fn defaults_have_built_in_digests_but_for_kubernetes_1_37_and_its_etcd() {
-    let manifest = load(json!({}), json!({})).unwrap();
+    let manifest = manifest(json!({}));
     for minor in SUPPORTED_MINORS {
         let version = default_patch(minor).unwrap();
         for architecture in ["amd64", "arm64"] {
@@ -21,11 +21,7 @@ fn defaults_have_built_in_digests_but_for_kubernetes_1_37_and_its_etcd() {
 #[test]
 fn mirrors_serve_files_checksums_and_images() {
     let assets = json!({"fileRepository": "https://mirror.test/files/", "containerRegistry": "images.test/k8s"});
-    let manifest = load(
-        json!({"kubernetesVersion": "1.35.0", "assets": assets}),
-        json!({}),
-    )
-    .unwrap();
+    let manifest = manifest(json!({"kubernetesVersion": "1.35.0", "assets": assets}));
     let unpinned = unpinned_downloads(&manifest, "arm64", &Version::new(1, 35, 0), Role::Node);
     assert_eq!(
         unpinned[0].checksum_url,

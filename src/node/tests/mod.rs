@@ -3,7 +3,7 @@ mod components;
 mod downloads;
 mod permissions;
 mod protocol;
-mod rig;
+pub(super) mod rig;
 mod rolling;
 mod scripts;
 mod text;

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_worker_reaches_only_its_own_objects() {
-    let manifest = load(json!({}), json!({})).unwrap();
+    let manifest = manifest(json!({}));
     let statements = with_context(&manifest, |context| permissions(context, Role::Node));
     let on_s3 = statements
         .into_iter()
@@ -33,7 +33,7 @@ fn the_control_plane_answers_the_pods_that_the_metadata_service_would() {
         (json!({"httpPutResponseHopLimit": 2}), "0.0.0.0|"),
         (json!({"httpTokens": "optional"}), "0.0.0.0|"),
     ] {
-        let mut manifest = load(json!({}), json!({})).unwrap();
+        let mut manifest = manifest(json!({}));
         for group in &mut manifest.groups {
             group.spec.instance_metadata = serde_json::from_value(metadata.clone()).unwrap();
         }

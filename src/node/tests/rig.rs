@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cluster::Role;
@@ -10,14 +11,13 @@ use crate::cluster::names::{Identity, NodeStore};
 use crate::node::addons::merge;
 use crate::node::templates::template;
 use crate::node::*;
-use crate::spec::{self, File, Manifest};
+use crate::spec::{self, File, Loaded, Manifest};
 
-pub fn load(cluster: Value, workers: Value) -> Result<Manifest> {
+/// A cluster with these fields, a group of workers with those, and some plain objects.
+pub fn load(cluster: Value, workers: Value, objects: &[Value]) -> Result<Loaded> {
     let document = |kind: &str, name: &str, mut spec: Value, more: Value| {
         merge(&mut spec, more);
-        let metadata = json!({"name": name});
-        let document = json!({"apiVersion": "kops.k8s.io/v1alpha2", "kind": kind, "metadata": metadata, "spec": spec});
-        spec::yaml::to_string(&document).unwrap()
+        json!({"apiVersion": spec::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
     };
     let base = json!({
         "kubernetesVersion": "1.36.3",
@@ -31,11 +31,35 @@ pub fn load(cluster: Value, workers: Value) -> Result<Manifest> {
         document("InstanceGroup", "masters", group("ControlPlane"), json!({})),
         document("InstanceGroup", "workers", group("Node"), workers),
     ];
+    let texts = documents.iter().chain(objects);
+    let texts = Vec::from_iter(texts.map(|it| spec::yaml::to_string(it).unwrap()));
     let file = File {
         name: "cluster.yaml".to_owned(),
-        bytes: documents.join("---\n").into_bytes(),
+        bytes: texts.join("---\n").into_bytes(),
     };
-    Ok(spec::load(&[file], false)?.manifest)
+    spec::load(&[file], false)
+}
+
+pub fn manifest(cluster: Value) -> Manifest {
+    manifest_with(cluster, json!({}))
+}
+
+pub fn manifest_with(cluster: Value, workers: Value) -> Manifest {
+    load(cluster, workers, &[]).unwrap().manifest
+}
+
+pub fn identity(manifest: &Manifest) -> Identity {
+    Identity {
+        name: manifest.name.clone(),
+        id: "0123456789abcdef".to_owned(),
+        region: manifest.region().to_owned(),
+        account: "123456789012".to_owned(),
+    }
+}
+
+/// The rows of a table in YAML.
+pub fn cases<T: DeserializeOwned>(table: &str) -> Vec<T> {
+    serde_json::from_value(spec::yaml::read(table).unwrap()).unwrap()
 }
 
 pub fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) -> T {
@@ -46,12 +70,7 @@ pub fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) 
         .collect();
     action(&Context {
         manifest,
-        identity: &Identity {
-            name: manifest.name.clone(),
-            id: "0123456789abcdef".to_owned(),
-            region: manifest.region().to_owned(),
-            account: "123456789012".to_owned(),
-        },
+        identity: &identity(manifest),
         store: &NodeStore {
             bucket: "state".to_owned(),
             region: "us-east-1".to_owned(),
@@ -62,15 +81,13 @@ pub fn with_context<T>(manifest: &Manifest, action: impl FnOnce(&Context) -> T) 
 }
 
 pub fn try_render(manifest: &Manifest, group: &str) -> Result<NodeConfig> {
-    let (group, version) = (
-        manifest.group(group).unwrap(),
-        &manifest.cluster.kubernetes_version,
-    );
+    let group = manifest.group(group).unwrap();
+    let version = &manifest.cluster.kubernetes_version;
     with_context(manifest, |context| render(context, group, "arm64", version))
 }
 
 pub fn rendered(group: &str, cluster: Value, workers: Value) -> NodeConfig {
-    try_render(&load(cluster, workers).unwrap(), group).unwrap()
+    try_render(&manifest_with(cluster, workers), group).unwrap()
 }
 
 pub fn bash(script: &str) -> String {
@@ -79,12 +96,8 @@ pub fn bash(script: &str) -> String {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(script.as_bytes())
-        .unwrap();
+    let stdin = child.stdin.take();
+    stdin.unwrap().write_all(script.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
     String::from_utf8(output.stdout).unwrap()
@@ -94,12 +107,14 @@ pub fn bash(script: &str) -> String {
 pub struct Disk(tempfile::TempDir);
 
 impl Disk {
+    pub fn for_group(group: &str, cluster: Value) -> Self {
+        Self::of(&rendered(group, cluster, json!({})))
+    }
+
     pub fn of(config: &NodeConfig) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let writes = config
-            .body
-            .strip_suffix("exec /opt/kedger/bin/boot\n")
-            .unwrap();
+        let writes = config.body.strip_suffix("exec /opt/kedger/bin/boot\n");
+        let writes = writes.unwrap();
         let rooted = format!("put() {{ set -- {}\"$1\" \"$2\"; ", root.path().display());
         assert!(writes.contains("\nput() { "));
         bash(&writes.replacen("put() { ", &rooted, 1));
@@ -131,15 +146,13 @@ impl Disk {
     }
 
     pub fn expand(&self, words: &str) -> String {
-        bash(&format!(
-            "{}printf '%s|' {words}",
-            self.read("/opt/kedger/lib/settings.sh")
-        ))
+        let settings = self.read("/opt/kedger/lib/settings.sh");
+        bash(&format!("{settings}printf '%s|' {words}"))
     }
 }
 
 pub fn on_control_plane(paths: &[&str], script: &str) -> String {
-    Disk::of(&rendered("masters", json!({}), json!({}))).run(paths, script)
+    Disk::for_group("masters", json!({})).run(paths, script)
 }
 
 /// The path and text of each file under a directory of the package.

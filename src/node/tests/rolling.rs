@@ -2,87 +2,34 @@
 
 use super::*;
 
+/// Fields of the cluster and of the workers' group, then the parts that change for masters and for workers.
+const CHANGES: &str = r#"
+- [{kubelet: {maxPods: 50}}, {}, [[], [kubelet]]]
+- [{masterKubelet: {maxPods: 50}}, {}, [[kubelet], []]]
+- [{kubeAPIServer: {eventTTL: "2h"}}, {}, [[kubeAPIServer], []]]
+- [{kubeProxy: {proxyMode: ipvs}}, {}, [[kubeProxy], []]]
+- [{additionalSans: [k8s.test]}, {}, [[apiNames], []]]
+- [{fileAssets: [{name: a, roles: [Node]}]}, {}, [[], [fileAssets]]]
+- [{containerd: {logLevel: warn}}, {}, [[containerd], [containerd]]]
+- [{packages: [nfs-common]}, {}, [[packages], [packages]]]
+- [{warmPool: {}}, {}, [[], [warmPool]]]
+- [{}, {nodeLabels: {team: a}}, [[], [nodeLabels]]]
+- [{}, {taints: ["a=b:NoSchedule"]}, [[], [taints]]]
+- [{cloudConfig: {useIPBasedNodeNames: true}}, {maxSize: 9}, [[], []]]
+"#;
+
 #[test]
 fn a_change_rolls_only_its_groups_and_is_named() {
-    let before = ["masters", "workers"].map(|group| rendered(group, json!({}), json!({})));
-    let only_workers = |part| [None, Some(part)];
-    let only_masters = |part| [Some(part), None];
-    for (cluster, workers, expected) in [
-        (
-            json!({"kubelet": {"maxPods": 50}}),
-            json!({}),
-            only_workers("kubelet"),
-        ),
-        (
-            json!({"masterKubelet": {"maxPods": 50}}),
-            json!({}),
-            only_masters("kubelet"),
-        ),
-        (
-            json!({"kubeAPIServer": {"eventTTL": "2h"}}),
-            json!({}),
-            only_masters("kubeAPIServer"),
-        ),
-        (
-            json!({"kubeProxy": {"proxyMode": "ipvs"}}),
-            json!({}),
-            only_masters("kubeProxy"),
-        ),
-        (
-            json!({"additionalSans": ["k8s.test"]}),
-            json!({}),
-            only_masters("apiNames"),
-        ),
-        (
-            json!({"fileAssets": [{"name": "a", "roles": ["Node"]}]}),
-            json!({}),
-            only_workers("fileAssets"),
-        ),
-        (
-            json!({"containerd": {"logLevel": "warn"}}),
-            json!({}),
-            [Some("containerd"); 2],
-        ),
-        (
-            json!({"packages": ["nfs-common"]}),
-            json!({}),
-            [Some("packages"); 2],
-        ),
-        (json!({"warmPool": {}}), json!({}), only_workers("warmPool")),
-        (
-            json!({}),
-            json!({"nodeLabels": {"team": "a"}}),
-            only_workers("nodeLabels"),
-        ),
-        (
-            json!({}),
-            json!({"taints": ["a=b:NoSchedule"]}),
-            only_workers("taints"),
-        ),
-        (
-            json!({"cloudConfig": {"useIPBasedNodeNames": true}}),
-            json!({"maxSize": 9}),
-            [None; 2],
-        ),
-    ] {
-        for ((group, before), expected) in ["masters", "workers"].iter().zip(&before).zip(expected)
-        {
-            let after = rendered(group, cluster.clone(), workers.clone());
-            let changed = after
+    for (index, group) in ["masters", "workers"].into_iter().enumerate() {
+        let before = rendered(group, json!({}), json!({}));
+        for (cluster, workers, parts) in cases::<(Value, Value, [Vec<String>; 2])>(CHANGES) {
+            let (case, expected) = (format!("{group} {cluster} {workers}"), &parts[index]);
+            let mut after = rendered(group, cluster, workers);
+            after
                 .parts
-                .iter()
-                .filter(|(name, value)| before.parts.get(*name) != Some(value));
-            let changed: Vec<_> = changed.map(|(name, _)| name.as_str()).collect();
-            assert_eq!(
-                changed,
-                Vec::from_iter(expected),
-                "{group} {cluster} {workers}"
-            );
-            assert_eq!(
-                after.key != before.key,
-                expected.is_some(),
-                "{group} {cluster} {workers}"
-            );
+                .retain(|name, it| before.parts.get(name) != Some(&*it));
+            assert_eq!(&Vec::from_iter(after.parts.into_keys()), expected, "{case}");
+            assert_eq!(after.key == before.key, expected.is_empty(), "{case}");
         }
     }
 }

@@ -9,7 +9,7 @@ fn a_node_is_named_as_the_cloud_controller_expects_in_every_region() {
         ("us-east-1a", "ec2.internal"),
     ] {
         let subnets = json!({"subnets": [{"name": "a", "zone": zone, "type": "Public"}]});
-        let disk = Disk::of(&rendered("masters", subnets, json!({})));
+        let disk = Disk::for_group("masters", subnets);
         let name = |dns_name: &str| {
             disk.run(
                 &["lib/identity.sh"],

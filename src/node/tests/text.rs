@@ -30,7 +30,7 @@ proptest! {
             "kubeAPIServer": {"env": env},
             "etcdClusters": with_etcd_manager(json!({"env": env})),
         });
-        let disk = Disk::of(&rendered("masters", cluster, json!({})));
+        let disk = Disk::for_group("masters", cluster);
         prop_assert_eq!(&disk.yaml(KUBELET)["extra"], &extra);
         prop_assert_eq!(&disk.yaml(KUBEADM)["apiServer"]["extraEnvs"], &json!(env));
         prop_assert_eq!(&disk.yaml(ETCD)["spec"]["containers"][0]["env"], &json!(env));
@@ -55,7 +55,7 @@ fn taints_flags_and_addresses_stay_text() {
         "kubeScheduler": {"extraArgs": {"foo": "off"}},
         "etcdClusters": with_etcd_manager(json!({"listenMetricsURLs": ["http://0.0.0.0:2381", "http://host:"]})),
     });
-    let disk = Disk::of(&rendered("masters", cluster, json!({})));
+    let disk = Disk::for_group("masters", cluster);
     assert_eq!(
         disk.yaml(KUBEADM)["scheduler"]["extraArgs"],
         json!([{"name": "foo", "value": "off"}])
@@ -139,7 +139,7 @@ fn a_plan_sees_our_text_and_not_what_may_hold_a_secret() {
         "kubeAPIServer": {"env": [{"name": "TOKEN", "value": "hunter2"}]},
     });
     let part = json!({"name": "own.sh", "type": "text/x-shellscript", "content": secret});
-    let manifest = load(cluster, json!({"additionalUserData": [part]})).unwrap();
+    let manifest = manifest_with(cluster, json!({"additionalUserData": [part]}));
     let control_plane = try_render(&manifest, "masters").unwrap().body;
     let user_data = try_render(&manifest, "workers").unwrap().user_data;
     let user_data = String::from_utf8(user_data).unwrap();
@@ -158,52 +158,25 @@ fn a_plan_sees_our_text_and_not_what_may_hold_a_secret() {
     assert_eq!(redacted(&plain), plain);
 }
 
+/// Part of a spec, and the field that its error names.
+const REFUSED: &str = r#"
+- [{hooks: [{name: "../x", manifest: a}]}, "hooks[0]"]
+- [{hooks: [{before: ["a\nExecStart=b"], manifest: a}]}, "hooks[0]"]
+- [{packages: ["-oDpkg::Pre-Invoke"]}, "packages[0]"]
+- [{sysctlParameters: [swappiness]}, "sysctlParameters[0]"]
+- [{fileAssets: [{path: relative}]}, "fileAssets[0].path"]
+- [{fileAssets: [{name: a, mode: rw}]}, "fileAssets[0].mode"]
+- [{assets: {fileRepository: "https://a b"}}, assets.fileRepository]
+- [{kubelet: {evictionHard: memory}}, kubelet.evictionHard]
+- [{kubelet: {extraArgs: {"--v": "2"}}}, kubelet.extraArgs]
+- [{containerd: {registryMirrors: {"../x": []}}}, containerd.registryMirrors]
+"#;
+
 #[test]
 fn text_that_would_break_a_node_is_refused_by_field() {
-    for (cluster, field) in [
-        (
-            json!({"hooks": [{"name": "../x", "manifest": "a"}]}),
-            "hooks[0]",
-        ),
-        (
-            json!({"hooks": [{"before": ["a\nExecStart=b"], "manifest": "a"}]}),
-            "hooks[0]",
-        ),
-        (json!({"packages": ["-oDpkg::Pre-Invoke"]}), "packages[0]"),
-        (
-            json!({"sysctlParameters": ["swappiness"]}),
-            "sysctlParameters[0]",
-        ),
-        (
-            json!({"fileAssets": [{"path": "relative"}]}),
-            "fileAssets[0].path",
-        ),
-        (
-            json!({"fileAssets": [{"name": "a", "mode": "rw"}]}),
-            "fileAssets[0].mode",
-        ),
-        (
-            json!({"assets": {"fileRepository": "https://a b"}}),
-            "assets.fileRepository",
-        ),
-        (
-            json!({"kubelet": {"evictionHard": "memory"}}),
-            "kubelet.evictionHard",
-        ),
-        (
-            json!({"kubelet": {"extraArgs": {"--v": "2"}}}),
-            "kubelet.extraArgs",
-        ),
-        (
-            json!({"containerd": {"registryMirrors": {"../x": []}}}),
-            "containerd.registryMirrors",
-        ),
-    ] {
-        let error = load(cluster, json!({})).unwrap_err();
-        assert!(
-            error.message().contains(&format!("spec.{field}")),
-            "{field}: {error}"
-        );
+    for (cluster, field) in cases::<(Value, String)>(REFUSED) {
+        let error = load(cluster, json!({}), &[]).err().unwrap().to_string();
+        assert!(error.contains(&format!("spec.{field}")), "{field}: {error}");
     }
 }
 
@@ -212,7 +185,7 @@ fn a_node_fills_in_its_own_values_and_leaves_the_users() {
     let theirs = "KEDGER_FILLS_IN_MEMBER KEDGER_FILLS_IN__MEMBER\n\n";
     let env = json!([{"name": "A", "value": theirs}]);
     let cluster = json!({"etcdClusters": with_etcd_manager(json!({"env": env}))});
-    let disk = Disk::of(&rendered("masters", cluster, json!({})));
+    let disk = Disk::for_group("masters", cluster);
     let script = format!("fill 'MEMBER=a&b' <<'END'\n{}END", disk.read(ETCD));
     let pod = kubernetes_yaml::read(&disk.run(&[], &script)).unwrap();
     assert_eq!(pod["spec"]["containers"][0]["command"][1], "--name=a&b");

@@ -10,11 +10,8 @@ fn user_data_is_small_and_names_the_body() {
         let config = rendered(group, json!({}), json!({}));
         let user_data = String::from_utf8(config.user_data).unwrap();
         assert!(user_data.len() < 8192, "{}", user_data.len());
-        assert!(
-            config
-                .key
-                .ends_with(&format!("/{group}/{}", digest(&config.body)))
-        );
+        let ending = format!("/{group}/{}", digest(&config.body));
+        assert!(config.key.ends_with(&ending));
         assert!(user_data.contains(&format!("CONFIG_KEY={}\n", config.key)));
     }
 }
@@ -51,14 +48,11 @@ fn a_boot_first_says_if_its_image_is_unsupported() {
 fn large_user_data_is_refused_unless_it_compresses() {
     let parts =
         json!([{"name": "big.sh", "type": "text/x-shellscript", "content": "true\n".repeat(4000)}]);
-    let manifest = load(json!({}), json!({"additionalUserData": parts})).unwrap();
+    let manifest = manifest_with(json!({}), json!({"additionalUserData": parts}));
     assert!(try_render(&manifest, "workers").unwrap_err().hints()[0].contains("compressUserData"));
 
-    let config = rendered(
-        "workers",
-        json!({}),
-        json!({"additionalUserData": parts, "compressUserData": true}),
-    );
+    let compressed = json!({"additionalUserData": parts, "compressUserData": true});
+    let config = rendered("workers", json!({}), compressed);
     let mut text = String::new();
     flate2::read::GzDecoder::new(&config.user_data[..])
         .read_to_string(&mut text)

@@ -17,12 +17,8 @@ fn values_in(bundle: &str) -> String {
 }
 
 fn last_block(bundle: &str, name: &str) -> String {
-    let lines = bundle
-        .rsplit_once(&format!("\n{name}:\n"))
-        .unwrap()
-        .1
-        .lines();
-    let block = lines.take_while(|line| line.starts_with([' ', '!']));
+    let (_, rest) = bundle.rsplit_once(&format!("\n{name}:\n")).unwrap();
+    let block = rest.lines().take_while(|line| line.starts_with([' ', '!']));
     block.map(|line| format!("{}\n", &line[2..])).collect()
 }
 

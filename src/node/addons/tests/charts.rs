@@ -8,8 +8,7 @@ const CASES: &str = include_str!("charts.yaml");
 
 #[test]
 fn values_are_those_checked_against_the_charts() {
-    let cases: Vec<Value> = serde_json::from_value(spec::yaml::read(CASES).unwrap()).unwrap();
-    for case in cases {
+    for case in cases::<Value>(CASES) {
         let names = case["addons"].as_array().unwrap().iter();
         let addons: Vec<Addon> = names
             .map(|name| addon(case["spec"].clone(), name.as_str().unwrap()))
@@ -90,11 +89,8 @@ fn the_autoscaler_can_tell_what_an_empty_group_would_launch() {
         })
     );
     assert_eq!(warnings, "");
-    assert!(
-        worker_tags(controllers(), json!({"autoscale": false}))
-            .0
-            .is_empty()
-    );
+    let (tags, _) = worker_tags(controllers(), json!({"autoscale": false}));
+    assert!(tags.is_empty());
 }
 
 #[test]

@@ -40,12 +40,9 @@ fn it_is_installed_first_and_the_pod_network_second() {
 #[test]
 fn the_autoscaler_matches_every_supported_minor() {
     for minor in spec::SUPPORTED_MINORS {
-        let cluster = with(
-            controllers(),
-            json!({"kubernetesVersion": format!("1.{minor}.1")}),
-        );
-        let tag = addon(cluster, "cluster-autoscaler").release.unwrap().values["image"]["tag"]
-            .to_string();
+        let version = json!({"kubernetesVersion": format!("1.{minor}.1")});
+        let release = addon(with(controllers(), version), "cluster-autoscaler").release;
+        let tag = release.unwrap().values["image"]["tag"].to_string();
         assert!(tag.contains(&format!("v1.{minor}.")), "{tag}");
     }
 }

@@ -48,14 +48,10 @@ fn workers_get_only_what_their_pod_network_needs() {
             Some("ec2:AssignPrivateIpAddresses"),
         ),
     ] {
-        let policy = policy_of(
-            with(controllers(), json!({"networking": network})),
-            Role::Node,
-        );
-        assert!(
-            needed.map_or(policy.is_empty(), |it| policy.contains(it)),
-            "{network}: {policy}"
-        );
+        let cluster = with(controllers(), json!({"networking": network}));
+        let policy = policy_of(cluster, Role::Node);
+        let is_right = needed.map_or(policy.is_empty(), |it| policy.contains(it));
+        assert!(is_right, "{network}: {policy}");
     }
 }
 

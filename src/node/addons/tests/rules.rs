@@ -61,9 +61,7 @@ fn assert_refused(cluster: Value, field: &str) {
 
 #[test]
 fn settings_that_cannot_work_are_refused_by_field() {
-    let cases: Vec<(Value, String)> =
-        serde_json::from_value(spec::yaml::read(REFUSED).unwrap()).unwrap();
-    for (cluster, field) in cases {
+    for (cluster, field) in cases::<(Value, String)>(REFUSED) {
         assert_refused(cluster, &field);
     }
 }
@@ -85,10 +83,8 @@ fn a_charts_fields_cannot_become_options_or_lines() {
         ("namespace", "a b"),
     ] {
         let chart = with(chart.clone(), json!({field: text}));
-        assert_refused(
-            json!({"charts": [chart]}),
-            &format!("spec.charts[0].{field}"),
-        );
+        let path = format!("spec.charts[0].{field}");
+        assert_refused(json!({"charts": [chart]}), &path);
     }
     assert_refused(json!({"charts": [chart, chart]}), "spec.charts[1].name");
     let namesake = with(chart, json!({"name": "cilium"}));
@@ -123,12 +119,8 @@ fn a_service_accounts_role_must_be_possible() {
     assert_refused(json!({"iam": {PATH: [account]}}), "IAM does not trust");
 
     let loaded = load(cluster(json!([account])), json!({}), &[]).unwrap();
-    assert!(
-        loaded
-            .warnings
-            .concat()
-            .contains("nothing hands these roles to pods")
-    );
+    let warnings = loaded.warnings.concat();
+    assert!(warnings.contains("nothing hands these roles to pods"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Controllers' permissions against the policies in their makers' source, which `go` fetches.
+//! Controllers' actions against the policies in their makers' source, which `go` fetches.
+//! Resources and conditions differ on purpose, and are only recorded in a snapshot.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -30,7 +31,8 @@ fn differences(addon: &Addon, pinned: &str, module: &str, file: &str) -> [String
     assert!(bundle.contains(pinned), "compare with the new version");
     let mut go = Command::new("go");
     go.args(["-C", "/", "mod", "download", "-json", module]);
-    let fetched: Value = serde_json::from_slice(&go.output().unwrap().stdout).unwrap();
+    let output = go.output().expect("`go` fetches the policies");
+    let fetched: Value = serde_json::from_slice(&output.stdout).unwrap();
     let directory = fetched["Dir"].as_str().expect(module);
     let text = std::fs::read_to_string(format!("{directory}/{file}")).unwrap();
     // The cloud controller's page goes on to a policy for workers.
@@ -47,12 +49,8 @@ fn the_load_balancer_controller_has_upstreams_actions() {
     let cluster = json!({"awsLoadBalancerController": all});
     let addon = addon(cluster, "aws-load-balancer-controller");
     let module = "sigs.k8s.io/aws-load-balancer-controller/v3@v3.5.0";
-    let found = differences(
-        &addon,
-        "version 3.5.0\n",
-        module,
-        "docs/install/iam_policy.json",
-    );
+    let file = "docs/install/iam_policy.json";
+    let found = differences(&addon, "version 3.5.0\n", module, file);
     assert_eq!(found, ["", ""]);
 }
 
