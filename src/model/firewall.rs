@@ -42,11 +42,9 @@ fn port(number: i32) -> [Traffic; 1] {
 fn allow(peers: &[Peer], traffic: &[Traffic]) -> Vec<Rule> {
     let mut rules = Vec::new();
     for peer in peers {
-        rules.extend(
-            traffic
-                .iter()
-                .map(|it| Rule::from(peer.clone(), it.clone())),
-        );
+        for traffic in traffic {
+            rules.push(Rule::from(peer.clone(), traffic.clone()));
+        }
     }
     rules
 }

@@ -39,13 +39,21 @@ pub struct GroupPlacement {
 }
 
 fn disk(disk: spec::Disk, delete_on_termination: bool) -> launch_template::Disk {
+    let spec::Disk {
+        size,
+        kind,
+        iops,
+        throughput,
+        encrypted,
+        key,
+    } = disk;
     launch_template::Disk {
-        size: Some(disk.size),
-        kind: Some(disk.kind),
-        iops: disk.iops,
-        throughput: disk.throughput,
-        encrypted: disk.encrypted,
-        kms_key: disk.key,
+        size: Some(size),
+        kind: Some(kind),
+        iops,
+        throughput,
+        encrypted,
+        kms_key: key,
         delete_on_termination,
     }
 }

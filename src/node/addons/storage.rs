@@ -122,11 +122,10 @@ fn as_template_text(annotations: &Value) -> Value {
 
 fn permissions(cx: &Context) -> Vec<Statement> {
     let name = cx.identity.name.as_str();
-    let with_tag = |statement: Statement, of: &str| {
-        statement.when("StringEquals", &format!("aws:{of}Tag/{DRIVER_TAG}"), name)
-    };
-    let on_its_own = |statement| with_tag(statement, "Resource");
-    let making = |statement| with_tag(statement, "Request");
+    let of_resource = format!("aws:ResourceTag/{DRIVER_TAG}");
+    let of_request = format!("aws:RequestTag/{DRIVER_TAG}");
+    let on_its_own = |statement: Statement| statement.when("StringEquals", &of_resource, name);
+    let making = |statement: Statement| statement.when("StringEquals", &of_request, name);
     let mut statements =
         vec![
         allow(
