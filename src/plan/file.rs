@@ -206,10 +206,8 @@ impl PlanFile {
         if plan_digest(plan) == self.digest && ends_the_same {
             return Ok(());
         }
-        let (saved, fresh) = (
-            &self.report.changes,
-            without_documents(report.clone()).changes,
-        );
+        let saved = &self.report.changes;
+        let fresh = without_documents(report.clone()).changes;
         let differing: BTreeSet<String> = (saved.iter().chain(&fresh))
             .filter(|change| !(saved.contains(change) && fresh.contains(change)))
             .map(|change| format!("{} {}", change.kind, change.name))
