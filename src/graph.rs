@@ -27,9 +27,7 @@ pub async fn run<F: Future<Output = bool>>(
         }
     }
     let mut waiting_for: Vec<usize> = prerequisites.iter().map(Vec::len).collect();
-    let mut ready: VecDeque<usize> = (0..waiting_for.len())
-        .filter(|&index| waiting_for[index] == 0)
-        .collect();
+    let mut ready = VecDeque::from_iter((0..waiting_for.len()).filter(|&it| waiting_for[it] == 0));
     let mut outcomes = vec![Outcome::Skipped; prerequisites.len()];
     let mut running = FuturesUnordered::new();
     loop {
@@ -43,12 +41,12 @@ pub async fn run<F: Future<Output = bool>>(
         let Some((index, succeeded)) = running.next().await else {
             return outcomes;
         };
-        outcomes[index] = if succeeded {
-            Outcome::Done
-        } else {
-            Outcome::Failed
-        };
-        for &dependant in dependants[index].iter().filter(|_| succeeded) {
+        if !succeeded {
+            outcomes[index] = Outcome::Failed;
+            continue;
+        }
+        outcomes[index] = Outcome::Done;
+        for &dependant in &dependants[index] {
             waiting_for[dependant] -= 1;
             if waiting_for[dependant] == 0 {
                 ready.push_back(dependant);

@@ -36,10 +36,9 @@ impl Wait {
 
     pub async fn pause(&mut self) {
         // Waiters that began together drift apart, unless the pause is a fixed one.
-        let spread = if self.is_fixed {
-            1.0
-        } else {
-            0.75 + fastrand::f64() / 2.0
+        let spread = match self.is_fixed {
+            true => 1.0,
+            false => 0.75 + fastrand::f64() / 2.0,
         };
         sleep(self.pause.mul_f64(spread)).await;
         self.pause = self.pause.mul_f64(1.5).min(self.longest_pause);

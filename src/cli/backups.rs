@@ -1,6 +1,5 @@
 //! `create backup` and `get backups`.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
@@ -9,7 +8,6 @@ use super::Global;
 use super::output::Format;
 use crate::error::Result;
 use crate::ops::backups::{self, Reason};
-use crate::spec::yaml;
 use crate::ui;
 
 #[derive(Debug, clap::Args)]
@@ -27,34 +25,28 @@ pub struct GetArgs {
     cluster: Option<String>,
 }
 
-pub async fn create(global: &Global, args: CreateArgs) -> Result<ExitCode> {
+pub async fn create(global: &Global, args: CreateArgs) -> Result<()> {
     let session = global.open(args.cluster).await?;
     let backup = backups::take_within(&session, Reason::Manual, args.wait).await?;
     let size = HumanBytes(backup.bytes);
     ui::status(format_args!("Stored {size} at {}", backup.url));
     ui::data(backup.id);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 pub async fn get(global: &Global, args: GetArgs, format: Format) -> Result<()> {
     let session = global.open(args.cluster).await?;
     let backups = backups::list(&session).await?;
-    match format {
-        Format::Json => ui::json(&backups)?,
-        Format::Yaml => ui::data(yaml::to_string(&backups)?),
-        Format::Table if backups.is_empty() => {
-            ui::status(format_args!(
-                "Cluster {} has no backup.",
-                session.state.name
-            ));
+    format.print(&backups, || {
+        if backups.is_empty() {
+            let name = &session.state.name;
+            ui::status(format_args!("Cluster {name} has no backup."));
+            return Ok(());
         }
-        Format::Table => {
-            let rows = backups.iter().map(|backup| {
-                let size = HumanBytes(backup.bytes).to_string();
-                vec![backup.id.clone(), backups::rough(backup.age()), size]
-            });
-            ui::data(ui::table(&["ID", "AGE", "SIZE"], rows)?);
-        }
-    }
-    Ok(())
+        let rows = backups.iter().map(|backup| {
+            let size = HumanBytes(backup.bytes).to_string();
+            vec![backup.id.clone(), backups::rough(backup.age()), size]
+        });
+        ui::table(&["ID", "AGE", "SIZE"], rows).map(ui::data)
+    })
 }

@@ -1,11 +1,9 @@
 //! `kedger check`
 
-use std::process::ExitCode;
-
-use super::{Global, files};
+use super::files;
 use crate::error::{Error, Result};
 use crate::spec::{self, Document};
-use crate::ui;
+use crate::{ops, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,29 +15,25 @@ pub struct Args {
     lenient: bool,
 }
 
-pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let loaded = spec::check(&files::read_files(&args.filename)?, args.lenient)?;
     let documents = &loaded.documents;
     if documents.is_empty() {
         return Err(Error::new("there are no documents to check")
             .hint("`kedger create cluster --dry-run -o yaml` writes a manifest to start from"));
     }
-    crate::ops::show_remarks(&loaded);
+    ops::show_remarks(&loaded);
     let Some(manifest) = &loaded.manifest else {
-        let has_cluster = documents.iter().any(|it| it.kind == Document::CLUSTER);
-        let absent = if has_cluster {
-            Document::GROUP
-        } else {
-            Document::CLUSTER
+        let absent = match files::has_cluster(documents) {
+            true => Document::GROUP,
+            false => Document::CLUSTER,
         };
         ui::warn(format_args!(
             "the files hold no {absent}, so the rules across documents were not checked"
         ));
-        ui::data(format_args!(
-            "No problems in {}.",
-            ui::count(documents.len(), "document")
-        ));
-        return Ok(ExitCode::SUCCESS);
+        let documents = ui::count(documents.len(), "document");
+        ui::data(format_args!("No problems in {documents}."));
+        return Ok(());
     };
     ui::data(format_args!(
         "{} is valid: Kubernetes {} in {}, {}, {}.",
@@ -49,5 +43,5 @@ pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
         ui::count(manifest.cluster.subnets.len(), "subnet"),
         ui::count(manifest.groups.len(), "instance group"),
     ));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

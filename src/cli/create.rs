@@ -7,8 +7,6 @@ mod network;
 mod skeleton;
 mod ssh_key;
 
-use std::process::ExitCode;
-
 use super::Global;
 use super::files::{Leniency, Submission, read_files};
 use super::output::DocumentFormat;
@@ -57,7 +55,7 @@ impl Preview {
     }
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let Some(target) = args.target else {
         return from_files(global, &args.files, args.leniency.lenient).await;
     };
@@ -77,7 +75,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     }
 }
 
-async fn from_files(global: &Global, paths: &[String], lenient: bool) -> Result<ExitCode> {
+async fn from_files(global: &Global, paths: &[String], lenient: bool) -> Result<()> {
     if paths.is_empty() {
         return Err(Error::new("there is nothing to create")
             .hint("give -f FILE, or use `kedger create cluster` or `kedger create ig`"));
@@ -89,8 +87,7 @@ async fn from_files(global: &Global, paths: &[String], lenient: bool) -> Result<
         return Err(already_exists(&submission.store, &stored.join(", "))
             .hint("`kedger replace --force -f FILE` replaces what exists and creates the rest"));
     }
-    submission.save(lenient).await?;
-    Ok(ExitCode::SUCCESS)
+    submission.save(lenient).await
 }
 
 fn already_exists(store: &Store, what: &str) -> Error {

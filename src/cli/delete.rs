@@ -1,22 +1,15 @@
 //! `delete cluster`, `delete ig`, and the way to `delete instance`.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::{Global, delete_instance};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::{delete, delete_group, rolling};
 use crate::plan::Format;
 use crate::ui;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Delete everything that a cluster owns, and then its state
     Cluster(Cluster),
     /// Drain and delete an instance group
@@ -27,7 +20,7 @@ enum Target {
 }
 
 #[derive(Debug, clap::Args)]
-struct Cluster {
+pub struct Cluster {
     /// The cluster's name
     cluster: Option<String>,
     /// Do it; without this, only show what would be deleted
@@ -48,7 +41,8 @@ struct Cluster {
 }
 
 #[derive(Debug, clap::Args)]
-struct Group {
+#[command(mut_arg("skip_backup", |flag| flag.hide(true)))]
+pub struct Group {
     /// The instance group's name
     group: String,
     /// Do not ask
@@ -58,65 +52,46 @@ struct Group {
     options: rolling::Options,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    match args.target {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    match target {
         Target::Cluster(args) => cluster(global, args).await,
         Target::Group(args) => group(global, args).await,
         Target::Instance(args) => delete_instance::run(global, args).await,
     }
 }
 
-async fn cluster(global: &Global, args: Cluster) -> Result<ExitCode> {
-    let Cluster {
-        cluster,
-        yes,
-        unregister,
-        delete_volumes,
-        wait,
-        output,
-    } = args;
-    let name = global.required_name(cluster)?;
+async fn cluster(global: &Global, args: Cluster) -> Result<()> {
+    let name = global.required_name(args.cluster)?;
     let opened = global.open(Some(name.clone())).await;
-    if yes && opened.is_err() {
+    if args.yes && opened.is_err() {
         global.store().await?.remove_orphaned_lock(&name).await?;
     }
-    let mut session = opened?;
-    delete::run(
-        &mut session,
-        &delete::Options {
-            yes,
-            unregister,
-            delete_volumes,
-            wait,
-            format: output,
-        },
-    )
-    .await?;
-    let say = |text: String| {
-        if output == Format::Text {
-            ui::data(text)
-        } else {
-            ui::status(text)
-        }
+    let options = delete::Options {
+        yes: args.yes,
+        unregister: args.unregister,
+        delete_volumes: args.delete_volumes,
+        wait: args.wait,
+        format: args.output,
     };
-    say(match (yes, unregister) {
+    delete::run(&mut opened?, &options).await?;
+    let outcome = match (args.yes, args.unregister) {
         (false, false) => "Must specify --yes to delete cluster".to_owned(),
         (false, true) => "Must specify --yes to unregister the cluster".to_owned(),
-        (true, _) => format!("Deleted cluster: {:?}", session.state.name),
-    });
-    Ok(ExitCode::SUCCESS)
+        (true, _) => format!("Deleted cluster: {name:?}"),
+    };
+    match args.output {
+        Format::Text => ui::data(outcome),
+        _ => ui::status(outcome),
+    }
+    Ok(())
 }
 
-async fn group(
-    global: &Global,
-    Group {
-        group,
-        yes,
-        options,
-    }: Group,
-) -> Result<ExitCode> {
+async fn group(global: &Global, args: Group) -> Result<()> {
+    if args.options.skip_backup {
+        return Err(Error::new("`delete ig` takes no backup to skip").hint("leave the flag out"));
+    }
     let mut session = global.open_named(None).await?;
-    delete_group::run(&mut session, &group, &options, yes).await?;
-    ui::data(format_args!("Deleted InstanceGroup: {group:?}"));
-    Ok(ExitCode::SUCCESS)
+    delete_group::run(&mut session, &args.group, &args.options, args.yes).await?;
+    ui::data(format_args!("Deleted InstanceGroup: {:?}", args.group));
+    Ok(())
 }

@@ -1,7 +1,5 @@
 //! `delete instance`: a roll of one.
 
-use std::process::ExitCode;
-
 use clap::ArgAction;
 
 use super::Global;
@@ -26,7 +24,7 @@ pub struct Args {
     checks: Checks,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let mut session = global.open_named(None).await?;
     let single = Single {
         name: args.instance,
@@ -41,16 +39,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         checks: args.checks,
         pace: Pace::default(),
     };
-    rolling::run(
-        &mut session,
-        "delete instance",
-        &request,
-        args.yes,
-        Preview::print,
-    )
-    .await?;
+    let purpose = "delete instance";
+    rolling::run(&mut session, purpose, &request, args.yes, Preview::print).await?;
     if !args.yes {
         ui::data("\nMust specify --yes to delete instance.");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

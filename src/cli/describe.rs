@@ -4,7 +4,6 @@ mod draw;
 mod network;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
 
 use super::Global;
 use crate::cluster::fleet::{Fleet, Instance};
@@ -18,14 +17,8 @@ use network::{LiveSubnet, Network};
 const NOT_CREATED: &str = "not created";
 const NOT_IN_SPEC: &str = "not in the spec";
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Draw a cluster's VPC, zones, subnets, groups and instances
     Cluster {
         /// The cluster's name
@@ -37,13 +30,13 @@ enum Target {
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Mermaid,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Cluster { cluster, output } = args.target;
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    let Target::Cluster { cluster, output } = target;
     let session = global.open(cluster).await?;
     let is_applied = session.state.pins.account.is_some();
     let (network, fleet) = match is_applied || session.manifest.cluster.network_id.is_some() {
@@ -55,13 +48,11 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         Format::Text => picture.tree(),
         Format::Mermaid => picture.mermaid(),
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn cluster_item(session: &Session, network: &Network, fleet: &Fleet) -> Item {
-    let Session {
-        manifest, state, ..
-    } = session;
+    let (manifest, state) = (&session.manifest, &session.state);
     let mut zones: BTreeMap<&str, Vec<Item>> = BTreeMap::new();
     for subnet in &manifest.cluster.subnets {
         let live = network.subnets.iter().find(|live| live.is(subnet));
@@ -136,9 +127,7 @@ fn wanted_subnet(session: &Session, subnet: &Subnet) -> Item {
         facts.push(format!("{id} not found"));
         return Item::new("subnet", &subnet.name, facts);
     }
-    let hostnames = subnet
-        .hostname_type
-        .unwrap_or(cluster.default_hostname_type());
+    let hostnames = (subnet.hostname_type).unwrap_or(cluster.default_hostname_type());
     facts.extend([hostnames.as_str(), NOT_CREATED].map(str::to_owned));
     Item::new("subnet", &subnet.name, facts).leaving_by(match subnet.egress() {
         Egress::Own if subnet.is_public() => "internet gateway",
@@ -160,13 +149,11 @@ fn groups(
     let placed =
         placed.filter(|group| wanted.is_some_and(|it| group.spec.subnets.contains(&it.name)));
     let running = fleet.instances().filter(|(_, instance)| is_here(instance));
-    let names: BTreeSet<&String> = (placed
-        .map(|group| &group.name)
-        .chain(running.map(|(group, _)| &group.name)))
-    .collect();
+    let mut names = BTreeSet::from_iter(placed.map(|group| &group.name));
+    names.extend(running.map(|(group, _)| &group.name));
 
     let item = |name: &String| {
-        let live = fleet.groups.iter().find(|group| group.name == *name);
+        let live = fleet.group(name);
         let mut facts = match manifest.group(name).map(|group| &group.spec) {
             Some(spec) => {
                 let types: indexmap::IndexSet<_> = spec.instance_types().collect();

@@ -1,7 +1,5 @@
 //! `edit cluster` and `edit instancegroup`.
 
-use std::process::ExitCode;
-
 use super::editor::Editor;
 use super::files::{self, Leniency};
 use super::output::print_diff;
@@ -11,14 +9,8 @@ use crate::spec::{self, Document, File, Loaded};
 use crate::store::{self, State, Store};
 use crate::ui;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Edit a cluster in $KUBE_EDITOR or $EDITOR, or with --set and --unset
     Cluster {
         /// The cluster's name
@@ -54,9 +46,8 @@ impl Overrides {
     }
 
     pub fn apply(&self, document: &mut Document) -> Result<()> {
-        document.unset(&Vec::from_iter(
-            self.unset.iter().flat_map(|list| separate(list)),
-        ))?;
+        let unset = self.unset.iter().flat_map(|list| separate(list));
+        document.unset(&Vec::from_iter(unset))?;
         for assignment in self.set.iter().flat_map(|list| separate(list)) {
             document.set(assignment)?;
         }
@@ -81,8 +72,8 @@ fn separate(list: &str) -> Vec<&str> {
     parts
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let (cluster, group, overrides) = match args.target {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    let (cluster, group, overrides) = match target {
         Target::Cluster { cluster, overrides } => (cluster, None, overrides),
         Target::Instancegroup { group, overrides } => (None, Some(group), overrides),
     };
@@ -99,14 +90,13 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     };
     if !overrides.is_empty() {
         overrides.apply(&mut document)?;
-        edit.directly(&document).await?;
+        edit.directly(&document).await
     } else if editor::is_available() {
-        edit.in_editor(&document).await?;
+        edit.in_editor(&document).await
     } else {
-        return Err(Error::new("there is no terminal to open an editor in")
-            .hint("use --set and --unset, or `kedger replace -f FILE`, or set EDITOR"));
+        Err(Error::new("there is no terminal to open an editor in")
+            .hint("use --set and --unset, or `kedger replace -f FILE`, or set EDITOR"))
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Puts one document, new or changed, into a cluster's state.

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::process::Command;
 
 use crate::env;
 use crate::error::{Context, Error, Result};
@@ -30,10 +31,8 @@ pub struct Editor {
 
 impl Editor {
     pub fn new(document: &Document) -> Result<Self> {
-        let file = tempfile::Builder::new()
-            .prefix("kedger-edit-")
-            .suffix(".yaml")
-            .tempfile()?;
+        let mut file = tempfile::Builder::new();
+        let file = file.prefix("kedger-edit-").suffix(".yaml").tempfile()?;
         Ok(Self {
             path: file.keep()?.1,
             original: document.text.clone(),
@@ -77,11 +76,8 @@ impl Editor {
             let _ = fs::remove_file(&self.path);
             return outcome;
         }
-        let kept = format!(
-            "nothing was stored; your text is in {}",
-            self.path.display()
-        );
-        outcome.map_err(|error| error.hint(kept))
+        let path = self.path.display();
+        outcome.map_err(|error| error.hint(format!("nothing was stored; your text is in {path}")))
     }
 
     fn file(&self, blank_lines: usize) -> File {
@@ -98,18 +94,14 @@ impl Editor {
                 .hint("set KUBE_EDITOR or EDITOR to one that is installed")
         };
         let words = shlex::split(&editor).unwrap_or_default();
-        let (program, arguments) = words
-            .split_first()
-            .ok_or_else(|| cannot_run(&"it is not a command"))?;
-        let status = std::process::Command::new(program)
-            .args(arguments)
-            .arg(&self.path)
-            .status()
-            .map_err(|why| cannot_run(&why))?;
+        let Some((program, arguments)) = words.split_first() else {
+            return Err(cannot_run(&"it is not a command"));
+        };
+        let status = (Command::new(program).args(arguments).arg(&self.path)).status();
+        let status = status.map_err(|why| cannot_run(&why))?;
         if !status.success() {
-            return Err(Error::new(format!(
-                "the editor `{editor}` failed ({status})"
-            )));
+            let message = format!("the editor `{editor}` failed ({status})");
+            return Err(Error::new(message));
         }
         Ok(())
     }

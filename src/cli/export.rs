@@ -1,7 +1,6 @@
 //! `export kubeconfig`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Global;
@@ -13,76 +12,59 @@ use crate::ops::api::kubeconfig;
 use crate::ui;
 
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Add a cluster to your kubeconfig and make it the current context
     #[command(visible_alias = "kubecfg")]
-    Kubeconfig {
-        /// The cluster's name
-        cluster: Option<String>,
-        /// Also write an administrator's credential, for 18h unless a lifetime follows `=`
-        #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = parse_lifetime)]
-        admin: Option<Duration>,
-        /// Put the credential in `system:masters`, which works without RBAC and cannot be revoked
-        #[arg(long, requires = "admin", conflicts_with_all = ["user", "all"])]
-        emergency: bool,
-        /// The file to write [default: $KUBECONFIG, else ~/.kube/config]
-        #[arg(long, value_name = "FILE")]
-        kubeconfig: Option<PathBuf>,
-        /// Use this existing user of the kubeconfig
-        #[arg(long, conflicts_with = "admin")]
-        user: Option<String>,
-        /// Use a private address of the load balancer, for clients inside the VPC
-        #[arg(long, conflicts_with = "api_server")]
-        internal: bool,
-        /// Export every applied cluster in the state store
-        #[arg(long, conflicts_with_all = ["cluster", "api_server"])]
-        all: bool,
-        #[command(flatten)]
-        access: Access,
-    },
+    Kubeconfig(Kubeconfig),
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
+pub struct Kubeconfig {
+    /// The cluster's name
+    cluster: Option<String>,
+    /// Also write an administrator's credential, for 18h unless a lifetime follows `=`
+    #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_ADMIN_LIFETIME, value_parser = parse_lifetime)]
+    admin: Option<Duration>,
+    /// Put the credential in `system:masters`, which works without RBAC and cannot be revoked
+    #[arg(long, requires = "admin", conflicts_with_all = ["user", "all"])]
+    emergency: bool,
+    /// The file to write [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Use this existing user of the kubeconfig
+    #[arg(long, conflicts_with = "admin")]
+    user: Option<String>,
+    /// Use a private address of the load balancer, for clients inside the VPC
+    #[arg(long, conflicts_with = "api_server")]
+    internal: bool,
+    /// Export every applied cluster in the state store
+    #[arg(long, conflicts_with_all = ["cluster", "api_server"])]
+    all: bool,
+    #[command(flatten)]
+    access: Access,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Kubeconfig {
-        cluster,
-        admin,
-        emergency,
-        kubeconfig: path,
-        user,
-        internal,
-        all,
-        access,
-    } = args.target;
+pub async fn run(global: &Global, Target::Kubeconfig(args): Target) -> Result<()> {
     let options = ExportOptions {
-        admin,
-        group: if emergency {
-            AdminGroup::Masters
-        } else {
-            AdminGroup::Bound
+        admin: args.admin,
+        group: match args.emergency {
+            true => AdminGroup::Masters,
+            false => AdminGroup::Bound,
         },
-        path,
-        user,
-        internal,
-        api_server: access.api_server,
+        path: args.kubeconfig,
+        user: args.user,
+        internal: args.internal,
+        api_server: args.access.api_server,
     };
-    if !all {
-        kubeconfig::export(&global.open(cluster).await?, &options).await?;
-        return Ok(ExitCode::SUCCESS);
+    if !args.all {
+        return kubeconfig::export(&global.open(args.cluster).await?, &options).await;
     }
     for name in global.store().await?.names().await? {
         let session = global.open(Some(name.clone())).await?;
         match session.node_store() {
-            Ok(_) => kubeconfig::export(&session, &options)
-                .await
-                .context(&name)?,
+            Ok(_) => (kubeconfig::export(&session, &options).await).context(&name)?,
             Err(unapplied) => ui::warn(unapplied),
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -5,8 +5,7 @@ use std::io::Read;
 
 use super::Global;
 use crate::error::{Context, Error, Result};
-use crate::ops;
-use crate::ops::Session;
+use crate::ops::{self, Session};
 use crate::spec::{self, Document, File, Loaded};
 use crate::store::{self, State, Store};
 use crate::ui;
@@ -92,10 +91,8 @@ impl<'a> Submission<'a> {
     pub fn merge(&self, prune: bool, lenient: bool) -> Result<Loaded> {
         let is_whole = has_cluster(&self.documents);
         if prune && !is_whole {
-            return Err(Error::new(
-                "--prune needs the whole manifest, and the files have no Cluster",
-            )
-            .hint("to remove one group, use `kedger delete ig`"));
+            let message = "--prune needs the whole manifest, and the files have no Cluster";
+            return Err(Error::new(message).hint("to remove one group, use `kedger delete ig`"));
         }
         let submitted = labels(&self.documents);
         let mut kept = self.state.documents.clone();
@@ -158,7 +155,7 @@ pub fn announce(store: &Store, saved: &State) {
     ));
 }
 
-fn has_cluster(documents: &[Document]) -> bool {
+pub fn has_cluster(documents: &[Document]) -> bool {
     documents.iter().any(|d| d.kind == Document::CLUSTER)
 }
 

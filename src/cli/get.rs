@@ -1,7 +1,6 @@
 //! `get`: what is stored, and the way to what is running.
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 
 use super::output::Format;
 use super::{Global, get_history, get_instances};
@@ -70,7 +69,7 @@ enum Target {
     Backups(super::backups::GetArgs),
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let view = |detail: Detail| {
         let full = detail.full || args.detail.full;
         let format = match args.output {
@@ -82,33 +81,29 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     if let Some(Target::Instances { .. } | Target::History(_) | Target::Backups(_)) = args.target
         && args.detail.full
     {
-        return Err(
-            Error::new("--full fills in a spec's defaults, and this shows no spec")
-                .hint("leave it out, or use `kedger get all --full`"),
-        );
+        let error = Error::new("--full fills in a spec's defaults, and this shows no spec");
+        return Err(error.hint("leave it out, or use `kedger get all --full`"));
     }
     let global = &global.with_name(args.cluster)?;
+    let state = async |cluster| global.read(cluster).await.map(|(_, state)| state);
     match args.target {
         None if global.given_name(None)?.is_none() => {
-            view(args.detail).clusters(&read_clusters(global, Vec::new()).await?)?;
+            view(args.detail).clusters(&read_clusters(global, Vec::new()).await?)
         }
-        None => view(args.detail).all(&global.read(None).await?.1)?,
-        Some(Target::All { cluster, detail }) => {
-            view(detail).all(&global.read(cluster).await?.1)?
-        }
+        None => view(args.detail).all(&state(None).await?),
+        Some(Target::All { cluster, detail }) => view(detail).all(&state(cluster).await?),
         Some(Target::Clusters { clusters, detail }) => {
-            view(detail).clusters(&read_clusters(global, clusters).await?)?;
+            view(detail).clusters(&read_clusters(global, clusters).await?)
         }
         Some(Target::Instancegroups { groups, detail }) => {
-            view(detail).groups(&global.read(None).await?.1, &groups)?;
+            view(detail).groups(&state(None).await?, &groups)
         }
-        Some(Target::Backups(list)) => super::backups::get(global, list, args.output).await?,
+        Some(Target::Backups(list)) => super::backups::get(global, list, args.output).await,
         Some(Target::Instances { cluster, access }) => {
-            get_instances::run(&global.open(cluster).await?, &access, args.output).await?;
+            get_instances::run(&global.open(cluster).await?, &access, args.output).await
         }
-        Some(Target::History(history)) => get_history::run(global, history, args.output).await?,
+        Some(Target::History(history)) => get_history::run(global, history, args.output).await,
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 async fn read_clusters(global: &Global, arguments: Vec<String>) -> Result<Vec<State>> {
@@ -131,10 +126,8 @@ async fn read_clusters(global: &Global, arguments: Vec<String>) -> Result<Vec<St
         }
     }
     if states.is_empty() {
-        return Err(
-            Error::new(format!("no clusters found in {}", store.location))
-                .hint("name another store with --state, or start with `kedger create cluster`"),
-        );
+        let hint = "name another store with --state, or start with `kedger create cluster`";
+        return Err(Error::new(format!("no clusters found in {}", store.location)).hint(hint));
     }
     Ok(states)
 }
@@ -159,8 +152,7 @@ impl View {
 
     fn clusters(&self, states: &[State]) -> Result<()> {
         let Some(format) = self.format.for_documents() else {
-            ui::data(cluster_table(states)?);
-            return Ok(());
+            return cluster_table(states).map(ui::data);
         };
         let mut documents = Vec::new();
         for state in states {
@@ -176,8 +168,7 @@ impl View {
         }
         let is_wanted = |name: &String| names.is_empty() || names.contains(name);
         let Some(format) = self.format.for_documents() else {
-            ui::data(group_table(&manifest(state)?, is_wanted)?);
-            return Ok(());
+            return group_table(&manifest(state)?, is_wanted).map(ui::data);
         };
         let mut documents = self.documents(state)?;
         documents.retain(|document| document.kind == Document::GROUP && is_wanted(&document.name));
@@ -206,10 +197,8 @@ impl View {
 }
 
 fn manifest(state: &State) -> Result<Manifest> {
-    let loaded = spec::load_stored(&state.documents).map_err(|error| {
-        error
-            .hint("the stored spec is not valid: `-o yaml` shows it, and `kedger edit` corrects it")
-    })?;
+    let hint = "the stored spec is not valid: `-o yaml` shows it, and `kedger edit` corrects it";
+    let loaded = spec::load_stored(&state.documents).map_err(|error| error.hint(hint))?;
     Ok(loaded.manifest)
 }
 
@@ -229,10 +218,7 @@ fn group_table(manifest: &Manifest, is_wanted: impl Fn(&String) -> bool) -> Resu
     let groups = manifest.groups.iter().filter(|g| is_wanted(&g.name));
     let rows = groups.map(|group| {
         let spec = &group.spec;
-        let subnets = spec
-            .subnets
-            .iter()
-            .filter_map(|s| manifest.cluster.subnet(s));
+        let subnets = (spec.subnets.iter()).filter_map(|s| manifest.cluster.subnet(s));
         vec![
             group.name.clone(),
             format!("{:?}", spec.role),
@@ -242,10 +228,8 @@ fn group_table(manifest: &Manifest, is_wanted: impl Fn(&String) -> bool) -> Resu
             listed(subnets.map(|subnet| subnet.zone.as_str())),
         ]
     });
-    ui::table(
-        &["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "ZONES"],
-        rows,
-    )
+    let header = ["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "ZONES"];
+    ui::table(&header, rows)
 }
 
 fn listed<'a>(items: impl Iterator<Item = &'a str>) -> String {

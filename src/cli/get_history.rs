@@ -5,7 +5,6 @@ use serde_json::json;
 use super::Global;
 use super::output::{Format, print_diff};
 use crate::error::{Error, Result};
-use crate::spec::yaml;
 use crate::store::State;
 use crate::ui;
 
@@ -35,16 +34,15 @@ pub async fn run(global: &Global, args: Args, format: Format) -> Result<()> {
         }
         return list(&store.history(&state, args.limit).await?, format);
     }
-    let new = store
-        .revision(&state, args.revision.unwrap_or(state.revision))
-        .await?;
+    let revision = args.revision.unwrap_or(state.revision);
+    let new = store.revision(&state, revision).await?;
     if let Some(format) = format.for_documents() {
-        return match args.from {
-            Some(_) => Err(Error::new(
+        if args.from.is_some() {
+            return Err(Error::new(
                 "--from shows a diff, which has no -o yaml or json",
-            )),
-            None => format.print(&new.documents),
-        };
+            ));
+        }
+        return format.print(&new.documents);
     }
     let old = match args.from.unwrap_or(new.revision - 1) {
         0 => Vec::new(),
@@ -57,16 +55,10 @@ pub async fn run(global: &Global, args: Args, format: Format) -> Result<()> {
 fn list(revisions: &[State], format: Format) -> Result<()> {
     let entry = |r: &State| json!({"revision": r.revision, "time": r.time, "author": r.author, "summary": r.summary});
     let entries: Vec<_> = revisions.iter().map(entry).collect();
-    match format {
-        Format::Json => ui::json(&entries)?,
-        Format::Yaml => ui::data(yaml::to_string(&entries)?),
-        Format::Table => {
-            let rows = revisions.iter().map(|r| {
-                let (revision, time) = (r.revision.to_string(), format!("{:.0}", r.time));
-                vec![revision, time, r.author.clone(), r.summary.clone()]
-            });
-            ui::data(ui::table(&["REVISION", "TIME", "AUTHOR", "SUMMARY"], rows)?);
-        }
-    }
-    Ok(())
+    let rows = revisions.iter().map(|r| {
+        let (revision, time) = (r.revision.to_string(), format!("{:.0}", r.time));
+        vec![revision, time, r.author.clone(), r.summary.clone()]
+    });
+    let header = ["REVISION", "TIME", "AUTHOR", "SUMMARY"];
+    format.print(&entries, || ui::table(&header, rows).map(ui::data))
 }

@@ -14,7 +14,6 @@ use crate::error::{Error, Result};
 use crate::kube::{Access, Survey};
 use crate::ops::{self, Session};
 use crate::roll::targets;
-use crate::spec::yaml;
 use crate::ui;
 
 /// The list is most needed when the API is down, so it waits little.
@@ -56,14 +55,8 @@ pub async fn run(session: &Session, access: &Access, format: Format) -> Result<(
     let survey = Survey::new(fleet, session.manifest.region(), nodes, Vec::new());
     let version = &session.manifest.cluster.kubernetes_version;
     let instances = survey.fleet.instances();
-    let rows: Vec<Row> = instances
-        .map(|(group, instance)| row(&survey, group, instance, version))
-        .collect();
-    match format {
-        Format::Json => ui::json(&rows)?,
-        Format::Yaml => ui::data(yaml::to_string(&rows)?),
-        Format::Table => ui::data(table(&rows)?),
-    }
+    let rows = Vec::from_iter(instances.map(|(group, it)| row(&survey, group, it, version)));
+    format.print(&rows, || table(&rows).map(ui::data))?;
     for (node, kind) in &survey.unmanaged {
         let (name, kind) = (&node.name, kind.describe());
         ui::note(format_args!("node {name} is unmanaged: {kind}"));
@@ -109,36 +102,23 @@ fn row<'a>(
 }
 
 fn table(rows: &[Row]) -> Result<String> {
-    let header = [
-        "ID",
-        "NODE-NAME",
-        "STATUS",
-        "ROLES",
-        "STATE",
-        "INTERNAL-IP",
-        "EXTERNAL-IP",
-        "INSTANCE-GROUP",
-        "MACHINE-TYPE",
-        "READY",
+    type Cell = for<'a> fn(&Row<'a>) -> &'a str;
+    let columns: [(&str, Cell); _] = [
+        ("ID", |row| row.id),
+        ("NODE-NAME", |row| row.node_name.unwrap_or("-")),
+        ("STATUS", |row| row.status),
+        ("ROLES", |row| row.roles[0]),
+        ("STATE", |row| row.state),
+        ("INTERNAL-IP", |row| row.internal_ip),
+        ("EXTERNAL-IP", |row| row.external_ip.unwrap_or("-")),
+        ("INSTANCE-GROUP", |row| row.instance_group),
+        ("MACHINE-TYPE", |row| row.machine_type),
+        ("READY", |row| match row.ready {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "-",
+        }),
     ];
-    let cells = rows.iter().map(|row| {
-        let ready = row
-            .ready
-            .map_or("-", |ready| if ready { "True" } else { "False" });
-        let (node, external) = (row.node_name.unwrap_or("-"), row.external_ip.unwrap_or("-"));
-        let cells = [
-            row.id,
-            node,
-            row.status,
-            row.roles[0],
-            row.state,
-            row.internal_ip,
-            external,
-            row.instance_group,
-            row.machine_type,
-            ready,
-        ];
-        cells.map(str::to_owned).into()
-    });
-    ui::table(&header, cells)
+    let cells = |row: &Row| columns.map(|(_, cell)| cell(row).to_owned()).to_vec();
+    ui::table(&columns.map(|(title, _)| title), rows.iter().map(cells))
 }

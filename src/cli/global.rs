@@ -117,9 +117,7 @@ impl Global {
 
     /// The name from the command line or the environment.
     pub fn given_name(&self, argument: Option<String>) -> Result<Option<String>> {
-        let name = self
-            .typed_name(argument)?
-            .or_else(|| name_in_environment().map(|(_, name)| name));
+        let name = (self.typed_name(argument)?).or_else(|| Some(name_in_environment()?.1));
         name.as_deref().map(spec::cluster_name).transpose()
     }
 
@@ -190,11 +188,8 @@ fn context_entry() -> Option<String> {
         .inspect_err(|error| tracing::info!("no kubectl context: {error}"))
         .ok()?;
     let current = kubeconfig.current_context?;
-    let named = kubeconfig
-        .contexts
-        .into_iter()
-        .find(|c| c.name == current)?;
-    Some(named.context?.cluster)
+    let mut contexts = kubeconfig.contexts.into_iter();
+    Some(contexts.find(|it| it.name == current)?.context?.cluster)
 }
 
 fn no_name() -> Error {

@@ -53,35 +53,48 @@ enum Command {
     /// Replace stored documents with those in files
     Replace(Box<replace::Args>),
     /// Edit a stored cluster or instance group
-    Edit(Box<edit::Args>),
+    #[command(subcommand)]
+    Edit(Box<edit::Target>),
     /// Validate manifests, offline
     Check(Box<check::Args>),
     /// Show what is stored or running
     Get(Box<get::Args>),
     /// Draw a cluster's network, groups and instances
-    Describe(Box<describe::Args>),
+    #[command(subcommand)]
+    Describe(Box<describe::Target>),
     /// Plan the changes that make AWS match the spec, and apply them
-    Update(Box<update::Args>),
+    #[command(subcommand)]
+    Update(Box<update::Target>),
     /// Replace the instances that are out of date
-    RollingUpdate(Box<rolling_update::Args>),
+    #[command(subcommand)]
+    RollingUpdate(Box<rolling_update::Target>),
     /// Move the spec to a newer Kubernetes version
-    Upgrade(Box<upgrade::Args>),
+    #[command(subcommand)]
+    Upgrade(Box<upgrade::Target>),
     /// Update and roll: the control plane first, then the workers
-    Reconcile(Box<reconcile::Args>),
+    #[command(subcommand)]
+    Reconcile(Box<reconcile::Target>),
     /// Check that a cluster is healthy
-    Validate(Box<validate::Args>),
+    #[command(subcommand)]
+    Validate(Box<validate::Target>),
     /// Write a kubeconfig
-    Export(Box<export::Args>),
+    #[command(subcommand)]
+    Export(Box<export::Target>),
     /// Store an earlier revision of the spec again
-    Rollback(Box<rollback::Args>),
+    #[command(subcommand)]
+    Rollback(Box<rollback::Target>),
     /// Restore etcd from a backup
-    Restore(Box<restore::Args>),
+    #[command(subcommand)]
+    Restore(Box<restore::Target>),
     /// Break a cluster's lock
-    Unlock(Box<unlock::Args>),
+    #[command(subcommand)]
+    Unlock(Box<unlock::Target>),
     /// Delete a cluster, instance group or instance
-    Delete(Box<delete::Args>),
+    #[command(subcommand)]
+    Delete(Box<delete::Target>),
     /// Tools for troubleshooting
-    Toolbox(Box<toolbox::Args>),
+    #[command(subcommand)]
+    Toolbox(Box<toolbox::Target>),
     /// Print the JSON Schema of manifests
     Schema(Box<schema::Args>),
     /// Print a shell completion script
@@ -130,36 +143,36 @@ fn parse_and_run() -> Result<ExitCode> {
 
 async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Create(args) => Box::pin(create::run(global, *args)).await,
-        Command::Replace(args) => Box::pin(replace::run(global, *args)).await,
-        Command::Edit(args) => Box::pin(edit::run(global, *args)).await,
-        Command::Check(args) => Box::pin(check::run(global, *args)).await,
-        Command::Get(args) => Box::pin(get::run(global, *args)).await,
-        Command::Describe(args) => Box::pin(describe::run(global, *args)).await,
-        Command::Update(args) => Box::pin(update::run(global, *args)).await,
-        Command::RollingUpdate(args) => Box::pin(rolling_update::run(global, *args)).await,
-        Command::Upgrade(args) => Box::pin(upgrade::run(global, *args)).await,
-        Command::Reconcile(args) => Box::pin(reconcile::run(global, *args)).await,
-        Command::Validate(args) => Box::pin(validate::run(global, *args)).await,
-        Command::Export(args) => Box::pin(export::run(global, *args)).await,
-        Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await,
-        Command::Restore(args) => Box::pin(restore::run(global, *args)).await,
-        Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await,
-        Command::Delete(args) => Box::pin(delete::run(global, *args)).await,
-        Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await,
-        Command::Schema(args) => Box::pin(schema::run(global, *args)).await,
+        // Only these two have an exit code of their own.
+        Command::Update(args) => return Box::pin(update::run(global, *args)).await,
+        Command::Validate(args) => return Box::pin(validate::run(global, *args)).await,
+        Command::Create(args) => Box::pin(create::run(global, *args)).await?,
+        Command::Replace(args) => Box::pin(replace::run(global, *args)).await?,
+        Command::Edit(args) => Box::pin(edit::run(global, *args)).await?,
+        Command::Check(args) => check::run(*args)?,
+        Command::Get(args) => Box::pin(get::run(global, *args)).await?,
+        Command::Describe(args) => Box::pin(describe::run(global, *args)).await?,
+        Command::RollingUpdate(args) => Box::pin(rolling_update::run(global, *args)).await?,
+        Command::Upgrade(args) => Box::pin(upgrade::run(global, *args)).await?,
+        Command::Reconcile(args) => Box::pin(reconcile::run(global, *args)).await?,
+        Command::Export(args) => Box::pin(export::run(global, *args)).await?,
+        Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
+        Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
+        Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
+        Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
+        Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,
+        Command::Schema(args) => schema::run(*args)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kedger", &mut script);
             ui::data(String::from_utf8(script)?);
-            Ok(ExitCode::SUCCESS)
         }
         Command::Version { short } => {
             let label = if short { "" } else { "Client version: " };
             ui::data(format_args!("{label}{}", env!("CARGO_PKG_VERSION")));
-            Ok(ExitCode::SUCCESS)
         }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
-//! Printing documents.
+//! Printing in the format that `-o` asks for.
 
 use console::style;
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::spec::{self, Document};
+use crate::spec::{self, Document, yaml};
 use crate::{store, ui};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -21,6 +22,19 @@ pub enum DocumentFormat {
 }
 
 impl Format {
+    /// `print_table` prints the value for people.
+    pub fn print(
+        self,
+        value: &impl Serialize,
+        print_table: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Table => print_table(),
+            Self::Yaml => yaml::to_string(value).map(ui::data),
+            Self::Json => ui::json(value),
+        }
+    }
+
     pub fn for_documents(self) -> Option<DocumentFormat> {
         match self {
             Self::Table => None,

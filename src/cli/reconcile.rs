@@ -1,26 +1,18 @@
 //! `reconcile cluster`: the whole way from a changed spec to a cluster that runs it.
 
-use std::process::ExitCode;
-
 use super::Global;
 use crate::error::Result;
 use crate::ops::reconcile;
 use crate::ops::rolling::{Checks, Options, Pace, Request, Scope};
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Update, roll the control plane, update again, and roll the workers
     Cluster(Cluster),
 }
 
 #[derive(Debug, clap::Args)]
-struct Cluster {
+pub struct Cluster {
     /// The cluster's name
     cluster: Option<String>,
     /// Do it; without this, only show the plan and what is out of date already
@@ -34,8 +26,7 @@ struct Cluster {
     checks: Checks,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Cluster(args) = args.target;
+pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<()> {
     let mut session = global.open(args.cluster).await?;
     let request = Request {
         scope: Scope::default(),
@@ -43,6 +34,5 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         checks: args.checks,
         pace: args.pace,
     };
-    reconcile::run(&mut session, request, args.yes).await?;
-    Ok(ExitCode::SUCCESS)
+    reconcile::run(&mut session, request, args.yes).await
 }

@@ -1,7 +1,5 @@
 //! `replace -f`.
 
-use std::process::ExitCode;
-
 use super::Global;
 use super::files::{Leniency, Submission, read_files};
 use crate::error::{Error, Result};
@@ -18,17 +16,14 @@ pub struct Args {
     leniency: Leniency,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let files = read_files(&args.files)?;
     let submission = Submission::new(global, &files).await?;
     let (_, new) = submission.stored_and_new();
     if !args.force && !new.is_empty() {
-        let store = &submission.store.location;
-        return Err(
-            Error::new(format!("not found in {store}: {}", new.join(", ")))
-                .hint("add --force to create what is missing"),
-        );
+        let (store, new) = (&submission.store.location, new.join(", "));
+        let error = Error::new(format!("not found in {store}: {new}"));
+        return Err(error.hint("add --force to create what is missing"));
     }
-    submission.save(args.leniency.lenient).await?;
-    Ok(ExitCode::SUCCESS)
+    submission.save(args.leniency.lenient).await
 }

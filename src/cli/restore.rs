@@ -1,6 +1,5 @@
 //! `restore cluster` and `restore volume`.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Global;
@@ -8,14 +7,8 @@ use crate::error::Result;
 use crate::ops::restore::{self, Options};
 use crate::ui;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Put all of etcd back to a backup. The data that this replaces becomes a backup too
     Cluster {
         /// The backup's id, from `get backups`
@@ -30,7 +23,7 @@ enum Target {
 }
 
 #[derive(Debug, clap::Args)]
-struct Common {
+pub struct Common {
     /// The cluster's name
     cluster: Option<String>,
     /// Restore; without it, only say what would happen
@@ -41,8 +34,8 @@ struct Common {
     wait: Duration,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let (backup, Common { cluster, yes, wait }) = match args.target {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    let (backup, Common { cluster, yes, wait }) = match target {
         Target::Cluster { backup, common } => (Some(backup), common),
         Target::Volume(common) => (None, common),
     };
@@ -54,5 +47,5 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         (true, true) if wait.is_zero() => "The members go on by themselves.",
         (true, true) => "Restored.",
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

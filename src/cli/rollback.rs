@@ -1,7 +1,5 @@
 //! `rollback cluster`.
 
-use std::process::ExitCode;
-
 use super::output::print_diff;
 use super::{Global, files};
 use crate::cluster::Role;
@@ -11,14 +9,8 @@ use crate::spec::{self, Loaded};
 use crate::store::{self, State, Store};
 use crate::{plan, ui};
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Store an earlier spec as a new revision. AWS changes only with the next `update cluster --yes`
     Cluster {
         /// The cluster's name
@@ -32,22 +24,22 @@ enum Target {
     },
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
     let Target::Cluster {
         cluster,
         to_revision,
         dry_run,
-    } = args.target;
+    } = target;
     let (store, state) = global.read(cluster).await?;
     let documents = store.revision(&state, to_revision).await?.documents;
     if store::changes(&state.documents, &documents).is_empty() {
         ui::status(format_args!(
             "No changes: the spec is as in revision {to_revision}."
         ));
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let loaded = spec::load_stored(&documents)?;
-    crate::ops::show_remarks(&loaded);
+    ops::show_remarks(&loaded);
     state.allows(&loaded.manifest)?;
     let (account, region) = (state.pins.account.as_deref(), loaded.manifest.region());
     ui::status(plan::heading(&state.name, region, account));
@@ -60,12 +52,10 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     print_diff(&state.documents, &documents);
     if !dry_run {
         let reason = format!("rolled back to revision {to_revision}");
-        let saved = store
-            .save_exactly(&state, &documents, Some(&reason))
-            .await?;
-        files::announce(&store, &saved);
+        let saved = store.save_exactly(&state, &documents, Some(&reason));
+        files::announce(&store, &saved.await?);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 async fn check_can_be_applied(

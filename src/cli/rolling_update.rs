@@ -1,30 +1,20 @@
 //! `rolling-update cluster`.
 
-use std::process::ExitCode;
-
 use super::Global;
 use super::output::Format;
 use crate::cluster::Role;
 use crate::error::Result;
 use crate::ops::rolling::{self, Checks, Options, Pace, Preview, Request, Scope};
-use crate::ops::{Lock, Session, interruptible, locked_if};
-use crate::spec::yaml;
 use crate::ui;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Show which instances are out of date and why; with --yes, replace them
     Cluster(Cluster),
 }
 
 #[derive(Debug, clap::Args)]
-struct Cluster {
+pub struct Cluster {
     /// The cluster's name
     cluster: Option<String>,
     /// Do it; without this, only show the preview
@@ -34,7 +24,7 @@ struct Cluster {
     #[arg(long)]
     force: bool,
     /// Undo an unfinished roll: its taints, cordons and surge
-    #[arg(long, conflicts_with_all = ["force", "output"])]
+    #[arg(long, conflicts_with_all = ["force", "output", "Pace", "Checks"])]
     abort: bool,
     /// Only these groups
     #[arg(
@@ -59,8 +49,7 @@ struct Cluster {
     checks: Checks,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Cluster(args) = args.target;
+pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<()> {
     let mut session = global.open(args.cluster).await?;
     let request = Request {
         scope: Scope {
@@ -74,32 +63,20 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         pace: args.pace,
     };
     request.scope.check(&session.manifest)?;
-    let show = |preview: &Preview| match args.output {
-        Format::Table => preview.print(),
-        Format::Json => ui::json(preview),
-        Format::Yaml => yaml::to_string(preview).map(ui::data),
-    };
     if args.abort {
-        abort(&mut session, &request, args.yes).await?;
-    } else {
-        let purpose = "rolling-update cluster";
-        let previewed = rolling::run(&mut session, purpose, &request, args.yes, show).await?;
-        if previewed.is_some_and(|it| !it.is_empty()) && matches!(args.output, Format::Table) {
-            ui::data("\nMust specify --yes to rolling-update.");
-        }
+        let found = rolling::abort(&mut session, &request, args.yes).await?;
+        ui::data(match (found, args.yes) {
+            (false, _) => "There is no unfinished rolling update.",
+            (true, false) => "\nMust specify --yes to abort.",
+            (true, true) => "\nThe rolling update is undone.",
+        });
+        return Ok(());
     }
-    Ok(ExitCode::SUCCESS)
-}
-
-async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<()> {
-    let undo = async |session: &mut Session, lock: Option<&Lock>| {
-        interruptible(lock, rolling::abort(session, request, yes)).await
-    };
-    let found = locked_if(yes, session, "rolling-update cluster --abort", undo).await?;
-    ui::data(match (found, yes) {
-        (false, _) => "There is no unfinished rolling update.",
-        (true, false) => "\nMust specify --yes to abort.",
-        (true, true) => "\nThe rolling update is undone.",
-    });
+    let show = |preview: &Preview| args.output.print(preview, || preview.print());
+    let purpose = "rolling-update cluster";
+    let previewed = rolling::run(&mut session, purpose, &request, args.yes, show).await?;
+    if previewed.is_some_and(|it| !it.is_empty()) && args.output == Format::Table {
+        ui::data("\nMust specify --yes to rolling-update.");
+    }
     Ok(())
 }

@@ -1,8 +1,5 @@
 //! `kedger schema`
 
-use std::process::ExitCode;
-
-use super::Global;
 use crate::error::Result;
 use crate::{spec, ui};
 
@@ -19,10 +16,10 @@ enum Format {
     Markdown,
 }
 
-pub async fn run(_global: &Global, args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     match args.output {
         Format::Json => ui::json(&spec::json_schema())?,
         Format::Markdown => ui::data(spec::reference()),
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

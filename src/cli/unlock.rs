@@ -1,20 +1,12 @@
 //! `unlock cluster`.
 
-use std::process::ExitCode;
-
 use super::Global;
 use crate::error::Result;
 use crate::store::State;
 use crate::{plan, ui};
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Show who holds a cluster's lock, and break it. A holder that still runs stops within seconds
     Cluster {
         /// The cluster's name
@@ -25,16 +17,14 @@ enum Target {
     },
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Cluster { cluster, yes } = args.target;
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    let Target::Cluster { cluster, yes } = target;
     let name = global.cluster_name(cluster)?;
     let store = global.store().await?;
     let Some(lock) = store.find_lock(&name).await? else {
-        ui::status(format_args!(
-            "Cluster {name} is not locked in {}.",
-            store.location
-        ));
-        return Ok(ExitCode::SUCCESS);
+        let store = &store.location;
+        ui::status(format_args!("Cluster {name} is not locked in {store}."));
+        return Ok(());
     };
     // The lock of a damaged or deleted state must still be breakable.
     if let Ok(Some(State { pins, .. })) = store.find(&name).await
@@ -55,5 +45,5 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     } else {
         ui::data("Must specify --yes to unlock.");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -19,20 +19,14 @@ use crate::spec::{self, File, Manifest};
 use crate::store::State;
 use crate::ui;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Show what would make AWS match the spec; with --yes, do it
     Cluster(Cluster),
 }
 
 #[derive(Debug, clap::Args)]
-struct Cluster {
+pub struct Cluster {
     /// The cluster's name
     cluster: Option<String>,
     /// Apply the plan; without this, nothing is written anywhere
@@ -96,24 +90,15 @@ struct Cluster {
 
 impl Cluster {
     fn only_groups(&self, manifest: &Manifest) -> Result<Option<BTreeSet<String>>> {
-        if let Some(unknown) = self
-            .instance_group
-            .iter()
-            .find(|name| manifest.group(name).is_none())
-        {
-            return Err(Error::new(format!(
-                "cluster {} has no instance group {unknown:?}",
-                manifest.name
-            ))
-            .hint("`kedger get ig` lists them"));
+        let (names, roles) = (&self.instance_group, &self.instance_group_roles);
+        if let Some(unknown) = names.iter().find(|name| manifest.group(name).is_none()) {
+            let cluster = &manifest.name;
+            let message = format!("cluster {cluster} has no instance group {unknown:?}");
+            return Err(Error::new(message).hint("`kedger get ig` lists them"));
         }
-        let by_role = manifest
-            .groups
-            .iter()
-            .filter(|group| self.instance_group_roles.contains(&group.spec.role))
-            .map(|group| group.name.clone());
-        let is_limited = !self.instance_group.is_empty() || !self.instance_group_roles.is_empty();
-        Ok(is_limited.then(|| by_role.chain(self.instance_group.clone()).collect()))
+        let by_role = (manifest.groups.iter()).filter(|it| roles.contains(&it.spec.role));
+        let chosen = by_role.map(|group| group.name.clone()).chain(names.clone());
+        Ok((!names.is_empty() || !roles.is_empty()).then(|| chosen.collect()))
     }
 }
 
@@ -125,61 +110,45 @@ fn read_plan(path: &Path) -> Result<PlanFile> {
 async fn reopen(global: &Global, reviewed: &PlanFile, files: &[File]) -> Result<Session> {
     let name = &reviewed.report.cluster;
     if let Some(other) = global.typed_name(None)?.filter(|typed| typed != name) {
-        return Err(Error::new(format!(
-            "the plan is for cluster {name}, not {other}"
-        )));
+        let message = format!("the plan is for cluster {name}, not {other}");
+        return Err(Error::new(message));
     }
     global.point_out_other_than(name, "the plan is");
     let store = global.store().await?;
     let state = match store.find(name).await? {
         Some(state) if state.id != reviewed.cluster_id => {
-            return Err(Error::new(format!(
-                "the plan is for another cluster that was named {name}"
-            ))
-            .hint("make a new plan with --save-plan"));
+            let message = format!("the plan is for another cluster that was named {name}");
+            return Err(Error::new(message).hint("make a new plan with --save-plan"));
         }
         Some(state) => state,
         None => State::with_id(name, &reviewed.cluster_id)?,
     };
-    let given: Vec<_> = spec::split(files)?
-        .into_iter()
-        .map(|part| part.document)
-        .collect();
-    let loaded = spec::load_stored(&reviewed.documents(&state.documents, &given)?)
-        .context("the plan's spec")?;
+    let given = Vec::from_iter(spec::split(files)?.into_iter().map(|part| part.document));
+    let documents = reviewed.documents(&state.documents, &given)?;
+    let loaded = spec::load_stored(&documents).context("the plan's spec")?;
     Session::draft(store, state, loaded, global.sdk_config().await).await
 }
 
-pub async fn run(
-    global: &Global,
-    Args {
-        target: Target::Cluster(args),
-    }: Args,
-) -> Result<ExitCode> {
+pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<ExitCode> {
     if args.target != "direct" {
-        return Err(
-            Error::new(format!("--target {} is not supported", args.target)).hint(
-                "kedger applies changes itself; for a review, use -o markdown or --save-plan",
-            ),
-        );
+        let error = Error::new(format!("--target {} is not supported", args.target));
+        let hint = "kedger applies changes itself; for a review, use -o markdown or --save-plan";
+        return Err(error.hint(hint));
     }
-    let (global, files) = (
-        global.with_name(args.cluster.clone())?,
-        read_files(&args.files)?,
-    );
-    let reviewed = args
-        .plan
-        .as_deref()
-        .map(|path| read_plan(path).context(path.display()))
-        .transpose()?;
+    let lenient = args.leniency.lenient;
+    if lenient && args.files.is_empty() {
+        return Err(Error::new("--lenient is for -f here").hint("a stored spec does not need it"));
+    }
+    let global = global.with_name(args.cluster.clone())?;
+    let files = read_files(&args.files)?;
+    let reviewed = match &args.plan {
+        Some(path) => Some(read_plan(path).context(path.display())?),
+        None => None,
+    };
     let mut session = match &reviewed {
         Some(reviewed) => reopen(&global, reviewed, &files).await?,
         None if files.is_empty() => global.open(None).await?,
-        None => {
-            global
-                .draft(&files, args.prune, args.leniency.lenient)
-                .await?
-        }
+        None => global.draft(&files, args.prune, lenient).await?,
     };
     let wants_kubeconfig = args.create_kube_config || args.admin.is_some() || args.user.is_some();
     let options = update::Options {
@@ -209,11 +178,6 @@ pub async fn run(
     if !args.yes && outcome.has_changes && args.output == Format::Text {
         ui::data("Must specify --yes to apply changes");
     }
-    Ok(ExitCode::from(
-        if args.detailed_exitcode && (outcome.has_changes || outcome.is_upgrading) {
-            2
-        } else {
-            0
-        },
-    ))
+    let is_pending = args.detailed_exitcode && (outcome.has_changes || outcome.is_upgrading);
+    Ok(ExitCode::from(if is_pending { 2 } else { 0 }))
 }

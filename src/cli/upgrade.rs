@@ -1,7 +1,5 @@
 //! `upgrade cluster`: moves the stored spec one step on. It changes nothing in AWS.
 
-use std::process::ExitCode;
-
 use semver::Version;
 
 use super::Global;
@@ -11,14 +9,8 @@ use crate::ops::{self, Session};
 use crate::spec::{self, Document};
 use crate::{node, plan, ui};
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Set the next Kubernetes version, and the newest build of Ubuntu, in the spec
     Cluster {
         /// The cluster's name
@@ -40,23 +32,19 @@ struct Change {
     new: String,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
     let Target::Cluster {
         cluster,
         yes,
         kubernetes_version,
-    } = args.target;
+    } = target;
     let mut session = global.open(cluster).await?;
     let current = &session.manifest.cluster.kubernetes_version;
     let fleet = ops::fleet::read(&session).await?;
     let [members, workers] = [Role::ControlPlane, Role::Node].map(|role| fleet.versions(role));
     let pins = &session.state.pins;
-    let running = members
-        .iter()
-        .chain(&workers)
-        .chain(&pins.kubernetes_version)
-        .min()
-        .unwrap_or(current);
+    let versions = (members.iter().chain(&workers)).chain(&pins.kubernetes_version);
+    let running = versions.min().unwrap_or(current);
     // An upgrade that is stored but not yet rolled out is not taken a step further.
     let wanted = kubernetes_version.unwrap_or_else(|| next_step(running).max(current.clone()));
 
@@ -76,14 +64,12 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
             ),
             false => "No upgrade required".to_owned(),
         });
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let mut documents = session.state.documents.clone();
     for change in &changes {
-        let concerned = documents
-            .iter_mut()
-            .filter(|found| found.kind == change.kind && found.name == change.name);
-        for document in concerned {
+        let is_concerned = |it: &&mut Document| it.kind == change.kind && it.name == change.name;
+        for document in documents.iter_mut().filter(is_concerned) {
             document.set(&format!("spec.{}={}", change.field, change.new))?;
         }
     }
@@ -91,12 +77,8 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     plan::check_versions(&upgraded, pins, &members, &workers)?;
     spec::refuse_removed_settings(&upgraded)?;
     let rows = changes.into_iter().map(|change| {
-        vec![
-            format!("{}/{}", change.kind, change.name),
-            change.field.to_owned(),
-            change.old,
-            change.new,
-        ]
+        let item = format!("{}/{}", change.kind, change.name);
+        vec![item, change.field.to_owned(), change.old, change.new]
     });
     ui::data(ui::table(&["ITEM", "PROPERTY", "OLD", "NEW"], rows)?);
     if yes {
@@ -105,7 +87,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     } else {
         ui::data("\nMust specify --yes to perform upgrade");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn parse_version(text: &str) -> Result<Version, String> {
@@ -119,45 +101,34 @@ fn parse_version(text: &str) -> Result<Version, String> {
 }
 
 fn next_step(running: &Version) -> Version {
-    let newest = [running.minor, running.minor + 1]
-        .into_iter()
-        .filter_map(node::default_patch);
-    newest
-        .filter(|version| version > running)
-        .min()
-        .unwrap_or_else(|| running.clone())
+    let newest = (running.minor..=running.minor + 1).filter_map(node::default_patch);
+    let next = newest.filter(|version| version > running).min();
+    next.unwrap_or_else(|| running.clone())
 }
 
 /// Only for groups that name a dated build of the image that `create cluster` would choose.
 async fn newer_images(session: &Session) -> Result<Vec<Change>> {
-    let lookups = session
-        .manifest
-        .groups
-        .iter()
-        .map(async |group| -> Result<_> {
-            let Some(old) = group
-                .spec
-                .image
-                .as_ref()
-                .filter(|image| image.contains("/ubuntu-noble-24.04-"))
-            else {
-                return Ok(None);
-            };
-            let types: Vec<&str> = group.spec.instance_types().collect();
-            let new = ops::images::choose(&session.aws, session.manifest.region(), &types).await?;
-            let series = |image: &str| {
-                image
-                    .rsplit_once('-')
-                    .map(|(series, _date)| series.to_owned())
-            };
-            Ok((series(old) == series(&new) && new > *old).then(|| Change {
+    let (manifest, mut changes) = (&session.manifest, Vec::new());
+    let dated = manifest.groups.iter().filter_map(|group| {
+        let image = group.spec.image.as_ref()?;
+        (image.contains("/ubuntu-noble-24.04-")).then_some((group, image))
+    });
+    let lookups = dated.map(async |(group, old)| {
+        let types: Vec<&str> = group.spec.instance_types().collect();
+        let new = ops::images::choose(&session.aws, manifest.region(), &types).await;
+        new.map(|new| (group, old, new))
+    });
+    let series = |image: &str| image.rsplit_once('-').map(|(series, _)| series.to_owned());
+    for (group, old, new) in futures::future::try_join_all(lookups).await? {
+        if series(old) == series(&new) && new > *old {
+            changes.push(Change {
                 kind: Document::GROUP,
                 name: group.name.clone(),
                 field: "image",
                 old: old.clone(),
                 new,
-            }))
-        });
-    let changes = futures::future::try_join_all(lookups).await?;
-    Ok(changes.into_iter().flatten().collect())
+            });
+        }
+    }
+    Ok(changes)
 }

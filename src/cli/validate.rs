@@ -10,30 +10,22 @@ use super::Global;
 use super::output::Format;
 use crate::error::Result;
 use crate::kube::Access;
-use crate::kube::health::Subject;
 use crate::ops::Session;
 use crate::ops::api::validation::Validation;
 use crate::ops::api::{self, diagnose};
-use crate::spec::yaml;
 use crate::ui::{self, Progress};
 use crate::wait::Wait;
 
 const UNHEALTHY: u8 = 2;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    target: Target,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Target {
+pub enum Target {
     /// Check group sizes, nodes, critical pods, add-ons and certificates; exit 2 if any fails
     Cluster(Cluster),
 }
 
 #[derive(Debug, clap::Args)]
-struct Cluster {
+pub struct Cluster {
     /// The cluster's name
     cluster: Option<String>,
     /// Keep trying for this long, such as 10m
@@ -55,8 +47,7 @@ struct Cluster {
     access: Access,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
-    let Target::Cluster(args) = args.target;
+pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<ExitCode> {
     let session = global.open(args.cluster).await?;
     let kube = api::connect(&session, &args.access).await?;
     let name = &session.manifest.name;
@@ -97,11 +88,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
     let failures = &mut validation.findings.failures;
     diagnose::explain(&session.aws, &validation.fleet, failures).await;
     drop(progress);
-    match args.output {
-        Format::Table => print(name, &validation)?,
-        Format::Json => ui::json(&validation)?,
-        Format::Yaml => ui::data(yaml::to_string(&validation)?),
-    }
+    (args.output).print(&validation, || print(name, &validation))?;
     Ok(match validation.findings.failures.is_empty() {
         true => ExitCode::SUCCESS,
         false => ExitCode::from(UNHEALTHY),
@@ -110,13 +97,9 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
 
 /// Why groups are short of instances, which is worth knowing before the wait is over.
 async fn failed_launches(session: &Session, validation: &mut Validation) -> Vec<String> {
-    let mut short = Vec::from_iter(&mut validation.findings.failures);
-    short.retain(|finding| finding.subject == Subject::InstanceGroup);
-    let findings = short.iter_mut().map(|finding| &mut **finding);
-    diagnose::explain(&session.aws, &validation.fleet, findings).await;
-    let reasons = short
-        .iter()
-        .filter_map(|it| Some((&it.name, it.detail.as_ref()?)));
+    validation.explain_launches(session).await;
+    let failures = validation.findings.failures.iter();
+    let reasons = failures.filter_map(|it| Some((&it.name, it.detail.as_ref()?)));
     let reasons = reasons.map(|(name, detail)| format!("instance group {name}: {detail}"));
     reasons.collect()
 }
@@ -131,27 +114,18 @@ fn print(name: &str, validation: &Validation) -> Result<()> {
     };
     let groups = validation.fleet.groups.iter().map(|group| {
         let sizes = [group.min_size, group.max_size, group.desired_capacity];
-        let words = [group.name.clone(), format!("{:?}", group.role)];
-        words
-            .into_iter()
-            .chain(sizes.map(|size| size.to_string()))
-            .collect()
+        let mut row = vec![group.name.clone(), format!("{:?}", group.role)];
+        row.extend(sizes.map(|size| size.to_string()));
+        row
     });
-    section(
-        "INSTANCE GROUPS",
-        &["NAME", "ROLE", "MIN", "MAX", "TARGET"],
-        groups.collect(),
-    )?;
+    let header = ["NAME", "ROLE", "MIN", "MAX", "TARGET"];
+    section("INSTANCE GROUPS", &header, groups.collect())?;
     let nodes = validation.nodes.iter().map(|node| {
-        [&node.name, node.role, node.status, &node.version]
-            .map(str::to_owned)
-            .into()
+        let row = [&node.name, node.role, node.status, &node.version];
+        row.map(str::to_owned).into()
     });
-    section(
-        "NODE STATUS",
-        &["NAME", "ROLE", "READY", "VERSION"],
-        nodes.collect(),
-    )?;
+    let header = ["NAME", "ROLE", "READY", "VERSION"];
+    section("NODE STATUS", &header, nodes.collect())?;
     let unmanaged = validation.unmanaged_nodes.iter();
     let unmanaged = unmanaged.map(|node| vec![node.name.clone(), node.kind.describe().to_owned()]);
     section("UNMANAGED NODES", &["NAME", "KIND"], unmanaged.collect())?;

@@ -133,9 +133,7 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> Error {
 
 /// Whether the API was away or overloaded, as opposed to refusing.
 pub fn is_transient(error: &Error) -> bool {
-    error
-        .code()
-        .is_none_or(|code| code == TOO_MANY_REQUESTS || code.starts_with('5'))
+    (error.code()).is_none_or(|code| code == TOO_MANY_REQUESTS || code.starts_with('5'))
 }
 
 pub fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {

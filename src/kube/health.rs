@@ -114,11 +114,8 @@ pub fn shortfall(group: &Group) -> Option<Finding> {
 pub fn instance_problems(survey: &Survey, group: &Group, instance: &Instance) -> Vec<Finding> {
     let id = &instance.id;
     let machine = |what: &str| {
-        vec![Finding::new(
-            Subject::Machine,
-            id,
-            format!("machine {id} {what}"),
-        )]
+        let message = format!("machine {id} {what}");
+        vec![Finding::new(Subject::Machine, id, message)]
     };
     let problems = match survey.node(instance) {
         _ if !instance.is_running() => machine(&format!("is {}", instance.state)),
@@ -140,15 +137,11 @@ fn node_problems(survey: &Survey, role: Role, node: &Node) -> Vec<Finding> {
         _ => protocol::WORKER_LABEL,
     };
     if !node.labels.contains_key(label) {
-        problems.push(finding(format!(
-            "has not been given its labels, such as {label}"
-        )));
+        let what = format!("has not been given its labels, such as {label}");
+        problems.push(finding(what));
     }
-    let pods = survey.critical_pods_on(node).iter();
-    problems.extend(
-        pods.filter(|pod| pod.belongs_to_its_node)
-            .filter_map(pod_problem),
-    );
+    let pods = (survey.critical_pods_on(node).iter()).filter(|pod| pod.belongs_to_its_node);
+    problems.extend(pods.filter_map(pod_problem));
     if role == Role::ControlPlane {
         let absent = |component: &&str| static_pod(survey, node, component).is_none();
         let missing = CONTROL_PLANE_PODS.into_iter().filter(absent);
@@ -198,11 +191,9 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
     for (group, instance) in survey.fleet.instances() {
         let node = survey.node(instance);
         if instance.is(Membership::Detached) || node.is_some_and(marks::is_cordoned_by_us) {
-            let message = format!(
-                "machine {} is part of an unfinished rolling update",
-                instance.id
-            );
-            mid_roll.push(Finding::new(Subject::Machine, &instance.id, message));
+            let id = &instance.id;
+            let message = format!("machine {id} is part of an unfinished rolling update");
+            mid_roll.push(Finding::new(Subject::Machine, id, message));
         }
         if !instance.is(Membership::Member) {
             continue;
@@ -230,9 +221,7 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
         let message = format!(
             "node {name} is in another region: the cloud controller deletes it once it is not Ready"
         );
-        findings
-            .warnings
-            .push(Finding::new(Subject::Node, name, message));
+        (findings.warnings).push(Finding::new(Subject::Node, name, message));
     }
     findings
 }
@@ -246,16 +235,10 @@ pub fn assess_groups(manifest: &Manifest, survey: &Survey) -> Findings {
     };
     let missing = manifest.groups.iter().map(|wanted| &wanted.name);
     let missing = missing.filter(|name| survey.fleet.group(name).is_none());
-    let left = groups
-        .iter()
-        .filter(|group| manifest.group(&group.name).is_none());
+    let missing = missing.map(|name| finding(name, "has no auto scaling group"));
+    let left = (groups.iter()).filter(|group| manifest.group(&group.name).is_none());
     Findings {
-        failures: missing
-            .map(|name| finding(name, "has no auto scaling group"))
-            .chain(groups.iter().filter_map(shortfall))
-            .collect(),
-        warnings: left
-            .map(|group| finding(&group.name, "is no longer in the spec"))
-            .collect(),
+        failures: missing.chain(groups.iter().filter_map(shortfall)).collect(),
+        warnings: Vec::from_iter(left.map(|it| finding(&it.name, "is no longer in the spec"))),
     }
 }

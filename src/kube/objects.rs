@@ -32,32 +32,29 @@ impl From<core::Node> for Node {
         let (metadata, spec) = (node.metadata, node.spec.unwrap_or_default());
         let status = node.status.unwrap_or_default();
         let condition = |kind: &str| {
-            let found = status
-                .conditions
-                .iter()
-                .flatten()
-                .find(|it| it.type_ == kind)?;
+            let found = (status.conditions.iter().flatten()).find(|it| it.type_ == kind)?;
             Some((&*found.status, found.message.as_deref().unwrap_or_default()))
         };
         let taints = spec.taints.unwrap_or_default();
         let has_taint = |key: &str| taints.iter().any(|taint| taint.key == key);
-        let problem = match (condition("Ready"), condition("NetworkUnavailable")) {
-            (Some(("True", _)), _)
-                if has_taint("node.cloudprovider.kubernetes.io/uninitialized") =>
-            {
-                Some("has not been initialised by the cloud controller".to_owned())
-            }
-            (Some(("True", _)), _) if has_taint("node.kubernetes.io/not-ready") => {
-                Some("is still tainted as not ready".to_owned())
-            }
-            (Some(("True", _)), Some(("True", why))) => Some(format!("has no pod network: {why}")),
-            (Some(("True", _)), _) => None,
-            (Some((_, "")) | None, _) => Some("is not ready".to_owned()),
-            (Some((_, why)), _) => Some(format!("is not ready: {why}")),
+        let is_ready = matches!(condition("Ready"), Some(("True", _)));
+        let problem = if !is_ready {
+            Some(match condition("Ready") {
+                Some((_, "")) | None => "is not ready".to_owned(),
+                Some((_, why)) => format!("is not ready: {why}"),
+            })
+        } else if has_taint("node.cloudprovider.kubernetes.io/uninitialized") {
+            Some("has not been initialised by the cloud controller".to_owned())
+        } else if has_taint("node.kubernetes.io/not-ready") {
+            Some("is still tainted as not ready".to_owned())
+        } else if let Some(("True", why)) = condition("NetworkUnavailable") {
+            Some(format!("has no pod network: {why}"))
+        } else {
+            None
         };
         let created = metadata.creation_timestamp;
         Self {
-            is_ready: matches!(condition("Ready"), Some(("True", _))),
+            is_ready,
             problem,
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
@@ -238,11 +235,8 @@ mod tests {
             (expression("DoesNotExist", "tier"), true),
         ] {
             let spec = json!({"selector": selector});
-            assert_eq!(
-                exhausted("shop", &spec).blocks(&pod("True")),
-                blocks,
-                "{spec}"
-            );
+            let found = exhausted("shop", &spec).blocks(&pod("True"));
+            assert_eq!(found, blocks, "{spec}");
             assert!(!exhausted("other", &spec).blocks(&pod("True")));
         }
     }
@@ -258,39 +252,22 @@ mod tests {
     #[test]
     fn a_node_tells_its_first_problem() {
         let is = |kind: &str, status: &str, why: &str| json!({"type": kind, "status": status, "message": why});
-        let (ready, routes) = (
-            is("Ready", "True", "up"),
-            is("NetworkUnavailable", "True", "no route"),
-        );
+        let (ready, silent) = (is("Ready", "True", "up"), is("Ready", "Unknown", "silent"));
+        let routes = is("NetworkUnavailable", "True", "no route");
+        let (lost, unrouted) = (json!([silent, routes]), json!([ready, routes]));
+        let tainted = Some("is still tainted as not ready");
         for (conditions, taint, is_ready, problem) in [
-            (json!([ready]), "theirs", true, None),
-            (json!([]), "", false, Some("is not ready")),
-            (
-                json!([is("Ready", "Unknown", "silent"), routes]),
-                "",
-                false,
-                Some("is not ready: silent"),
-            ),
-            (
-                json!([ready, routes]),
-                "",
-                true,
-                Some("has no pod network: no route"),
-            ),
-            (
-                json!([ready, routes]),
-                "node.kubernetes.io/not-ready",
-                true,
-                Some("is still tainted as not ready"),
-            ),
+            (&json!([ready]), "theirs", true, None),
+            (&json!([]), "", false, Some("is not ready")),
+            (&lost, "", false, Some("is not ready: silent")),
+            (&unrouted, "", true, Some("has no pod network: no route")),
+            (&unrouted, "node.kubernetes.io/not-ready", true, tainted),
         ] {
             let node =
                 json!({"spec": {"taints": [{"key": taint}]}, "status": {"conditions": conditions}});
             let node = Node::from(from_value::<core::Node>(node).unwrap());
-            assert_eq!(
-                (node.is_ready, node.problem.as_deref()),
-                (is_ready, problem)
-            );
+            assert_eq!(node.is_ready, is_ready);
+            assert_eq!(node.problem.as_deref(), problem);
         }
     }
 
@@ -298,19 +275,13 @@ mod tests {
     fn a_pod_tells_why_it_is_not_ready() {
         let unscheduled = json!([{"type": "PodScheduled", "status": "False", "message": "full"}]);
         let waiting = json!([{"name": "dns", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
+        let full = json!({"phase": "Pending", "conditions": unscheduled});
+        let starting = json!({"phase": "Pending", "initContainerStatuses": waiting});
+        let pulling = "is not ready (dns: ErrImagePull)";
         for (status, expected) in [
-            (
-                json!({"phase": "Pending", "conditions": unscheduled}),
-                "is pending: full",
-            ),
-            (
-                json!({"phase": "Pending", "initContainerStatuses": waiting}),
-                "is not ready (dns: ErrImagePull)",
-            ),
-            (
-                json!({"containerStatuses": waiting}),
-                "is not ready (dns: ErrImagePull)",
-            ),
+            (full, "is pending: full"),
+            (starting, pulling),
+            (json!({"containerStatuses": waiting}), pulling),
             (json!({"phase": "Pending"}), "is pending"),
             (json!({"phase": "Running"}), "is not ready"),
         ] {

@@ -117,9 +117,7 @@ impl Survey {
     }
 
     pub fn critical_pods_on(&self, node: &Node) -> &[Pod] {
-        self.critical_pods
-            .get(&*node.name)
-            .map_or(&[], Vec::as_slice)
+        (self.critical_pods.get(&node.name)).map_or(&[], Vec::as_slice)
     }
 
     pub fn unscheduled_critical_pods(&self) -> &[Pod] {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
+use super::Lock;
 use crate::aws::{self, Retry, SETTLING_TIME};
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
@@ -34,10 +35,8 @@ impl<'a> Applier<'a> {
         changes: &[Change],
         recent: impl IntoIterator<Item = Key>,
     ) -> Self {
-        let created = changes
-            .iter()
-            .filter(|change| change.action() == Action::Create)
-            .map(|change| change.key().clone());
+        let created = changes.iter().filter(|it| it.action() == Action::Create);
+        let created = created.map(|change| change.key().clone());
         Self {
             cloud,
             ids: RefCell::new(ids),
@@ -51,15 +50,17 @@ impl<'a> Applier<'a> {
     }
 
     /// Runs the changes, each as soon as it can. A failure skips only what depends on it.
-    pub async fn run(&self, changes: &[&Change]) -> Result<()> {
+    /// When the lock's holder is stopped, the calls in flight end and no more are made.
+    pub async fn run(&self, lock: &Lock, changes: &[&Change]) -> Result<()> {
+        (lock.finishing_calls(self.cloud, self.run_in_order(changes))).await
+    }
+
+    async fn run_in_order(&self, changes: &[&Change]) -> Result<()> {
         let is_halted = || self.cloud.halted.initialized();
-        let outcomes = graph::run(
-            &plan::prerequisites(changes),
-            STEPS_AT_ONCE,
-            is_halted,
-            |index| self.step(changes[index]),
-        )
-        .await;
+        let (order, step) = (plan::prerequisites(changes), |at: usize| {
+            self.step(changes[at])
+        });
+        let outcomes = graph::run(&order, STEPS_AT_ONCE, is_halted, step).await;
         if outcomes.iter().all(|outcome| *outcome == Outcome::Done) {
             return Ok(());
         }
@@ -75,10 +76,7 @@ impl<'a> Applier<'a> {
 
     /// Those of the changes that have not been made.
     pub fn left<'c>(&self, changes: &'c [Change]) -> Vec<&'c Change> {
-        changes
-            .iter()
-            .filter(|change| !self.is_done(change.key()))
-            .collect()
+        Vec::from_iter(changes.iter().filter(|change| !self.is_done(change.key())))
     }
 
     /// Whether a create call for it may have taken effect.
@@ -93,10 +91,9 @@ impl<'a> Applier<'a> {
             Step::Create(wanted) => self.create(wanted).await,
             Step::Update(wanted, found) => self.update(wanted, found, &change.diff).await,
             Step::Delete(found) => {
-                found
-                    .resource
-                    .delete(&self.cx(key, &Tags::new(), &found.id, Retry::Deleting))
-                    .await
+                let tags = Tags::new();
+                let cx = self.cx(key, &tags, &found.id, Retry::Deleting);
+                found.resource.delete(&cx).await
             }
         };
         let succeeded = outcome.is_ok();
@@ -120,14 +117,8 @@ impl<'a> Applier<'a> {
         let mut running = self.running.borrow_mut();
         change(&mut running);
         self.progress.set_position(self.done.borrow().len());
-        self.progress.set_message(
-            running
-                .iter()
-                .take(4)
-                .cloned()
-                .collect::<Vec<_>>()
-                .join(", "),
-        );
+        let shown = Vec::from_iter(running.iter().take(4).cloned());
+        self.progress.set_message(shown.join(", "));
     }
 
     pub fn cx<'c>(&'c self, key: &'c Key, tags: &'c Tags, id: &str, retry: Retry) -> Cx<'c> {
@@ -143,14 +134,10 @@ impl<'a> Applier<'a> {
 
     fn retry_for(&self, wanted: &Wanted) -> Retry {
         let prerequisites = wanted.prerequisites();
-        let mut named = prerequisites
-            .iter()
-            .filter_map(|other| other.key())
-            .chain([&wanted.key]);
-        if named.any(|key| self.fresh.contains(key)) {
-            Retry::Fresh
-        } else {
-            Retry::Settled
+        let named = prerequisites.iter().filter_map(|other| other.key());
+        match named.chain([&wanted.key]).any(|it| self.fresh.contains(it)) {
+            true => Retry::Fresh,
+            false => Retry::Settled,
         }
     }
 
@@ -168,25 +155,18 @@ impl<'a> Applier<'a> {
 
     async fn create(&self, wanted: &Wanted) -> Result<()> {
         let made = self.make(wanted).await?;
-        self.ids
-            .borrow_mut()
-            .insert(&wanted.key, &made.id, made.outputs.clone());
-        let diff = wanted
-            .fields()
-            .diff(&made.fields(), &BTreeSet::new(), &self.ids.borrow());
+        (self.ids.borrow_mut()).insert(&wanted.key, &made.id, made.outputs.clone());
+        let diff = (wanted.fields()).diff(&made.fields(), &BTreeSet::new(), &self.ids.borrow());
         self.update(wanted, &made, &diff).await
     }
 
     /// Makes the resource exactly once, even if the reply is lost.
     async fn make(&self, wanted: &Wanted) -> Result<Found> {
         let cx = self.cx(&wanted.key, &wanted.tags, "", self.retry_for(wanted));
+        let may_exist = |error: &Error| aws::is_duplicate(error) || aws::is_unanswered(error);
         for attempt in 1.. {
             let reply = wanted.resource.create(&cx).await;
-            if reply.as_ref().err().is_none_or(|error| {
-                aws::is_duplicate(error)
-                    || aws::is_unanswered(error)
-                    || error.has_code(Cloud::HALTED)
-            }) {
+            if (reply.as_ref().err()).is_none_or(|it| may_exist(it) || it.has_code(Cloud::HALTED)) {
                 self.touched.borrow_mut().insert(wanted.key.clone());
             }
             let error = match reply {
@@ -197,7 +177,7 @@ impl<'a> Applier<'a> {
                         ..Found::ours(&wanted.key.name, made.id, made.have)
                     });
                 }
-                Err(error) if aws::is_duplicate(&error) || aws::is_unanswered(&error) => error,
+                Err(error) if may_exist(&error) => error,
                 Err(error) => return Err(error),
             };
             match self.look_again(&wanted.key).await {

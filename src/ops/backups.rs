@@ -66,10 +66,7 @@ async fn starting_with(session: &Session, start: &str) -> Result<Vec<Backup>> {
     let prefix = store.key(BACKUPS);
     let objects = bucket.list(&format!("{prefix}{start}")).await?;
     let backups = objects.into_iter().filter_map(|object| {
-        let id = object
-            .key
-            .strip_prefix(&prefix)?
-            .strip_suffix(BACKUP_SUFFIX)?;
+        let id = (object.key.strip_prefix(&prefix)?).strip_suffix(BACKUP_SUFFIX)?;
         let (time, reason) = protocol::parse_backup_id(id)?;
         Some(Backup {
             id: id.to_owned(),
@@ -108,7 +105,7 @@ pub async fn take_within(session: &Session, reason: Reason, patience: Duration) 
         Ok(Continue(()))
     };
     // Never less than a second, so that the next backup gets another id.
-    let wait = Wait::every(Duration::from_millis(1400));
+    let wait = Wait::every(Duration::from_secs(1));
     if let Break(backup) = wait.until(patience, look).await? {
         return Ok(backup);
     }
@@ -134,11 +131,7 @@ async fn withdraw(bucket: &Bucket, request: &str, id: &str) -> Result<()> {
 /// Says so if the schedule is not being kept.
 pub async fn overdue(session: &Session) -> Result<Option<String>> {
     let etcd = session.manifest.cluster.etcd();
-    let interval = etcd
-        .context("there is no etcd")?
-        .settings
-        .manager
-        .interval();
+    let interval = (etcd.context("there is no etcd")?.settings.manager).interval();
     let backups = list(session).await?;
     let newest = backups.iter().rfind(|backup| !backup.is_replaced_data());
     Ok(match newest.map(Backup::age) {

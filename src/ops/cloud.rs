@@ -8,17 +8,22 @@ use jiff::Timestamp;
 
 use super::Session;
 use crate::aws::{self, Listing, Pacer, SETTLING_TIME};
-use crate::cluster::names::{self, ID_TAG, NodeStore};
+use crate::cluster::names::{self, NodeStore};
+use crate::cluster::ownership::has_id;
 use crate::cluster::pins::Recent;
 use crate::error::{Error, Result};
 use crate::facts;
-use crate::resources::{Cloud, Inventory, Key, Kind, Reader, Tags};
+use crate::resources::{Cloud, Inventory, Key, Kind, Reader};
 use crate::wait::Wait;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
     let (manifest, cluster) = (&session.manifest, &session.manifest.cluster);
+    let groups = manifest.groups.iter().map(|group| {
+        let name = names::group_name(&group.name, group.spec.role, &manifest.name);
+        (name, group.name.as_str())
+    });
     Cloud {
         aws: &session.aws,
         config: &session.config,
@@ -28,19 +33,8 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         labels: &cluster.cloud_labels,
         borrowed: facts::named_ids(manifest),
         borrowed_vpc: cluster.network_id.as_deref(),
-        groups: manifest
-            .groups
-            .iter()
-            .map(|group| {
-                let name = names::group_name(&group.name, group.spec.role, &manifest.name);
-                (name, group.name.as_str())
-            })
-            .collect(),
-        routed_pod_range: cluster
-            .networking
-            .kubenet
-            .as_ref()
-            .map(|_| cluster.pod_range()),
+        groups: groups.collect(),
+        routed_pod_range: (cluster.networking.kubenet.as_ref()).map(|_| cluster.pod_range()),
         node_bucket: session.bucket(&store.bucket, &store.region),
         node_store: store.clone(),
         pacer: Pacer::default(),
@@ -53,16 +47,8 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
 
 /// A reader that also looks for what only the state remembers.
 pub fn reader<'a>(session: &Session, cloud: &'a Cloud<'a>) -> Reader<'a> {
-    Reader::new(
-        cloud,
-        session
-            .state
-            .pins
-            .claims
-            .keys()
-            .filter_map(|key| Key::from_id(key))
-            .collect(),
-    )
+    let claimed = session.state.pins.claims.keys();
+    Reader::new(cloud, claimed.filter_map(|it| Key::from_id(it)).collect())
 }
 
 /// The credentials' account, which must be the one that the cluster is in.
@@ -108,10 +94,8 @@ pub async fn list<'a, T>(
         );
         // In the order in which their errors explain each other.
         let (account, live, others) = (account?, live?, others?);
-        if !recent
-            .wait_for_any_missing(&live, |key| kinds.contains(&key.kind))
-            .await
-        {
+        let was_read = |key: &Key| kinds.contains(&key.kind);
+        if !recent.wait_for_any_missing(&live, was_read).await {
             others.refuse(cloud, &live)?;
             return Ok(Listed {
                 account,
@@ -123,40 +107,31 @@ pub async fn list<'a, T>(
     }
 }
 
-/// The VPCs, subnets and groups that are tagged as owned by a cluster of this name.
-async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<Vec<(String, Tags)>> {
+/// The VPCs, subnets and groups that are tagged as owned by a cluster of this name, without our id.
+/// A group's other tags are not read, so ours are among them.
+async fn claimed_by_name(cloud: &Cloud<'_>) -> Result<BTreeSet<String>> {
     let (ec2, tag) = (cloud.aws.ec2(), names::cluster_tag(cloud.cluster));
     let owned = || aws::filter(format!("tag:{tag}"), ["owned"]);
     let vpcs = ec2.describe_vpcs().filters(owned()).all();
     let subnets = ec2.describe_subnets().filters(owned()).all();
     // Tags alone, since the groups themselves are long to read.
-    let group_tags = async {
-        let request = cloud
-            .aws
-            .autoscaling()
-            .describe_tags()
-            .filters(Filter::builder().name("key").values(&tag).build())
-            .max_records(100);
-        request.all().await
-    };
+    let by_key = Filter::builder().name("key").values(&tag).build();
+    let group_tags = cloud.aws.autoscaling().describe_tags().filters(by_key);
+    let group_tags = group_tags.max_records(100).all();
     let (vpcs, subnets, group_tags) = futures::try_join!(vpcs, subnets, group_tags)?;
-    let vpcs = vpcs
-        .iter()
-        .map(|it| (aws::string(it.vpc_id()), aws::ec2_tags(it.tags())));
-    let subnets = subnets
-        .iter()
-        .map(|it| (aws::string(it.subnet_id()), aws::ec2_tags(it.tags())));
-    let groups = group_tags
-        .iter()
-        .filter(|tag| tag.value() == Some("owned"))
-        .map(|tag| (aws::string(tag.resource_id()), Tags::new()));
-    Ok(vpcs.chain(subnets).chain(groups).collect())
+    let vpcs = vpcs.iter().map(|it| (it.vpc_id(), it.tags()));
+    let subnets = subnets.iter().map(|it| (it.subnet_id(), it.tags()));
+    let groups = group_tags.iter().filter(|tag| tag.value() == Some("owned"));
+    let groups = groups.map(|tag| (tag.resource_id(), [].as_slice()));
+    let claimed = vpcs.chain(subnets).chain(groups);
+    let others = claimed.filter(|(_, tags)| !has_id(&aws::ec2_tags(tags), cloud.cluster_id));
+    Ok(others.map(|(id, _)| aws::string(id)).collect())
 }
 
 /// What would show that another tool runs a cluster of this name.
 struct OtherOwners {
     in_store: bool,
-    claimed: Vec<(String, Tags)>,
+    claimed: BTreeSet<String>,
 }
 
 impl OtherOwners {
@@ -174,51 +149,31 @@ impl OtherOwners {
             "kedger never touches a cluster that it did not make. Choose another name; `kedger delete cluster {name} --unregister --yes` drops only kedger's own state"
         );
         if self.in_store {
-            return Err(Error::new(format!(
-                "the state store also holds a kops cluster named {name}"
-            ))
-            .hint(hint));
+            let message = format!("the state store also holds a kops cluster named {name}");
+            return Err(Error::new(message).hint(hint));
         }
         let ours: BTreeSet<&str> = live.iter().map(|found| found.id.as_str()).collect();
-        let is_others = |(id, tags): &&(String, Tags)| {
-            !ours.contains(id.as_str())
-                && !cloud.borrowed.contains(id)
-                && tags
-                    .get(ID_TAG)
-                    .is_none_or(|owner| owner != cloud.cluster_id)
-        };
-        let others: BTreeSet<&str> = self
-            .claimed
-            .iter()
-            .filter(is_others)
-            .map(|(id, _)| id.as_str())
-            .collect();
+        let is_others = |id: &&String| !ours.contains(id.as_str()) && !cloud.borrowed.contains(*id);
+        let others = Vec::from_iter(self.claimed.iter().filter(is_others).cloned());
         if others.is_empty() {
             return Ok(());
         }
-        let others = Vec::from_iter(others).join(", ");
+        let others = others.join(", ");
         Err(Error::new(format!("another cluster named {name} owns {others}: the tag {}=owned is there, and this cluster's id is not", names::cluster_tag(name))).hint(hint))
     }
 }
 
 /// What the last apply made, if other services may not know of it yet.
 pub fn still_fresh(recent: &Recent) -> Vec<Key> {
-    let is_fresh = age(recent).is_none_or(|age| age < aws::PROPAGATION_TIME);
-    recent
-        .resources
-        .iter()
-        .filter(|_| is_fresh)
-        .filter_map(|key| Key::from_id(key))
-        .collect()
+    if age(recent).is_some_and(|age| age >= aws::PROPAGATION_TIME) {
+        return Vec::new();
+    }
+    Vec::from_iter(recent.resources.iter().filter_map(|it| Key::from_id(it)))
 }
 
 fn age(recent: &Recent) -> Option<Duration> {
-    Some(
-        Timestamp::now()
-            .duration_since(recent.finished?)
-            .try_into()
-            .unwrap_or_default(),
-    )
+    let age = Timestamp::now().duration_since(recent.finished?);
+    Some(age.try_into().unwrap_or_default())
 }
 
 /// Waits for what the last apply made to show in AWS's listings. Without that, a rerun could make it again.
@@ -250,11 +205,8 @@ impl RecentCreates {
         live: &Inventory,
         was_read: impl Fn(&Key) -> bool,
     ) -> bool {
-        let Some(key) = self
-            .expected
-            .iter()
-            .find(|key| was_read(key) && live.get(key).is_none())
-        else {
+        let is_missing = |key: &&Key| was_read(key) && live.get(key).is_none();
+        let Some(key) = self.expected.iter().find(is_missing) else {
             return false;
         };
         tracing::info!("the last apply set out to make {key}, which is not listed");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::applier::Applier;
-use super::cloud::{self, Listed, RecentCreates};
+use super::cloud::{self, RecentCreates};
 use super::{Lock, Session, execute, interruptible, locked_if, node_store, update};
 use crate::cluster::pins::Pins;
 use crate::error::{Context, Error, Result};
@@ -36,35 +36,25 @@ fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     refuse_if_protected(&session.manifest)?;
-    locked_if(
-        options.yes,
-        session,
-        "delete cluster",
-        async |session, lock| {
-            refuse_if_protected(&session.manifest)?;
-            if options.unregister {
-                unregister(session, lock).await?;
-            } else {
-                recall_apply(session, lock).await?;
-                teardown(session, options, lock).await?;
-            }
-            match lock {
-                Some(lock) => {
-                    lock.interruptible(session.store.remove(&session.state.name))
-                        .await
-                }
-                None => Ok(()),
-            }
-        },
-    )
-    .await?;
+    let work = async |session: &mut Session, lock: Option<&Lock>| {
+        refuse_if_protected(&session.manifest)?;
+        if options.unregister {
+            unregister(session, lock).await?;
+        } else {
+            recall_apply(session, lock).await?;
+            teardown(session, options, lock).await?;
+        }
+        match lock {
+            Some(lock) => (lock.interruptible(session.store.remove(&session.state.name))).await,
+            None => Ok(()),
+        }
+    };
+    locked_if(options.yes, session, "delete cluster", work).await?;
     if options.yes
         && !options.unregister
         && let Err(error) = kubeconfig::remove(session)
     {
-        ui::warn(format_args!(
-            "the cluster is still in your kubeconfig: {error}"
-        ));
+        ui::warn(format!("the cluster is still in your kubeconfig: {error}"));
     }
     Ok(())
 }
@@ -77,15 +67,9 @@ async fn recall_apply(session: &mut Session, lock: Option<&Lock>) -> Result<()> 
             return Ok((state, None));
         }
         let cloud = cloud::open(session, &node_store::own(session));
-        let live = Inventory::read(
-            &cloud::reader(session, &cloud),
-            Kind::found_by(&[Lookup::Listed]),
-        )
-        .await?;
-        if live
-            .iter()
-            .any(|found| found.ownership != Ownership::Foreign)
-        {
+        let reader = cloud::reader(session, &cloud);
+        let live = Inventory::read(&reader, Kind::found_by(&[Lookup::Listed])).await?;
+        if live.iter().any(|it| it.ownership != Ownership::Foreign) {
             return Ok((state, Some(pins_from_aws(session).await?)));
         }
         if state.was_superseded {
@@ -146,12 +130,7 @@ async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> 
             .await?;
     }
     // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
-    let store = session
-        .state
-        .pins
-        .node_store
-        .clone()
-        .unwrap_or_else(|| node_store::own(session));
+    let store = (session.state.pins.node_store.clone()).unwrap_or_else(|| node_store::own(session));
     let cloud = Cloud {
         patience: options.wait,
         is_teardown: true,
@@ -185,18 +164,12 @@ async fn delete_machines(
         return Ok(plan);
     }
     let (applier, deleted) = delete(cloud, lock, &plan.ids, &machines).await;
-    let survivors = Vec::from_iter(
-        applier
-            .left(&machines)
-            .into_iter()
-            .filter_map(Change::found),
-    );
+    let undeleted = applier.left(&machines).into_iter();
+    let survivors = Vec::from_iter(undeleted.filter_map(Change::found));
     // Only what others make is read again, so nothing else can join the plan.
     let mut standing = Inventory::default();
-    standing.extend(
-        live.into_all()
-            .filter(|it| !applier.is_done(&it.key) && !it.key.kind.traits().is_listed_twice),
-    );
+    let is_read_once = |it: &Found| !it.key.kind.traits().is_listed_twice;
+    standing.extend((live.into_all()).filter(|it| !applier.is_done(&it.key) && is_read_once(it)));
     let rest = lock.interruptible(async {
         let mut rest = second_listing(session, cloud, standing, &survivors, options).await?;
         rest.spare_unproven(&plan.kept);
@@ -225,9 +198,7 @@ async fn delete<'a>(
     changes: &[Change],
 ) -> (Applier<'a>, Result<()>) {
     let applier = Applier::new(cloud, ids.clone(), changes, []);
-    let deleted = lock
-        .finishing_calls(cloud, applier.run(&Vec::from_iter(changes)))
-        .await;
+    let deleted = applier.run(lock, &Vec::from_iter(changes)).await;
     (applier, deleted)
 }
 
@@ -249,12 +220,8 @@ async fn preview(
     let named = Vec::from_iter(model::queue_keys(cloud.cluster));
     let recent = &mut RecentCreates::new(session, is_writing);
     let holders = async |reader: &Reader| resources::holders(reader).await;
-    let Listed {
-        account,
-        live,
-        beside: holders,
-        ..
-    } = cloud::list(session, cloud, &kinds, &named, recent, holders).await?;
+    let listed = cloud::list(session, cloud, &kinds, &named, recent, holders).await?;
+    let (live, holders) = (listed.live, listed.beside);
     drop(reading);
     let mut plan = teardown_plan(&live, &holders, options.delete_volumes);
     if live.iter().any(|found| found.key.kind == Kind::Instances) {
@@ -265,7 +232,7 @@ async fn preview(
             "{vpc}, and all else that the spec names by id, is borrowed and stays."
         ));
     }
-    let report = Report::new(&plan, cloud.cluster, &account, cloud.region);
+    let report = Report::new(&plan, cloud.cluster, &listed.account, cloud.region);
     ui::data(report.render_without_nodes(options.format)?);
     Ok((plan, live))
 }

@@ -30,9 +30,8 @@ pub async fn run(session: &mut Session, group: &str, options: &Options, yes: boo
             Some(_) => {
                 let message =
                     format!("{group} has changed since the preview, so nothing was deleted");
-                return Err(
-                    Error::new(message).hint("run the command again to see it as it is now")
-                );
+                let hint = "run the command again to see it as it is now";
+                return Err(Error::new(message).hint(hint));
             }
         }
         super::delete::refuse_if_blocked(&plan.kept)?;
@@ -44,7 +43,7 @@ pub async fn run(session: &mut Session, group: &str, options: &Options, yes: boo
                 .await?;
             let cloud = cloud::open(session, store);
             let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, []);
-            execute::apply(session, &cloud, lock, &applier, &plan, options).await?;
+            execute::apply(session, lock, &applier, &plan, options).await?;
         }
         lock.check()?;
         session.save_documents(remaining(session, group)?).await
@@ -65,15 +64,9 @@ async fn plan(session: &Session, group: &str, options: &Options) -> Result<(Plan
     };
     let cloud = cloud::open(session, store);
     let recent = &mut RecentCreates::new(session, false);
-    let listed = cloud::list(
-        session,
-        &cloud,
-        &Kind::all_with(|traits| traits.is_of_group),
-        &[],
-        recent,
-        async |_: &Reader| Ok(()),
-    )
-    .await?;
+    let kinds = Kind::all_with(|traits| traits.is_of_group);
+    let nothing = async |_: &Reader| Ok(());
+    let listed = cloud::list(session, &cloud, &kinds, &[], recent, nothing).await?;
     let plan = plan::group_removal(group, &listed.live, options.cloud_only)?;
     let mut report = Report::new(&plan, cloud.cluster, &listed.account, cloud.region);
     report.spec = plan::spec_changes(&session.state.documents, &remaining)?;

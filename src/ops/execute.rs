@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::kube::Kube;
 use crate::plan::{Action, Change, Drain, Plan};
 use crate::resources::compute::auto_scaling_group::{LAUNCH, set_min, set_processes};
-use crate::resources::{Cloud, Cx, Key, Kind, Tags};
+use crate::resources::{Cx, Key, Kind, Tags};
 use crate::ui;
 
 /// Says what is left to do, and how to go on.
@@ -18,20 +18,14 @@ pub fn unfinished(error: Error, left: &[&Change]) -> Error {
     }
     ui::status(format_args!("\nNot done ({}):", left.len()));
     for change in left {
-        ui::status(format_args!(
-            "  {} {}",
-            change.action().verbs().0,
-            change.key()
-        ));
+        let (verb, _) = change.action().verbs();
+        ui::status(format_args!("  {verb} {}", change.key()));
     }
     error.hint("what is done stays done: the same command goes on from here")
 }
 
-fn drains(plan: &Plan) -> Vec<&Drain> {
-    plan.nodes
-        .iter()
-        .filter_map(|effect| effect.drain.as_ref())
-        .collect()
+fn drains(plan: &Plan) -> impl Iterator<Item = &Drain> {
+    plan.nodes.iter().filter_map(|effect| effect.drain.as_ref())
 }
 
 /// A client that has just been answered, if the plan drains any node.
@@ -54,9 +48,9 @@ async fn reach_api(session: &Session, plan: &Plan, options: &Options) -> Result<
 /// Whether the change has no need to wait for the drains.
 fn comes_first(change: &Change, plan: &Plan) -> bool {
     let key = change.key();
-    let shrinks = |drain: &&Drain| drain.auto_scaling_group == key.name;
+    let shrinks = |drain: &Drain| drain.auto_scaling_group == key.name;
     change.action() != Action::Delete
-        && !(key.kind == Kind::AutoScalingGroup && drains(plan).iter().any(shrinks))
+        && !(key.kind == Kind::AutoScalingGroup && drains(plan).any(shrinks))
 }
 
 /// Fails before any write if nothing could be done. Other changes go ahead, as one may bring the API back.
@@ -69,14 +63,12 @@ pub async fn check_can_begin(session: &Session, plan: &Plan, options: &Options) 
 
 pub async fn apply(
     session: &Session,
-    cloud: &Cloud<'_>,
     lock: &Lock,
     applier: &Applier<'_>,
     plan: &Plan,
     options: &Options,
 ) -> Result<()> {
     let gate = Gate::new(session, options);
-    let drains = drains(plan);
     let (mut adding, later): (Vec<&Change>, Vec<&Change>) =
         (plan.changes.iter()).partition(|change| comes_first(change, plan));
     let (deletes, mut shrinking): (Vec<&Change>, Vec<&Change>) =
@@ -88,49 +80,42 @@ pub async fn apply(
             && change.action() == Action::Update
             && ending().any(|effect| change.group() == Some(&effect.group))
     }));
-    let phases = async {
-        lock.finishing_calls(cloud, applier.run(&adding)).await?;
-        let shrunk = async {
-            let retired = async {
-                let kube = reach_api(session, plan, options).await?;
-                for id in ending().flat_map(|effect| &effect.etcd_leaving) {
-                    gate.back_up().await?;
-                    gate.clear(id, kube.as_ref()).await?;
-                }
-                drain(session, applier, &gate, kube.as_ref(), &drains).await
-            };
-            lock.interruptible(retired).await?;
-            lock.finishing_calls(cloud, applier.run(&shrinking)).await
-        };
-        let shrunk = shrunk.await;
-        // After a kill, the next plan shows the suspension as drift and lifts it.
-        let stays = |drain: &&&Drain| {
-            shrunk.is_err()
-                || shrinking
-                    .iter()
-                    .any(|change| change.key().name == drain.auto_scaling_group)
-        };
-        let resumed = async {
-            for drain in drains
-                .iter()
-                .filter(|drain| drain.pauses_launches)
-                .filter(stays)
-            {
-                lock.check()?;
-                on_group(applier, drain, async |cx| {
-                    set_processes(cx, Vec::new(), vec![LAUNCH.to_owned()]).await
-                })
-                .await?;
-            }
-            Ok(())
-        };
-        let resumed = resumed.await;
-        shrunk.and(resumed)?;
-        lock.finishing_calls(cloud, applier.run(&deletes)).await
+    let retire = async {
+        let kube = reach_api(session, plan, options).await?;
+        for id in ending().flat_map(|effect| &effect.etcd_leaving) {
+            gate.back_up().await?;
+            gate.clear(id, kube.as_ref()).await?;
+        }
+        drain(session, applier, &gate, kube.as_ref(), plan).await
     };
-    phases
-        .await
-        .map_err(|error| unfinished(error, &applier.left(&plan.changes)))
+    let phases = async {
+        applier.run(lock, &adding).await?;
+        let shrunk = match lock.interruptible(retire).await {
+            Ok(()) => applier.run(lock, &shrinking).await,
+            failed => failed,
+        };
+        let is_shrunk = |name: &str| shrinking.iter().any(|it| it.key().name == name);
+        let staying =
+            drains(plan).filter(|it| shrunk.is_err() || is_shrunk(&it.auto_scaling_group));
+        let resumed = resume_launches(lock, applier, staying).await;
+        shrunk.and(resumed)?;
+        applier.run(lock, &deletes).await
+    };
+    (phases.await).map_err(|error| unfinished(error, &applier.left(&plan.changes)))
+}
+
+/// After a kill, the next plan shows the suspension as drift and lifts it.
+async fn resume_launches(
+    lock: &Lock,
+    applier: &Applier<'_>,
+    drains: impl Iterator<Item = &Drain>,
+) -> Result<()> {
+    for drain in drains.filter(|drain| drain.pauses_launches) {
+        lock.check()?;
+        let resume = async |cx: &Cx| set_processes(cx, Vec::new(), vec![LAUNCH.to_owned()]).await;
+        on_group(applier, drain, resume).await?;
+    }
+    Ok(())
 }
 
 async fn on_group(
@@ -147,35 +132,26 @@ async fn drain(
     applier: &Applier<'_>,
     gate: &Gate<'_>,
     kube: Option<&Kube>,
-    drains: &[&Drain],
+    plan: &Plan,
 ) -> Result<()> {
-    if drains.is_empty() {
+    if drains(plan).next().is_none() {
         return Ok(());
     }
-    for drain in drains {
+    for drain in drains(plan) {
         on_group(applier, drain, async |cx| {
             if let Some(min) = drain.lower_min_to {
                 set_min(cx, min).await?;
             }
-            set_processes(
-                cx,
-                Vec::from_iter(drain.pauses_launches.then(|| LAUNCH.to_owned())),
-                Vec::new(),
-            )
-            .await
+            let paused = drain.pauses_launches.then(|| LAUNCH.to_owned());
+            set_processes(cx, Vec::from_iter(paused), Vec::new()).await
         })
         .await?;
     }
-    let leaving: Vec<String> = drains
-        .iter()
-        .flat_map(|drain| drain.instances.clone())
-        .collect();
+    let leaving = Vec::from_iter(drains(plan).flat_map(|drain| drain.instances.clone()));
     let fleet = fleet::read(session).await?;
     for group in &fleet.groups {
-        let staying = group
-            .members()
-            .filter(|member| !leaving.contains(&member.id));
-        let drain = (drains.iter()).find(|it| it.auto_scaling_group == group.auto_scaling_group);
+        let staying = group.members().filter(|it| !leaving.contains(&it.id));
+        let drain = drains(plan).find(|it| it.auto_scaling_group == group.auto_scaling_group);
         if drain.is_some_and(|drain| staying.count() > drain.room as usize) {
             return Err(Error::new(format!(
                 "{} has launched instances since the plan, and they would be terminated unnamed",

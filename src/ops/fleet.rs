@@ -30,14 +30,9 @@ pub async fn read(session: &Session) -> Result<Fleet> {
         // The likeliest cause of an empty fleet is another account's credentials.
         cloud::account(session).await?;
     }
-    let aws = &session.aws;
+    let (aws, manifest) = (&session.aws, &session.manifest);
     let (versions, hostnames) = futures::try_join!(versions(aws, &live), hostnames(aws, &live))?;
-    Ok(nodes::fleet(
-        &session.manifest,
-        &live,
-        &versions,
-        &hostnames,
-    ))
+    Ok(nodes::fleet(manifest, &live, &versions, &hostnames))
 }
 
 pub(super) async fn groups_and_instances_with(session: &Session, kind: Kind) -> Result<Inventory> {

@@ -51,11 +51,10 @@ async fn failures(
         let asked = short.iter().take(MOST_ASKED).map(async |name| {
             let reason = diagnose::launch_failure(aws, name, began).await?;
             // EC2 learns of a new profile late, and the group tries again.
-            let reason =
-                reason.filter(|it| !it.to_lowercase().contains("invalid iam instance profile"));
-            Result::<_>::Ok(
-                reason.map(|reason| format!("{name} cannot launch an instance: {reason}")),
-            )
+            let is_final =
+                |it: &String| !it.to_lowercase().contains("invalid iam instance profile");
+            let told = |reason| format!("{name} cannot launch an instance: {reason}");
+            Result::<_>::Ok(reason.filter(is_final).map(told))
         });
         let failures = Vec::from_iter(try_join_all(asked).await?.into_iter().flatten());
         if short.is_empty() || !failures.is_empty() || !waiting.pause_within(PATIENCE).await {

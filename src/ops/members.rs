@@ -49,9 +49,7 @@ impl Members {
         });
         let groups = || live.of::<AutoScalingGroup>().map(|(_, group)| group);
         let now = Timestamp::now();
-        let leaving = running
-            .iter()
-            .filter(|instance| groups().any(|group| is_losing(group, instance, now)));
+        let leaving = (running.iter()).filter(|it| groups().any(|group| is_losing(group, it, now)));
         let api = names::balancer_name(target_group::API, &session.manifest.name);
         let target_group = groups().find_map(|group| group.target_groups.get(&api));
         Ok(Self {
@@ -105,9 +103,8 @@ impl Members {
             target.target_health().and_then(|it| it.state())
                 == Some(&TargetHealthStateEnum::Healthy)
         });
-        Ok(healthy
-            .filter_map(|target| Some(target.target()?.id()?.to_owned()))
-            .collect())
+        let ids = healthy.filter_map(|target| Some(target.target()?.id()?.to_owned()));
+        Ok(ids.collect())
     }
 }
 
@@ -116,8 +113,6 @@ pub async fn states(session: &Session) -> Result<MemberStates> {
 }
 
 pub async fn alarms(session: &Session) -> Result<Vec<String>> {
-    let (store, bucket) = session.node_store()?;
-    let (bytes, _) = bucket.get(&store.key(ALARMS)).await?.unwrap_or_default();
-    let text = String::from_utf8(bytes)?;
+    let text = String::from_utf8(session.read_node_object(ALARMS).await?.unwrap_or_default())?;
     Ok(text.split_whitespace().map(str::to_owned).collect())
 }

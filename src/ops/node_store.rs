@@ -8,12 +8,8 @@ use crate::resources::Cloud;
 
 /// The bucket, and the prefix in it under which this cluster's root lies.
 fn requested(session: &Session) -> Option<(String, String)> {
-    let path = session
-        .manifest
-        .cluster
-        .config_base
-        .as_ref()?
-        .trim_start_matches("s3://");
+    let base = session.manifest.cluster.config_base.as_ref()?;
+    let path = base.trim_start_matches("s3://");
     let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
     let prefix = format!("{}/_kedger/", prefix.trim_matches('/'));
     Some((bucket.to_owned(), prefix.trim_start_matches('/').to_owned()))

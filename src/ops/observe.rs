@@ -61,15 +61,10 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
         let (desired, reader, live) = (&goal.model.desired, &listed.reader, &mut world.live);
         let keys = desired.iter().map(|wanted| wanted.key.clone());
         reader.look_for(keys.filter(|key| key.kind.lookup() == Lookup::Named));
-        live.extend(
-            Inventory::read(reader, Kind::found_by(&[Lookup::Named]))
-                .await?
-                .into_all(),
-        );
-        if recent
-            .wait_for_any_missing(live, |key| desired.get(key).is_some())
-            .await
-        {
+        let named = Inventory::read(reader, Kind::found_by(&[Lookup::Named])).await?;
+        live.extend(named.into_all());
+        let was_read = |key: &Key| desired.get(key).is_some();
+        if recent.wait_for_any_missing(live, was_read).await {
             continue;
         }
         let (contents, versions) = futures::try_join!(
@@ -77,9 +72,8 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
             fleet::versions(&session.aws, live)
         )?;
         for (key, resource) in contents {
-            live.get_mut(&key)
-                .expect("it is from the inventory")
-                .resource = resource;
+            let found = live.get_mut(&key).expect("it is from the inventory");
+            found.resource = resource;
         }
         world.template_versions = versions;
         if goal.may_be_blocked(live) {
@@ -103,22 +97,13 @@ async fn contents(
         .filter_map(|(_, it)| Some((it.group(), it.instance_tags.get(CONFIG_TAG)?.as_str())))
         .collect();
     let objects = live.of::<Object>().filter_map(|(found, have)| {
-        let expected = Object::of(&desired.get(&found.key)?.resource)?
-            .content
-            .resolve(&ids);
-        Some(async move {
-            Result::<_>::Ok((
-                found.key.clone(),
-                have.loaded(cloud, expected).await?.into(),
-            ))
-        })
+        let want = Object::of(&desired.get(&found.key)?.resource)?;
+        let loaded = have.loaded(cloud, want.content.resolve(&ids));
+        Some(async move { Result::<_>::Ok((found.key.clone(), loaded.await?.into())) })
     });
     let configs = live.of::<NodeConfig>().filter_map(|(found, have)| {
         let want = NodeConfig::of(&desired.get(&found.key)?.resource)?;
-        let current = found
-            .group
-            .as_deref()
-            .and_then(|group| launched.get(group).copied());
+        let current = (found.group.as_deref()).and_then(|group| launched.get(group).copied());
         let loaded = have.loaded(cloud, want, current, &in_use);
         Some(async move { Result::<_>::Ok((found.key.clone(), loaded.await?.into())) })
     });

@@ -90,8 +90,7 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
         None => lost,
     };
     if !options.wait.is_zero() {
-        lock.interruptible(await_members(session, awaited, options.wait))
-            .await?;
+        (lock.interruptible(await_members(session, awaited, options.wait))).await?;
     }
     Ok(true)
 }
@@ -148,10 +147,7 @@ async fn plan_volumes(
     yes: bool,
 ) -> Result<Planned> {
     let mut request = update::request(session);
-    request
-        .pins
-        .etcd_volumes
-        .retain(|member, _| !lost.contains(member));
+    (request.pins.etcd_volumes).retain(|member, _| !lost.contains(member));
     request.is_partial = true;
     let planned = update::plan(session, &request, yes).await?;
     Ok(planned.only_for_restore(&session.manifest, &session.state.pins, members, lost))
@@ -160,21 +156,19 @@ async fn plan_volumes(
 /// The instances in these members' groups. One whose volume was torn from it would go on holding the dead mount.
 async fn instances_of(session: &Session, lost: &[String]) -> Result<Vec<String>> {
     let members = session.manifest.cluster.etcd_members().iter();
-    let groups: Vec<&String> = members
-        .filter(|member| lost.contains(&member.name))
-        .map(|member| &member.instance_group)
-        .collect();
+    let members = members.filter(|member| lost.contains(&member.name));
+    let groups = Vec::from_iter(members.map(|member| &member.instance_group));
     let fleet = fleet::read(session).await?;
     let doomed = fleet.instances().filter(|(group, instance)| {
         groups.contains(&&group.name) && instance.lifecycle_state.is_some()
     });
-    doomed
-        .map(|(_, instance)| {
-            let hint = "the member needs a new instance: terminate this one yourself";
-            ensure_ours(session, instance).map_err(|error| error.hint(hint))?;
-            Ok(instance.id.clone())
-        })
-        .collect()
+    let mut ids = Vec::new();
+    for (_, instance) in doomed {
+        let hint = "the member needs a new instance: terminate this one yourself";
+        ensure_ours(session, instance).map_err(|error| error.hint(hint))?;
+        ids.push(instance.id.clone());
+    }
+    Ok(ids)
 }
 
 fn describe(
@@ -211,9 +205,8 @@ fn describe(
 }
 
 async fn read(session: &Session, key: &str) -> Result<Option<String>> {
-    let (store, bucket) = session.node_store()?;
-    let found = bucket.get(&store.key(key)).await?;
-    Ok(found.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()))
+    let found = session.read_node_object(key).await?;
+    Ok(found.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 /// Those of the members that have yet to finish booting in this generation.
@@ -236,10 +229,8 @@ async fn is_under_way(
     lost: &[String],
 ) -> Result<bool> {
     let id = generation_id(generation).unwrap_or_default();
-    if read(session, &format!("{GENERATION_STARTED}{id}"))
-        .await?
-        .is_none()
-    {
+    let started = read(session, &format!("{GENERATION_STARTED}{id}")).await?;
+    if started.is_none() {
         return Ok(true);
     }
     let is_recent = protocol::is_restored_since(id, Timestamp::now() - RESUMABLE_FOR);
@@ -266,10 +257,7 @@ async fn start_generation(
     let generation = order.generation(Timestamp::now(), fastrand::u16(..));
     let (store, bucket) = session.node_store()?;
     let key = store.key(GENERATION);
-    bucket
-        .put(&key, generation.into(), Condition::Always)
-        .await
-        .map(drop)
+    (bucket.put(&key, generation.into(), Condition::Always).await).map(drop)
 }
 
 async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Result<()> {
@@ -282,9 +270,8 @@ async fn retire(session: &Session, lost: &[String], instances: &[String]) -> Res
     }
     let (store, bucket) = session.node_store()?;
     for member in lost {
-        bucket
-            .delete(&store.key(&format!("{MEMBER_READY}{member}")))
-            .await?;
+        let key = store.key(&format!("{MEMBER_READY}{member}"));
+        bucket.delete(&key).await?;
     }
     Ok(())
 }

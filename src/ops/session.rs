@@ -63,7 +63,7 @@ impl Session {
     }
 
     /// Stores a draft, unless the state has changed since it was read. Otherwise does nothing.
-    pub async fn commit(&mut self) -> Result<()> {
+    async fn commit(&mut self) -> Result<()> {
         if self.drafted_over.is_some() {
             let (base, documents) = (self.base(), &self.state.documents);
             self.state = self.store.save_exactly(&base, documents, None).await?;
@@ -87,9 +87,7 @@ impl Session {
     /// something new, and leaves `manifest` as it was planned even if someone has saved an edit.
     pub async fn save_pins(&mut self, pins: Pins) -> Result<()> {
         self.commit().await?;
-        self.store
-            .save_pins(&mut self.state, pins, &self.manifest)
-            .await
+        (self.store.save_pins(&mut self.state, pins, &self.manifest)).await
     }
 
     /// Validates and stores a new revision, and takes up others' edits to other documents.
@@ -117,6 +115,11 @@ impl Session {
                 .hint(format!("run `kedger update cluster {name} --yes`"))
         })?;
         Ok((place, self.bucket(&place.bucket, &place.region)))
+    }
+
+    pub async fn read_node_object(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let (store, bucket) = self.node_store()?;
+        Ok(bucket.get(&store.key(name)).await?.map(|(bytes, _)| bytes))
     }
 
     /// The state store's own client if it is that bucket, since that one knows the region.
@@ -150,10 +153,8 @@ pub fn show_remarks<M>(loaded: &Loaded<M>) {
 }
 
 fn load(state: &State) -> Result<Loaded> {
-    let correct = |error: Error| {
-        error
-            .hint("the stored spec is not valid: correct it with `kedger edit` or `kedger replace`")
-    };
+    let hint = "the stored spec is not valid: correct it with `kedger edit` or `kedger replace`";
+    let correct = |error: Error| error.hint(hint);
     let loaded = spec::load_stored(&state.documents).map_err(correct)?;
     // An edit that raced the first apply can name another region, where a delete would find nothing.
     state.allows(&loaded.manifest).map_err(correct)?;
@@ -172,8 +173,6 @@ pub async fn cloud_config(config: &SdkConfig, region: &str) -> SdkConfig {
         .session_name("kedger")
         .build()
         .await;
-    config
-        .to_builder()
-        .credentials_provider(SharedCredentialsProvider::new(provider))
-        .build()
+    let provider = SharedCredentialsProvider::new(provider);
+    config.to_builder().credentials_provider(provider).build()
 }

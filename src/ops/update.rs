@@ -11,7 +11,8 @@ use super::observe::observe;
 use super::{Lock, Session, cloud, execute, interruptible, launches, locked_if, rolling};
 use crate::cluster::pins::Recent;
 use crate::error::{Context, Result};
-use crate::ops::api::kubeconfig::{self, ExportOptions};
+use crate::kube::kubeconfig::ExportOptions;
+use crate::ops::api::kubeconfig;
 use crate::plan::file::{Choices, PlanFile};
 use crate::plan::update::{Planned, Request};
 use crate::plan::{self, Action, Format};
@@ -48,7 +49,7 @@ pub async fn run(session: &mut Session, options: &Options<'_>, yes: bool) -> Res
 }
 
 /// Shows the plan, and with the lock applies it.
-pub async fn update(
+pub(super) async fn update(
     session: &mut Session,
     options: &Options<'_>,
     lock: Option<&Lock>,
@@ -85,7 +86,9 @@ fn load<'a>(session: &'a Session, options: &Options) -> Request<'a> {
     if let Some(reviewed) = options.reviewed {
         *choices = reviewed.choices.clone();
     } else {
-        choices.images.retain(|_, _| !options.refresh_images);
+        if options.refresh_images {
+            choices.images.clear();
+        }
         choices.cloud_only = options.terminations.cloud_only;
         choices.strict = options.strict;
         choices.only_groups = options.only_groups.clone();
@@ -114,9 +117,7 @@ pub async fn plan_worker_upgrade(
         plan(session, &request, false).await
     };
     let pending = at(from).await?.plan;
-    at(to)
-        .await?
-        .only_for_upgrade(&session.state.pins, &pending)
+    (at(to).await?).only_for_upgrade(&session.state.pins, &pending)
 }
 
 /// Checks the plan, prints it and saves it. Returns the size of each auto scaling group that it grows.
@@ -208,7 +209,7 @@ async fn apply_if_locked(
 }
 
 /// Carries out a plan that has been shown.
-pub async fn apply(
+pub(super) async fn apply(
     session: &mut Session,
     lock: &Lock,
     planned: Planned,
@@ -230,11 +231,8 @@ pub async fn apply(
         .await?;
 
     let changes_aws = !plan.changes.is_empty();
-    let settling = cloud::still_fresh(&pins.recent);
-    let creates = plan
-        .changes
-        .iter()
-        .filter(|change| change.action() == Action::Create);
+    let fresh = cloud::still_fresh(&pins.recent);
+    let creates = (plan.changes.iter()).filter(|change| change.action() == Action::Create);
     let creates: BTreeSet<String> = creates.map(|change| change.key().id()).collect();
     if changes_aws || pins.recent.finished.is_none() {
         pins.recent = Recent {
@@ -247,22 +245,12 @@ pub async fn apply(
 
     let applied = {
         let cloud = cloud::open(session, session.node_store()?.0);
-        let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, settling);
-        let applied = Box::pin(execute::apply(
-            session,
-            &cloud,
-            lock,
-            &applier,
-            &plan,
-            terminations,
-        ))
-        .await;
+        let applier = Applier::new(&cloud, plan.ids.clone(), &plan.changes, fresh);
+        let applied = Box::pin(execute::apply(session, lock, &applier, &plan, terminations)).await;
         let ids = applier.ids.borrow();
         for member in session.manifest.cluster.etcd_members() {
-            let key = Key::new(
-                Kind::Volume,
-                Volume::name(&member.name, &session.manifest.name),
-            );
+            let name = Volume::name(&member.name, &session.manifest.name);
+            let key = Key::new(Kind::Volume, name);
             // AWS can still drop a new volume that never became ready.
             if applier.is_done(&key) {
                 let id = ids.id(&Ref::Ours(key)).map(str::to_owned);
@@ -287,10 +275,8 @@ pub async fn apply(
     applied.and(saved)?;
 
     if changes_aws {
-        ui::status(format_args!(
-            "\nApplied {}.",
-            ui::count(plan.changes.len(), "change")
-        ));
+        let changes = ui::count(plan.changes.len(), "change");
+        ui::status(format_args!("\nApplied {changes}."));
     }
     Ok(())
 }

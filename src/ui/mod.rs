@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 
-use console::style;
+use console::{StyledObject, style};
 use serde::Serialize;
 use tokio::sync::SetOnce;
 
@@ -58,10 +58,8 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Re
         writeln!(table, "{}", row.join("\t"))?;
     }
     let text = String::from_utf8(table.into_inner()?)?;
-    Ok(text
-        .lines()
-        .flat_map(|line| [line.trim_end(), "\n"])
-        .collect())
+    let lines = text.lines().flat_map(|line| [line.trim_end(), "\n"]);
+    Ok(lines.collect())
 }
 
 /// Says what is happening, or what to do next.
@@ -71,30 +69,22 @@ pub fn status(text: impl Display) {
     });
 }
 
+fn labelled(label: StyledObject<&str>, text: impl Display) {
+    status(format_args!("{} {text}", label.for_stderr().bold()));
+}
+
 pub fn note(text: impl Display) {
-    status(format_args!(
-        "{} {text}",
-        style("note:").for_stderr().cyan().bold()
-    ));
+    labelled(style("note:").cyan(), text);
 }
 
 pub fn warn(text: impl Display) {
-    status(format_args!(
-        "{} {text}",
-        style("warning:").for_stderr().yellow().bold()
-    ));
+    labelled(style("warning:").yellow(), text);
 }
 
 pub fn error(error: &Error) {
-    status(format_args!(
-        "{} {error}",
-        style("error:").for_stderr().red().bold()
-    ));
+    labelled(style("error:").red(), error);
     for hint in error.hints() {
-        status(format_args!(
-            "{} {hint}",
-            style("hint:").for_stderr().cyan().bold()
-        ));
+        labelled(style("hint:").cyan(), hint);
     }
 }
 
@@ -103,11 +93,8 @@ pub fn confirm(question: impl Display) -> Result<bool> {
     check_output()?;
     let mut answer = String::new();
     progress::suspend(|| {
-        let end = if std::io::stdin().is_terminal() {
-            " "
-        } else {
-            "\n"
-        };
+        let is_terminal = std::io::stdin().is_terminal();
+        let end = if is_terminal { " " } else { "\n" };
         write!(std::io::stderr(), "{question} [y/N]{end}")?;
         std::io::stdin().read_line(&mut answer)
     })?;

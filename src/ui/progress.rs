@@ -16,10 +16,8 @@ pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn bar(steps: usize) -> Self {
-        Self::start(
-            ProgressBar::new(steps as u64),
-            "{bar:30} {pos}/{len} {elapsed} {wide_msg}",
-        )
+        let bar = ProgressBar::new(steps as u64);
+        Self::start(bar, "{bar:30} {pos}/{len} {elapsed} {wide_msg}")
     }
 
     pub fn spinner(message: impl Into<String>) -> Self {

@@ -1,7 +1,6 @@
 //! `create cluster`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::ExitCode;
 
 use futures::future::try_join_all;
 
@@ -13,7 +12,7 @@ use crate::cli::edit::Overrides;
 use crate::cli::{Global, files};
 use crate::error::Result;
 use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions};
-use crate::ops::{Session, cloud_config, images, update};
+use crate::ops::{Session, cloud_config, images, show_remarks, update};
 use crate::spec::{self, Document, InstanceGroup, Loaded, Manifest};
 use crate::store::{State, Store};
 use crate::ui;
@@ -33,24 +32,21 @@ pub struct Args {
     flags: Flags,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let name = global.required_name(args.cluster.clone())?;
     args.flags.check()?;
     if let Some(format) = args.preview.format() {
-        format.print(&compose(global, &name, &args).await?.documents)?;
-        return Ok(ExitCode::SUCCESS);
+        return format.print(&compose(global, &name, &args).await?.documents);
     }
     let store = global.store().await?;
     refuse_namesake(&store, &name).await?;
     let loaded = compose(global, &name, &args).await?;
     let state = State::new(&name);
-    if args.yes {
-        // A draft is stored once its plan stands, so a mistyped flag leaves nothing to delete.
-        build(Session::draft(store, state, loaded, global.sdk_config().await).await?).await?;
-    } else {
-        files::save(&store, &state, &loaded.documents).await?;
+    if !args.yes {
+        return files::save(&store, &state, &loaded.documents).await;
     }
-    Ok(ExitCode::SUCCESS)
+    // A draft is stored once its plan stands, so a mistyped flag leaves nothing to delete.
+    build(Session::draft(store, state, loaded, global.sdk_config().await).await?).await
 }
 
 async fn build(mut session: Session) -> Result<()> {
@@ -63,17 +59,15 @@ async fn build(mut session: Session) -> Result<()> {
     };
     let outcome = update::run(&mut session, &options, true).await;
     let name = &session.state.name;
-    match outcome {
-        Ok(_) => ui::status(format_args!(
-            "Wait for the nodes with: kedger validate cluster {name} --wait 10m"
+    outcome.map_err(|error| match session.state.is_stored() {
+        true => error.hint(format!(
+            "the spec is stored; `kedger update cluster {name} --yes` goes on from here"
         )),
-        Err(error) if session.state.is_stored() => {
-            return Err(error.hint(format!(
-                "the spec is stored; `kedger update cluster {name} --yes` goes on from here"
-            )));
-        }
-        Err(error) => return Err(error),
-    }
+        false => error,
+    })?;
+    ui::status(format_args!(
+        "Wait for the nodes with: kedger validate cluster {name} --wait 10m"
+    ));
     Ok(())
 }
 
@@ -95,9 +89,7 @@ async fn refuse_namesake(store: &Store, name: &str) -> Result<()> {
 
 /// As in kops, `--set` comes before the network is divided, so that it can change the network.
 async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
-    let Args {
-        flags, overrides, ..
-    } = args;
+    let (flags, overrides) = (&args.flags, &args.overrides);
     let config = cloud_config(global.sdk_config().await, flags.region()).await;
     let aws = Aws::new(&config, flags.region());
     let load = |documents: &[Document]| {
@@ -123,7 +115,7 @@ async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
         outcome => outcome?,
     }
     let loaded = load(&documents)?;
-    crate::ops::show_remarks(&loaded);
+    show_remarks(&loaded);
     Ok(loaded)
 }
 
@@ -131,18 +123,12 @@ async fn compose(global: &Global, name: &str, args: &Args) -> Result<Loaded> {
 async fn write_images(aws: &Aws, manifest: &Manifest, documents: &mut [Document]) -> Result<()> {
     let types_of =
         |group: &InstanceGroup| Vec::from_iter(group.spec.instance_types().map(str::to_owned));
-    let open = || {
-        manifest
-            .groups
-            .iter()
-            .filter(|group| group.spec.image.is_none())
-    };
-    let lookups = BTreeSet::from_iter(open().map(types_of))
-        .into_iter()
-        .map(async |types| {
-            let image = images::choose(aws, manifest.region(), &types).await;
-            image.map(|image| (types, image))
-        });
+    let open = || (manifest.groups.iter()).filter(|group| group.spec.image.is_none());
+    let distinct = BTreeSet::from_iter(open().map(types_of));
+    let lookups = distinct.into_iter().map(async |types| {
+        let image = images::choose(aws, manifest.region(), &types).await;
+        image.map(|image| (types, image))
+    });
     let chosen = BTreeMap::from_iter(try_join_all(lookups).await?);
     for document in documents.iter_mut().filter(|it| it.kind == Document::GROUP) {
         if let Some(group) = open().find(|group| group.name == document.name) {

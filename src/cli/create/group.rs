@@ -1,7 +1,5 @@
 //! `create instancegroup`.
 
-use std::process::ExitCode;
-
 use clap::builder::BoolishValueParser;
 use serde_json::json;
 
@@ -39,13 +37,11 @@ enum RoleFlag {
     Bastion,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let (store, state) = global.read(None).await?;
     if state.group(&args.group).is_ok() {
-        return Err(
-            already_exists(&store, &format!("instance group {}", args.group))
-                .hint(format!("change it with `kedger edit ig {}`", args.group)),
-        );
+        let error = already_exists(&store, &format!("instance group {}", args.group));
+        return Err(error.hint(format!("change it with `kedger edit ig {}`", args.group)));
     }
     let (role, size) = match args.role {
         RoleFlag::Node => (Role::Node, 2),
@@ -79,34 +75,29 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         // It is valid only together with its etcd member.
         (Some(format), Role::ControlPlane) => {
             spec::check(&[document.to_file()], lenient)?;
-            format.print(&[document])?;
+            format.print(&[document])
         }
-        (None, Role::ControlPlane) => {
-            return Err(Error::new("a control-plane group must be stored together with its etcd member").hint(
+        (None, Role::ControlPlane) => { Err(Error::new("a control-plane group must be stored together with its etcd member").hint(
                 "add the output of --dry-run and the member to that of `kedger get all -o yaml`, then use `kedger replace --force -f FILE`",
-            ));
-        }
+))
+}
         (Some(format), _) => {
             crate::ops::show_remarks(&edit.check(&document, document.to_file())?);
-            format.print(&[document])?;
+            format.print(&[document])
         }
-        (None, _) if opens_editor => edit.in_editor(&document).await?,
-        (None, _) => edit.directly(&document).await?,
-    }
-    Ok(ExitCode::SUCCESS)
+        (None, _) if opens_editor => edit.in_editor(&document).await,
+(None, _) => edit.directly(&document).await,
+}
 }
 
 fn usual_subnets(cluster: &ClusterSpec, role: Role) -> Vec<String> {
     let has = |kind: &SubnetType| cluster.subnets.iter().any(|subnet| subnet.kind == *kind);
-    let kind = [SubnetType::Private, SubnetType::Public]
-        .into_iter()
-        .find(has);
-    let subnets = cluster.subnets.iter();
-    let usual = subnets.filter(|subnet| kind.is_none_or(|kind| subnet.kind == kind));
-    let most = if role == Role::ControlPlane {
-        1
-    } else {
-        usize::MAX
-    };
-    usual.take(most).map(|subnet| subnet.name.clone()).collect()
+    let preferred = [SubnetType::Private, SubnetType::Public];
+    let kind = preferred.into_iter().find(has);
+    let usual = (cluster.subnets.iter()).filter(|it| kind.is_none_or(|kind| it.kind == kind));
+    let names = usual.map(|subnet| subnet.name.clone());
+    match role {
+        Role::ControlPlane => names.take(1).collect(),
+        _ => names.collect(),
+    }
 }

@@ -68,10 +68,8 @@ fn by_zone(
     let mut chosen = BTreeMap::new();
     for id in ids {
         let Some(subnet) = found.iter().find(|subnet| subnet.id == *id) else {
-            return Err(refuse(format!(
-                "there is no IPv4 subnet {id} in {}",
-                flags.region()
-            )));
+            let region = flags.region();
+            return Err(refuse(format!("there is no IPv4 subnet {id} in {region}")));
         };
         let zone = &subnet.zone;
         if !zones.contains(&zone.as_str()) {
@@ -131,17 +129,13 @@ pub async fn divide(
 fn within(vpc: &str, ranges: Vec<Ipv4Net>, asked: &[Ipv4Net]) -> Result<Vec<Ipv4Net>> {
     let is_outside = |asked: &&Ipv4Net| !ranges.iter().any(|range| range.contains(*asked));
     if let Some(outside) = asked.iter().find(is_outside) {
-        let ranges: Vec<String> = ranges.iter().map(Ipv4Net::to_string).collect();
-        let message = format!(
-            "--network-cidr: {outside} is not in {vpc}, which has {}",
-            ranges.join(", ")
-        );
+        let ranges = Vec::from_iter(ranges.iter().map(Ipv4Net::to_string)).join(", ");
+        let message = format!("--network-cidr: {outside} is not in {vpc}, which has {ranges}");
         return Err(Error::new(message).hint("leave the flag out to use any free part of the VPC"));
     }
-    Ok(if asked.is_empty() {
-        ranges
-    } else {
-        asked.to_vec()
+    Ok(match asked {
+        [] => ranges,
+        asked => asked.to_vec(),
     })
 }
 

@@ -47,12 +47,7 @@ struct Member<'a> {
 /// As in kops, they are named after their zones, and numbered if any zone has two.
 fn members(flags: &Flags) -> Vec<Member<'_>> {
     let zones = flags.control_plane_placement();
-    let place_in_zone = |index: usize| {
-        zones[..=index]
-            .iter()
-            .filter(|it| **it == zones[index])
-            .count()
-    };
+    let place_in_zone = |at: usize| zones[..=at].iter().filter(|it| **it == zones[at]).count();
     let is_numbered = (0..zones.len()).any(|index| place_in_zone(index) > 1);
     let member = |index: usize| {
         let zone = zones[index];
@@ -60,10 +55,9 @@ fn members(flags: &Flags) -> Vec<Member<'_>> {
             true => format!("{zone}-{}", place_in_zone(index)),
             false => zone.to_owned(),
         };
+        let name = place[flags.region().len()..].trim_start_matches('-');
         Member {
-            name: place[flags.region().len()..]
-                .trim_start_matches('-')
-                .to_owned(),
+            name: name.to_owned(),
             group: format!("control-plane-{place}"),
             zone,
         }
@@ -201,10 +195,8 @@ fn workers(flags: &Flags) -> impl Iterator<Item = (String, Value)> {
     let count = flags.node_count.unwrap_or(zones);
     flags.zones.iter().enumerate().map(move |(index, zone)| {
         let size = count / zones + usize::from(index < count % zones);
-        (
-            format!("nodes-{zone}"),
-            group(flags, Role::Node, &[zone], size),
-        )
+        let spec = group(flags, Role::Node, &[zone], size);
+        (format!("nodes-{zone}"), spec)
     })
 }
 

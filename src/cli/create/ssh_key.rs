@@ -1,7 +1,5 @@
 //! `create sshpublickey`.
 
-use std::process::ExitCode;
-
 use serde_json::json;
 
 use super::skeleton;
@@ -20,7 +18,7 @@ pub struct Args {
     ssh_public_key: String,
 }
 
-pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
     let (store, state) = global.read(args.cluster).await?;
     let stored = state.of_kind(Document::SSH).next();
     let name = stored.map_or(USUAL_NAME, |key| &key.name);
@@ -30,8 +28,7 @@ pub async fn run(global: &Global, args: Args) -> Result<ExitCode> {
         state: &state,
         lenient: false,
     };
-    edit.directly(&key).await?;
-    Ok(ExitCode::SUCCESS)
+    edit.directly(&key).await
 }
 
 const USUAL_NAME: &str = "admin";
@@ -49,14 +46,9 @@ fn named(name: &str, cluster: &str, path: &str) -> Result<Document> {
     let key = String::from_utf8(read_file(&path)?.bytes).context(&path)?;
     // Refused here, since the loader's message would quote it.
     if key.contains("PRIVATE KEY") {
-        return Err(
-            Error::new(format!("{path} is a private key")).hint("use the file that ends in .pub")
-        );
+        let error = Error::new(format!("{path} is a private key"));
+        return Err(error.hint("use the file that ends in .pub"));
     }
-    skeleton::belonging_to(
-        cluster,
-        Document::SSH,
-        name,
-        json!({"publicKey": key.trim()}),
-    )
+    let spec = json!({"publicKey": key.trim()});
+    skeleton::belonging_to(cluster, Document::SSH, name, spec)
 }

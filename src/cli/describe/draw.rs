@@ -35,22 +35,17 @@ impl Item {
         let egress = self.egress.iter().map(|target| format!("egress {target}"));
         let facts = Vec::from_iter(self.facts.iter().cloned().chain(egress)).join(", ");
         let colon = if facts.is_empty() { "" } else { ": " };
-        let mut text = format!(
-            "{} {}{colon}{facts}\n",
-            style(self.kind).dim(),
-            style(&self.name).bold()
-        );
+        let (kind, name) = (style(self.kind).dim(), style(&self.name).bold());
+        let mut text = format!("{kind} {name}{colon}{facts}\n");
         for (index, child) in self.children.iter().enumerate() {
             let (branch, trunk) = match index + 1 == self.children.len() {
                 true => ("└─ ", "   "),
                 false => ("├─ ", "│  "),
             };
             let margins = std::iter::once(branch).chain(std::iter::repeat(trunk));
-            text.extend(
-                margins
-                    .zip(child.tree().lines())
-                    .map(|(margin, line)| format!("{margin}{line}\n")),
-            );
+            for (margin, line) in margins.zip(child.tree().lines()) {
+                text.extend([margin, line, "\n"]);
+            }
         }
         text
     }
@@ -61,12 +56,8 @@ impl Item {
         let gateways = chart.gateways.iter().enumerate();
         let gateways =
             gateways.map(|(index, name)| format!("  e{index}([\"{}\"])\n", escaped(name)));
-        format!(
-            "flowchart TB\n{}{}{}",
-            chart.boxes,
-            String::from_iter(gateways),
-            chart.arrows
-        )
+        let (boxes, gateways) = (&chart.boxes, String::from_iter(gateways));
+        format!("flowchart TB\n{boxes}{gateways}{}", chart.arrows)
     }
 }
 
@@ -92,9 +83,9 @@ impl<'a> Chart<'a> {
             if !facts.is_empty() {
                 self.boxes += &format!("{margin}  {id}f(\"{facts}\")\n");
             }
-            item.children
-                .iter()
-                .for_each(|child| self.add(child, depth + 1));
+            for child in &item.children {
+                self.add(child, depth + 1);
+            }
             self.boxes += &format!("{margin}end\n");
         }
         if let Some(egress) = &item.egress {

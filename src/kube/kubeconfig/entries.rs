@@ -33,10 +33,8 @@ pub enum Whose {
 impl Owner<'_> {
     /// What its entries may be called: the second is for when a namesake has the first.
     pub fn entry_names(&self) -> [String; 2] {
-        [
-            self.name.to_owned(),
-            format!("{}@{}", self.name, self.account),
-        ]
+        let Self { name, account, .. } = *self;
+        [name.to_owned(), format!("{name}@{account}")]
     }
 
     pub fn has_marked(&self, cluster: &Value) -> bool {
@@ -52,15 +50,13 @@ impl Owner<'_> {
 
     /// `ours` is the entry that would be written.
     pub fn whose(&self, cluster: &Value, ours: &Cluster) -> Whose {
-        let has_authority = [AUTHORITY, "certificate-authority"]
-            .iter()
-            .any(|key| cluster.get(key).is_some());
+        let has = |key: &str| cluster.get(key).is_some();
         if self.has_marked(cluster) || cluster[AUTHORITY] == json!(ours.certificate_authority_data)
         {
             Whose::Ours
         } else if mark(cluster).is_some_and(|mark| mark["account"] == self.account) {
             Whose::Predecessors
-        } else if has_authority {
+        } else if has(AUTHORITY) || has("certificate-authority") {
             Whose::Others
         } else {
             Whose::Nobodys
@@ -91,13 +87,8 @@ impl Owner<'_> {
     pub fn mark(&self, file: &mut Object, name: &str) -> Result<()> {
         let cluster = entry(file, "cluster", name)?;
         let authority = fingerprint(cluster.get(AUTHORITY).unwrap_or(&Value::Null));
-        let fields = [
-            ("id", self.id),
-            ("account", self.account),
-            ("authority", &authority),
-        ];
-        let mark = entry(cluster, "extension", MARK)?;
-        mark.extend(fields.map(|(key, value)| (key.to_owned(), value.into())));
+        let mark = json!({"id": self.id, "account": self.account, "authority": authority});
+        entry(cluster, "extension", MARK)?.extend(from_value::<Object>(mark)?);
         Ok(())
     }
 
@@ -187,9 +178,7 @@ fn entry<'a>(file: &'a mut Object, kind: &str, name: &str) -> Result<&'a mut Obj
     if list.is_null() {
         *list = json!([]);
     }
-    let list = list
-        .as_array_mut()
-        .context(format_args!("`{kind}s` is not a list"))?;
+    let list = (list.as_array_mut()).context(format_args!("`{kind}s` is not a list"))?;
     let position = list.iter().position(|item| item["name"] == name);
     let position = position.unwrap_or_else(|| {
         list.push(json!({"name": name}));

@@ -17,9 +17,8 @@ pub fn paths(given: Option<&Path>) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let listed: Vec<PathBuf> = std::env::split_paths(&listed)
-        .filter(|path| !path.as_os_str().is_empty())
-        .collect();
+    let listed = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty());
+    let listed = Vec::from_iter(listed);
     if !listed.is_empty() {
         return Ok(listed);
     }
@@ -47,14 +46,9 @@ fn load(path: &Path) -> Result<(String, Object)> {
             _ => Err(Error::new("it is not a mapping")),
         }
     };
-    parse().map_err(|error| {
-        error
-            .prefixed(format_args!(
-                "cannot use {} as a kubeconfig",
-                path.display()
-            ))
-            .hint("it was left as it is; mend it, or name another file in KUBECONFIG")
-    })
+    let hint = "it was left as it is; mend it, or name another file in KUBECONFIG";
+    let parsed = parse().context(format!("cannot use {} as a kubeconfig", path.display()));
+    parsed.map_err(|error| error.hint(hint))
 }
 
 /// Replaces the file in one step, with mode 0600, through any symbolic link. Only the

@@ -5,13 +5,11 @@ use k8s_openapi::api::core::v1::Event;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::diagnose;
-use super::reach::connect;
 use super::validation::Validation;
+use super::{connect, diagnose};
 use crate::cluster::Role;
 use crate::cluster::fleet::Fleet;
 use crate::error::Result;
-use crate::kube::health::Subject;
 use crate::kube::{Access, Budget, Kube, SYSTEM_NAMESPACE};
 use crate::ops::{self, Session};
 use crate::spec::Document;
@@ -29,9 +27,7 @@ pub async fn gather(session: &Session, access: &Access, most_consoles: usize) ->
     let validation = async {
         let mut validation = Validation::run(session, &kube.clone()?, 0).await?;
         // Console output is left to the files that are asked for.
-        let failures = validation.findings.failures.iter_mut();
-        let groups = failures.filter(|found| found.subject == Subject::InstanceGroup);
-        diagnose::explain(&session.aws, &validation.fleet, groups).await;
+        validation.explain_launches(session).await;
         Ok(validation)
     };
     let (validation, kubernetes): (Result<Validation>, _) =
@@ -56,10 +52,10 @@ pub async fn gather(session: &Session, access: &Access, most_consoles: usize) ->
 }
 
 fn or_error(part: Result<impl Serialize>) -> Value {
-    part.map_or_else(
-        |error| json!({"error": error.to_string()}),
-        |part| json!(part),
-    )
+    match part {
+        Ok(part) => json!(part),
+        Err(error) => json!({"error": error.to_string()}),
+    }
 }
 
 async fn from_api(kube: &Kube) -> Result<Value> {
@@ -72,15 +68,12 @@ async fn from_api(kube: &Kube) -> Result<Value> {
             "lastTimestamp": event.last_timestamp,
         }))
     };
+    let warnings = Some("type=Warning".to_owned());
     let (nodes, pods, budgets, events) = tokio::try_join!(
         kube.nodes(),
         kube.pods(Some(SYSTEM_NAMESPACE), |_| true),
         kube.budgets(None),
-        kube.list(
-            Some(SYSTEM_NAMESPACE),
-            Some("type=Warning".to_owned()),
-            warning
-        ),
+        kube.list(Some(SYSTEM_NAMESPACE), warnings, warning),
     )?;
     let nodes = nodes.iter().map(|node| {
         json!({

@@ -1,38 +1,31 @@
 //! Writes a cluster's entries into the user's kubeconfig, leaving all else in it as it was.
 
+use super::access;
 use crate::error::{Context, Error, Result};
-pub use crate::kube::kubeconfig::ExportOptions;
 use crate::kube::kubeconfig::entries::{self, Owner, Whose, body};
 use crate::kube::kubeconfig::file::{self, Object};
-use crate::kube::kubeconfig::{admin_entry, cluster_entry};
-use crate::ops::{self, Session};
+use crate::kube::kubeconfig::{ExportOptions, admin_entry, cluster_entry};
+use crate::ops::Session;
 use crate::spec::DnsType;
 use crate::ui;
 
 pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     let name = &session.manifest.name;
-    let (discovery, keys) = tokio::try_join!(ops::discovery(session), ops::keys(session))?;
+    let (discovery, keys) = tokio::try_join!(access::discovery(session), access::keys(session))?;
     let spec = &session.manifest.cluster;
     let host = if options.internal {
         let address = discovery.api_addresses.first();
-        address
-            .context("the load balancer has no private address yet")?
-            .to_string()
+        (address.context("the load balancer has no private address yet")?).to_string()
     } else if spec.dns_type() == DnsType::Public {
         spec.api_name(name)
     } else {
         // A private zone's record resolves only inside the VPC; the balancer's name does anywhere.
         discovery.api_dns_name
     };
-    let server = options
-        .api_server
-        .clone()
-        .unwrap_or_else(|| format!("https://{host}"));
+    let server = (options.api_server.clone()).unwrap_or_else(|| format!("https://{host}"));
     let cluster = cluster_entry(&server, name, &keys);
-    let admin = options
-        .admin
-        .map(|lifetime| admin_entry(&keys, options.group, lifetime))
-        .transpose()?;
+    let credential = |lifetime| admin_entry(&keys, options.group, lifetime);
+    let admin = options.admin.map(credential).transpose()?;
 
     let paths = file::paths(options.path.as_deref())?;
     let files = paths.iter().map(|path| file::read(path));
@@ -59,10 +52,8 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     let has_user = file::edit(path, |file| {
         owner.merge(file, &entry, &cluster, admin, options.user.as_deref())
     })?;
-    ui::status(format_args!(
-        "kubectl's context is now {entry}, in {}.",
-        path.display()
-    ));
+    let path = path.display();
+    ui::status(format_args!("kubectl's context is now {entry}, in {path}."));
     if entry != *name && defining(&["cluster", "context"], name).is_some() {
         ui::note(format_args!(
             "the entries called {name} are another cluster's, and stay"
@@ -80,7 +71,7 @@ pub async fn mark_own_entries(session: &Session) -> Result<()> {
     // No trouble here stops a delete: `remove` reports the entries that stay.
     for path in file::paths(None).unwrap_or_default() {
         if file::read(&path).is_ok_and(|found| owner.may_own_unmarked(&found))
-            && let Ok(keys) = ops::keys(session).await
+            && let Ok(keys) = access::keys(session).await
         {
             let ours = cluster_entry("", "", &keys);
             let _ = file::edit(&path, |file| match body(file, "cluster", owner.name) {

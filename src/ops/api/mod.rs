@@ -1,9 +1,9 @@
 //! What commands do through a cluster's Kubernetes API.
 
+mod access;
 pub mod diagnose;
 pub mod dump;
 pub mod kubeconfig;
-mod reach;
 pub mod validation;
 
-pub use reach::connect;
+pub use access::connect;

@@ -56,9 +56,10 @@ impl Validation {
             ops::backups::overdue(session),
             ops::members::alarms(session)
         );
+        let fleet = fleet?;
         let (survey, mut findings) = match from_api {
             Ok((nodes, pods, status)) => {
-                let survey = Survey::new(fleet?, manifest.region(), nodes, pods);
+                let survey = Survey::new(fleet, manifest.region(), nodes, pods);
                 let mut findings = health::assess(manifest, &survey, tolerated_workers, now);
                 let status = status.and_then(|it| it.data).unwrap_or_default();
                 let failed = addons::failures(&status).into_iter();
@@ -69,14 +70,13 @@ impl Validation {
                 (survey, findings)
             }
             Err(error) => {
-                let survey = Survey::of_aws_alone(fleet?);
+                let survey = Survey::of_aws_alone(fleet);
                 let mut findings = health::assess_groups(manifest, &survey);
                 let api = Finding::new(Subject::Api, &manifest.name, error.to_string());
                 findings.failures.insert(0, api);
                 let suspects = diagnose::control_plane(&survey.fleet).into_iter();
-                findings
-                    .failures
-                    .extend(suspects.filter(|suspect| suspect.subject == Subject::Machine));
+                let machines = suspects.filter(|suspect| suspect.subject == Subject::Machine);
+                findings.failures.extend(machines);
                 (survey, findings)
             }
         };
@@ -88,14 +88,20 @@ impl Validation {
             Finding::new(Subject::Etcd, alarm, format!("etcd has the alarm {alarm}: {meaning}"))
         }));
         let overdue = overdue.unwrap_or_else(|error| Some(format!("cannot list backups: {error}")));
-        findings
-            .warnings
-            .extend(overdue.map(|message| Finding::new(Subject::Backup, "etcd", message)));
+        let overdue = overdue.map(|message| Finding::new(Subject::Backup, "etcd", message));
+        findings.warnings.extend(overdue);
         for (name, end) in kube.keys().expiries() {
             let name = format!("the authority {name}");
             findings.check_expiry(&name, *end, now, "the cluster cannot outlive it");
         }
         Ok(Self::summarise(survey, findings))
+    }
+
+    /// Adds AWS's reasons to the findings of groups that are short of instances.
+    pub async fn explain_launches(&mut self, session: &Session) {
+        let failures = self.findings.failures.iter_mut();
+        let groups = failures.filter(|found| found.subject == Subject::InstanceGroup);
+        diagnose::explain(&session.aws, &self.fleet, groups).await;
     }
 
     fn summarise(survey: Survey, findings: Findings) -> Self {
@@ -104,10 +110,9 @@ impl Validation {
             Some(NodeSummary {
                 name: node.name.clone(),
                 zone: instance.zone.clone(),
-                role: if group.role == Role::ControlPlane {
-                    "control-plane"
-                } else {
-                    "node"
+                role: match group.role {
+                    Role::ControlPlane => "control-plane",
+                    _ => "node",
                 },
                 status: if node.is_ready { "True" } else { "False" },
                 version: node.kubelet_version.clone(),

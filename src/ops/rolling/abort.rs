@@ -12,7 +12,7 @@ use crate::cluster::instance::{Instance, Membership};
 use crate::cluster::names::DETACHED_TAG;
 use crate::error::{Context, Error, Result};
 use crate::kube::{Survey, marks};
-use crate::ops::Session;
+use crate::ops::{Session, interruptible, locked_if};
 use crate::roll::abort::{SIZES_TAG, chores, displaced, original_sizes};
 use crate::roll::request::Request;
 use crate::roll::view::LONGEST_PAUSE;
@@ -20,7 +20,15 @@ use crate::ui;
 use crate::wait::Wait;
 
 /// Lists what there is to undo, and with `yes` undoes it. Returns whether there was anything.
-pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bool> {
+pub async fn abort(session: &mut Session, request: &Request, yes: bool) -> Result<bool> {
+    let purpose = "rolling-update cluster --abort";
+    locked_if(yes, session, purpose, async |session, lock| {
+        interruptible(lock, undo(session, request, yes)).await
+    })
+    .await
+}
+
+async fn undo(session: &Session, request: &Request, yes: bool) -> Result<bool> {
     let mut undo = Undo {
         session,
         request,
@@ -29,9 +37,9 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
     };
     let survey = undo.survey().await?;
     let in_scope = || (survey.fleet.groups.iter()).filter(|it| request.scope.covers(it));
+    let is_ours = |instance: &Instance| ensure_ours(session, instance).is_ok();
     let ours = || {
-        let all = in_scope().flat_map(|group| group.instances.iter().map(move |it| (group, it)));
-        all.filter(|(_, instance)| ensure_ours(session, instance).is_ok())
+        (survey.fleet.instances()).filter(|(group, it)| request.scope.covers(group) && is_ours(it))
     };
     ui::data(format_args!("{}\n", session.heading()));
     let mut found = false;
@@ -58,9 +66,8 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
             continue;
         };
         if marks::is_cordoned_by_us(node) && instance.is(Membership::Member) {
-            Balancers::of(&session.aws, group, instance)
-                .rejoin()
-                .await?;
+            let balancers = Balancers::of(&session.aws, group, instance);
+            balancers.rejoin().await?;
         }
         if marks::is_cordoned_by_us(node) || marks::is_tainted(node) {
             marks::clear(kube, node).await?;
@@ -70,7 +77,7 @@ pub async fn abort(session: &Session, request: &Request, yes: bool) -> Result<bo
         instances::remove_dead_nodes(session, kube, survey.left_by_a_roll()).await?;
     }
     for (name, ids) in making_room {
-        undo.surge(name, ids).await.context(name)?;
+        undo.take_back(name, ids).await.context(name)?;
     }
     if undo.refused.is_empty() {
         return Ok(found);
@@ -101,15 +108,13 @@ impl Undo<'_> {
     }
 
     /// Looks until none of the group's surged instances is in transit.
-    async fn settled(
+    async fn look_until_none(
         &mut self,
         name: &str,
         in_transit: fn(&Instance) -> bool,
     ) -> Result<(Survey, Group)> {
-        let (mut wait, limit) = (
-            Wait::every(LONGEST_PAUSE),
-            self.request.options.validation_timeout,
-        );
+        let limit = self.request.options.validation_timeout;
+        let mut wait = Wait::every(LONGEST_PAUSE);
         loop {
             let survey = self.survey().await?;
             let group = survey.fleet.group(name).cloned();
@@ -133,12 +138,12 @@ impl Undo<'_> {
     }
 
     /// Puts the group's surged instances back, in place of `ids`.
-    async fn surge(&mut self, name: &str, mut ids: Vec<String>) -> Result<()> {
+    async fn take_back(&mut self, name: &str, mut ids: Vec<String>) -> Result<()> {
         let session = self.session;
         let is_detaching =
             |it: &Instance| it.is(Membership::Detached) && it.lifecycle_state.is_some();
         let is_outside = |it: &Instance| it.lifecycle_state.is_none();
-        let (_, group) = self.settled(name, is_detaching).await?;
+        let (_, group) = self.look_until_none(name, is_detaching).await?;
         let (desired, max) = original_sizes(&group);
         let mut outside = self.surged(&group);
         outside.retain(|it| is_outside(it));
@@ -154,14 +159,14 @@ impl Undo<'_> {
             (self.refused).extend(refusal.map(|why| (instance.id.clone(), why)));
         }
 
-        let (survey, group) = self.settled(name, is_outside).await?;
+        let (survey, group) = self.look_until_none(name, is_outside).await?;
         // One that AWS refused needs no room.
         let surplus = group.members().count().saturating_sub(desired as usize);
         ids.truncate(surplus.min(self.surged(&group).len()));
         let gate = Gate::new(session, &self.request.options);
         drain_and_remove(&gate, self.observer.kube.as_ref(), &survey, &ids).await?;
         // Lowering it below the members that remain would have AWS terminate some undrained.
-        let (_, group) = self.settled(name, |_| false).await?;
+        let (_, group) = self.look_until_none(name, |_| false).await?;
         let staying = group.members().filter(|member| !ids.contains(&member.id));
         let remaining = desired.max(staying.count() as u32);
         resize(session, &group, Some(remaining), max.max(remaining)).await?;

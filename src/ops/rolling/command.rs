@@ -60,12 +60,9 @@ pub async fn roll(
     show(&preview)?;
     preview.ensure_possible()?;
     let started = Instant::now();
-    let after_upgrade = survey
-        .fleet
-        .instances()
-        .filter(|(group, _)| upgrade.is_some() && group.role == Role::Node);
-    let workers =
-        Targets::from_iter(after_upgrade.filter_map(|(_, it)| targets.remove_entry(&it.id)));
+    let waits = |role| upgrade.is_some() && role == Role::Node;
+    let later = (survey.fleet.instances()).filter(|(group, _)| waits(group.role));
+    let workers = Targets::from_iter(later.filter_map(|(_, it)| targets.remove_entry(&it.id)));
     let mut replaced = run.replace(lock, survey, targets).await?;
     if let Some(upgrade) = upgrade {
         upgrade.apply(session, lock).await?;

@@ -58,10 +58,9 @@ async fn evict_all(kube: &Kube, node: &Node, limit: Duration) -> Result<()> {
         };
         let mut lines = String::new();
         for (pod, refusal) in left {
-            let line = refusal
-                .clone()
-                .unwrap_or(format!("pod {pod} is still terminating"));
-            if refusal.is_some() && announced.insert(pod) {
+            let is_new_refusal = refusal.is_some() && announced.insert(pod.clone());
+            let line = refusal.unwrap_or(format!("pod {pod} is still terminating"));
+            if is_new_refusal {
                 ui::status(format_args!("{name}: drain blocked: {line}"));
             }
             lines.extend(["\n  ", &line]);

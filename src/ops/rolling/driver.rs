@@ -19,7 +19,7 @@ use crate::error::{Context, Error, Result};
 use crate::kube::health::Finding;
 use crate::kube::{Kube, Survey, instance_id, is_transient, marks};
 use crate::ops::api::diagnose;
-use crate::ops::{Lock, Session, members};
+use crate::ops::{Lock, Session, confirm, members};
 use crate::roll::decide::{Action, GroupView, Health, Stage, decide};
 use crate::roll::gate::laggards;
 use crate::roll::request::Request;
@@ -125,7 +125,10 @@ impl<'a> Run<'a> {
                     self.stalls.remove(&group.name);
                 } else if starts_another && std::mem::take(&mut self.may_ask) {
                     let (id, cluster) = (&instance.id, self.session.described());
-                    ask(format!("Go on with {id} of {}, in {cluster}?", group.name)).await?;
+                    if !confirm(format!("Go on with {id} of {}, in {cluster}?", group.name)).await?
+                    {
+                        return Err(Error::new("stopped at your request"));
+                    }
                     // The answer may have taken long, so look again before acting.
                     self.stalls.clear();
                     moved = true;
@@ -152,10 +155,9 @@ impl<'a> Run<'a> {
             }
             let mut confirming = Wait::every(CONFIRMING_PAUSE);
             let is_confirming = !moved && self.memory.is_confirming(now);
-            let next_look = if is_confirming {
-                &mut confirming
-            } else {
-                &mut wait
+            let next_look = match is_confirming {
+                true => &mut confirming,
+                false => &mut wait,
             };
             tokio::select! {
                 Some(drained) = self.drains.join_next() => self.note_drained(drained??),
@@ -196,6 +198,7 @@ impl<'a> Run<'a> {
     /// Looks until the API answers.
     async fn survey(&mut self) -> Result<Survey> {
         let (mut wait, announce) = (eagerly(), Once::new());
+        let limit = self.request.options.validation_timeout;
         loop {
             let look = self.observer.look(|fleet| self.memory.correct(fleet));
             let (survey, api_error) = look.await?;
@@ -203,10 +206,7 @@ impl<'a> Run<'a> {
                 return Ok(survey);
             };
             announce.call_once(|| ui::status(format_args!("Waiting: {error}")));
-            if !wait
-                .pause_within(self.request.options.validation_timeout)
-                .await
-            {
+            if !wait.pause_within(limit).await {
                 let suspects = diagnose::control_plane(&survey.fleet);
                 let hint =
                     "--cloudonly replaces instances without the API, and without draining them";
@@ -256,10 +256,8 @@ impl<'a> Run<'a> {
                 ui::status(format_args!("{name}: draining {}", node.name));
                 let balancers = Balancers::of(&session.aws, group, instance);
                 let options = self.request.options.clone();
-                let (id, drained) = (
-                    id.clone(),
-                    drain(kube.clone(), node.clone(), balancers, options),
-                );
+                let drained = drain(kube.clone(), node.clone(), balancers, options);
+                let id = id.clone();
                 self.memory.stages.insert(id.clone(), Stage::Draining);
                 self.drains.spawn(async { drained.await.map(|()| id) });
                 Ok(())
@@ -280,10 +278,8 @@ impl<'a> Run<'a> {
 
     /// Says what a group is waiting for, and gives up when it has not moved for too long.
     async fn keep_time(&mut self, survey: &Survey, group: &GroupView) -> Result<()> {
-        if group
-            .old()
-            .any(|it| self.memory.stages.get(&it.id) == Some(&Stage::Draining))
-        {
+        let stages = &self.memory.stages;
+        if (group.old()).any(|it| stages.get(&it.id) == Some(&Stage::Draining)) {
             self.stalls.remove(&group.name);
             return Ok(());
         }
@@ -316,13 +312,10 @@ impl<'a> Run<'a> {
 
     /// Speaks only when the reason changes. Returns how long the group has been waiting.
     fn say_waiting(&mut self, group: &str, reason: String) -> Duration {
-        let stall = self
-            .stalls
-            .entry(group.to_owned())
-            .or_insert_with(|| Stall {
-                since: Instant::now(),
-                said: String::new(),
-            });
+        let stall = (self.stalls.entry(group.to_owned())).or_insert_with(|| Stall {
+            since: Instant::now(),
+            said: String::new(),
+        });
         if !reason.is_empty() && stall.said != reason {
             ui::status(format_args!("{group}: waiting: {reason}"));
             stall.said = reason;
@@ -335,11 +328,9 @@ impl<'a> Run<'a> {
         let Some(kube) = &self.observer.kube else {
             return Ok(false);
         };
+        let is_terminated = |id: &str| self.memory.terminated.contains(id);
         match instances::remove_dead_nodes(self.session, kube, survey.left_by_a_roll()).await {
-            Ok(alive) => Ok(alive
-                .into_iter()
-                .filter_map(instance_id)
-                .any(|id| self.memory.terminated.contains(id))),
+            Ok(alive) => Ok((alive.into_iter().filter_map(instance_id)).any(is_terminated)),
             Err(error) if is_transient(&error) => Ok(true),
             Err(error) => Err(error),
         }
@@ -361,14 +352,4 @@ pub fn rounded(time: Duration) -> humantime::FormattedDuration {
     let seconds = time.as_secs();
     let unit = if seconds < 600 { 1 } else { 60 };
     humantime::format_duration(Duration::from_secs(seconds / unit * unit))
-}
-
-/// Reads on a thread of its own, so that the lease is renewed and Ctrl-C heard meanwhile.
-async fn ask(question: String) -> Result<()> {
-    let (send, answer) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || send.send(ui::confirm(question)));
-    match answer.await?? {
-        true => Ok(()),
-        false => Err(Error::new("stopped at your request")),
-    }
 }

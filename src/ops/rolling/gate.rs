@@ -134,8 +134,7 @@ impl<'a> Gate<'a> {
         let (fleet, nodes, pods) = tokio::try_join!(fleet::read(self.session), kube.nodes(), pods)?;
         let survey = Survey::new(fleet, self.session.manifest.region(), nodes, pods);
         let serving = (survey.fleet.instances()).filter(|(_, it)| health::runs_etcd(&survey, it));
-        Ok(serving
-            .map(|(_, it)| (it.id.clone(), MemberState::Ready))
-            .collect())
+        let states = serving.map(|(_, it)| (it.id.clone(), MemberState::Ready));
+        Ok(states.collect())
     }
 }

@@ -2,10 +2,19 @@
 
 use std::net::Ipv4Addr;
 
-use super::Session;
 use crate::cluster::pki::Keys;
 use crate::cluster::protocol;
 use crate::error::{Context, Error, Result};
+use crate::kube::{Access, Kube};
+use crate::ops::Session;
+
+/// Prepares a client. Nothing is sent to the API until it is used.
+pub async fn connect(session: &Session, access: &Access) -> Result<Kube> {
+    let (discovery, keys) = tokio::try_join!(discovery(session), keys(session))?;
+    let balancer = || format!("https://{}", discovery.api_dns_name);
+    let server = access.api_server.clone().unwrap_or_else(balancer);
+    Ok(Kube::new(server, &session.manifest.name, keys))
+}
 
 /// Where the API's load balancer is.
 pub struct Discovery {
@@ -20,9 +29,7 @@ pub async fn discovery(session: &Session) -> Result<Discovery> {
     let name = values(protocol::API_DNS_NAME).next();
     let addresses: Result<_, _> = values(protocol::API_ADDRESSES).map(str::parse).collect();
     Ok(Discovery {
-        api_dns_name: name
-            .ok_or_else(|| incomplete(session, "the API's name"))?
-            .to_owned(),
+        api_dns_name: (name.ok_or_else(|| incomplete(session, "the API's name"))?).to_owned(),
         api_addresses: addresses.context(protocol::DISCOVERY)?,
     })
 }
@@ -32,10 +39,7 @@ pub async fn keys(session: &Session) -> Result<Keys> {
 }
 
 async fn read(session: &Session, name: &str) -> Result<Vec<u8>> {
-    let (place, bucket) = session.node_store()?;
-    let found = bucket.get(&place.key(name)).await?;
-    let (bytes, _etag) = found.ok_or_else(|| incomplete(session, name))?;
-    Ok(bytes)
+    (session.read_node_object(name).await?).ok_or_else(|| incomplete(session, name))
 }
 
 fn incomplete(session: &Session, what: &str) -> Error {
