@@ -85,4 +85,14 @@ mod tests {
         assert_eq!(original_sizes(&fleet.groups[0]), (1, 4));
         assert!(ensure_none_unfinished(&fleet).is_err());
     }
+
+    #[test]
+    fn each_mark_of_a_roll_is_a_chore() {
+        let mut instance = Instance::default();
+        assert!(chores(&instance, Some(&node("a"))).is_empty());
+        assert_eq!(chores(&instance, Some(&tainted("a"))), ["untaint"]);
+        assert_eq!(chores(&instance, Some(&cordoned("a"))), ["uncordon"]);
+        surge(&mut instance);
+        assert!(chores(&instance, None)[0].starts_with("return to its group"));
+    }
 }

@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::request::{Checks, Request};
+use super::decide::{GroupView, Health, Machine, Stage};
+use super::limits::Limits;
+use super::request::{Checks, Request, Single};
 use crate::cluster::fleet::{Fleet, Group, Instance};
-use crate::cluster::protocol;
-use crate::cluster::{Role, names};
+use crate::cluster::instance::Membership;
+use crate::cluster::{Role, names, protocol};
 use crate::kube::{Node, Survey};
 use crate::spec::{self, File, Manifest};
 
@@ -55,6 +57,11 @@ pub fn request() -> Request {
     }
 }
 
+pub fn single(name: &str, surge: bool) -> Option<Single> {
+    let name = name.to_owned();
+    Some(Single { name, surge })
+}
+
 /// Of running members that are up to date.
 pub fn group(name: &str, role: Role, ids: &[&str]) -> Group {
     let instance = |id: &&str| Instance {
@@ -84,6 +91,10 @@ pub fn workers(ids: &[&str]) -> Group {
     group("workers", Role::Node, ids)
 }
 
+pub fn masters(ids: &[&str]) -> Group {
+    group("masters", Role::ControlPlane, ids)
+}
+
 pub fn tag(instance: &mut Instance, key: &str, value: &str) {
     instance.tags.insert(key.to_owned(), value.to_owned());
 }
@@ -110,6 +121,68 @@ pub fn annotated(id: &str, key: &str, value: &str) -> Node {
     }
 }
 
+pub fn cordoned(id: &str) -> Node {
+    annotated(id, "kedger.io/draining", "cordoned")
+}
+
+pub fn tainted(id: &str) -> Node {
+    let taints = serde_yaml::from_str("[{key: kops.k8s.io/scheduled-for-update}]").unwrap();
+    Node { taints, ..node(id) }
+}
+
 pub fn survey(groups: Vec<Group>, nodes: Vec<Node>) -> Survey {
     Survey::new(Fleet { groups }, "eu-west-1", nodes, Vec::new())
+}
+
+/// `o`ld, `n`ew, or current and `p`resent before the run. It is a ready, unmarked member, but for:
+/// `D`etached, `W`arm; `!` down, `?` degraded; `e` without etcd; `t`ainted, `c`ordoned, `d`raining, drained `x`.
+pub fn machine(id: String, word: &str) -> Machine {
+    let mut machine = Machine {
+        id,
+        membership: Membership::Member,
+        old: word.starts_with('o'),
+        predates_run: !word.starts_with('n'),
+        health: Health::Ready,
+        runs_etcd: !word.contains(['e', '!']),
+        stage: Stage::Unmarked,
+    };
+    for letter in word.chars() {
+        match letter {
+            'D' => machine.membership = Membership::Detached,
+            'W' => machine.membership = Membership::Warm,
+            '!' => machine.health = Health::Down,
+            '?' => machine.health = Health::Degraded,
+            't' => machine.stage = Stage::Tainted,
+            'c' => machine.stage = Stage::Cordoned,
+            'd' => machine.stage = Stage::Draining,
+            'x' => machine.stage = Stage::Drained,
+            _ => {}
+        }
+    }
+    machine
+}
+
+/// `nodes 3 1/0 o o n` is a group that wants 3, may surge by 1 with 0 unavailable, and has three machines.
+/// Its name gives its role. `*` after the name means that it has its turn, and `-` that it does not drain.
+pub fn group_view(line: &str) -> GroupView {
+    let words = Vec::from_iter(line.split([' ', '/']));
+    let name = words[0].trim_end_matches(['*', '-']);
+    let role = match name {
+        _ if name.starts_with("cp") => Role::ControlPlane,
+        _ if name.starts_with("bastion") => Role::Bastion,
+        _ => Role::Node,
+    };
+    let machine = |(index, word): (usize, &&str)| machine(format!("{name}{index}"), word);
+    GroupView {
+        name: name.to_owned(),
+        role,
+        desired: words[1].parse().unwrap(),
+        limits: Limits {
+            surge: words[2].parse().unwrap(),
+            unavailable: words[3].parse().unwrap(),
+            drain_and_terminate: !words[0].contains('-'),
+        },
+        has_turn: words[0].contains('*'),
+        machines: words[4..].iter().enumerate().map(machine).collect(),
+    }
 }

@@ -129,11 +129,8 @@ mod tests {
             ("srr", Verdict::BackUpFirst),
             ("r", Verdict::BackUpFirst),
         ] {
-            assert_eq!(
-                judge(&etcd(members, true, Owed), "0"),
-                expected,
-                "{members}"
-            );
+            let verdict = judge(&etcd(members, true, Owed), "0");
+            assert_eq!(verdict, expected, "{members}");
         }
     }
 

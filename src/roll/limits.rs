@@ -57,7 +57,6 @@ fn resolve(own: &RollingUpdate, default: &RollingUpdate, size: u32) -> Limits {
 mod tests {
     use super::*;
     use crate::roll::examples::*;
-    use crate::roll::request::Single;
 
     #[test]
     fn limits_default_and_round_as_in_kops() {
@@ -71,48 +70,39 @@ mod tests {
             ("maxSurge: 0%", "maxUnavailable: 0", (0, 1)),
         ] {
             let limits = resolve(&parse(own), &parse(default), 10);
-            assert_eq!(
-                (limits.surge, limits.unavailable),
-                expected,
-                "{own} over {default}"
-            );
+            let found = (limits.surge, limits.unavailable);
+            assert_eq!(found, expected, "{own} over {default}");
         }
     }
 
     #[test]
     fn the_role_the_flags_and_load_balancers_narrow_the_limits() {
-        let manifest = manifest("{maxSurge: 3, maxUnavailable: 2, drainAndTerminate: false}");
-        let limits = |change: &dyn Fn(&mut Group, &mut Request)| {
+        let wide = "{maxSurge: 3, maxUnavailable: 2, drainAndTerminate: false}";
+        for (settings, case, expected) in [
+            (wide, "plain", (3, 2, false)),
+            (wide, "control plane", (0, 1, false)),
+            (wide, "interactive", (1, 0, false)),
+            ("{maxSurge: 0}", "interactive", (0, 1, true)),
+            (wide, "cloudonly", (0, 5, false)),
+            (wide, "one", (1, 0, true)),
+            ("{}", "one", (1, 0, true)),
+            (wide, "one without surge", (0, 1, true)),
+            (wide, "target group", (2, 2, false)),
+            (wide, "classic", (2, 2, false)),
+        ] {
             let (mut group, mut request) = (workers(&["a", "b", "c", "d"]), request());
-            change(&mut group, &mut request);
-            let limits = Limits::of(&group, &manifest, &request);
-            (limits.surge, limits.unavailable, limits.drain_and_terminate)
-        };
-        let single = |surge| {
-            Some(Single {
-                name: String::new(),
-                surge,
-            })
-        };
-        assert_eq!(limits(&|_, _| {}), (3, 2, false));
-        assert_eq!(limits(&|it, _| it.role = Role::ControlPlane), (0, 1, false));
-        assert_eq!(limits(&|_, it| it.pace.interactive = true), (1, 0, false));
-        assert_eq!(limits(&|_, it| it.options.cloud_only = true), (0, 5, false));
-        assert_eq!(
-            limits(&|_, it| it.scope.instance = single(true)),
-            (1, 0, true)
-        );
-        assert_eq!(
-            limits(&|_, it| it.scope.instance = single(false)),
-            (0, 1, true)
-        );
-        assert_eq!(
-            limits(&|it, _| it.target_group_arns.push(String::new())),
-            (2, 2, false)
-        );
-        assert_eq!(
-            limits(&|it, _| it.classic_load_balancers.push(String::new())),
-            (2, 2, false)
-        );
+            match case {
+                "control plane" => group.role = Role::ControlPlane,
+                "interactive" => request.pace.interactive = true,
+                "cloudonly" => request.options.cloud_only = true,
+                "one" | "one without surge" => request.scope.instance = single("a", case == "one"),
+                "target group" => group.target_group_arns.push(String::new()),
+                "classic" => group.classic_load_balancers.push(String::new()),
+                _ => {}
+            }
+            let limits = Limits::of(&group, &manifest(settings), &request);
+            let found = (limits.surge, limits.unavailable, limits.drain_and_terminate);
+            assert_eq!(found, expected, "{case} with {settings}");
+        }
     }
 }

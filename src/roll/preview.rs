@@ -265,24 +265,26 @@ mod tests {
     use crate::cluster::names::VERSION_TAG;
     use crate::roll::examples::*;
 
+    fn preview_with(
+        settings: &str,
+        request: &Request,
+        survey: &Survey,
+        ids: &[&str],
+    ) -> Preview<()> {
+        let targets = (ids.iter()).map(|id| (id.to_string(), vec!["why".to_owned()]));
+        let manifest = manifest(settings);
+        Preview::new(&manifest, None, request, survey, &targets.collect())
+    }
+
     fn preview(survey: &Survey, ids: &[&str]) -> Preview<()> {
-        let targets = ids
-            .iter()
-            .map(|id| (id.to_string(), vec!["why".to_owned()]));
-        Preview::new(
-            &manifest("{}"),
-            None,
-            &request(),
-            survey,
-            &targets.collect(),
-        )
+        preview_with("{}", &request(), survey, ids)
     }
 
     #[test]
     fn it_lists_the_work_in_the_order_that_it_is_done() {
         let mut nodes = workers(&["well", "broken", "warm", "current"]);
         nodes.instances[2].lifecycle_state = Some("Warmed:Stopped".to_owned());
-        let groups = vec![nodes, group("masters", Role::ControlPlane, &["m"])];
+        let groups = vec![nodes, masters(&["m"])];
         let survey = survey(groups, vec![node("well"), node("theirs")]);
         let preview = preview(&survey, &["well", "broken", "warm", "m"]);
         assert_eq!(
@@ -312,14 +314,40 @@ Unmanaged, and left alone: node-theirs
         let mut survey = survey(vec![workers(&["a"])], vec![node("a")]);
         let text = |survey: &Survey| preview(survey, &[]).text().unwrap();
         assert!(text(&survey).ends_with("No rolling-update required."));
-        tag(
-            &mut survey.fleet.groups[0].instances[0],
-            VERSION_TAG,
-            "1.35.0",
-        );
+        let instance = &mut survey.fleet.groups[0].instances[0];
+        tag(instance, VERSION_TAG, "1.35.0");
+        assert!(text(&survey).contains("workers  NeedsUpdate  1 "));
         assert!(text(&survey).ends_with("this roll cannot take it further."));
+        assert!(preview(&survey, &[]).warnings[0].starts_with("this leaves 1 instance older"));
         survey.fleet.groups[0].suspended_processes = vec!["Launch".to_owned()];
         assert!(preview(&survey, &[]).ensure_possible().is_ok());
         assert!(preview(&survey, &["a"]).ensure_possible().is_err());
+    }
+
+    #[test]
+    fn it_tells_the_method_and_warns_only_of_what_applies() {
+        let survey = survey(vec![masters(&["m"]), workers(&["a"])], vec![node("a")]);
+        for (settings, cloud_only, ids, says, warnings) in [
+            ("{}", false, &["a"][..], "1. workers: one canary, then", 0),
+            ("{drainAndTerminate: false}", false, &["a"], "tainted", 0),
+            ("{}", true, &["a"], "up to 0 extra and 1 unavailable", 1),
+            ("{}", true, &[], "No rolling-update required.", 0),
+        ] {
+            let mut request = request();
+            request.options.cloud_only = cloud_only;
+            let preview = preview_with(settings, &request, &survey, ids);
+            assert!(preview.text().unwrap().contains(says), "{says}");
+            assert_eq!(preview.warnings.len(), warnings, "{says}");
+        }
+    }
+
+    #[test]
+    fn only_the_control_plane_goes_out_of_order_for_a_broken_instance() {
+        let of_role = |name: &str, role| group(name, role, &[name]);
+        let members = ["a", "b"].map(|name| of_role(name, Role::ControlPlane));
+        let groups = [members, ["c", "d"].map(|name| of_role(name, Role::Node))];
+        let preview = preview(&survey(groups.concat(), Vec::new()), &["b", "d"]);
+        let order = String::from_iter(preview.groups.iter().map(|group| &*group.name));
+        assert_eq!(order, "bacd");
     }
 }

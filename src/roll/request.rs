@@ -153,3 +153,38 @@ pub fn parse_role(text: &str) -> Result<Role, &'static str> {
         _ => Err("expected control-plane, node or bastion"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::roll::examples::manifest;
+
+    #[test]
+    fn each_role_has_its_flag_and_its_interval() {
+        let pace = Pace {
+            bastion_interval: Some(Duration::from_secs(1)),
+            control_plane_interval: Some(Duration::from_secs(2)),
+            ..Pace::default()
+        };
+        for (flag, seconds) in [
+            ("bastion", 1),
+            ("Control-Plane", 2),
+            ("master", 2),
+            ("node", 0),
+        ] {
+            assert_eq!(pace.interval(parse_role(flag).unwrap()).as_secs(), seconds);
+        }
+        assert!(parse_role("worker").is_err());
+    }
+
+    #[test]
+    fn a_scope_names_only_groups_of_the_spec() {
+        for (name, is_known) in [("workers", true), ("wrokers", false)] {
+            let scope = Scope {
+                groups: vec![name.to_owned()],
+                ..Scope::default()
+            };
+            assert_eq!(scope.check(&manifest("{}")).is_ok(), is_known);
+        }
+    }
+}

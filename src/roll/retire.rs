@@ -54,36 +54,30 @@ mod tests {
             awaited(&manifest("{}"), survey, &[leaving.to_owned()], NOW + age)
         };
         let (young, old) = (BOOT_PATIENCE / 2, BOOT_PATIENCE);
+        let all_up = survey(vec![workers(&["a"])], vec![node("a")]);
+        assert_eq!(awaited(&all_up, "x", young), None);
         let mut survey = survey(vec![workers(&["a", "b"])], vec![node("a")]);
-        assert_eq!(
-            awaited(&survey, "x", young).unwrap(),
-            "workers has 1 of 2 nodes ready"
-        );
+        let news = awaited(&survey, "x", young).unwrap();
+        assert_eq!(news, "workers has 1 of 2 nodes ready");
         assert_eq!(awaited(&survey, "x", old), None);
         assert_eq!(awaited(&survey, "a", young), None);
         survey.has_api = false;
         assert_eq!(awaited(&survey, "x", young), None);
         survey.has_api = true;
-        survey.fleet.groups[0]
-            .suspended_processes
-            .push("Launch".to_owned());
+        survey.fleet.groups[0].suspended_processes = vec!["Launch".to_owned()];
         assert_eq!(awaited(&survey, "x", young), None);
     }
 
     #[test]
     fn a_renamed_member_waits_for_its_new_groups_instance() {
-        let mut new = group("masters", Role::ControlPlane, &[]);
+        let mut new = masters(&[]);
         new.desired_capacity = 1;
         let old = group("old-masters", Role::ControlPlane, &["m"]);
-        let survey = survey(
-            vec![new, old, group("gone", Role::Node, &["w"])],
-            Vec::new(),
-        );
+        let gone = group("gone", Role::Node, &["w"]);
+        let survey = survey(vec![new, old, gone], Vec::new());
         let awaited = |id: &str| awaited(&manifest("{}"), &survey, &[id.to_owned()], NOW);
-        assert_eq!(
-            awaited("m").unwrap(),
-            "instance group masters has 0 of 1 instances"
-        );
+        let news = awaited("m").unwrap();
+        assert_eq!(news, "instance group masters has 0 of 1 instances");
         assert_eq!(awaited("w"), None);
     }
 }

@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::request::{Request, Scope};
 use crate::cluster::fleet::{Fleet, Group};
 use crate::cluster::instance::{Instance, Membership};
-use crate::cluster::{Role, names};
+use crate::cluster::{Role, names, ownership};
 use crate::error::{Error, Result};
 use crate::kube::{Node, Survey, health, marks};
 use crate::spec::Manifest;
@@ -33,10 +33,8 @@ pub fn choose(
         targets.insert(instance.id.clone(), vec!["requested".to_owned()]);
     }
     for (group, instance) in survey.fleet.instances() {
-        if !(scope.covers(group)
-            && manifest.group(&group.name).is_some()
-            && instance.can_be_rolled())
-        {
+        let is_in_spec = manifest.group(&group.name).is_some();
+        if !(scope.covers(group) && is_in_spec && instance.can_be_rolled()) {
             continue;
         }
         if survey.node(instance).is_some_and(marks::is_retiring) {
@@ -79,7 +77,7 @@ fn find<'a>(manifest: &Manifest, survey: &'a Survey, name: &str) -> Result<&'a I
 /// Being in one of our groups is not enough: anyone can attach an instance.
 pub fn ensure_ours(instance: &Instance, cluster: &str, cluster_id: &str) -> Result<()> {
     let cluster_tag = names::cluster_tag(cluster);
-    let why = match instance.tag(names::ID_TAG) == Some(cluster_id) {
+    let why = match ownership::has_id(&instance.tags, cluster_id) {
         false => format!("its {} tag is not this cluster's", names::ID_TAG),
         // A mistyped `shared` must not cost an instance.
         true if instance.tag(&cluster_tag).is_none_or(|it| it == "owned") => return Ok(()),

@@ -51,11 +51,10 @@ impl Memory {
     pub fn correct(&self, fleet: &mut Fleet) {
         for Group { instances, .. } in &mut fleet.groups {
             instances.retain(|instance| !self.terminated.contains(&instance.id));
-            for instance in instances
-                .iter_mut()
-                .filter(|it| self.detached.contains(&it.id))
-            {
-                instance.lifecycle_state = None;
+            for instance in instances {
+                if self.detached.contains(&instance.id) {
+                    instance.lifecycle_state = None;
+                }
             }
         }
     }
@@ -100,10 +99,8 @@ impl Memory {
         trial: Duration,
     ) -> Option<Machine> {
         let id = &instance.id;
-        let (old, predates_run) = (
-            self.targets.contains_key(id),
-            self.present_at_start.contains(id),
-        );
+        let old = self.targets.contains_key(id);
+        let predates_run = self.present_at_start.contains(id);
         if instance.is_standby_or_terminating() || !(old || instance.is(Membership::Member)) {
             return None;
         }
@@ -193,12 +190,9 @@ mod tests {
     use crate::roll::examples::*;
 
     fn seen(memory: &mut Memory, survey: &Survey, seconds: u64) -> Vec<String> {
-        let view = memory.view(
-            &manifest("{}"),
-            &request(),
-            survey,
-            Duration::from_secs(seconds),
-        );
+        let (now, mut request) = (Duration::from_secs(seconds), request());
+        request.checks.validate_count = 3;
+        let view = memory.view(&manifest("{}"), &request, survey, now);
         let machines = view.groups[0].machines.iter();
         machines
             .map(|it| format!("{} {:?} {:?}", it.id, it.health, it.stage))
@@ -218,14 +212,12 @@ mod tests {
             (10, &up, "a Degraded Unmarked", true),
             (11, &down, "a Down Tainted", false),
             (12, &up, "a Degraded Unmarked", true),
-            (13, &up, "a Degraded Unmarked", true),
-            (14, &up, "a Ready Unmarked", false),
+            (15, &up, "a Degraded Unmarked", true),
+            (16, &up, "a Ready Unmarked", false),
         ] {
             assert_eq!(seen(&mut memory, survey, seconds), [expected], "{seconds}");
-            assert_eq!(
-                memory.is_confirming(Duration::from_secs(seconds)),
-                is_confirming
-            );
+            let now = Duration::from_secs(seconds);
+            assert_eq!(memory.is_confirming(now), is_confirming);
         }
     }
 
@@ -242,7 +234,7 @@ mod tests {
         surge(&mut group.instances[6]);
         let mut nodes = ids.map(node);
         nodes[2].labels.clear();
-        nodes[6] = annotated("surged", "kedger.io/draining", "cordoned");
+        nodes[6] = cordoned("surged");
         let survey = survey(vec![group], nodes.into());
         let mut memory = Memory::new(&survey, targets(&["standby", "surged"]));
         assert_eq!(
@@ -259,14 +251,9 @@ mod tests {
         memory.waived.insert("stopped".to_owned());
         memory.stages.insert("surged".to_owned(), Stage::Drained);
         let lines = seen(&mut memory, &survey, 0);
-        assert_eq!(
-            [&lines[0], &lines[3], &lines[4]],
-            [
-                "a Degraded Unmarked",
-                "stopped Ready Unmarked",
-                "surged Ready Drained"
-            ]
-        );
+        assert_eq!(lines[0], "a Degraded Unmarked");
+        assert_eq!(lines[3], "stopped Ready Unmarked");
+        assert_eq!(lines[4], "surged Ready Drained");
     }
 
     #[test]
@@ -277,9 +264,42 @@ mod tests {
         memory.detached.insert("b".to_owned());
         memory.correct(&mut fleet);
         let left = Vec::from_iter(fleet.instances().map(|(_, it)| (&*it.id, it.membership())));
-        assert_eq!(
-            left,
-            [("b", Membership::Detached), ("c", Membership::Member)]
-        );
+        let expected = [("b", Membership::Detached), ("c", Membership::Member)];
+        assert_eq!(left, expected);
+    }
+
+    #[test]
+    fn where_there_is_no_node_to_ask_a_running_instance_is_well() {
+        for (role, has_api, state, expected) in [
+            (Role::Bastion, true, "running", (Health::Ready, false)),
+            (Role::ControlPlane, true, "running", (Health::Down, false)),
+            (Role::ControlPlane, false, "running", (Health::Ready, true)),
+            (Role::ControlPlane, false, "stopped", (Health::Down, false)),
+        ] {
+            let mut survey = survey(vec![group("g", role, &["a"])], Vec::new());
+            survey.has_api = has_api;
+            survey.fleet.groups[0].instances[0].state = state.to_owned();
+            let mut memory = Memory::new(&survey, Targets::new());
+            let view = memory.view(&manifest("{}"), &request(), &survey, Duration::ZERO);
+            let machine = &view.groups[0].machines[0];
+            assert_eq!((machine.health, machine.runs_etcd), expected, "{role:?}");
+        }
+    }
+
+    #[test]
+    fn a_group_waits_for_its_own_replacements_and_for_the_control_plane() {
+        let groups = vec![
+            group("bastions", Role::Bastion, &["b"]),
+            masters(&["m"]),
+            group("others", Role::Node, &["o"]),
+            workers(&["old", "new", "well"]),
+        ];
+        let survey = survey(groups, vec![node("well")]);
+        let memory = Memory::new(&survey, targets(&["m", "old"]));
+        for (rolling, expected) in [("workers 3 1/0", "m new"), ("bastions 1 1/0", "")] {
+            let obstacles = memory.obstacles(&survey, &group_view(rolling));
+            let names = Vec::from_iter(obstacles.into_iter().filter_map(|(name, _)| name));
+            assert_eq!(names.join(" "), expected, "{rolling}");
+        }
     }
 }

@@ -1,65 +1,14 @@
 //! One decision at a time. `simulation` runs whole rolls.
 
 use super::*;
-
-/// `nodes 3 1/0 o o n` is a group that wants 3, may surge by 1 with 0 unavailable, and has three machines.
-/// Its name gives its role. `*` after the name means that it has its turn, and `-` that it does not drain.
-///
-/// A machine is `o`ld, `n`ew, or current and `p`resent before the run. It is a ready, unmarked member, but for:
-/// `D`etached, `W`arm; `!` down, `?` degraded; `e` without etcd; `t`ainted, `c`ordoned, `d`raining, drained `x`.
-fn group(line: &str) -> GroupView {
-    let words = Vec::from_iter(line.split([' ', '/']));
-    let name = words[0].trim_end_matches(['*', '-']);
-    let role = match name {
-        _ if name.starts_with("cp") => Role::ControlPlane,
-        _ if name.starts_with("bastion") => Role::Bastion,
-        _ => Role::Node,
-    };
-    let machine = |(index, word): (usize, &&str)| {
-        let mut machine = Machine {
-            id: format!("{name}{index}"),
-            membership: Membership::Member,
-            old: word.starts_with('o'),
-            predates_run: !word.starts_with('n'),
-            health: Health::Ready,
-            runs_etcd: !word.contains(['e', '!']),
-            stage: Stage::Unmarked,
-        };
-        for letter in word.chars() {
-            match letter {
-                'D' => machine.membership = Membership::Detached,
-                'W' => machine.membership = Membership::Warm,
-                '!' => machine.health = Health::Down,
-                '?' => machine.health = Health::Degraded,
-                't' => machine.stage = Stage::Tainted,
-                'c' => machine.stage = Stage::Cordoned,
-                'd' => machine.stage = Stage::Draining,
-                'x' => machine.stage = Stage::Drained,
-                _ => {}
-            }
-        }
-        machine
-    };
-    GroupView {
-        name: name.to_owned(),
-        role,
-        desired: words[1].parse().unwrap(),
-        limits: Limits {
-            surge: words[2].parse().unwrap(),
-            unavailable: words[3].parse().unwrap(),
-            drain_and_terminate: !words[0].contains('-'),
-        },
-        has_turn: words[0].contains('*'),
-        machines: words[4..].iter().enumerate().map(machine).collect(),
-    }
-}
+use crate::roll::examples::group_view;
 
 /// Each case is groups, and the decision as `active groups: steps`.
 #[track_caller]
 fn check_with(adjust: impl Fn(&mut View), cases: &[(&str, &str)]) {
     for (groups, expected) in cases {
         let mut view = View {
-            groups: groups.split(", ").map(group).collect(),
+            groups: groups.split(", ").map(group_view).collect(),
             etcd_members: groups.matches("cp").count(),
             parallel_groups: 1,
             critical_pods_are_up: true,
@@ -130,6 +79,7 @@ fn what_was_begun_is_carried_on() {
 fn machines_that_are_down_go_before_those_that_serve() {
     check(&[
         ("a 3 2/0 o o! o!", "a: Drain a1"),
+        ("a 5 2/0 o o o o! o!", "a: Drain a3"),
         ("a 4 1/1 o! o! o! n", "a: Drain a0, Drain a1"),
         ("a 4 1/1 o! o! n! n", "a: Drain a0"),
         ("a 4 1/1 o! o! p! n", "a: Drain a0, Drain a1"),
@@ -245,6 +195,7 @@ fn a_member_waits_for_the_others() {
         ("n! o o", "cpA:"),
         ("n? o! o", "cpA:"),
         ("n o o", "cpB: Drain cpB0"),
+        ("ox p p", "cpA: Terminate cpA0"),
         ("ox p? p", "cpA:"),
         ("o? p? p", "cpA:"),
         ("ox pe p", "cpA:"),

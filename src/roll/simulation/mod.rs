@@ -5,26 +5,17 @@ mod world;
 use fastrand::Rng;
 
 use self::world::{World, old_group, serving};
-use super::decide::{Action, GroupView, Health, Stage, decide};
+use super::decide::{Health, Machine, Stage};
+use super::examples::group_view;
 use crate::cluster::Role;
-use crate::cluster::instance::Membership;
-
-fn workers(size: usize, surge: usize, unavailable: usize) -> GroupView {
-    old_group("nodes", Role::Node, size, surge, unavailable)
-}
 
 /// 5,000 nodes in 100 groups of 30 to 70, with limits as percentages.
 fn large_cluster(seed: u64, surge: usize, unavailable: usize, parallel_groups: usize) -> World {
     let group = |index: usize| {
         let size = [30, 70, 40, 60, 50][index % 5];
         let surge = (size * surge).div_ceil(100);
-        old_group(
-            &format!("nodes-{index:03}"),
-            Role::Node,
-            size,
-            surge,
-            size * unavailable / 100,
-        )
+        let name = format!("nodes{index:03}");
+        old_group(&name, size, surge, size * unavailable / 100)
     };
     World::new(seed, 3, (0..100).map(group).collect(), parallel_groups)
 }
@@ -33,14 +24,8 @@ fn assert_finishes(world: &mut World, what: &str) {
     assert!(world.run(), "{what} stalled: {:#?}", world.view.groups);
     for group in &world.view.groups {
         assert_eq!(group.machines.len(), group.desired, "{what}");
-        let is_clean = |stage| stage == Stage::Unmarked;
-        assert!(
-            group
-                .machines
-                .iter()
-                .all(|machine| !machine.old && is_clean(machine.stage)),
-            "{what}"
-        );
+        let is_clean = |it: &Machine| !it.old && it.stage == Stage::Unmarked;
+        assert!(group.machines.iter().all(is_clean), "{what}");
     }
 }
 
@@ -86,13 +71,8 @@ fn small_rolls_keep_their_limits_through_faults() {
         let groups = (0..rng.usize(1..5)).map(|index| {
             let surge = rng.usize(0..7);
             let unavailable = rng.usize(0..4).max(usize::from(surge == 0));
-            old_group(
-                &format!("nodes-{index}"),
-                Role::Node,
-                rng.usize(0..12),
-                surge,
-                unavailable,
-            )
+            let size = rng.usize(0..12);
+            old_group(&format!("nodes{index}"), size, surge, unavailable)
         });
         let mut world = World::new(seed, etcd_members, groups.collect(), parallel_groups)
             .with_a_fault_every(90);
@@ -100,61 +80,34 @@ fn small_rolls_keep_their_limits_through_faults() {
     }
 }
 
-/// A world in which only the workers are old.
-fn with_workers(groups: Vec<GroupView>) -> World {
-    let mut world = World::new(0, 3, groups, 1);
-    let others = world
-        .view
-        .groups
-        .iter_mut()
-        .filter(|group| group.role != Role::Node);
-    others
-        .flat_map(|group| &mut group.machines)
-        .for_each(|machine| machine.old = false);
+/// A world in which only these workers are old.
+fn with_workers(groups: &[&str]) -> World {
+    let mut world = World::new(0, 3, groups.iter().copied().map(group_view).collect(), 1);
+    for group in (world.view.groups.iter_mut()).filter(|group| group.role != Role::Node) {
+        group.machines[0].old = false;
+    }
     world
-}
-
-fn next_steps(world: &World) -> Vec<(&str, Action)> {
-    let steps = decide(&world.view).steps;
-    steps
-        .iter()
-        .map(|step| (&*step.machine.id, step.action))
-        .collect()
 }
 
 #[test]
 fn a_failed_canary_leaves_every_old_worker_serving() {
-    let mut world = with_workers(vec![
-        workers(10, 5, 5),
-        old_group("others", Role::Node, 3, 1, 0),
-    ]);
+    let mut world = with_workers(&["nodes 10 5/5 o o o o o o o o o o", "others 3 1/0 o o o"]);
     world.new_machines_work = false;
     assert!(!world.run());
     assert_eq!(world.launches, 1);
-    assert_eq!(
-        Vec::from_iter(world.view.groups[4..].iter().map(serving)),
-        [10, 3]
-    );
+    let workers = world.view.groups[4..].iter();
+    assert_eq!(Vec::from_iter(workers.map(serving)), [10, 3]);
 }
 
 #[test]
-fn broken_workers_go_first_and_one_of_them_is_the_canary() {
-    let mut world = with_workers(vec![workers(5, 2, 0)]);
-    world.view.groups[4].machines[3].health = Health::Down;
-    world.view.groups[4].machines[4].health = Health::Down;
-    assert_eq!(next_steps(&world), [("nodes-3", Action::Drain)]);
+fn broken_workers_do_not_stall_a_roll() {
+    let mut world = with_workers(&["nodes 5 2/0 o o o o! o!"]);
     assert_finishes(&mut world, "the roll");
 }
 
 #[test]
 fn a_sick_node_stops_only_its_own_group_unless_it_is_of_the_control_plane() {
-    let mut others = old_group("others", Role::Node, 2, 1, 0);
-    others
-        .machines
-        .iter_mut()
-        .for_each(|machine| machine.old = false);
-    others.machines[0].health = Health::Down;
-    let mut world = with_workers(vec![workers(3, 1, 0), others]);
+    let mut world = with_workers(&["nodes 3 1/0 o o o", "others 2 1/0 p! p"]);
     world.view.groups[1].machines[0].health = Health::Degraded;
     assert!(!world.run());
     assert_eq!(world.launches, 0);
@@ -163,39 +116,11 @@ fn a_sick_node_stops_only_its_own_group_unless_it_is_of_the_control_plane() {
 }
 
 #[test]
-fn a_drained_member_is_spared_if_another_fails_meanwhile() {
-    let mut world = with_workers(Vec::new());
-    let drained = &mut world.view.groups[1].machines[0];
-    (drained.old, drained.stage) = (true, Stage::Drained);
-    assert_eq!(
-        next_steps(&world),
-        [("control-plane-0-0", Action::Terminate)]
-    );
-    world.view.groups[2].machines[0].runs_etcd = false;
-    assert_eq!(next_steps(&world), []);
-}
-
-#[test]
-fn stale_warm_instances_go_before_they_can_become_replacements() {
-    let mut group = workers(3, 1, 0);
-    group.desired = 2;
-    group.machines[2].membership = Membership::Warm;
-    assert_eq!(
-        next_steps(&with_workers(vec![group])),
-        [("nodes-2", Action::Terminate)]
-    );
-}
-
-#[test]
 fn without_drain_and_terminate_a_roll_only_taints_and_surges() {
-    let mut group = workers(4, 2, 1);
-    group.limits.drain_and_terminate = false;
-    let mut world = with_workers(vec![group]);
+    let mut world = with_workers(&["nodes- 4 2/1 o o o o"]);
     assert!(world.run());
     let group = &world.view.groups[4];
-    assert_eq!(
-        Vec::from_iter(group.old().map(|machine| machine.stage)),
-        [Stage::Tainted; 4]
-    );
+    let stages = Vec::from_iter(group.old().map(|machine| machine.stage));
+    assert_eq!(stages, [Stage::Tainted; 4]);
     assert_eq!(serving(group), 6);
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use crate::cluster::Role;
 use crate::cluster::instance::Membership;
 use crate::roll::decide::{Action, GroupView, Health, Machine, Stage, View, decide};
-use crate::roll::limits::Limits;
+use crate::roll::examples::{group_view, machine};
 use crate::roll::view::LONGEST_PAUSE;
 
 const BOOT_SECONDS: std::ops::RangeInclusive<u64> = 90..=150;
@@ -43,34 +43,9 @@ pub struct World {
     work: Vec<Work>,
 }
 
-pub fn old_group(
-    name: &str,
-    role: Role,
-    size: usize,
-    surge: usize,
-    unavailable: usize,
-) -> GroupView {
-    let machine = |index| Machine {
-        id: format!("{name}-{index}"),
-        membership: Membership::Member,
-        old: true,
-        predates_run: true,
-        health: Health::Ready,
-        runs_etcd: role == Role::ControlPlane,
-        stage: Stage::Unmarked,
-    };
-    GroupView {
-        name: name.to_owned(),
-        role,
-        desired: size,
-        limits: Limits {
-            surge,
-            unavailable,
-            drain_and_terminate: true,
-        },
-        has_turn: false,
-        machines: (0..size).map(machine).collect(),
-    }
+pub fn old_group(name: &str, size: usize, surge: usize, unavailable: usize) -> GroupView {
+    let machines = " o".repeat(size);
+    group_view(&format!("{name} {size} {surge}/{unavailable}{machines}"))
 }
 
 pub fn serving(group: &GroupView) -> usize {
@@ -91,16 +66,8 @@ impl World {
         workers: Vec<GroupView>,
         parallel_groups: usize,
     ) -> Self {
-        let member = |index| {
-            old_group(
-                &format!("control-plane-{index}"),
-                Role::ControlPlane,
-                1,
-                0,
-                1,
-            )
-        };
-        let mut groups = vec![old_group("bastions", Role::Bastion, 1, 1, 0)];
+        let member = |index: usize| old_group(&format!("cp{index}"), 1, 0, 1);
+        let mut groups = vec![old_group("bastions", 1, 1, 0)];
         groups.extend((0..etcd_members).map(member).chain(workers));
         Self {
             work: vec![Work::default(); groups.len()],
@@ -133,9 +100,7 @@ impl World {
         while self.now < last_action + 100_000 {
             let decision = decide(&self.view);
             let steps = decision.steps.iter();
-            let steps: Vec<_> = steps
-                .map(|step| (step.machine.id.clone(), step.action))
-                .collect();
+            let steps = Vec::from_iter(steps.map(|step| (step.machine.id.clone(), step.action)));
             let active = decision.active;
             if active.is_empty() {
                 return true;
@@ -150,27 +115,14 @@ impl World {
                 None => return false,
             };
             for (id, action) in steps {
-                let has_it = |index: &&usize| {
-                    self.view.groups[**index]
-                        .machines
-                        .iter()
-                        .any(|machine| machine.id == id)
-                };
-                self.act(
-                    *active
-                        .iter()
-                        .find(has_it)
-                        .expect("it is not this group's turn"),
-                    &id,
-                    action,
-                );
+                let has_it = |group: &GroupView| group.machines.iter().any(|it| it.id == id);
+                let index = active.iter().find(|it| has_it(&self.view.groups[**it]));
+                self.act(*index.expect("it is not this group's turn"), &id, action);
                 last_action = self.now;
             }
             self.now = next_change.next_multiple_of(LOOK_SECONDS);
-            while let Some(due) = self
-                .events
-                .first_entry()
-                .filter(|due| due.key().0 <= self.now)
+            while let Some(due) = self.events.first_entry()
+                && due.key().0 <= self.now
             {
                 let event = due.remove();
                 self.happen(event);
@@ -198,24 +150,15 @@ impl World {
     fn act(&mut self, index: usize, id: &str, action: Action) {
         let (earlier, rest) = self.view.groups.split_at_mut(index);
         let group = &mut rest[0];
-        let position = group
-            .machines
-            .iter()
-            .position(|machine| machine.id == id)
-            .unwrap();
+        let position = group.machines.iter().position(|it| it.id == id).unwrap();
         let before = group.machines[position].clone();
         assert!(before.old, "{id} is up to date");
         if action != Action::Taint {
             let mut ahead = earlier.iter().filter(|other| other.role < group.role);
-            assert!(
-                ahead.all(|other| other.old().next().is_none()),
-                "{id} went out of turn"
-            );
+            let is_in_turn = ahead.all(|other| other.old().next().is_none());
+            assert!(is_in_turn, "{id} went out of turn");
         }
-        let proven = group
-            .machines
-            .iter()
-            .any(|other| !other.old && other.health == Health::Ready);
+        let proven = (group.machines.iter()).any(|it| !it.old && it.health == Health::Ready);
         match action {
             Action::Taint => group.machines[position].stage = Stage::Tainted,
             Action::Detach => {
@@ -223,10 +166,8 @@ impl World {
                 group.machines[position].membership = Membership::Detached;
                 let launched = self.scale(index);
                 let group = &self.view.groups[index];
-                assert!(
-                    group.machines.len() <= group.desired + group.limits.surge,
-                    "{id} surged too far"
-                );
+                let most = group.desired + group.limits.surge;
+                assert!(group.machines.len() <= most, "{id} surged too far");
                 let new = group.machines.iter().filter(|machine| !machine.old).count();
                 assert!(proven || new == launched, "{id} started a second canary");
             }
@@ -237,10 +178,8 @@ impl World {
                         true => group.limits.unavailable,
                         false => usize::from(group.limits.surge == 0),
                     };
-                    assert!(
-                        serving(group) + allowed >= group.desired,
-                        "{id} was not spare"
-                    );
+                    let is_spare = serving(group) + allowed >= group.desired;
+                    assert!(is_spare, "{id} was not spare");
                 }
                 let seconds = self.rng.u64(DRAIN_SECONDS);
                 self.count_work(index, seconds);
@@ -263,15 +202,12 @@ impl World {
             groups.filter(|(index, group)| group.role == Role::ControlPlane && *index != replaced);
         let others: Vec<&Machine> = others.flat_map(|(_, group)| &group.machines).collect();
         let voters = others.iter().filter(|other| other.runs_etcd).count();
-        assert!(
-            others.is_empty() || 2 * voters > self.view.etcd_members,
-            "etcd lost its quorum"
-        );
-        let returning = |other: &&Machine| !other.old && other.health != Health::Ready;
-        assert!(
-            !others.iter().any(returning),
-            "two members were away at once"
-        );
+        let has_quorum = others.is_empty() || 2 * voters > self.view.etcd_members;
+        assert!(has_quorum, "etcd lost its quorum");
+        let is_one_away = others
+            .iter()
+            .any(|it| !it.old && it.health != Health::Ready);
+        assert!(!is_one_away, "two members were away at once");
     }
 
     /// What the auto scaling group does. Returns how many it launched.
@@ -285,15 +221,8 @@ impl World {
         for _ in 0..missing {
             self.launches += 1;
             let id = format!("new-{}", self.launches);
-            self.view.groups[index].machines.push(Machine {
-                id: id.clone(),
-                membership: Membership::Member,
-                old: false,
-                predates_run: false,
-                health: Health::Down,
-                runs_etcd: false,
-                stage: Stage::Unmarked,
-            });
+            let booting = machine(id.clone(), "n!");
+            self.view.groups[index].machines.push(booting);
             let seconds = self.rng.u64(BOOT_SECONDS);
             self.count_work(index, seconds);
             self.work[index].has_booted = true;
@@ -355,10 +284,9 @@ impl World {
             (1, Some(victim)) if group.machines[victim].health == Health::Ready => {
                 let machine = &mut group.machines[victim];
                 let partly = group.role == Role::ControlPlane && self.rng.bool();
-                machine.health = if partly {
-                    Health::Degraded
-                } else {
-                    Health::Down
+                machine.health = match partly {
+                    true => Health::Degraded,
+                    false => Health::Down,
                 };
                 machine.runs_etcd = partly && self.rng.bool();
                 let id = machine.id.clone();

@@ -1,15 +1,12 @@
 use super::*;
 use crate::roll::examples::*;
-use crate::roll::request::Single;
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/test.example.com";
 
 /// A line for each target, and for each instance that is left alone.
 fn chosen(scope: &Scope, survey: &Survey, upgrade: Option<&Version>) -> Result<Vec<String>> {
     let (targets, left) = choose(&manifest("{}"), CLUSTER_ID, scope, survey, upgrade, NOW)?;
-    let targets = targets
-        .iter()
-        .map(|(id, why)| format!("{id}: {}", why.join("; ")));
+    let targets = (targets.iter()).map(|(id, why)| format!("{id}: {}", why.join("; ")));
     Ok(targets.chain(left.iter().map(Error::to_string)).collect())
 }
 
@@ -22,13 +19,16 @@ fn forced() -> Scope {
 
 #[test]
 fn each_target_has_its_reason() {
-    let mut group = workers(&["fresh", "stale", "aged", "asked", "cordoned", "surged"]);
+    let mut group = workers(&["fresh", "stale", "aged", "asked", "cordoned", "surged", "t"]);
+    // A run was killed between the tag and the detach.
+    tag(&mut group.instances[0], names::DETACHED_TAG, "workers");
     group.instances[1].stale = vec!["image a -> b".to_owned()];
     group.instances[2].launched_at = "1900-01-01T00:00:00Z".parse().unwrap();
     surge(&mut group.instances[5]);
     let nodes = vec![
         annotated("asked", marks::NEEDS_UPDATE, ""),
-        annotated("cordoned", "kedger.io/draining", "cordoned"),
+        cordoned("cordoned"),
+        tainted("t"),
     ];
     let survey = survey(vec![group], nodes);
     let lines = chosen(&Scope::default(), &survey, None).unwrap();
@@ -40,6 +40,7 @@ fn each_target_has_its_reason() {
             "cordoned: cordoned by an unfinished roll",
             "stale: image a -> b",
             "surged: detached by an unfinished roll",
+            "t: tainted by an unfinished roll",
         ]
     );
     let mut all = lines;
@@ -58,11 +59,8 @@ fn not_even_force_takes_what_is_not_the_rolls() {
     tag(&mut ours.instances[3], CLUSTER_TAG, "shared");
     tag(&mut ours.instances[4], CLUSTER_TAG, "Shared");
     tag(&mut ours.instances[5], names::ID_TAG, "another");
-    let masters = group("masters", Role::ControlPlane, &["m"]);
-    let survey = survey(
-        vec![masters, ours, group("gone", Role::Node, &["g"])],
-        Vec::new(),
-    );
+    let groups = vec![masters(&["m"]), ours, group("gone", Role::Node, &["g"])];
+    let survey = survey(groups, vec![node("theirs")]);
     let mut scope = forced();
     scope.roles = vec![Role::Node];
     assert_eq!(
@@ -82,13 +80,11 @@ fn not_even_force_takes_what_is_not_the_rolls() {
         ("node-by-hand", "by-hand: requested"),
         ("standby", "standby is in state Standby in its"),
         ("shared", "shared is left alone"),
+        ("node-theirs", "node node-theirs is unmanaged"),
         ("nobody", "nobody is no instance or node of"),
     ] {
         let mut scope = forced();
-        scope.instance = Some(Single {
-            name: name.to_owned(),
-            surge: true,
-        });
+        scope.instance = single(name, true);
         match chosen(&scope, &survey, None) {
             Ok(lines) => assert_eq!(lines, [expected]),
             Err(error) => assert!(error.message().starts_with(expected), "{error}"),
@@ -106,14 +102,16 @@ fn an_interrupted_removal_stops_a_roll() {
 #[test]
 fn workers_are_upgraded_only_by_a_roll_that_frees_them() {
     let (old, new) = (Version::new(1, 35, 0), Version::new(1, 36, 3));
-    let mut groups = vec![
-        group("masters", Role::ControlPlane, &["m"]),
-        workers(&["w"]),
-    ];
+    let mut groups = vec![masters(&["m"]), workers(&["w"])];
     for (group, launches) in groups.iter_mut().zip([&new, &old]) {
         group.launches = Some(launches.clone());
         tag(&mut group.instances[0], names::VERSION_TAG, "1.35.0");
     }
+    let held = |group: usize, minor| is_held_back(&groups[group], &Version::new(1, minor, 0));
+    assert_eq!(
+        [held(0, 37), held(1, 35), held(1, 36)],
+        [false, false, true]
+    );
     let mut survey = survey(groups, Vec::new());
     assert_eq!(
         chosen(&Scope::default(), &survey, Some(&new)).unwrap(),
@@ -132,10 +130,7 @@ fn workers_are_upgraded_only_by_a_roll_that_frees_them() {
         let found = upgrade(&manifest(settings), request, &survey.fleet, targets);
         assert_eq!(found, expected, "{settings} {targets:?}");
     }
-    tag(
-        &mut survey.fleet.groups[0].instances[0],
-        names::VERSION_TAG,
-        "1.36.3",
-    );
+    let member = &mut survey.fleet.groups[0].instances[0];
+    tag(member, names::VERSION_TAG, "1.36.3");
     assert!(upgrade(&manifest("{}"), &all, &survey.fleet, &Targets::new()).is_some());
 }
