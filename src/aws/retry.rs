@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::wait::Wait;
 
 /// How long a new resource may take to show in listings.
-pub const SETTLING_TIME: Duration = Duration::from_secs(10);
+pub const LISTING_LAG: Duration = Duration::from_secs(10);
 /// How long other services may take to learn of a new resource. IAM is the slowest.
 pub const PROPAGATION_TIME: Duration = Duration::from_secs(120);
 

@@ -6,7 +6,8 @@ mod network;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Global;
-use crate::cluster::fleet::{Fleet, Instance};
+use crate::cluster::fleet::Fleet;
+use crate::cluster::instance::Instance;
 use crate::error::Result;
 use crate::ops::{self, Session};
 use crate::spec::{Egress, Manifest, Subnet};

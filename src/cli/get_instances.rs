@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::output::Format;
 use crate::cluster::Role;
-use crate::cluster::fleet::{Group, Instance};
-use crate::cluster::instance::Membership;
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::{Instance, Membership};
 use crate::error::{Error, Result};
 use crate::kube::{Access, Survey};
 use crate::ops::{self, Session};

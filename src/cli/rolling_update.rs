@@ -24,7 +24,7 @@ pub struct Cluster {
     #[arg(long)]
     force: bool,
     /// Undo an unfinished roll: its taints, cordons and surge
-    #[arg(long, conflicts_with_all = ["force", "output", "Pace", "Checks"])]
+    #[arg(long, conflicts_with_all = ["force", "output"])]
     abort: bool,
     /// Only these groups
     #[arg(

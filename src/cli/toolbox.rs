@@ -28,7 +28,7 @@ pub struct Dump {
     #[arg(long)]
     dir: Option<PathBuf>,
     /// The most instances to take console output from: the control plane first, then sick ones
-    #[arg(long, value_name = "N", default_value_t = 20, requires = "dir")]
+    #[arg(long, value_name = "N", default_value_t = 20)]
     max_nodes: usize,
     #[command(flatten)]
     access: Access,

@@ -136,9 +136,6 @@ pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<ExitC
         return Err(error.hint(hint));
     }
     let lenient = args.leniency.lenient;
-    if lenient && args.files.is_empty() {
-        return Err(Error::new("--lenient is for -f here").hint("a stored spec does not need it"));
-    }
     let global = global.with_name(args.cluster.clone())?;
     let files = read_files(&args.files)?;
     let reviewed = match &args.plan {

@@ -4,8 +4,7 @@ use semver::Version;
 use serde::Serialize;
 
 use super::Role;
-pub use super::instance::Instance;
-use super::instance::Membership;
+use super::instance::{Instance, Membership};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Fleet {

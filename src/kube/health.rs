@@ -5,10 +5,9 @@ use serde::Serialize;
 
 use super::{Node, Pod, Survey, Unmanaged, marks};
 use crate::cluster::Role;
-use crate::cluster::fleet::{Group, Instance};
-use crate::cluster::instance::Membership;
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::{Instance, Membership};
 use crate::cluster::protocol;
-use crate::node::NODE_CERTIFICATE_DAYS;
 use crate::spec::Manifest;
 
 /// A certificate this close to its end draws a warning, and its node is rolled.
@@ -97,7 +96,7 @@ pub fn is_due(certificate_end: Timestamp, now: Timestamp) -> bool {
 pub fn certificate_end(instance: &Instance, node: Option<&Node>) -> Timestamp {
     let joined = node.and_then(|node| node.created);
     let issued = joined.map_or(instance.launched_at, |at| at.min(instance.launched_at));
-    issued + days(NODE_CERTIFICATE_DAYS.into())
+    issued + days(protocol::NODE_CERTIFICATE_DAYS.into())
 }
 
 /// A group that has fewer members than it wants.

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::provider_id::ProviderId;
 use super::{Node, Pod, marks};
-use crate::cluster::fleet::{Fleet, Instance};
+use crate::cluster::fleet::Fleet;
+use crate::cluster::instance::Instance;
 use crate::cluster::region::region_of_zone;
 
 /// What a Node is, if it is none of the cluster's instances.

@@ -32,7 +32,6 @@ use crate::spec::InstanceGroup;
 use context::Node;
 use files::{Files, digest};
 
-pub use crate::cluster::protocol::NODE_CERTIFICATE_DAYS;
 pub use context::Context;
 pub use downloads::{Download, default_patch, unpinned_downloads};
 pub use etcd::version as etcd_version;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
 use super::Lock;
-use crate::aws::{self, Retry, SETTLING_TIME};
+use crate::aws::{self, LISTING_LAG, Retry};
 use crate::error::{Error, Result};
 use crate::graph::{self, Outcome};
 use crate::plan::{self, Action, Change, Step};
@@ -198,7 +198,7 @@ impl<'a> Applier<'a> {
             reader.look_for([key.clone()]);
             let mut listed = key.kind.list(&reader).await?.into_iter();
             let found = listed.find(|found| found.key == *key && !found.going);
-            if found.is_some() || !waiting.pause_within(SETTLING_TIME).await {
+            if found.is_some() || !waiting.pause_within(LISTING_LAG).await {
                 return Ok(found);
             }
             self.cloud.check_not_halted()?;

@@ -7,7 +7,7 @@ use aws_sdk_autoscaling::types::Filter;
 use jiff::Timestamp;
 
 use super::Session;
-use crate::aws::{self, Listing, Pacer, SETTLING_TIME};
+use crate::aws::{self, LISTING_LAG, Listing, Pacer};
 use crate::cluster::names::{self, NodeStore};
 use crate::cluster::ownership::has_id;
 use crate::cluster::pins::Recent;
@@ -187,9 +187,9 @@ impl RecentCreates {
     pub fn new(session: &Session, is_writing: bool) -> Self {
         let recent = &session.state.pins.recent;
         let allowance = match age(recent) {
-            Some(age) => SETTLING_TIME.saturating_sub(age),
+            Some(age) => LISTING_LAG.saturating_sub(age),
             // It was killed, and nothing says when.
-            None if is_writing => SETTLING_TIME,
+            None if is_writing => LISTING_LAG,
             None => Duration::ZERO,
         };
         Self {

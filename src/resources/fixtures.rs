@@ -4,7 +4,7 @@
 //! `foreign`, `doubted`, `needs=ID,ID`, `part-of=ID`, `id=ID`, `group=NAME` and `tag:KEY=VALUE`.
 //! Its own fields are blank; [`with`] sets them.
 
-use super::{Any, Desired, Found, Holder, Ids, Inventory, Key, Ownership, Ref, Wanted};
+use super::{Any, Desired, Found, Holder, Inventory, Key, Ownership, Ref};
 
 pub fn found(line: &str) -> Found {
     let words: Vec<&str> = line.split_whitespace().collect();
@@ -57,18 +57,6 @@ pub fn desired(lines: &[&str]) -> Desired {
         (wanted.after, wanted.part_of, wanted.group) = (after, whole, found.group);
     }
     desired
-}
-
-/// What AWS lists once this is made. `ids` has what it refers to.
-pub fn made(wanted: &Wanted, id: &str, ids: &Ids) -> Found {
-    let id_of = |to: &Ref| ids.id(to).map(str::to_owned);
-    Found {
-        tags: wanted.tags.clone(),
-        uses: wanted.prerequisites().iter().filter_map(id_of).collect(),
-        part_of: wanted.part_of.as_ref().and_then(id_of),
-        group: wanted.group.clone(),
-        ..Found::ours(&wanted.key.name, id, wanted.resource.clone())
-    }
 }
 
 /// Something with this id that uses these.

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::cluster::fleet::{Fleet, Group, Instance};
+use crate::cluster::fleet::{Fleet, Group};
+use crate::cluster::instance::Instance;
 use crate::error::{Error, Result};
 use crate::kube::{Node, Survey, marks};
 

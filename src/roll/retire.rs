@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::Role;
-use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::Instance;
 use crate::kube::{Survey, health};
 use crate::spec::Manifest;
 

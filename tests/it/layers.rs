@@ -19,6 +19,8 @@ const LAYERS: &[&[&str]] = &[
     &["error"],
 ];
 const PURE: [&str; 6] = ["cluster", "model", "node", "plan", "roll", "spec"];
+/// It dates the certificates that it makes, which no plan holds.
+const MAKES_KEYS: &str = "cluster/pki";
 const EFFECTS: [&str; 13] = [
     "async ",
     "aws_sdk",
@@ -27,7 +29,7 @@ const EFFECTS: [&str; 13] = [
     "std::fs",
     "std::env",
     "env::setting",
-    "::now(",
+    "::now",
     "ui::data",
     "ui::status",
     "ui::note",
@@ -122,7 +124,7 @@ fn an_import_from_above_or_beside_is_seen_in_any_form() {
 fn the_pure_modules_neither_read_nor_print_nor_ask_the_time() {
     for (module, text) in sources() {
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        if PURE.contains(&top(&module)) && !module.contains("/tests") {
+        if PURE.contains(&top(&module)) && !module.contains("/tests") && module != MAKES_KEYS {
             let effect = EFFECTS.iter().find(|effect| code.contains(*effect));
             assert_eq!(effect, None, "in src/{module}");
         }

@@ -34,7 +34,6 @@ use crate::spec::{InstanceGroup, Manifest};
 use addon::Addon;
 use context::Context;
 
-pub use crate::cluster::protocol::ADDONS_CONFIG_MAP as STATUS_CONFIG_MAP;
 pub(super) use addon::merge;
 pub use bundle::redacted;
 pub use grants::{Grant, Grantee};

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use crate::aws::{Aws, During};
 use crate::cluster::Role;
-use crate::cluster::fleet::{Fleet, Instance};
+use crate::cluster::fleet::Fleet;
+use crate::cluster::instance::Instance;
 use crate::error::Result;
 use crate::kube::health::{self, Finding, Subject};
 

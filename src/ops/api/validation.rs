@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::diagnose;
 use crate::cluster::Role;
 use crate::cluster::fleet::Fleet;
+use crate::cluster::protocol;
 use crate::error::Result;
 use crate::kube::health::{self, Finding, Findings, Subject};
 use crate::kube::{Kube, SYSTEM_NAMESPACE, Survey, Unmanaged};
@@ -47,7 +48,7 @@ impl Validation {
     /// An API that does not answer is a failure of the cluster, not an error.
     pub async fn run(session: &Session, kube: &Kube, tolerated_workers: usize) -> Result<Self> {
         let (manifest, now) = (&session.manifest, Timestamp::now());
-        let status = kube.get::<ConfigMap>(Some(SYSTEM_NAMESPACE), addons::STATUS_CONFIG_MAP);
+        let status = kube.get::<ConfigMap>(Some(SYSTEM_NAMESPACE), protocol::ADDONS_CONFIG_MAP);
         let pods = kube.pods(None, |pod| pod.is_critical);
         let from_api = async { tokio::try_join!(kube.nodes(), pods, status) };
         let (fleet, from_api, overdue, alarms) = tokio::join!(

@@ -6,7 +6,8 @@ use elb::types::{TargetDescription, TargetHealthStateEnum};
 
 use crate::aws::{Aws, During};
 use crate::cluster::Role;
-use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::Instance;
 use crate::error::Result;
 
 pub struct Balancers {

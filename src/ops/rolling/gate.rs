@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::instances;
 use crate::cluster::Role;
-use crate::cluster::fleet::{Group, Instance};
+use crate::cluster::fleet::Group;
+use crate::cluster::instance::Instance;
 use crate::error::{Error, Result};
 use crate::kube::{Kube, SYSTEM_NAMESPACE, Survey, health, is_transient};
 use crate::ops::backups::{self, Reason};

@@ -118,7 +118,7 @@ async fn terminate_member(session: &Session, instance: &Instance, shrink: bool) 
             return Ok(());
         };
         let allowance = if aws::is_unanswered(&error) {
-            tokio::time::sleep(aws::SETTLING_TIME).await;
+            tokio::time::sleep(aws::LISTING_LAG).await;
             if is_leaving(session, instance).await? {
                 return Ok(());
             }
