@@ -45,6 +45,15 @@ pub fn has_id(tags: &Tags, cluster_id: &str) -> bool {
     tags.get(ID_TAG).is_some_and(|id| id == cluster_id)
 }
 
+/// For an instance. It is stricter than [`Ownership::of`], so that a mistyped `shared` costs none.
+pub fn why_not_to_replace(tags: &Tags, cluster: &str, cluster_id: &str) -> Option<String> {
+    if !has_id(tags, cluster_id) {
+        return Some(format!("its {ID_TAG} tag is not this cluster's"));
+    }
+    let key = names::cluster_tag(cluster);
+    (tags.get(&key)? != "owned").then(|| format!("its {key} tag is not `owned`"))
+}
+
 /// Whether any cluster has a tag on it.
 pub fn is_claimed(tags: &Tags) -> bool {
     let keys = [ID_TAG, MADE_FOR_TAG, LEGACY_CLUSTER_TAG];

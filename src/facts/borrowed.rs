@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::RouteState;
-use ipnet::Ipv4Net;
 
 use crate::aws::{self, Aws, Listing, Located, Named};
 use crate::error::{Error, Result};
 use crate::model::facts::BorrowedVpc;
 use crate::resources::compute::key_pair::KeyPair;
 use crate::resources::network::subnet::LiveSubnet;
-use crate::resources::network::vpc;
+use crate::resources::network::vpc::LiveVpc;
 use crate::resources::swept::services::ServiceBalancer;
 use crate::spec::{Manifest, Source};
 
@@ -71,10 +70,9 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
     };
     let (ec2, by) = (aws.ec2(), |name: &str| aws::filter(name, [id]));
     let described = async {
-        let vpcs = ec2.describe_vpcs().filters(by("vpc-id")).all().await?;
-        let found = vpcs.into_iter().next();
+        let found = LiveVpc::find(aws, by("vpc-id")).await?;
         let found = found.ok_or_else(|| missing(manifest, "VPC", id))?;
-        Ok((vpc::describe(aws, &found).await?, found))
+        Ok((found.settings(aws).await?, found))
     };
     let subnets = LiveSubnet::all_in(aws, id);
     let gateways = ec2
@@ -82,11 +80,9 @@ async fn read_vpc(aws: &Aws, manifest: &Manifest) -> Result<Option<BorrowedVpc>>
         .filters(by("attachment.vpc-id"))
         .all();
     let ((settings, found), subnets, gateways) = futures::try_join!(described, subnets, gateways)?;
-    let mut ranges: Vec<Ipv4Net> = vpc::ranges(&found).map(|(_, range)| range).collect();
-    ranges.sort_by_key(|range| (*range != settings.cidr, *range));
     Ok(Some(BorrowedVpc {
         id: id.clone(),
-        ranges,
+        ranges: found.ranges,
         resolves_hostnames: settings.dns_support && settings.dns_hostnames,
         internet_gateway: gateways
             .into_iter()

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::api::diagnose;
 use crate::aws::{Aws, Listing};
+use crate::cluster::instance::Membership;
 use crate::cluster::names::ID_TAG;
 use crate::error::Result;
 use crate::ui;
@@ -29,7 +30,8 @@ async fn short(aws: &Aws, cluster_id: &str, sizes: &BTreeMap<String, u32>) -> Re
     let short = groups.into_iter().filter_map(|group| {
         let states =
             (group.instances().iter()).filter_map(|it| Some(it.lifecycle_state()?.as_str()));
-        let up = states.filter(|it| *it != "Pending" && !it.starts_with("Terminat"));
+        let up = states
+            .filter(|it| *it != "Pending" && Membership::of(Some(it)) != Membership::Terminating);
         let name = group.auto_scaling_group_name()?;
         (up.count() < *sizes.get(name)? as usize).then(|| name.to_owned())
     });

@@ -76,14 +76,10 @@ fn find<'a>(manifest: &Manifest, survey: &'a Survey, name: &str) -> Result<&'a I
 
 /// Being in one of our groups is not enough: anyone can attach an instance.
 pub fn ensure_ours(instance: &Instance, cluster: &str, cluster_id: &str) -> Result<()> {
-    let cluster_tag = names::cluster_tag(cluster);
-    let why = match ownership::has_id(&instance.tags, cluster_id) {
-        false => format!("its {} tag is not this cluster's", names::ID_TAG),
-        // A mistyped `shared` must not cost an instance.
-        true if instance.tag(&cluster_tag).is_none_or(|it| it == "owned") => return Ok(()),
-        _ => format!("its {cluster_tag} tag is not `owned`"),
-    };
-    Err(Error::new(format!("{} is left alone: {why}", instance.id)))
+    match ownership::why_not_to_replace(&instance.tags, cluster, cluster_id) {
+        Some(why) => Err(Error::new(format!("{} is left alone: {why}", instance.id))),
+        None => Ok(()),
+    }
 }
 
 /// Why an instance needs replacing. Empty if it does not.

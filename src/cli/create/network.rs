@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use aws_sdk_ec2::types::VpcCidrBlockStateCode;
 use ipnet::Ipv4Net;
 
 use super::flags::Flags;
-use crate::aws::{self, Aws, During, Listing};
+use crate::aws::{self, Aws, Listing};
 use crate::error::{Error, Result};
+use crate::resources::network::vpc::LiveVpc;
 use crate::spec::{ClusterSpec, Document, allocate_subnets};
 
 pub const DEFAULT_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 20, 0, 0), 16);
@@ -141,23 +141,11 @@ fn within(vpc: &str, ranges: Vec<Ipv4Net>, asked: &[Ipv4Net]) -> Result<Vec<Ipv4
 
 /// The primary range, then the others.
 async fn ranges_of(aws: &Aws, id: &str, region: &str) -> Result<Vec<Ipv4Net>> {
-    let filter = aws::filter("vpc-id", [id]);
-    let reply = aws.ec2().describe_vpcs().filters(filter).send().await;
-    let reply = reply.during("ec2:DescribeVpcs")?;
-    let Some(vpc) = reply.vpcs().first() else {
-        return Err(Error::new(format!("there is no VPC {id} in {region}"))
-            .hint("check the id, the zones and the account that your credentials are for"));
-    };
-    let mut ranges = vec![vpc.cidr_block().unwrap_or_default().parse()?];
-    for association in vpc.cidr_block_association_set() {
-        let state = association.cidr_block_state().and_then(|it| it.state());
-        let range = association.cidr_block().unwrap_or_default().parse()?;
-        if state == Some(&VpcCidrBlockStateCode::Associated) && range != ranges[0] {
-            ranges.push(range);
-        }
-    }
-    ranges[1..].sort();
-    Ok(ranges)
+    let vpc = LiveVpc::find(aws, aws::filter("vpc-id", [id])).await?;
+    vpc.map(|it| it.ranges).ok_or_else(|| {
+        Error::new(format!("there is no VPC {id} in {region}"))
+            .hint("check the id, the zones and the account that your credentials are for")
+    })
 }
 
 /// Subnets that have only IPv6 addresses are left out.

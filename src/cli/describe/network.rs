@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types as ec2;
 
-use crate::aws::{self, Listing};
+use crate::aws;
 use crate::cluster::names::{ID_TAG, NAME_TAG};
 use crate::cluster::ownership::{self, Ownership};
 use crate::error::Result;
@@ -47,16 +47,15 @@ impl LiveSubnet {
 
 impl Network {
     pub async fn read(session: &Session) -> Result<Self> {
-        let (ec2, cluster) = (session.aws.ec2(), &session.manifest.cluster);
+        let cluster = &session.manifest.cluster;
         let filter = match &cluster.network_id {
             Some(id) => aws::filter("vpc-id", [id]),
             None => aws::filter(format!("tag:{ID_TAG}"), [&session.state.id]),
         };
-        let vpcs = ec2.describe_vpcs().filters(filter).all().await?;
-        let Some(vpc) = vpcs.first() else {
+        let Some(vpc) = vpc::LiveVpc::find(&session.aws, filter).await? else {
             return Ok(Self::default());
         };
-        let id = aws::string(vpc.vpc_id());
+        let id = vpc.id;
         let (subnets, tables) = tokio::try_join!(
             subnet::LiveSubnet::all_in(&session.aws, &id),
             routing::tables_in(&session.aws, [&id])
@@ -69,8 +68,8 @@ impl Network {
         let mut subnets: Vec<_> = subnets.filter(is_relevant).collect();
         subnets.sort_by(|a, b| a.name.cmp(&b.name));
         let vpc = Some(LiveVpc {
-            ranges: vpc::ranges(vpc).map(|it| it.1.to_string()).collect(),
-            ownership: ownership(session, &aws::ec2_tags(vpc.tags())),
+            ranges: vpc.ranges.iter().map(ToString::to_string).collect(),
+            ownership: ownership(session, &vpc.tags),
             id,
         });
         Ok(Self { vpc, subnets })

@@ -33,7 +33,7 @@ pub fn as_whole(reader: &Reader<'_>, vpc: &ec2::Vpc) -> Found {
 }
 
 /// The VPC's ranges with their association ids, the primary range among them.
-pub fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
+pub(super) fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
     vpc.cidr_block_association_set().iter().filter_map(|block| {
         let state = block.cidr_block_state()?.state()?;
         matches!(
@@ -44,7 +44,36 @@ pub fn ranges(vpc: &ec2::Vpc) -> impl Iterator<Item = (&str, Ipv4Net)> {
     })
 }
 
-pub async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
+/// Anyone's VPC.
+pub struct LiveVpc {
+    pub id: String,
+    /// The primary one first.
+    pub ranges: Vec<Ipv4Net>,
+    pub tags: Tags,
+    listed: ec2::Vpc,
+}
+
+impl LiveVpc {
+    pub async fn find(aws: &Aws, filter: ec2::Filter) -> Result<Option<Self>> {
+        let vpcs = aws.ec2().describe_vpcs().filters(filter).all().await?;
+        Ok(vpcs.into_iter().next().map(|listed| {
+            let mut ranges = Vec::from_iter(ranges(&listed).map(|(_, range)| range));
+            ranges.sort_by_key(|range| (listed.cidr_block != Some(range.to_string()), *range));
+            Self {
+                id: aws::string(listed.vpc_id()),
+                ranges,
+                tags: aws::ec2_tags(listed.tags()),
+                listed,
+            }
+        }))
+    }
+
+    pub async fn settings(&self, aws: &Aws) -> Result<Vpc> {
+        describe(aws, &self.listed).await
+    }
+}
+
+async fn describe(aws: &Aws, vpc: &ec2::Vpc) -> Result<Vpc> {
     let attribute = |name| {
         let request = aws.ec2().describe_vpc_attribute().attribute(name);
         let request = request.set_vpc_id(vpc.vpc_id.clone());
