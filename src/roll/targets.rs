@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::request::{Request, Scope};
 use crate::cluster::fleet::{Fleet, Group};
 use crate::cluster::instance::{Instance, Membership};
-use crate::cluster::{Role, names, ownership};
+use crate::cluster::{Role, ownership};
 use crate::error::{Error, Result};
 use crate::kube::{Node, Survey, health, marks};
 use crate::spec::Manifest;

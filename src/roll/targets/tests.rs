@@ -1,4 +1,5 @@
 use super::*;
+use crate::cluster::names;
 use crate::roll::examples::*;
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/test.example.com";
