@@ -9,7 +9,7 @@ import pytest
 from lab import upstream
 from lab.layout import SOURCE
 
-RELEASES = SOURCE.parents[1] / "src/spec/components/releases.txt"
+RELEASES = SOURCE.parents[1] / "src/spec/rules/releases.txt"
 WITH_FLAGS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
 
 pytestmark = pytest.mark.parametrize("version", upstream.KUBERNETES_VERSIONS)
