@@ -1,22 +1,25 @@
 //! `kedger check`
 
 use super::files;
+use super::manifests::Settings;
 use crate::error::{Error, Result};
 use crate::spec::{self, Document};
 use crate::{ops, ui};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The files of one cluster; - reads standard input
-    #[arg(short, long, value_name = "FILE", required = true, num_args = 1.., value_delimiter = ',')]
-    filename: Vec<String>,
+    /// The files of one cluster, or directories of them; - reads standard input
+    #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1.., value_delimiter = ',')]
+    files: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// Warn of unknown and unsupported fields instead of failing
     #[arg(long)]
     lenient: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let loaded = spec::check(&files::read_files(&args.filename)?, args.lenient)?;
+    let loaded = spec::check(&args.settings.read(&args.files)?, args.lenient)?;
     let documents = &loaded.documents;
     if documents.is_empty() {
         return Err(Error::new("there are no documents to check")

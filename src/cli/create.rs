@@ -8,7 +8,8 @@ mod skeleton;
 mod ssh_key;
 
 use super::Global;
-use super::files::{Leniency, Submission, read_files};
+use super::files::{Leniency, Submission};
+use super::manifests::Settings;
 use super::output::DocumentFormat;
 use crate::error::{Error, Result};
 use crate::store::Store;
@@ -18,9 +19,11 @@ use crate::store::Store;
 pub struct Args {
     #[command(subcommand)]
     target: Option<Target>,
-    /// Manifests; `-` is standard input
+    /// Manifests or directories of them; `-` is standard input
     #[arg(short, long = "filename", value_name = "FILE", value_delimiter = ',', num_args = 1..)]
     files: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     #[command(flatten)]
     leniency: Leniency,
 }
@@ -57,7 +60,7 @@ impl Preview {
 
 pub async fn run(global: &Global, args: Args) -> Result<()> {
     let Some(target) = args.target else {
-        return from_files(global, &args.files, args.leniency.lenient).await;
+        return from_files(global, &args.files, &args.settings, args.leniency.lenient).await;
     };
     if !args.files.is_empty() {
         return Err(Error::new("-f does not go with a subcommand")
@@ -75,12 +78,17 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
     }
 }
 
-async fn from_files(global: &Global, paths: &[String], lenient: bool) -> Result<()> {
+async fn from_files(
+    global: &Global,
+    paths: &[String],
+    settings: &Settings,
+    lenient: bool,
+) -> Result<()> {
     if paths.is_empty() {
         return Err(Error::new("there is nothing to create")
             .hint("give -f FILE, or use `kedger create cluster` or `kedger create ig`"));
     }
-    let files = read_files(paths)?;
+    let files = settings.read(paths)?;
     let submission = Submission::new(global, &files).await?;
     let (stored, _) = submission.stored_and_new();
     if !stored.is_empty() {

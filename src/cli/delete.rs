@@ -1,12 +1,24 @@
-//! `delete cluster`, `delete ig`, and the way to `delete instance`.
+//! `delete cluster`, `delete ig`, and the way to `delete instance` and `delete -f`.
 
 use std::time::Duration;
 
-use super::{Global, delete_instance};
+use super::{Global, delete_files, delete_instance};
 use crate::error::{Error, Result};
+use crate::ops::lost::by_tags;
 use crate::ops::{delete, delete_group, rolling};
 use crate::plan::Format;
 use crate::ui;
+
+pub const DEFAULT_WAIT: &str = "10m";
+
+#[derive(Debug, clap::Args)]
+#[command(arg_required_else_help = true)]
+pub struct Args {
+    #[command(subcommand)]
+    target: Option<Target>,
+    #[command(flatten)]
+    from_files: delete_files::Args,
+}
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Target {
@@ -29,11 +41,20 @@ pub struct Cluster {
     /// Remove only the state, and leave everything in AWS
     #[arg(long, conflicts_with = "delete_volumes")]
     unregister: bool,
+    /// Delete a cluster that has neither a state nor a copy of it, by its tags
+    #[arg(long, conflicts_with = "unregister")]
+    external: bool,
+    /// With --external, the cluster's region [default: that of your AWS configuration]
+    #[arg(long, requires = "external")]
+    region: Option<String>,
+    /// With --external, the cluster's id, if several have its name or its etcd volumes are gone
+    #[arg(long, requires = "external")]
+    id: Option<String>,
     /// Also delete the volumes of PersistentVolumes
     #[arg(long)]
     delete_volumes: bool,
     /// How long to wait for each resource to come free
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_WAIT, value_parser = humantime::parse_duration)]
     wait: Duration,
     /// How to print the preview
     #[arg(short, long, value_enum, default_value_t)]
@@ -52,7 +73,14 @@ pub struct Group {
     options: rolling::Options,
 }
 
-pub async fn run(global: &Global, target: Target) -> Result<()> {
+pub async fn run(global: &Global, args: Args) -> Result<()> {
+    let Some(target) = args.target else {
+        return Box::pin(delete_files::run(global, args.from_files)).await;
+    };
+    if !args.from_files.files.is_empty() {
+        return Err(Error::new("-f does not go with a subcommand")
+            .hint("`kedger delete -f FILE` deletes whatever the file holds"));
+    }
     match target {
         Target::Cluster(args) => cluster(global, args).await,
         Target::Group(args) => group(global, args).await,
@@ -62,10 +90,6 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
 
 async fn cluster(global: &Global, args: Cluster) -> Result<()> {
     let name = global.required_name(args.cluster)?;
-    let opened = global.open(Some(name.clone())).await;
-    if args.yes && opened.is_err() {
-        global.store().await?.remove_orphaned_lock(&name).await?;
-    }
     let options = delete::Options {
         yes: args.yes,
         unregister: args.unregister,
@@ -73,17 +97,35 @@ async fn cluster(global: &Global, args: Cluster) -> Result<()> {
         wait: args.wait,
         format: args.output,
     };
-    delete::run(&mut opened?, &options).await?;
-    let outcome = match (args.yes, args.unregister) {
+    if !args.external {
+        return stored_cluster(global, &name, &options).await;
+    }
+    let survey = global.survey(args.region).await?;
+    Box::pin(by_tags::run(&survey, &name, args.id.as_deref(), &options)).await?;
+    announce(&name, &options);
+    Ok(())
+}
+
+pub async fn stored_cluster(global: &Global, name: &str, options: &delete::Options) -> Result<()> {
+    let opened = global.open(Some(name.to_owned())).await;
+    if options.yes && opened.is_err() {
+        global.store().await?.remove_orphaned_lock(name).await?;
+    }
+    Box::pin(delete::run(&mut opened?, options)).await?;
+    announce(name, options);
+    Ok(())
+}
+
+fn announce(name: &str, options: &delete::Options) {
+    let outcome = match (options.yes, options.unregister) {
         (false, false) => "Must specify --yes to delete cluster".to_owned(),
         (false, true) => "Must specify --yes to unregister the cluster".to_owned(),
         (true, _) => format!("Deleted cluster: {name:?}"),
     };
-    match args.output {
+    match options.format {
         Format::Text => ui::data(outcome),
         _ => ui::status(outcome),
     }
-    Ok(())
 }
 
 async fn group(global: &Global, args: Group) -> Result<()> {

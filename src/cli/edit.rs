@@ -5,7 +5,7 @@ use super::files::{self, Leniency};
 use super::output::print_diff;
 use super::{Global, editor};
 use crate::error::{Context, Error, Result};
-use crate::spec::{self, Document, File, Loaded};
+use crate::spec::{self, Document, File, Loaded, separate};
 use crate::store::{self, State, Store};
 use crate::ui;
 
@@ -53,23 +53,6 @@ impl Overrides {
         }
         Ok(())
     }
-}
-
-/// Splits at the commas that start another path, so that a value may hold commas of its own.
-fn separate(list: &str) -> Vec<&str> {
-    let starts_path = |rest: &str| {
-        let roots = ["spec.", "cluster.spec.", "metadata."];
-        roots.iter().any(|root| rest.starts_with(root))
-    };
-    let (mut parts, mut start) = (Vec::new(), 0);
-    for (comma, _) in list.match_indices(',') {
-        if starts_path(&list[comma + 1..]) {
-            parts.push(&list[start..comma]);
-            start = comma + 1;
-        }
-    }
-    parts.push(&list[start..]);
-    parts
 }
 
 pub async fn run(global: &Global, target: Target) -> Result<()> {
@@ -143,18 +126,5 @@ impl Edit<'_> {
         crate::ops::show_remarks(&loaded);
         print_diff(&self.state.documents, &loaded.documents);
         files::save(self.store, self.state, &loaded.documents).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_comma_before_a_path_separates() {
-        assert_eq!(
-            separate(r#"spec.a=1,cluster.spec.b=["x","y"],spec.c=d,e=f"#),
-            ["spec.a=1", r#"cluster.spec.b=["x","y"]"#, "spec.c=d,e=f"]
-        );
     }
 }

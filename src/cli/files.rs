@@ -18,10 +18,6 @@ pub struct Leniency {
     pub lenient: bool,
 }
 
-pub fn read_files(paths: &[String]) -> Result<Vec<File>> {
-    paths.iter().map(|path| read_file(path)).collect()
-}
-
 /// Reads a file, or standard input for `-`, stopping just past the size that loading refuses.
 pub fn read_file(path: &str) -> Result<File> {
     let name = if path == "-" { "<stdin>" } else { path }.to_owned();
@@ -59,10 +55,12 @@ impl<'a> Submission<'a> {
             [name] => name.clone(),
             names => {
                 let message = format!("several clusters are named: {}", names.join(", "));
-                return Err(Error::new(message).hint(format!(
-                    "--name, the Cluster's name and each {} label must agree",
-                    spec::CLUSTER_LABEL
-                )));
+                return Err(Error::new(message)
+                    .hint(format!(
+                        "--name, the Cluster's name and each {} label must agree",
+                        spec::CLUSTER_LABEL
+                    ))
+                    .hint("to use the files for another cluster, give --set metadata.name=NAME"));
             }
         };
         global.point_out_other_than(&name, "the files are");

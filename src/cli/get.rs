@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::output::Format;
-use super::{Global, get_history, get_instances};
+use super::{Global, get_history, get_instances, get_live};
 use crate::error::{Error, Result};
 use crate::kube::Access;
 use crate::spec::{self, Document, Manifest};
@@ -44,6 +44,8 @@ enum Target {
     Clusters {
         /// The clusters' names
         clusters: Vec<String>,
+        #[command(flatten)]
+        live: get_live::Live,
         #[command(flatten)]
         detail: Detail,
     },
@@ -92,9 +94,15 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
         }
         None => view(args.detail).all(&state(None).await?),
         Some(Target::All { cluster, detail }) => view(detail).all(&state(cluster).await?),
-        Some(Target::Clusters { clusters, detail }) => {
-            view(detail).clusters(&read_clusters(global, clusters).await?)
+        Some(Target::Clusters { clusters, live, .. }) if live.live => {
+            if args.detail.full {
+                return Err(Error::new("--live shows no spec").hint("leave --full out"));
+            }
+            Box::pin(get_live::run(global, clusters, live, args.output)).await
         }
+        Some(Target::Clusters {
+            clusters, detail, ..
+        }) => view(detail).clusters(&read_clusters(global, clusters).await?),
         Some(Target::Instancegroups { groups, detail }) => {
             view(detail).groups(&state(None).await?, &groups)
         }

@@ -12,6 +12,7 @@ use tracing_subscriber::prelude::*;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig;
 use crate::ops::Session;
+use crate::ops::lost::Survey;
 use crate::store::{Location, State, Store};
 use crate::{aws, env, spec, ui};
 
@@ -79,6 +80,12 @@ impl Global {
             .hint("name the other state store with --state, or this cluster with --name"));
         }
         Ok((store, state))
+    }
+
+    /// The clusters that are in a region, for the commands that need no state.
+    pub async fn survey(&self, region: Option<String>) -> Result<Survey> {
+        let (store, config) = (self.store().await?, self.sdk_config().await);
+        Box::pin(Survey::read(store, config, region)).await
     }
 
     /// These options, with a cluster that was named as an argument.

@@ -4,6 +4,7 @@ mod backups;
 mod check;
 mod create;
 mod delete;
+mod delete_files;
 mod delete_instance;
 mod describe;
 mod edit;
@@ -13,9 +14,12 @@ mod files;
 mod get;
 mod get_history;
 mod get_instances;
+mod get_live;
 mod global;
+mod manifests;
 mod output;
 mod reconcile;
+mod recover;
 mod replace;
 mod restore;
 mod rollback;
@@ -86,12 +90,14 @@ enum Command {
     /// Restore etcd from a backup
     #[command(subcommand)]
     Restore(Box<restore::Target>),
+    /// Rebuild a state that is lost
+    #[command(subcommand)]
+    Recover(Box<recover::Target>),
     /// Break a cluster's lock
     #[command(subcommand)]
     Unlock(Box<unlock::Target>),
     /// Delete a cluster, instance group or instance
-    #[command(subcommand)]
-    Delete(Box<delete::Target>),
+    Delete(Box<delete::Args>),
     /// Tools for troubleshooting
     #[command(subcommand)]
     Toolbox(Box<toolbox::Target>),
@@ -158,6 +164,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Export(args) => Box::pin(export::run(global, *args)).await?,
         Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
+        Command::Recover(args) => Box::pin(recover::run(global, *args)).await?,
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,

@@ -1,14 +1,17 @@
 //! `replace -f`.
 
 use super::Global;
-use super::files::{Leniency, Submission, read_files};
+use super::files::{Leniency, Submission};
+use super::manifests::Settings;
 use crate::error::{Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Manifests; `-` is standard input
+    /// Manifests or directories of them; `-` is standard input
     #[arg(short, long = "filename", value_name = "FILE", value_delimiter = ',', num_args = 1.., required = true)]
     files: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// Also create what is not stored yet
     #[arg(long)]
     force: bool,
@@ -17,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<()> {
-    let files = read_files(&args.files)?;
+    let files = args.settings.read(&args.files)?;
     let submission = Submission::new(global, &files).await?;
     let (_, new) = submission.stored_and_new();
     if !args.force && !new.is_empty() {

@@ -1,11 +1,11 @@
-//! `toolbox dump`.
+//! `toolbox dump`, and what takes the place of `toolbox template`.
 
 use std::fs;
 use std::path::PathBuf;
 
 use super::Global;
 use super::output::DocumentFormat;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::kube::Access;
 use crate::ops::api::dump;
 use crate::spec::yaml;
@@ -15,6 +15,11 @@ use crate::ui;
 pub enum Target {
     /// Gather what a bug report needs, without secrets
     Dump(Dump),
+    /// Not supported: use --set with -f, or kustomize, as docs/environments.md shows
+    Template {
+        #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        _arguments: Vec<String>,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -34,7 +39,13 @@ pub struct Dump {
     access: Access,
 }
 
-pub async fn run(global: &Global, Target::Dump(args): Target) -> Result<()> {
+pub async fn run(global: &Global, target: Target) -> Result<()> {
+    let Target::Dump(args) = target else {
+        return Err(Error::new("kedger has no template language")
+            .hint("for a few differences: kedger update cluster -f DIRECTORY --set metadata.name=NAME --set ig/nodes:spec.maxSize=5")
+            .hint("for more: kustomize build DIRECTORY | kedger update cluster -f -")
+            .hint("docs/environments.md shows both"));
+    };
     let session = global.open(args.cluster).await?;
     let consoles = args.dir.as_ref().map_or(0, |_| args.max_nodes);
     let dump = dump::gather(&session, &args.access, consoles).await?;

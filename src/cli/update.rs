@@ -8,7 +8,8 @@ use std::time::Duration;
 use clap::ArgAction;
 
 use super::Global;
-use super::files::{Leniency, read_files};
+use super::files::Leniency;
+use super::manifests::Settings;
 use crate::cluster::Role;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig::{DEFAULT_ADMIN_LIFETIME, ExportOptions, parse_lifetime};
@@ -38,9 +39,11 @@ pub struct Cluster {
     /// Exit with 2 if the plan has changes, or an upgrade is unfinished
     #[arg(long)]
     detailed_exitcode: bool,
-    /// Plan from these manifests, and with --yes store them; - is standard input
+    /// Plan from these manifests or directories of them, and with --yes store them; - is standard input
     #[arg(short, long = "filename", value_name = "FILE", value_delimiter = ',')]
     files: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// With -f, remove the stored groups and objects that the files lack
     #[arg(long)]
     prune: bool,
@@ -137,7 +140,7 @@ pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<ExitC
     }
     let lenient = args.leniency.lenient;
     let global = global.with_name(args.cluster.clone())?;
-    let files = read_files(&args.files)?;
+    let files = args.settings.read(&args.files)?;
     let reviewed = match &args.plan {
         Some(path) => Some(read_plan(path).context(path.display())?),
         None => None,

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, Tags};
+use super::names::{self, CLUSTER_TAG_PREFIX, ID_TAG, LEGACY_CLUSTER_TAG, NAME_TAG, Tags};
 
 /// The id of the cluster whose controllers made a resource. With [`ID_TAG`], an update would prune it.
 pub const MADE_FOR_TAG: &str = "kedger.io/made-for";
@@ -43,6 +43,15 @@ impl Ownership {
 /// Whether this cluster made it, released or not.
 pub fn has_id(tags: &Tags, cluster_id: &str) -> bool {
     tags.get(ID_TAG).is_some_and(|id| id == cluster_id)
+}
+
+/// The name and id of the cluster that made it and still owns it. A resource that was handed to
+/// another tool keeps our id, so all of its tags must agree.
+pub fn owner(tags: &Tags) -> Option<(&str, &str)> {
+    let (cluster, name) = (tags.get(LEGACY_CLUSTER_TAG)?, tags.get(NAME_TAG)?);
+    let is_its = name == cluster || name.ends_with(&format!(".{cluster}"));
+    let is_owned = tags.get(&names::cluster_tag(cluster))? == "owned";
+    (is_its && is_owned).then_some((cluster.as_str(), tags.get(ID_TAG)?.as_str()))
 }
 
 /// For an instance. It is stricter than [`Ownership::of`], so that a mistyped `shared` costs none.
@@ -208,6 +217,20 @@ mod tests {
             let ownership = Ownership::of(&tags(short), "c", "us");
             assert_eq!(ownership, by_tags, "{short}");
             assert_eq!(ownership.released_if(true), when_borrowed, "{short}");
+        }
+    }
+
+    #[test]
+    fn a_resource_names_its_owner_only_if_all_its_tags_agree() {
+        let ours = "id=us claim=owned KubernetesCluster=c kedger.io/name=nodes.c";
+        assert_eq!(owner(&tags(ours)), Some(("c", "us")));
+        for (old, new) in [
+            ("owned", "shared"),
+            ("id=us", ""),
+            ("kedger.io/name=nodes.c", ""),
+            ("Cluster=c", "Cluster=d kubernetes.io/cluster/d=owned"),
+        ] {
+            assert_eq!(owner(&tags(&ours.replace(old, new))), None, "{new}");
         }
     }
 

@@ -35,6 +35,13 @@ pub struct Pins {
     /// Resources that no listing finds are here too, even with none.
     pub claims: BTreeMap<String, BTreeSet<String>>,
     pub recent: Recent,
+    /// How often the state has been recovered from its copy.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub recoveries: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod borrowed;
 pub mod checksums;
+pub mod clusters;
 mod hosted_zone;
 pub mod images;
 mod machines;

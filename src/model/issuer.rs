@@ -30,10 +30,8 @@ impl Builder<'_> {
         let root = format!("s3://{}/{}", issuer.bucket, issuer.prefix);
         let configuration = Text::from(format!("{configuration:#}\n"));
         let keys = Text::default().output(&storage.keys, Output::PublicKeys);
-        let documents = [
-            (".well-known/openid-configuration", configuration),
-            ("openid/v1/jwks", keys),
-        ];
+        let [configuration_path, keys_path] = addons::ISSUER_DOCUMENTS;
+        let documents = [(configuration_path, configuration), (keys_path, keys)];
         let published = documents.map(|(path, content)| {
             let name = format!("{}/{path}", root.trim_end_matches('/'));
             let document = IssuerDocument {

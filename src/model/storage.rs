@@ -6,11 +6,12 @@ use super::network::Network;
 use crate::cluster::Role;
 use crate::cluster::names::{self, ETCD_VOLUME_TAG};
 use crate::cluster::protocol::{self, API_ADDRESSES, API_DNS_NAME, ETCD_VOLUME, VPC_ID};
+use crate::cluster::safeguards::Safeguards;
 use crate::node::addons::Catalogue;
 use crate::resources::storage::bucket::NodeBucket;
 use crate::resources::storage::objects::{ClusterKeys, Object};
 use crate::resources::storage::volume::Volume;
-use crate::resources::{Output, Ref, Text};
+use crate::resources::{Found, Output, Ownership, Ref, Text};
 use crate::spec::EtcdMember;
 
 pub(super) struct Storage {
@@ -66,6 +67,21 @@ impl Builder<'_> {
         }
     }
 
+    fn safeguards(&self) -> Safeguards {
+        let id = &self.inputs.identity.id;
+        let is_own_but_borrowed = |found: &&Found| {
+            found.ownership == Ownership::Released
+                && Ownership::of(&found.tags, self.name, id) == Ownership::Ours
+        };
+        let own = self.inputs.live.iter().filter(is_own_but_borrowed);
+        // Nothing of ours refers to it, and it may be tagged as Kubernetes's own groups are.
+        let of_services = &self.cluster.cloud_config.addons.elb_security_group;
+        Safeguards {
+            is_protected: self.cluster.deletion_protection,
+            borrowed: own.map(|it| &it.id).chain(of_services).cloned().collect(),
+        }
+    }
+
     /// Made after the keys, so that a volume without keys always means that they were lost.
     fn etcd_volume(&mut self, member: &EtcdMember, keys: &Ref) -> Ref {
         let group = self.inputs.manifest.group(&member.instance_group);
@@ -94,6 +110,7 @@ impl Builder<'_> {
         let place = format!("{}/{}", member.name, members.join(","));
         let mut more = names::tags_of_role(Role::ControlPlane);
         more.insert(ETCD_VOLUME_TAG.to_owned(), place);
+        more.extend(self.safeguards().tags());
         self.add_tagged(&name, more, volume)
             .after([keys])
             .reference()

@@ -37,7 +37,7 @@ pub use downloads::{Download, default_patch, unpinned_downloads};
 pub use etcd::version as etcd_version;
 pub use permissions::{control_plane_role, permissions};
 pub use redact::redacted;
-pub use user_data::bastion_user_data;
+pub use user_data::{bastion_user_data, store_in_user_data};
 
 #[derive(Debug, Clone)]
 pub struct NodeConfig {

@@ -1,16 +1,18 @@
 //! What EC2 hands to cloud-init.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
 use super::context::Node;
 use super::files::{assignments, digest};
 use super::templates::{render, template};
+use crate::cluster::names::NodeStore;
 use crate::cluster::protocol::CONSOLE_PREFIX;
 use crate::error::{Error, Result};
 use crate::spec::InstanceGroup;
@@ -34,6 +36,24 @@ pub(super) fn for_node(node: &Node, key: &str) -> Result<Vec<u8>> {
     let values = json!({"store": settings, "aws": aws, "console": CONSOLE_PREFIX});
     let script = render(template!("user-data.sh.hbs"), values)?;
     assemble(node.group, Some(script))
+}
+
+/// The node store that [`for_node`] has named. Recovery finds the state's copy by it, so it must go on
+/// reading what earlier releases wrote.
+pub fn store_in_user_data(data: &[u8]) -> Option<NodeStore> {
+    let mut unzipped = Vec::new();
+    let is_zipped = GzDecoder::new(data).read_to_end(&mut unzipped).is_ok();
+    let script = String::from_utf8_lossy(if is_zipped { &unzipped } else { data });
+    let (_, settings) = script.split_once("cat >/opt/kedger/lib/store.sh")?;
+    let setting = |start: &str| {
+        let quoted = settings.lines().find_map(|line| line.strip_prefix(start))?;
+        shlex::split(quoted)?.pop()
+    };
+    Some(NodeStore {
+        bucket: setting("BUCKET=")?,
+        region: setting("BUCKET_REGION=")?,
+        root: setting("ROOT=")?,
+    })
 }
 
 /// Empty unless the group has parts of its own.

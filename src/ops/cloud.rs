@@ -159,7 +159,8 @@ impl OtherOwners {
             return Ok(());
         }
         let others = others.join(", ");
-        Err(Error::new(format!("another cluster named {name} owns {others}: the tag {}=owned is there, and this cluster's id is not", names::cluster_tag(name))).hint(hint))
+        Err(Error::new(format!("another cluster named {name} owns {others}: the tag {}=owned is there, and this cluster's id is not", names::cluster_tag(name))).hint(hint)
+            .hint("if kedger made that one and its state is lost, `kedger get clusters --live` lists it"))
     }
 }
 

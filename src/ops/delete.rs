@@ -13,7 +13,7 @@ use crate::resources::{
     self, Cloud, Found, Holder, Ids, Inventory, Kind, Lookup, Ownership, Reader,
 };
 use crate::spec::{self, Document, Manifest};
-use crate::store::CONFLICT;
+use crate::store::{CONFLICT, Remains};
 use crate::{aws, model, ui};
 
 pub struct Options {
@@ -26,6 +26,8 @@ pub struct Options {
 
 const SECOND_LISTING: &str = "Instances are terminated first. Then what Kubernetes or AWS made for the cluster is listed again, so a load balancer or volume that is made meanwhile is treated like those above.";
 
+const BY_TAGS: &str = "The cluster has no state here, so this goes by its tags alone. They cannot tell whether its state still exists elsewhere, nor what the spec has borrowed or protected since the last apply.";
+
 fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
     if !manifest.cluster.deletion_protection {
         return Ok(());
@@ -36,13 +38,14 @@ fn refuse_if_protected(manifest: &Manifest) -> Result<()> {
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     refuse_if_protected(&session.manifest)?;
+    session.may_be_replaced = options.unregister;
     let work = async |session: &mut Session, lock: Option<&Lock>| {
         refuse_if_protected(&session.manifest)?;
         if options.unregister {
             unregister(session, lock).await?;
         } else {
             recall_apply(session, lock).await?;
-            teardown(session, options, lock).await?;
+            teardown(session, options, lock, None).await?;
         }
         match lock {
             Some(lock) => (lock.interruptible(session.store.remove(&session.state.name))).await,
@@ -50,13 +53,16 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
         }
     };
     locked_if(options.yes, session, "delete cluster", work).await?;
-    if options.yes
-        && !options.unregister
-        && let Err(error) = kubeconfig::remove(session)
-    {
-        ui::warn(format!("the cluster is still in your kubeconfig: {error}"));
+    if options.yes && !options.unregister {
+        forget_credentials(session);
     }
     Ok(())
+}
+
+pub(super) fn forget_credentials(session: &Session) {
+    if let Err(error) = kubeconfig::remove(session) {
+        ui::warn(format!("the cluster is still in your kubeconfig: {error}"));
+    }
 }
 
 /// A state that was put back from history may not know of the last apply, or of any.
@@ -123,25 +129,34 @@ async fn unregister(session: &Session, lock: Option<&Lock>) -> Result<()> {
     }
 }
 
-/// Shows what goes, and with the lock deletes it.
-async fn teardown(session: &Session, options: &Options, lock: Option<&Lock>) -> Result<()> {
+/// Shows what goes, and with the lock deletes it. `remains` stands in for a state that is lost.
+pub(super) async fn teardown(
+    session: &Session,
+    options: &Options,
+    lock: Option<&Lock>,
+    remains: Option<&Remains>,
+) -> Result<()> {
     if let Some(lock) = lock {
         lock.interruptible(kubeconfig::mark_own_entries(session))
             .await?;
     }
     // Nothing was ever written there if none is pinned, and a `configBase` that is wrong must not matter.
     let store = (session.state.pins.node_store.clone()).unwrap_or_else(|| node_store::own(session));
-    let cloud = Cloud {
+    let mut cloud = Cloud {
         patience: options.wait,
         is_teardown: true,
         ..cloud::open(session, &store)
     };
+    (cloud.borrowed).extend(remains.iter().flat_map(|it| it.borrowed.clone()));
     let preview = aws::read_whole(async || preview(session, &cloud, options, lock.is_some()).await);
     let (plan, live) = interruptible(lock, preview).await?;
     let Some(lock) = lock else {
         return Ok(());
     };
-    begin(session, lock).await?;
+    match remains {
+        Some(remains) => (lock.interruptible(session.store.save_remains(remains))).await?,
+        None => begin(session, lock).await?,
+    }
 
     let rest = delete_machines(session, &cloud, lock, options, plan, live).await?;
     let (applier, deleted) = delete(&cloud, lock, &rest.ids, &rest.changes).await;
@@ -231,6 +246,9 @@ async fn preview(
         plan.notes.push(format!(
             "{vpc}, and all else that the spec names by id, is borrowed and stays."
         ));
+    }
+    if !session.state.is_stored() {
+        plan.notes.push(BY_TAGS.to_owned());
     }
     let report = Report::new(&plan, cloud.cluster, &listed.account, cloud.region);
     ui::data(report.render_without_nodes(options.format)?);

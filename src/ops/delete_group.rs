@@ -3,7 +3,7 @@
 use super::applier::Applier;
 use super::cloud::{self, RecentCreates};
 use super::rolling::Options;
-use super::{Session, confirm, execute, locked};
+use super::{Session, confirm, execute, locked, state_copy};
 use crate::error::{Error, Result};
 use crate::plan::{self, Format, Plan, Report};
 use crate::resources::{Kind, Reader};
@@ -14,8 +14,7 @@ use crate::ui;
 pub async fn run(session: &mut Session, group: &str, options: &Options, yes: bool) -> Result<()> {
     let mut confirmed = None;
     if !yes {
-        let (plan, report) = plan(session, group, options).await?;
-        show(session, report)?;
+        let plan = preview(session, group, options).await?;
         let question = format!("Delete instance group {group} of {}?", session.described());
         if !confirm(question).await? {
             return Err(Error::new("nothing was deleted").hint("answer y, or give --yes"));
@@ -46,9 +45,16 @@ pub async fn run(session: &mut Session, group: &str, options: &Options, yes: boo
             execute::apply(session, lock, &applier, &plan, options).await?;
         }
         lock.check()?;
-        session.save_documents(remaining(session, group)?).await
+        session.save_documents(remaining(session, group)?).await?;
+        lock.interruptible(state_copy::save(session)).await
     })
     .await
+}
+
+pub async fn preview(session: &Session, group: &str, options: &Options) -> Result<Plan> {
+    let (plan, report) = plan(session, group, options).await?;
+    show(session, report)?;
+    Ok(plan)
 }
 
 fn remaining(session: &Session, group: &str) -> Result<Vec<Document>> {

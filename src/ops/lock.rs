@@ -7,7 +7,7 @@ use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 
-use super::Session;
+use super::{Session, state_copy};
 use crate::error::{Error, Result};
 use crate::resources::Cloud;
 use crate::store::Lease;
@@ -35,6 +35,7 @@ pub async fn locked<T>(
     let insisted = second_signal(&lock.signalled).shared();
     let work = Box::pin(async {
         lock.interruptible(session.reload()).await?;
+        (lock.interruptible(state_copy::refuse_if_recovered(session))).await?;
         work(session, &lock).await
     });
     let outcome = tokio::select! {

@@ -10,6 +10,7 @@ mod execute;
 pub mod fleet;
 mod launches;
 mod lock;
+pub mod lost;
 mod members;
 mod node_store;
 mod observe;
@@ -17,6 +18,7 @@ pub mod reconcile;
 pub mod restore;
 pub mod rolling;
 mod session;
+mod state_copy;
 pub mod update;
 
 pub use crate::facts::images;

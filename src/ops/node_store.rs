@@ -17,12 +17,20 @@ fn requested(session: &Session) -> Option<(String, String)> {
 
 /// The store in a bucket of the cluster's own.
 pub fn own(session: &Session) -> NodeStore {
-    let id = &session.state.id;
+    in_own_bucket(&session.state.id, session.manifest.region())
+}
+
+pub fn in_own_bucket(id: &str, region: &str) -> NodeStore {
     NodeStore {
         bucket: Cloud::own_bucket_name(id),
-        region: session.manifest.region().to_owned(),
+        region: region.to_owned(),
         root: format!("{id}/"),
     }
+}
+
+/// The root in a bucket that others use too.
+pub fn root(prefix: &str, cluster: &str, id: &str) -> String {
+    format!("{prefix}nodes/{cluster}/{id}/")
 }
 
 /// Where the cluster's nodes read from, or will, with a note if the state's bucket is passed over.
@@ -35,7 +43,7 @@ pub async fn choose(session: &Session) -> Result<(NodeStore, Option<String>)> {
         return Ok((own(session), None));
     };
     let bucket = session.bucket(&name, session.manifest.region());
-    let root = format!("{prefix}nodes/{}/{}/", state.name, state.id);
+    let root = root(&prefix, &state.name, &state.id);
     // Any call finds out the bucket's region.
     bucket.list(&root).await?;
     if requested(session).is_none()

@@ -4,6 +4,7 @@ use aws_config::sts::AssumeRoleProvider;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_sts::config::SharedCredentialsProvider;
 
+use super::state_copy;
 use crate::aws::{Aws, Bucket};
 use crate::cluster::names::NodeStore;
 use crate::cluster::pins::Pins;
@@ -19,6 +20,8 @@ pub struct Session {
     pub manifest: Manifest,
     pub aws: Aws,
     pub config: SdkConfig,
+    /// For the commands that mend a state which a recovery has replaced, and change nothing else.
+    pub may_be_replaced: bool,
     /// In a draft, the documents that are stored.
     drafted_over: Option<Vec<Document>>,
 }
@@ -45,7 +48,12 @@ impl Session {
         })
     }
 
-    async fn new(store: Store, state: State, manifest: Manifest, config: &SdkConfig) -> Self {
+    pub(super) async fn new(
+        store: Store,
+        state: State,
+        manifest: Manifest,
+        config: &SdkConfig,
+    ) -> Self {
         let config = cloud_config(config, manifest.region()).await;
         Self {
             aws: Aws::new(&config, manifest.region()),
@@ -53,6 +61,7 @@ impl Session {
             state,
             manifest,
             config,
+            may_be_replaced: false,
             drafted_over: None,
         }
     }
@@ -87,7 +96,8 @@ impl Session {
     /// something new, and leaves `manifest` as it was planned even if someone has saved an edit.
     pub async fn save_pins(&mut self, pins: Pins) -> Result<()> {
         self.commit().await?;
-        (self.store.save_pins(&mut self.state, pins, &self.manifest)).await
+        (self.store.save_pins(&mut self.state, pins, &self.manifest)).await?;
+        state_copy::save(self).await
     }
 
     /// Validates and stores a new revision, and takes up others' edits to other documents.

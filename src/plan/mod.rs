@@ -15,6 +15,7 @@ mod spec_changes;
 pub mod staleness;
 mod teardown;
 pub mod update;
+pub mod without_spec;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -158,6 +158,7 @@ fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
             .collect(),
         claims,
         recent: request.pins.recent.clone(),
+        recoveries: request.pins.recoveries,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{ClusterSpec, InstanceGroup};
 use crate::cluster::region::region_of_zone;
+use crate::error::Result;
 
 #[derive(Debug, Clone)]
 pub struct Manifest {
@@ -16,6 +17,22 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Stands in for a spec that is lost. It asks for nothing, and is not valid, so it cannot be stored.
+    pub fn unknown(name: &str, region: &str) -> Result<Self> {
+        let cluster = serde_json::json!({
+            "kubernetesVersion": "0.0.0",
+            "subnets": [{"name": "", "zone": format!("{region}a"), "type": "Public"}],
+            "etcdClusters": [],
+        });
+        Ok(Self {
+            name: name.to_owned(),
+            cluster: serde_json::from_value(cluster)?,
+            groups: Vec::new(),
+            ssh_public_key: None,
+            objects: Vec::new(),
+        })
+    }
+
     pub fn region(&self) -> &str {
         let first = self.cluster.subnets.first();
         let region = first.and_then(|subnet| region_of_zone(&subnet.zone));

@@ -20,6 +20,13 @@ impl Document {
         Ok(())
     }
 
+    /// For a path that [`Self::set`] refuses, or could not tell the keys of.
+    pub(super) fn set_text(&mut self, keys: &[&str], text: &str) -> Result<()> {
+        let steps = Vec::from_iter(keys.iter().map(|key| Step::Key((*key).to_owned())));
+        self.text = yaml::set(&self.text, &steps, &Node::scalar(text, true))?;
+        Ok(())
+    }
+
     /// Every index counts from the document as it is now.
     pub fn unset(&mut self, paths: &[&str]) -> Result<()> {
         let mut places = BTreeMap::new();

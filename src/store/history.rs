@@ -75,7 +75,7 @@ impl Store {
     }
 
     /// The revisions that history has, newest first.
-    async fn archived(&self, state: &State) -> Result<Vec<u64>> {
+    pub(super) async fn archived(&self, state: &State) -> Result<Vec<u64>> {
         let names = self.names_in(&folder(state)).await?;
         let mut revisions: Vec<u64> = names.iter().filter_map(|it| it.parse().ok()).collect();
         revisions.sort_unstable_by(|a, b| b.cmp(a));

@@ -2,6 +2,7 @@
 
 mod changes;
 mod conditions;
+mod copy;
 mod deleting;
 mod directory;
 mod history;
@@ -10,6 +11,7 @@ mod layout;
 mod location;
 mod lock;
 mod objects;
+mod remains;
 mod save;
 mod state;
 
@@ -26,8 +28,10 @@ use layout::{ROOT, object_key};
 use objects::Objects;
 
 pub use changes::{CONFLICT, Change, changes, label};
+pub use copy::{CopyPlace, Home, Original, RECOVERED_ELSEWHERE, StateCopy};
 pub use location::Location;
 pub use lock::Lease;
+pub use remains::Remains;
 pub use state::{State, UNREADABLE};
 
 const CALLS_AT_ONCE: usize = 16;
@@ -132,11 +136,15 @@ impl Store {
         let (names, is_kops) = tokio::join!(self.names(), self.has_kops_state(cluster));
         let names = names.unwrap_or_default();
         if is_kops.unwrap_or(false) {
-            error.hint("kops has a cluster of that name there, and kedger does not take those over")
-        } else if names.is_empty() {
+            return error.hint(
+                "kops has a cluster of that name there, and kedger does not take those over",
+            );
+        }
+        let error = if names.is_empty() {
             error.hint("name another store with --state, or start with `kedger create cluster`")
         } else {
             error.hint(format!("that store has {}", names.join(", ")))
-        }
+        };
+        error.hint("if its state is lost, `kedger get clusters --live` finds it in AWS")
     }
 }

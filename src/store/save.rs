@@ -207,7 +207,7 @@ impl Store {
     }
 
     /// Writes `next` if the object still has the ETag that `next` carries.
-    async fn replace(&self, mut next: State) -> Result<Option<State>> {
+    pub(super) async fn replace(&self, mut next: State) -> Result<Option<State>> {
         let key = object_key("clusters", &next.name)?;
         let condition = next
             .etag

@@ -4,6 +4,7 @@ mod applied;
 mod as_saved;
 mod check;
 mod create;
+mod directories;
 mod edit;
 mod files;
 mod formats;

@@ -37,7 +37,7 @@ use context::Context;
 pub(super) use addon::merge;
 pub use bundle::redacted;
 pub use grants::{Grant, Grantee};
-pub use issuer::{issuer, service_account_role};
+pub use issuer::{ISSUER_DOCUMENTS, issuer, issuer_location, service_account_role};
 pub use status::failures;
 pub use termination::{TerminationQueue, drains_on_termination};
 

@@ -17,6 +17,26 @@ fn user_data_is_small_and_names_the_body() {
 }
 
 #[test]
+fn the_node_store_is_read_back_from_user_data_in_any_form() {
+    let theirs = json!([{"name": "a.sh", "type": "text/x-shellscript", "content": "ROOT=/mnt\n"}]);
+    for workers in [
+        json!({}),
+        json!({"additionalUserData": theirs}),
+        json!({"additionalUserData": theirs, "compressUserData": true}),
+    ] {
+        let store = store_in_user_data(&rendered("workers", json!({}), workers).user_data).unwrap();
+        assert_eq!(
+            [store.bucket, store.region, store.root],
+            ["state", "us-east-1", "root/"]
+        );
+    }
+    assert_eq!(
+        store_in_user_data(b"BUCKET=a\nBUCKET_REGION=b\nROOT=c/\n"),
+        None
+    );
+}
+
+#[test]
 fn a_boot_first_says_if_its_image_is_unsupported() {
     let user_data = String::from_utf8(rendered("workers", json!({}), json!({})).user_data).unwrap();
     let start = user_data

@@ -69,6 +69,12 @@ fn owner_record(cloud: &Cloud<'_>, name: &str) -> Result<ResourceRecordSet> {
         .build()?)
 }
 
+/// The name that this set marks as the cluster's, if it is such a mark.
+pub fn marked_for<'a>(cloud: &Cloud<'_>, set: &'a ResourceRecordSet) -> Option<&'a str> {
+    let name = set.name().strip_prefix(OWNER_PREFIX)?;
+    (set.resource_records == owner_record(cloud, name).ok()?.resource_records).then_some(name)
+}
+
 async fn describe(reader: &Reader<'_>, key: String) -> Result<Option<Found>> {
     let (name, zone) = name_and_zone(&key);
     let first = async |name: String, kind: RrType| {

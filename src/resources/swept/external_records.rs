@@ -109,7 +109,7 @@ fn shown_name(set: &ResourceRecordSet) -> String {
     set.name().trim_end_matches('.').replace("\\052", "*")
 }
 
-async fn all_sets(reader: &Reader<'_>, zone: &str) -> Result<Vec<ResourceRecordSet>> {
+pub async fn all_sets(reader: &Reader<'_>, zone: &str) -> Result<Vec<ResourceRecordSet>> {
     let first = reader.route53().list_resource_record_sets();
     let mut request = first.hosted_zone_id(zone);
     let mut sets = Vec::new();

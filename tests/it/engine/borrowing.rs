@@ -278,8 +278,16 @@ fn another_accounts_credentials_are_refused() {
     sandbox.assert_settled();
 }
 
+/// The plan does nothing but note them on etcd's volume, for a delete that has no spec.
+#[track_caller]
+fn assert_only_notes_as_borrowed(sandbox: &Sandbox, ids: &[&str]) {
+    let plan = sandbox.plan();
+    assert_eq!(changes(&plan), ["update etcd-volume a.etcd-main"]);
+    assert_says(&plan["changes"].to_string(), ids);
+}
+
 #[test]
-fn releasing_or_borrowing_what_is_ours_changes_nothing() {
+fn releasing_or_borrowing_what_is_ours_changes_none_of_it() {
     let sandbox = applied("minimal");
     sandbox.tag(
         &sandbox.id_of("security-group", "nodes"),
@@ -297,7 +305,7 @@ fn releasing_or_borrowing_what_is_ours_changes_nothing() {
             sandbox.id_of("security-group", "masters")
         )],
     );
-    sandbox.assert_settled();
+    assert_only_notes_as_borrowed(&sandbox, &[&sandbox.id_of("vpc", "")]);
 }
 
 #[test]
@@ -321,7 +329,7 @@ fn our_own_address_and_key_can_be_named_in_the_spec() {
             &format!("spec.sshKeyName={key}"),
         ],
     );
-    sandbox.assert_settled();
+    assert_only_notes_as_borrowed(&sandbox, &[&address]);
     sandbox.line(DELETE).ok();
     assert_eq!(
         ["elastic-ip", "key-pair", "vpc"].map(|kind| sandbox.resources(kind).len()),

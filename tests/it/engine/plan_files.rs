@@ -105,7 +105,7 @@ fn a_saved_plan_is_refused_only_when_a_change_matters() {
     sandbox.refuses(apply, &["the plan is stale", "security-group-rules"]);
     sandbox.change(
         "cluster",
-        &["spec.sshAccess", "spec.deletionProtection=true"],
+        &["spec.sshAccess", "spec.rollingUpdate.maxSurge=3"],
     );
     sandbox.change("ig nodes", &["spec.rollingUpdate.maxSurge=2"]);
     sandbox.refuses(
@@ -116,10 +116,7 @@ fn a_saved_plan_is_refused_only_when_a_change_matters() {
 
     sandbox.tag(&sandbox.id_of("vpc", ""), &[("owner", "network")]);
     sandbox.line(apply).ok();
-    assert_says(
-        &stored_spec(&sandbox),
-        &["maxSize: 6", "deletionProtection: true"],
-    );
+    assert_says(&stored_spec(&sandbox), &["maxSize: 6", "maxSurge: 3"]);
     sandbox.assert_settled();
 }
 

@@ -55,14 +55,16 @@ fn a_cluster_is_planned_made_changed_and_deleted() {
             "nodes-eu-west-1a: 1 of 1 instance must be rolled",
         ],
     );
-    assert_eq!(sandbox.writes(), ["ec2:ModifySubnetAttribute"]);
+    // The first is the state's copy.
+    let writes = ["s3:PutObject", "ec2:ModifySubnetAttribute"];
+    assert_eq!(sandbox.writes(), writes);
 
     let preview = sandbox.line("delete cluster").ok();
     assert_says(
         &preview.stdout,
         &["Delete data (4):", "Must specify --yes to delete cluster"],
     );
-    assert_eq!(sandbox.writes(), ["ec2:ModifySubnetAttribute"]);
+    assert_eq!(sandbox.writes(), writes);
     sandbox.line(DELETE).ok();
     assert_same(&before, &sandbox.snapshot());
     assert_says(&sandbox.line("get cluster").fails().stderr, &["not found"]);

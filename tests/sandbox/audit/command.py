@@ -26,6 +26,11 @@ class Command:
     def runs(self, words: str) -> bool:
         return bool(re.search(rf"(^| ){words}( |$)", self.line))
 
+    @property
+    def deletes_cluster(self) -> bool:
+        """`delete -f` does if its files hold a Cluster, and then says that it lists again."""
+        return self.runs("delete cluster") or (self.runs("delete -f") and self.preview.lists_again)
+
     def read_output(self) -> None:
         if self.stdout.stat().st_size != self._size:
             data = self.stdout.read_bytes()

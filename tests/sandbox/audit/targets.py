@@ -281,7 +281,10 @@ def in_node_store(key: str) -> tuple[str, str] | None:
 
 
 def is_state(key: str) -> bool:
-    return "/_kedger/" in f"/{key}" and not in_node_store(key)
+    """In a state store, or the state's copy in a node store."""
+    if parts := in_node_store(key):
+        return parts[1] == "state.json"
+    return "/_kedger/" in f"/{key}"
 
 
 def of_object(bucket: str, key: str, is_delete: bool) -> Choices:

@@ -20,7 +20,7 @@ def announce(account: Account, args: list[str], stdout: str) -> str:
     command = Command(" ".join(args), Path(stdout), set())
     for region in account.regions.values():
         command.existing.update(region.instances)
-        if command.runs("delete cluster"):
+        if command.runs("delete (cluster|-f)"):
             command.existing.update(region.ec2.tags, region.elb.load_balancers)
             command.existing.update(region.elbv2.load_balancers, region.elbv2.target_groups)
     account.commands.append(command)
@@ -110,7 +110,7 @@ def _watching_instances(command: Command, call: Call) -> Iterator[None]:
             command.violations.append(
                 f"not in the preview: the end of {id_} of {name}, by {_shown(call)}"
             )
-    if not command.runs("delete cluster") and not command.runs("restore cluster"):
+    if not command.deletes_cluster and not command.runs("restore cluster"):
         for cluster, members in planes.items():
             found = [
                 *_lost_majority(command, cluster, members, ended),
