@@ -23,6 +23,9 @@ pub const VERSION_TAG: &str = "kedger.io/kubernetes-version";
 /// On an instance: the digest of the node configuration that it was launched with.
 pub const CONFIG_TAG: &str = "kedger.io/node-config";
 
+/// In the node store: the state's copy, which is for the CLI alone.
+pub const STATE_COPY: &str = "state.json";
+
 /// Which cluster this is, and where it runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Identity {

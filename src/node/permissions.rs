@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use crate::cluster::Role;
-use crate::cluster::names::{ETCD_VOLUME_TAG, Identity, instance_role};
+use crate::cluster::names::{ETCD_VOLUME_TAG, Identity, STATE_COPY, instance_role};
 use crate::cluster::policy::Statement;
 use crate::cluster::protocol::{self, ID_TAG};
 
@@ -111,6 +111,8 @@ fn control_plane(context: &Context) -> Vec<Statement> {
     let attached = ["instance/*", "volume/*"].map(|kind| identity.arn("ec2", kind));
     let mut statements = vec![
         Statement::allow(["s3:GetObject"]).on([store.arn("*")]),
+        // It has what no node is given, such as comments and a bastion's user data.
+        Statement::deny(["s3:*"]).on([store.arn(STATE_COPY)]),
         Statement::allow(["s3:PutObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]).on(written),
         Statement::allow(["s3:ListBucket", "s3:ListBucketVersions"])
             .on([store.bucket_arn()])

@@ -11,13 +11,10 @@ use serde_json::Value;
 use super::layout::to_json;
 use super::{CONFLICT, Location, State, Store, UNREADABLE};
 use crate::aws::{self, Bucket, Condition, Put};
-use crate::cluster::names::NodeStore;
+use crate::cluster::names::{NodeStore, STATE_COPY};
 use crate::env;
 use crate::error::{Error, Result};
 use crate::spec::secrets::without_logins;
-
-/// Under the node store's root, where no node may write, and only what may read the keys may read.
-const KEY: &str = "state.json";
 
 /// The code of the error for a state that a recovery has replaced.
 pub const RECOVERED_ELSEWHERE: &str = "RecoveredElsewhere";
@@ -83,7 +80,7 @@ pub struct CopyPlace {
 
 impl CopyPlace {
     pub fn new(store: &NodeStore, bucket: Bucket) -> Self {
-        let key = store.key(KEY);
+        let key = store.key(STATE_COPY);
         Self { bucket, key }
     }
 

@@ -40,11 +40,11 @@ def test_a_cluster_is_recovered_and_then_deleted_by_its_tags(monkeypatch, tmp_pa
     assert cluster.nodes().keys() > first.keys()
     assert cluster.get("secret", "before")["data"] == {"key": "dmFsdWU="}
 
-    (worker,) = cluster.instances("nodes").keys() & first.keys()
     libraries = ". /opt/kedger/lib/store.sh; . /opt/kedger/lib/aws.sh"
-    assert "api-dns-name" in cluster.on(worker, f"{libraries}; s3_get config/discovery")
-    with pytest.raises(CommandFailed):
-        cluster.on(worker, f"{libraries}; s3_get state.json")
+    for node in first:
+        assert "api-dns-name" in cluster.on(node, f"{libraries}; s3_get config/discovery")
+        with pytest.raises(CommandFailed, match="AccessDenied"):
+            cluster.on(node, f"{libraries}; s3_get state.json")
 
     pods, service = workloads.web("web", 1)
     service["spec"]["type"] = "LoadBalancer"

@@ -243,7 +243,7 @@ fn a_copy_that_cannot_be_written_is_a_warning_and_the_next_apply_writes_it() {
 }
 
 #[test]
-fn no_worker_can_read_the_copy_and_no_node_can_write_it() {
+fn no_node_can_read_or_write_the_copy() {
     let sandbox = applied("minimal");
     let copy = sandbox.objects_with("/state.json").remove(0);
     let arn = format!(
@@ -263,7 +263,7 @@ fn no_worker_can_read_the_copy_and_no_node_can_write_it() {
             &arn.replace("state.json", "config/keys"),
         );
         assert_eq!(reads_keys, role == "masters");
-        assert_eq!(may(role, "s3:GetObject", &arn), reads_keys);
+        assert!(!may(role, "s3:GetObject", &arn));
         assert!(!may(role, "s3:PutObject", &arn) && !may(role, "s3:DeleteObject", &arn));
     }
 }
