@@ -3,6 +3,7 @@
 pub mod fleet;
 mod hostname;
 pub mod instance;
+pub mod labelling;
 pub mod names;
 pub mod ownership;
 pub mod pins;

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Node, Pod, Survey, Unmanaged, marks};
+use super::{Node, Pod, Survey, Unmanaged, labelling, marks};
 use crate::cluster::Role;
 use crate::cluster::fleet::Group;
 use crate::cluster::instance::{Instance, Membership};
@@ -205,6 +205,11 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
         if let Some(node) = node {
             let end = certificate_end(instance, Some(node));
             findings.check_expiry(&node.name, end, now, "a rolling update renews it");
+            if labelling::is_lost(instance, node) {
+                let (name, lost) = (&node.name, labelling::LOST);
+                let message = format!("node {name} {lost}; a rolling update replaces it");
+                (findings.warnings).push(Finding::new(Subject::Node, name, message));
+            }
         }
     }
     let list = match sick_workers.len() <= tolerated {

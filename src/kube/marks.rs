@@ -84,7 +84,11 @@ fn we_made(node: &Node, mark: &str) -> bool {
 }
 
 /// Patches the Node as it was read, and reads it again if someone else got there first.
-async fn change(kube: &Kube, node: &Node, patch_for: fn(&Node) -> Option<Value>) -> Result<()> {
+pub(super) async fn change(
+    kube: &Kube,
+    node: &Node,
+    patch_for: impl Fn(&Node) -> Option<Value>,
+) -> Result<()> {
     let mut current = node.clone();
     let mut conflicts = 0;
     while let Some(mut patch) = patch_for(&current) {

@@ -4,6 +4,7 @@ mod client;
 pub mod drain;
 pub mod health;
 pub mod kubeconfig;
+pub mod labelling;
 pub mod marks;
 mod objects;
 mod provider_id;

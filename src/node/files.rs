@@ -15,6 +15,7 @@ use crate::error::Result;
 
 /// Starts the last line of a here-document that plans do not show.
 pub const PRIVATE_END: &str = "END_OF_PRIVATE_FILE";
+pub const SETTINGS: &str = "/opt/kedger/lib/settings.sh";
 
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -112,7 +113,7 @@ impl Files {
 
     pub fn finish(mut self, header: &str) -> Result<(String, BTreeMap<String, String>)> {
         let settings = std::mem::take(&mut self.settings);
-        self.write("/opt/kedger/lib/settings.sh", settings);
+        self.write(SETTINGS, settings);
         let files = Value::from_iter(self.files.iter().map(|(path, (mode, content))| {
             here_document(path, mode, content, self.private.contains(path))
         }));

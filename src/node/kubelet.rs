@@ -14,12 +14,22 @@ use crate::error::Result;
 use crate::spec::{duration, threshold_list, yaml};
 
 const PROVIDERS_FILE: &str = "/etc/kubernetes/credential-providers.yaml";
+pub(super) const CONFIG_FILE: &str = "/etc/kubernetes/kubelet.yaml";
+pub(super) const REGISTERED_TAINTS: &str = "registerWithTaints";
+/// The names of the parts of a node configuration that hold its labels and its taints.
+pub const LABELLING_PARTS: [&str; 2] = ["nodeLabels", "taints"];
 
 /// The kubelet refuses to start with most labels in Kubernetes's own domains. The control plane sets those.
 fn kubelet_may_set(label: &str) -> bool {
     let domain = label.split_once('/').map_or("", |(domain, _)| domain);
     let within = |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
     within("node.kubernetes.io") || !(within("kubernetes.io") || within("k8s.io"))
+}
+
+/// The value of its flag.
+pub(super) fn own_labels(labels: &BTreeMap<String, String>) -> String {
+    let own = labels.iter().filter(|(key, _)| kubelet_may_set(key));
+    Vec::from_iter(own.map(|(key, value)| format!("{key}={value}"))).join(",")
 }
 
 pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
@@ -31,19 +41,13 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     };
     let layers = [of_role, &node.group.spec.components.kubelet];
 
-    let labels = node.labels();
-    let own_labels: Vec<_> = labels
-        .iter()
-        .filter(|(key, _)| kubelet_may_set(key))
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect();
     let mut flags = BTreeMap::from([
         ("cloud-provider", "external"),
         ("kubeconfig", "/etc/kubernetes/kubelet.conf"),
         ("image-credential-provider-config", PROVIDERS_FILE),
         ("image-credential-provider-bin-dir", CREDENTIAL_PROVIDERS),
     ]);
-    let own_labels = own_labels.join(",");
+    let own_labels = own_labels(&node.labels());
     if !own_labels.is_empty() {
         flags.insert("node-labels", &own_labels);
     }
@@ -66,7 +70,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     files.set("PODS_FOLLOW_ADDRESSES", follows_addresses);
     let flags = flags.iter().map(|(name, it)| format!("--{name}={it}"));
     files.set_list("KUBELET_FLAGS", flags);
-    files.write("/etc/kubernetes/kubelet.yaml", yaml::to_string(&config)?);
+    files.write(CONFIG_FILE, yaml::to_string(&config)?);
     files.write(PROVIDERS_FILE, template!("credential-providers.yaml"));
     files.unit("kubelet.service", template!("kubelet.service"));
 
@@ -76,8 +80,9 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
     let logind = format!("[Login]\nInhibitDelayMaxSec={seconds}\n");
     files.write("/etc/systemd/logind.conf.d/zz-kubelet.conf", logind);
     files.part("kubelet", layers);
-    files.part("nodeLabels", &node.group.spec.node_labels);
-    files.part("taints", &node.group.spec.taints);
+    let [labels, taints] = LABELLING_PARTS;
+    files.part(labels, &node.group.spec.node_labels);
+    files.part(taints, &node.group.spec.taints);
     Ok(())
 }
 
@@ -110,7 +115,7 @@ fn defaults(node: &Node) -> Value {
         "shutdownGracePeriod": "30s",
         "kubeReserved": {"cpu": "80m", "memory": "384Mi", "ephemeral-storage": "1Gi"},
         "systemReserved": {"cpu": "20m", "memory": "128Mi"},
-        "registerWithTaints": taints,
+        REGISTERED_TAINTS: taints,
     })
 }
 

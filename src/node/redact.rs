@@ -75,7 +75,7 @@ fn without_environment(lines: &[&str], key: &str) -> String {
     shown
 }
 
-fn here_document_end(line: &str) -> Option<&str> {
+pub(super) fn here_document_end(line: &str) -> Option<&str> {
     let rest = match line.strip_prefix("base64 -d <<'") {
         Some(rest) => rest,
         None => line.strip_prefix("put ")?.rsplit_once("<<'")?.1,

@@ -13,6 +13,7 @@ mod lock;
 mod members;
 mod node_store;
 mod observe;
+mod patch_nodes;
 pub mod reconcile;
 pub mod restore;
 pub mod rolling;

@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use super::cloud::{self, RecentCreates};
 use super::{Session, fleet, node_store};
 use crate::cluster::instance::Instance;
+use crate::cluster::labelling::Patched;
 use crate::cluster::names::{CONFIG_TAG, Identity};
 use crate::error::Result;
 use crate::facts::{Facts, checksums};
+use crate::plan::nodes::patching::{self, Configs};
 use crate::plan::update::{Goal, Request, World};
 use crate::resources::compute::instances;
 use crate::resources::compute::launch_template::LaunchTemplate;
@@ -54,6 +56,7 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
             live: listed.live,
             checksums: checksums::resolve(downloads, &request.choices.checksums).await?,
             template_versions: BTreeMap::new(),
+            earlier_configs: BTreeMap::new(),
             holders: Vec::new(),
             now: Timestamp::now(),
         };
@@ -75,12 +78,25 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
             let found = live.get_mut(&key).expect("it is from the inventory");
             found.resource = resource;
         }
+        if !request.is_partial {
+            let keys = patching::configs_to_read(desired, live, &versions);
+            world.earlier_configs = earlier_configs(&cloud, keys).await?;
+        }
         world.template_versions = versions;
         if goal.may_be_blocked(live) {
             world.holders = resources::holders(reader).await?;
         }
         return Ok((goal, world));
     }
+}
+
+async fn earlier_configs(cloud: &Cloud<'_>, keys: BTreeMap<String, String>) -> Result<Configs> {
+    let reads = keys.into_iter().map(async |(digest, key)| {
+        let found = cloud.node_bucket.get(&cloud.node_store.key(&key)).await?;
+        let text = found.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned());
+        Result::<_>::Ok(text.map(|text| (digest, text)))
+    });
+    Ok(try_join_all(reads).await?.into_iter().flatten().collect())
 }
 
 /// The wanted objects that exist, with their contents, which listing leaves out.
@@ -91,6 +107,8 @@ async fn contents(
 ) -> Result<Vec<(Key, Any)>> {
     let ids = live.ids();
     let in_use = instances::all(live).filter_map(Instance::config_digest);
+    let patched = instances::all(live).filter_map(Patched::of);
+    let in_use = in_use.chain(patched.flat_map(Patched::digests));
     let in_use: BTreeSet<String> = in_use.map(str::to_owned).collect();
     let launched: BTreeMap<&str, &str> = live
         .of::<LaunchTemplate>()

@@ -8,7 +8,9 @@ use semver::Version;
 
 use super::applier::Applier;
 use super::observe::observe;
-use super::{Lock, Session, cloud, execute, interruptible, launches, locked_if, rolling};
+use super::{
+    Lock, Session, cloud, execute, interruptible, launches, locked_if, patch_nodes, rolling,
+};
 use crate::cluster::pins::Recent;
 use crate::error::{Context, Result};
 use crate::kube::kubeconfig::ExportOptions;
@@ -278,5 +280,5 @@ pub(super) async fn apply(
         let changes = ui::count(plan.changes.len(), "change");
         ui::status(format_args!("\nApplied {changes}."));
     }
-    Ok(())
+    (lock.interruptible(patch_nodes::run(session, &plan, terminations))).await
 }

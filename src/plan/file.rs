@@ -75,7 +75,10 @@ fn plan_digest(plan: &Plan) -> String {
     let changes = BTreeSet::from_iter(plan.changes.iter().map(line));
     let losses = plan.nodes.iter().filter(|effect| effect.terminated() > 0);
     let losses = losses.map(|it| (&it.group, it.drained + it.without_pods, it.undrained));
-    sha256(json!([changes, Vec::from_iter(losses)]).to_string())
+    let mut parts = vec![json!(changes), json!(Vec::from_iter(losses))];
+    let patched = plan.nodes.iter().filter(|effect| effect.patched > 0);
+    parts.extend(patched.map(|it| json!([it.group, BTreeSet::from_iter(&it.patched_with)])));
+    sha256(json!(parts).to_string())
 }
 
 fn leaving(effects: &[NodeEffect]) -> BTreeSet<&String> {

@@ -2,6 +2,7 @@
 
 mod fleet;
 pub mod membership;
+pub mod patching;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,6 +26,7 @@ use crate::resources::storage::volume::Volume;
 use crate::resources::{Inventory, Key, Kind, Ownership};
 
 pub use fleet::fleet;
+use patching::{Configs, Patch};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -34,6 +36,11 @@ pub struct NodeEffect {
     /// How many a rolling update must then replace, and why.
     pub stale: usize,
     pub reasons: Vec<String>,
+    /// How many get their labels and taints by a patch, and the changes.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub patched: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patched_with: Vec<String>,
     /// How many the apply drains, then terminates.
     pub drained: usize,
     /// How many it terminates that run no pods: bastions, warm instances and spare control-plane ones.
@@ -51,6 +58,12 @@ pub struct NodeEffect {
     pub is_behind: bool,
     #[serde(skip)]
     pub drain: Option<Drain>,
+    #[serde(skip)]
+    pub patches: Vec<Patch>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// Instances to retire before their group shrinks or goes.
@@ -71,6 +84,7 @@ pub struct Circumstances<'a> {
     pub model: &'a Model,
     pub live: &'a Inventory,
     pub versions: &'a Versions,
+    pub configs: &'a Configs,
     pub kubernetes: &'a Version,
     /// What workers' templates have, which is behind `kubernetes` until the control plane runs that.
     pub worker_version: &'a Version,
@@ -155,6 +169,12 @@ impl NodeEffect {
             .extend(ids(members.filter(|it| machines.may_run_etcd(it))));
     }
 
+    fn patch(&mut self, patches: Vec<Patch>) {
+        self.patched = patches.iter().map(|it| it.instances.len()).sum();
+        let lines = IndexSet::<String>::from_iter(patches.iter().flat_map(Patch::lines));
+        (self.patched_with, self.patches) = (Vec::from_iter(lines), patches);
+    }
+
     pub fn terminated(&self) -> usize {
         self.drained + self.without_pods + self.undrained
     }
@@ -169,7 +189,9 @@ pub fn effects(plan: &Plan, around: &Circumstances) -> Result<Vec<NodeEffect>> {
     let mut effects = Vec::new();
     for (name, placement) in &around.model.placements {
         let effect = effect(plan, around, name, placement)?;
-        effects.extend(effect.filter(|effect| effect.stale + effect.terminated() > 0));
+        effects.extend(
+            effect.filter(|effect| effect.stale + effect.patched + effect.terminated() > 0),
+        );
     }
     Ok(effects)
 }
@@ -189,7 +211,7 @@ fn effect(
         return Ok(None);
     };
     let machines = Machines::of(live, name);
-    let mut running = staleness(plan, around, name, placement, &machines);
+    let (mut running, patchable) = staleness(plan, around, name, placement, &machines);
     let mut effect = NodeEffect {
         group: found.group.clone().unwrap_or_else(|| name.to_owned()),
         instances: running.len(),
@@ -232,11 +254,22 @@ fn effect(
     }
 
     running.retain(|(it, reasons)| !reasons.is_empty() && !effect.leaving.contains(&it.id));
+    let stale = running.iter().map(|(instance, _)| *instance);
+    let candidates = stale.filter(|it| patchable.contains(&it.id));
+    let (patches, obstacles) = patching::patches(
+        &model.desired,
+        name,
+        candidates,
+        around.configs,
+        around.cloud_only,
+    );
+    running.retain(|(it, _)| !patches.iter().any(|patch| patch.instances.contains(&it.id)));
+    effect.patch(patches);
     effect.stale = running.len();
     let mut versions = running.iter().filter_map(|(it, _)| it.version());
     effect.is_behind = versions.any(|version| version < *around.kubernetes);
     let reasons = running.into_iter().flat_map(|(_, reasons)| reasons);
-    effect.reasons = Vec::from_iter(IndexSet::<String>::from_iter(reasons));
+    effect.reasons = Vec::from_iter(IndexSet::<String>::from_iter(reasons.chain(obstacles)));
 
     let room = effect.undrained + staying.len();
     for replacement in replacements((want, have), &staying, placement, &plan.ids, around.now) {
@@ -247,21 +280,22 @@ fn effect(
     Ok(Some(effect))
 }
 
-/// The instances that a roll looks at, each with why it would replace it after the apply.
+/// The instances that a roll looks at, each with why it would replace it after the apply;
+/// and the ids of those that only their node configuration can outdate.
 fn staleness<'a>(
     plan: &Plan,
     around: &Circumstances,
     name: &str,
     placement: &GroupPlacement,
     machines: &'a Machines,
-) -> Vec<(&'a Instance, Vec<String>)> {
+) -> (Vec<(&'a Instance, Vec<String>)>, BTreeSet<String>) {
     let desired = &around.model.desired;
     let released = (around.live.named::<LaunchTemplate>(name))
         .filter(|(found, _)| found.ownership == Ownership::Released)
         .map(|(_, template)| template);
     let (Some(template), Some(want)) = (released.or(desired.named(name)), desired.named(name))
     else {
-        return Vec::new();
+        return Default::default();
     };
     let hostname_in = |id: &str| {
         let mut all = placement.hostnames.iter();
@@ -271,15 +305,21 @@ fn staleness<'a>(
     let mut launch = Launch::new(template, want, hostname_in, around.versions, &plan.ids);
     let coming =
         Some(around.kubernetes).filter(|it| *it != around.worker_version && released.is_none());
+    let mut patchable = BTreeSet::new();
     let with_reasons = |instance: &'a Instance| {
+        let upgrade = instance.upgrade_reason(coming.filter(|_| instance.has_role(Role::Node)));
+        if upgrade.is_none() && released.is_none() && launch.is_otherwise_current(instance) {
+            patchable.insert(instance.id.clone());
+        }
         let mut reasons = launch.reasons(instance);
-        reasons.extend(instance.upgrade_reason(coming.filter(|_| instance.has_role(Role::Node))));
+        reasons.extend(upgrade);
         (instance, reasons)
     };
     // One that is too new for its group's listing is a member by the time of the roll.
     let is_new = |it: &Instance| it.is(Membership::Detached) && it.tag(IN_GROUP_TAG).is_some();
     let rolled = (machines.all.iter()).filter(|it| it.can_be_rolled() || is_new(it));
-    rolled.map(with_reasons).collect()
+    let rolled = rolled.map(with_reasons).collect();
+    (rolled, patchable)
 }
 
 /// Those that leave, and those that stay. The one with etcd's volume stays, or else the one that will get it first.

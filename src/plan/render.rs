@@ -140,6 +140,17 @@ fn change_lines(change: &ShownChange) -> Vec<Line> {
 fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
     let (group, all) = (&effect.group, count(effect.instances, "instance"));
     let mut lines = Vec::new();
+    if effect.patched > 0 {
+        let title = format!(
+            "{group}: {} of {all} will be patched, without a roll",
+            effect.patched
+        );
+        let signed = effect.patched_with.iter().filter_map(|line| {
+            let (sign, rest) = line.split_once(' ')?;
+            Some((sign.chars().next()?, format!("    {rest}")))
+        });
+        lines.extend(std::iter::once(unsigned(title)).chain(signed));
+    }
     let mut say = |number: usize, what: &str, reasons: &[String]| {
         if number > 0 {
             lines.push((' ', format!("{group}: {number} of {all} {what}")));
@@ -206,7 +217,13 @@ impl Report {
 
     fn headline(&self) -> String {
         let summary = &self.summary;
+        let patched: usize = self.nodes.iter().map(|effect| effect.patched).sum();
+        let terminated: usize = self.nodes.iter().map(NodeEffect::terminated).sum();
         match (self.changes.is_empty(), self.spec.is_empty()) {
+            (true, _) if patched > 0 => format!("{} to patch", count(patched, "node")),
+            (true, _) if terminated > 0 => {
+                format!("{} to terminate", count(terminated, "instance"))
+            }
             (true, true) => self.without_changes(),
             (true, false) => "Only the stored spec changes".to_owned(),
             (false, _) => format!(

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cluster::HostnameType;
 use crate::cluster::instance::{Instance, TemplateVersion};
+use crate::cluster::labelling::Patched;
 use crate::cluster::names::{CONFIG_TAG, VERSION_TAG};
+use crate::node;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::compute::launch_template::{self as template, LaunchTemplate};
 use crate::resources::{Field, FieldChange, Ids, Resource};
@@ -29,8 +31,8 @@ pub struct Launch<'a> {
     group: &'a AutoScalingGroup,
     /// By subnet id. None for a subnet whose setting is not known.
     hostnames: BTreeMap<&'a str, Option<HostnameType>>,
-    /// Instances of one version differ from the template in the same ways.
-    by_version: BTreeMap<TemplateVersion, Vec<String>>,
+    /// Instances of one version differ from the template in the same ways, unless some are patched.
+    by_version: BTreeMap<(TemplateVersion, bool), Vec<String>>,
     versions: &'a Versions,
     ids: &'a Ids,
 }
@@ -61,6 +63,23 @@ impl<'a> Launch<'a> {
     }
 
     pub fn reasons(&mut self, instance: &Instance) -> Vec<String> {
+        let wanted = config_of(self.template);
+        let patched = Patched::of(instance);
+        let is_patched = patched.is_some() && patched == wanted.map(Patched::To);
+        let mut reasons = self.reasons_given(instance, is_patched);
+        if patched.is_some() && !is_patched && instance.config_digest() == wanted {
+            reasons.push("its Node was patched with other labels or taints".to_owned());
+        }
+        reasons
+    }
+
+    /// Whether only its node configuration can differ.
+    pub fn is_otherwise_current(&mut self, instance: &Instance) -> bool {
+        self.reasons_given(instance, true).is_empty()
+    }
+
+    /// `is_patched` takes its node configuration for the template's.
+    fn reasons_given(&mut self, instance: &Instance, is_patched: bool) -> Vec<String> {
         let mut reasons = Vec::new();
         let (runs, wanted) = (&instance.instance_type, &self.template.instance_type);
         match &self.group.mixed {
@@ -94,8 +113,9 @@ impl<'a> Launch<'a> {
                 reasons.push("the launch template version that it came from is gone".to_owned())
             }
             Some((version, old)) => {
-                let known = self.by_version.entry(version.clone());
-                let changed = known.or_insert_with(|| differences(old, self.template, self.ids));
+                let known = self.by_version.entry((version.clone(), is_patched));
+                let changed =
+                    known.or_insert_with(|| differences(old, self.template, is_patched, self.ids));
                 reasons.extend_from_slice(changed);
             }
         }
@@ -103,7 +123,27 @@ impl<'a> Launch<'a> {
     }
 }
 
-fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<String> {
+fn config_of(template: &LaunchTemplate) -> Option<&str> {
+    template.instance_tags.get(CONFIG_TAG).map(String::as_str)
+}
+
+/// Whether two templates' user data differs only in the node configuration that it fetches.
+fn fetches_alike(old: &LaunchTemplate, new: &LaunchTemplate, change: &FieldChange) -> bool {
+    let rest = |template: &LaunchTemplate, user_data: &Option<String>| {
+        Some(node::user_data_without(
+            config_of(template)?,
+            user_data.as_deref()?,
+        ))
+    };
+    rest(old, &change.old).is_some_and(|it| Some(it) == rest(new, &change.new))
+}
+
+fn differences(
+    old: &LaunchTemplate,
+    new: &LaunchTemplate,
+    is_patched: bool,
+    ids: &Ids,
+) -> Vec<String> {
     let (wanted, launched) = (new.described(), old.described());
     let diff = wanted.diff(&launched, &BTreeSet::new(), ids);
     let from_to = |label: &str, change: &FieldChange| {
@@ -123,6 +163,7 @@ fn differences(old: &LaunchTemplate, new: &LaunchTemplate, ids: &Ids) -> Vec<Str
             Some(key) => Some(from_to(&format!("cloud label {key}"), change)),
             None if NO_REASON.iter().any(|field| change.is(*field)) => None,
             None if !change.is(template::USER_DATA) => Some(from_to(&change.label(), change)),
+            None if is_patched && fetches_alike(old, new, change) => None,
             None if parts.is_empty() => (!is_upgrade).then(|| "node configuration".to_owned()),
             None => Some(format!("node configuration: {}", parts.join(", "))),
         }

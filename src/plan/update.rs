@@ -34,7 +34,8 @@ pub struct Planned {
 
 impl Planned {
     pub fn has_changes(&self) -> bool {
-        !self.plan.changes.is_empty() || !self.report.spec.is_empty()
+        let patches = self.plan.nodes.iter().any(|effect| effect.patched > 0);
+        !self.plan.changes.is_empty() || !self.report.spec.is_empty() || patches
     }
 }
 
@@ -83,6 +84,7 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
             model,
             live,
             versions: &world.template_versions,
+            configs: &world.earlier_configs,
             kubernetes: wanted,
             worker_version: workers,
             cloud_only: choices.cloud_only,

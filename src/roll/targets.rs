@@ -11,7 +11,7 @@ use crate::cluster::fleet::{Fleet, Group};
 use crate::cluster::instance::{Instance, Membership};
 use crate::cluster::{Role, ownership};
 use crate::error::{Error, Result};
-use crate::kube::{Node, Survey, health, marks};
+use crate::kube::{Node, Survey, health, labelling, marks};
 use crate::spec::Manifest;
 
 /// The reasons, by instance id. Fixed when a run starts, so that it does what its preview showed.
@@ -97,6 +97,9 @@ pub fn reasons(
     }
     if node.is_some_and(|node| node.annotations.contains_key(marks::NEEDS_UPDATE)) {
         reasons.push(format!("annotated {}", marks::NEEDS_UPDATE));
+    }
+    if node.is_some_and(|node| labelling::is_lost(instance, node)) {
+        reasons.push(format!("its Node {}", labelling::LOST));
     }
     let left_over = if instance.is(Membership::Detached) && instance.was_surged() {
         Some("detached")

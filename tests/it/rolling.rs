@@ -141,7 +141,7 @@ fn labels_annotations_hostnames_and_age_each_select_their_own_instances() {
     cluster.kedger("rolling-update cluster --yes").ok();
     assert!(in_zone("eu-west-1b")[0].node_name.starts_with("ip-"));
 
-    cluster.change_workers(&["spec.nodeLabels.team=shop"]);
+    cluster.change_workers(&["spec.nodeLabels.team=shop", "spec.taints=a:NoExecute"]);
     assert_stale(&cluster, &first, "nodeLabels");
 }
 

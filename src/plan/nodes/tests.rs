@@ -50,6 +50,7 @@ fn effect_of(max: u32, workers_minor: u64) -> NodeEffect {
         model: &model,
         live: &inventory(),
         versions: &Versions::new(),
+        configs: &Configs::new(),
         kubernetes: &Version::new(1, 36, 0),
         worker_version: &Version::new(1, workers_minor, 0),
         cloud_only: false,

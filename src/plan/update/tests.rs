@@ -117,6 +117,7 @@ impl Account {
                 .map(|it| (it.name(), "0".repeat(64)))
                 .collect(),
             template_versions: [].into(),
+            earlier_configs: [].into(),
             holders: Vec::new(),
             now: Timestamp::UNIX_EPOCH,
         };

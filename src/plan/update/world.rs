@@ -13,6 +13,7 @@ use crate::model::facts::Facts;
 use crate::model::{self, Layout, Model};
 use crate::node::{self, Download};
 use crate::plan::file::Choices;
+use crate::plan::nodes::patching::Configs;
 use crate::plan::staleness::Versions;
 use crate::plan::{Removal, checks};
 use crate::resources::compute::instances;
@@ -43,6 +44,8 @@ pub struct World {
     pub live: Inventory,
     pub checksums: BTreeMap<String, String>,
     pub template_versions: Versions,
+    /// Read only where labels or taints have changed.
+    pub earlier_configs: Configs,
     /// Read only if [`Goal::may_be_blocked`].
     pub holders: Vec<Holder>,
     pub now: Timestamp,

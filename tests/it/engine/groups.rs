@@ -245,9 +245,9 @@ fn a_change_rolls_only_the_groups_that_it_touches_and_says_why() {
         ),
         (
             "ig nodes",
-            "spec.taints=a=b:NoSchedule",
+            "spec.kubelet.maxPods=50",
             "nodes",
-            "node configuration: taints",
+            "node configuration: kubelet",
         ),
         (
             "ig nodes",
@@ -305,8 +305,8 @@ fn old_node_configurations_stay_while_an_instance_could_need_them() {
             .collect::<BTreeSet<_>>()
     };
     let in_use = configs();
-    for label in 1..=4 {
-        sandbox.change("ig nodes", &[&format!("spec.nodeLabels.step=s{label}")]);
+    for pods in 51..=54 {
+        sandbox.change("ig nodes", &[&format!("spec.kubelet.maxPods={pods}")]);
         assert_says(&sandbox.apply().stdout, &["@@ "]);
     }
     assert!(configs().is_superset(&in_use));

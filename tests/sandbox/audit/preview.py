@@ -16,6 +16,7 @@ _TITLE = re.compile(r"(?:<details.*<summary>)?([A-Z][\w ]*?)(?: \(\d+\))?(?::|</
 _CHANGE = re.compile(r"([-+~!]) (\S+) (.+?)(?: \((\S+)\))?")
 _ROLLED_GROUP = re.compile(r"\d+\. \S+: (.*)")
 _ROLLED = re.compile(r"   (i-\w+)[ :].*")
+_PATCHED = re.compile(r"  (\S+): \d+ of .* will be patched.*")
 _RETURNING = re.compile(r"\S+: (i-\w+): (.*)")
 _RESTORE_TERMINATES = re.compile(r"  Instance (i-\w+) is terminated\.")
 _RESTORE_EMPTIES = re.compile(r"  Member (\S+) has lost .*")
@@ -41,6 +42,8 @@ class Preview:
     """Those of them whose group launches another in their place."""
     rolled: set[str] = field(default_factory=set)
     """Instances that a roll may tag and detach."""
+    patched_groups: set[str] = field(default_factory=set)
+    """Instance groups whose live nodes get new labels and taints."""
     uncordoned: set[str] = field(default_factory=set)
     returning: set[str] = field(default_factory=set)
     """Instances that an abort attaches again."""
@@ -83,6 +86,8 @@ def _read_document(preview: Preview, document: Json) -> None:
         preview.changes.append(change)
     for effect in document.get("nodes", []):
         preview.leaving.update(effect.get("leaving", []))
+        if effect.get("patched"):
+            preview.patched_groups.add(effect["group"])
     if document.get("update"):
         _read_document(preview, document["update"])
     for group in document.get("groups", []):
@@ -103,6 +108,8 @@ def _read_plans(preview: Preview, output: str) -> None:
             section = ""
         elif section == "Nodes":
             preview.leaving.update(_INSTANCE.findall(line))
+            if patched := _PATCHED.fullmatch(line):
+                preview.patched_groups.add(patched[1])
         elif section in ("Create", "Update", "Delete", "Delete data"):
             if shown := _CHANGE.fullmatch(line):
                 preview.changes.append(Change(_ACTIONS[shown[1]], shown[2], shown[3], shown[4]))

@@ -10,6 +10,8 @@ from sandbox.audit.targets import NAME_TAG, Choices, Target, Verb
 from sandbox.model import Call
 from sandbox.services.scaling import GROUP_TAG
 
+_IG_TAG = "kops.k8s.io/instancegroup"
+_PATCHED_TAG = "kedger.io/patched-config"
 _SWEPT_KINDS = (
     "service-load-balancer",
     "service-target-group",
@@ -110,6 +112,9 @@ def _on_instances(command: Command, call: Call) -> tuple[list[str], set[str]] | 
     listed = call.get("Targets") or call.get("Instances") or []
     balanced = [item.get("Id") or item.get("InstanceId") for item in listed]
     match call.action:
+        case "CreateTags" if [tag["Key"] for tag in call["Tags"]] == [_PATCHED_TAG]:
+            ids, tags = call["Resources"], call.region.ec2.tags
+            return ids, {i for i in ids if tags[i].get(_IG_TAG) in preview.patched_groups}
         case "CreateTags" | "DeleteTags" if call.get("Resources", [""])[0].startswith("i-"):
             return call["Resources"], preview.rolled | preview.returning
         case "DetachInstances":

@@ -58,7 +58,7 @@ fn a_running_cluster_is_refused_only_what_needs_more_vcpus() {
         "ig nodes",
         &[
             "spec.maxPrice",
-            "spec.nodeLabels.team=web",
+            "spec.kubelet.maxPods=50",
             "spec.maxSize=20",
         ],
     );
