@@ -27,6 +27,7 @@ pub struct GetArgs {
 
 pub async fn create(global: &Global, args: CreateArgs) -> Result<()> {
     let session = global.open(args.cluster).await?;
+    session.refuse_if_stopped()?;
     let backup = backups::take_within(&session, Reason::Manual, args.wait).await?;
     let size = HumanBytes(backup.bytes);
     ui::status(format_args!("Stored {size} at {}", backup.url));

@@ -81,6 +81,9 @@ fn cluster_item(session: &Session, network: &Network, fleet: &Fleet) -> Item {
         manifest.region().to_owned(),
         format!("revision {}", state.revision),
     ];
+    let facts = facts
+        .into_iter()
+        .chain(state.pins.stop.as_ref().map(|stop| stop.state()));
     Item::new("cluster", &manifest.name, facts).holding(vec![vpc])
 }
 

@@ -204,6 +204,11 @@ fn manifest(state: &State) -> Result<Manifest> {
 
 /// From the text alone, so that one invalid spec does not hide the other clusters.
 fn cluster_table(states: &[State]) -> Result<String> {
+    for state in states {
+        if let Some(stop) = &state.pins.stop {
+            ui::note(format_args!("cluster {} is {}", state.name, stop.state()));
+        }
+    }
     let rows = states.iter().map(|state| {
         let document = state.of_kind(Document::CLUSTER).next();
         let value = document.and_then(|d| d.to_value().ok()).unwrap_or_default();

@@ -21,6 +21,8 @@ mod restore;
 mod rollback;
 mod rolling_update;
 mod schema;
+mod start;
+mod stop;
 mod toolbox;
 mod unlock;
 mod update;
@@ -74,6 +76,12 @@ enum Command {
     /// Update and roll: the control plane first, then the workers
     #[command(subcommand)]
     Reconcile(Box<reconcile::Target>),
+    /// End a cluster's instances and NAT gateways, and keep its data
+    #[command(subcommand)]
+    Stop(Box<stop::Target>),
+    /// Start a stopped cluster
+    #[command(subcommand)]
+    Start(Box<start::Target>),
     /// Check that a cluster is healthy
     #[command(subcommand)]
     Validate(Box<validate::Target>),
@@ -155,6 +163,8 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::RollingUpdate(args) => Box::pin(rolling_update::run(global, *args)).await?,
         Command::Upgrade(args) => Box::pin(upgrade::run(global, *args)).await?,
         Command::Reconcile(args) => Box::pin(reconcile::run(global, *args)).await?,
+        Command::Stop(args) => Box::pin(stop::run(global, *args)).await?,
+        Command::Start(args) => Box::pin(start::run(global, *args)).await?,
         Command::Export(args) => Box::pin(export::run(global, *args)).await?,
         Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,

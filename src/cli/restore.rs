@@ -40,10 +40,15 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
         Target::Volume(common) => (None, common),
     };
     let mut session = global.open_named(cluster).await?;
+    let is_stopped = session.state.pins.stop.is_some();
+    let wait = if is_stopped { Duration::ZERO } else { wait };
     let needed = restore::run(&mut session, &Options { backup, yes, wait }).await?;
     ui::status(match (needed, yes) {
         (false, _) => "No etcd volume is lost.",
         (true, false) => "Must specify --yes to restore.",
+        (true, true) if is_stopped => {
+            "The cluster is stopped. Its members go on with this when it starts."
+        }
         (true, true) if wait.is_zero() => "The members go on by themselves.",
         (true, true) => "Restored.",
     });

@@ -12,6 +12,7 @@ pub mod policy;
 pub mod protocol;
 pub mod region;
 mod role;
+pub mod stop;
 
 pub use hostname::HostnameType;
 pub use role::Role;

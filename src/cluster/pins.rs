@@ -8,6 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::names::NodeStore;
+use super::stop::Stop;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -35,6 +36,9 @@ pub struct Pins {
     /// Resources that no listing finds are here too, even with none.
     pub claims: BTreeMap<String, BTreeSet<String>>,
     pub recent: Recent,
+    /// From the start of a stop until the end of a start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<Stop>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
-//! Moves the pods off a node through the Eviction API, which honours disruption budgets.
+//! Moves the pods off a node through the Eviction API, which honours disruption budgets. Only a stop deletes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{CONFLICT, Kube, NOT_FOUND, Node, Pod, TOO_MANY_REQUESTS};
+use super::{CONFLICT, Kube, NOT_FOUND, Node, Pod, SYSTEM_NAMESPACE, TOO_MANY_REQUESTS};
 use crate::error::Result;
 
 const EVICTIONS_AT_ONCE: usize = 10;
@@ -30,6 +30,35 @@ pub async fn evict_pods(
         .buffer_unordered(EVICTIONS_AT_ONCE)
         .try_collect()
         .await
+}
+
+/// Deletes the pods on cordoned nodes, but for those that the others may need until their end.
+/// Returns a line for each that is still there. `first_seen` is as for [`evict_pods`].
+pub async fn delete_pods(
+    kube: &Kube,
+    nodes: &[&Node],
+    first_seen: &mut Option<BTreeSet<String>>,
+) -> Result<Vec<String>> {
+    let is_ready = BTreeMap::from_iter(nodes.iter().map(|it| (&it.name, it.is_ready)));
+    let is_awaited = |pod: &Pod| {
+        let serves_others =
+            pod.belongs_to_its_node || pod.is_critical || pod.namespace == SYSTEM_NAMESPACE;
+        // A dead kubelet never confirms that a pod has ended.
+        is_ready.get(&pod.node) == Some(&true) && !serves_others && !pod.is_finished()
+    };
+    let mut pods = kube.pods(None, is_awaited).await?;
+    let uids = first_seen.get_or_insert_with(|| pods.iter().map(|it| it.uid.clone()).collect());
+    pods.retain(|pod| uids.contains(&pod.uid));
+    let lines = futures::stream::iter(pods).map(|pod| async move {
+        let name = pod.full_name();
+        if !pod.is_terminating
+            && let Err(error) = kube.delete_pod(&pod).await
+        {
+            return format!("pod {name} cannot be deleted: {error}");
+        }
+        format!("pod {name} is still terminating")
+    });
+    Ok(lines.buffered(EVICTIONS_AT_ONCE).collect().await)
 }
 
 async fn evict(kube: &Kube, pod: &Pod) -> Result<Option<String>> {

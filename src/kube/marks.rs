@@ -14,6 +14,8 @@ const CORDONED: &str = "cordoned";
 const EXCLUDED: &str = "excluded";
 /// The node was to go without a replacement, and so with no regard for a roll's limits.
 const RETIRING: &str = "retiring";
+/// The whole cluster was being stopped.
+const STOPPING: &str = "stopping";
 
 pub fn is_tainted(node: &Node) -> bool {
     node.taints.iter().any(|taint| taint.key == TAINT)
@@ -25,6 +27,10 @@ pub fn is_cordoned_by_us(node: &Node) -> bool {
 
 pub fn is_retiring(node: &Node) -> bool {
     we_made(node, RETIRING)
+}
+
+pub fn is_stopping(node: &Node) -> bool {
+    we_made(node, STOPPING)
 }
 
 /// Asks the scheduler to prefer other nodes, so that a pod moves only once.
@@ -39,14 +45,21 @@ pub async fn taint(kube: &Kube, node: &Node) -> Result<()> {
 
 /// Keeps new pods away, and takes the node out of the load balancers of Services.
 pub async fn cordon(kube: &Kube, node: &Node) -> Result<()> {
-    change(kube, node, |node| Some(cordoning(node, is_retiring(node)))).await
+    change(kube, node, |node| {
+        Some(cordoning(node, is_retiring(node).then_some(RETIRING)))
+    })
+    .await
 }
 
 pub async fn cordon_for_good(kube: &Kube, node: &Node) -> Result<()> {
-    change(kube, node, |node| Some(cordoning(node, true))).await
+    change(kube, node, |node| Some(cordoning(node, Some(RETIRING)))).await
 }
 
-fn cordoning(node: &Node, is_retiring: bool) -> Value {
+pub async fn cordon_for_stop(kube: &Kube, node: &Node) -> Result<()> {
+    change(kube, node, |node| Some(cordoning(node, Some(STOPPING)))).await
+}
+
+fn cordoning(node: &Node, purpose: Option<&'static str>) -> Value {
     let mut patch = json!({"spec": {"unschedulable": true}});
     let excluded = node.labels.contains_key(EXCLUSION);
     if !excluded {
@@ -56,7 +69,7 @@ fn cordoning(node: &Node, is_retiring: bool) -> Value {
         .into_iter()
         .filter(|(mark, was_so)| !was_so || we_made(node, mark))
         .map(|(mark, _)| mark)
-        .chain(is_retiring.then_some(RETIRING));
+        .chain(purpose);
     patch["metadata"]["annotations"][DRAINING] = Vec::from_iter(ours).join(",").into();
     patch
 }

@@ -109,6 +109,15 @@ impl Kube {
         self.send(&request).await.map(drop)
     }
 
+    /// With its grace period, and past any budget.
+    pub async fn delete_pod(&self, pod: &Pod) -> Result<()> {
+        let pods = collection::<core::Pod>(Some(&pod.namespace));
+        match self.send(&pods.delete(&pod.name, &only(&pod.uid))?).await {
+            Err(error) if !error.has_code(NOT_FOUND) && !error.has_code(CONFLICT) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn delete(&self, node: &Node) -> Result<()> {
         let request = collection::<core::Node>(None).delete(&node.name, &only(&node.uid))?;
         match self.send_patiently(&request).await {

@@ -15,7 +15,7 @@ use crate::cluster::{HostnameType, Role};
 use crate::error::{Context, Error, Result};
 use crate::node::{self, addons};
 use crate::resources::Ref;
-use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, target_group_name};
+use crate::resources::compute::auto_scaling_group::{AutoScalingGroup, LAUNCH, target_group_name};
 use crate::resources::compute::group_parts::{LifecycleHook, WarmPool};
 use crate::resources::compute::key_pair::KeyPair;
 use crate::resources::compute::launch_template::{self, LaunchTemplate, price};
@@ -154,6 +154,10 @@ impl Builder<'_> {
         tags.extend(addons::group_tags(self.inputs.manifest, group));
         let mut scaling = self.scaling(group, template, around)?;
         scaling.grows_to = grows_to;
+        if self.inputs.is_stopped {
+            scaling.suspended.insert(LAUNCH.to_owned());
+            scaling.is_made_empty = true;
+        }
         let scaling = (self.model.desired.add(&name, tags, scaling))
             .in_group(&group.name)
             .after(&around.firewall.rules)

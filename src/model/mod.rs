@@ -41,6 +41,8 @@ pub struct Inputs<'a> {
     pub checksums: &'a BTreeMap<String, String>,
     /// For workers and add-ons, which must not get ahead of the control plane.
     pub worker_version: &'a Version,
+    /// Then no group may launch, and no NAT gateway is made.
+    pub is_stopped: bool,
 }
 
 #[derive(Debug, Default)]

@@ -160,27 +160,33 @@ impl<'a> Builder<'a> {
         subnets: &[&Subnet],
         network: &Network,
     ) -> Result<Option<Ref>> {
-        let way_out = match (subnets[0].egress(), private_zone) {
+        let role =
+            private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
+        let name = private_zone.map_or_else(|| self.name.to_owned(), |_| self.named(&role));
+        let egress = subnets[0].egress();
+        let way_out = match (egress, private_zone) {
             (Egress::External, _) => None,
             (Egress::Nat(id) | Egress::Transit(id), _) => Some(Ref::id(id)),
             (_, None) => Some(self.internet_gateway(network)?),
             (Egress::OwnWithAddress(address), Some(zone)) => {
-                Some(self.nat_gateway(zone, Some(address), network)?)
+                self.nat_gateway(zone, Some(address), network)?
             }
-            (Egress::Own, Some(zone)) => Some(self.nat_gateway(zone, None, network)?),
+            (Egress::Own, Some(zone)) => self.nat_gateway(zone, None, network)?,
         };
+        // Until a start makes the gateway, the route stays as it is.
+        let awaits_gateway = way_out.is_none() && egress != Egress::External;
+        let live = self.inputs.live.named::<RouteTable>(&name);
+        let live = live.filter(|_| awaits_gateway);
+        let way_out = way_out.or(live.and_then(|(_, it)| it.routes.get(ANYWHERE).cloned()));
         let additional = subnets
             .iter()
             .flat_map(|subnet| &subnet.additional_routes)
             .map(|route| (route.cidr.to_string(), Ref::id(&route.target)));
         let default = way_out.map(|target| (ANYWHERE.to_owned(), target));
         let routes = BTreeMap::from_iter(default.into_iter().chain(additional));
-        if routes.is_empty() && self.cluster.networking.kubenet.is_none() {
+        if routes.is_empty() && !awaits_gateway && self.cluster.networking.kubenet.is_none() {
             return Ok(None);
         }
-        let role =
-            private_zone.map_or_else(|| "public".to_owned(), |zone| format!("private-{zone}"));
-        let name = private_zone.map_or_else(|| self.name.to_owned(), |_| self.named(&role));
         let vpc = network.vpc.clone();
         let more = tags([("kubernetes.io/kops/role", &role)]);
         let table = self.add_tagged(&name, more, RouteTable { vpc, routes });
@@ -197,7 +203,13 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn nat_gateway(&mut self, zone: &str, address: Option<&str>, network: &Network) -> Result<Ref> {
+    /// None if the cluster is stopped and has none. Its address stays.
+    fn nat_gateway(
+        &mut self,
+        zone: &str,
+        address: Option<&str>,
+        network: &Network,
+    ) -> Result<Option<Ref>> {
         let is_single = self.cluster.nat_gateways() == NatGateways::Single;
         let live = self.inputs.live;
         let public = self.cluster.subnets.iter().filter(|it| it.is_public());
@@ -208,10 +220,12 @@ impl<'a> Builder<'a> {
         };
         // A gateway stays where it is while it can: moving it changes the cluster's public address.
         let is_new = |home: &Subnet| live.named::<NatGateway>(&name_in(home)).is_none();
+        let has_no_address = |home: &Subnet| live.named::<Address>(&name_in(home)).is_none();
         let home = homes
             .min_by_key(|it| {
                 (
                     is_new(it),
+                    has_no_address(it),
                     it.kind != SubnetType::Utility,
                     &it.zone,
                     &it.name,
@@ -243,8 +257,11 @@ impl<'a> Builder<'a> {
             Some(id) => Ref::id(id),
             None => self.add_tagged(&name, shown.clone(), Address).reference(),
         };
+        if self.inputs.is_stopped && live.named::<NatGateway>(&name).is_none() {
+            return Ok(None);
+        }
         let gateway = NatGateway::new(subnet, address);
-        Ok(self.add_tagged(&name, shown, gateway).reference())
+        Ok(Some(self.add_tagged(&name, shown, gateway).reference()))
     }
 
     fn s3_endpoint(&mut self, network: &Network) {

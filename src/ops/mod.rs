@@ -18,6 +18,8 @@ pub mod reconcile;
 pub mod restore;
 pub mod rolling;
 mod session;
+pub mod start;
+pub mod stop;
 pub mod update;
 
 pub use crate::facts::images;

@@ -12,6 +12,7 @@ pub async fn run(session: &mut Session, mut request: Request, yes: bool) -> Resu
         ..update::Options::default()
     };
     locked_if(yes, session, "reconcile cluster", async |session, lock| {
+        session.refuse_if_stopped()?;
         let Some(lock) = lock else {
             return preview(session, &options, &request).await;
         };

@@ -108,6 +108,12 @@ impl Session {
         self.heading().replacen("Cluster", "cluster", 1)
     }
 
+    /// For a command that needs the cluster's instances to run.
+    pub fn refuse_if_stopped(&self) -> Result<()> {
+        let stop = self.state.pins.stop.as_ref();
+        stop.map_or(Ok(()), |stop| Err(stop.refusal(&self.state.name)))
+    }
+
     pub fn node_store(&self) -> Result<(&NodeStore, Bucket)> {
         let name = &self.state.name;
         let place = self.state.pins.node_store.as_ref().ok_or_else(|| {

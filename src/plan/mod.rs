@@ -13,6 +13,7 @@ mod report;
 mod shrinking;
 mod spec_changes;
 pub mod staleness;
+pub mod stop;
 mod teardown;
 pub mod update;
 

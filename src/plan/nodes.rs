@@ -141,7 +141,7 @@ impl Machines {
 }
 
 impl NodeEffect {
-    fn terminate_undrained(&mut self, count: usize, why: &str) {
+    pub(super) fn terminate_undrained(&mut self, count: usize, why: &str) {
         if count > 0 {
             self.undrained += count;
             self.undrained_reasons.push(why.to_owned());
@@ -180,7 +180,7 @@ impl NodeEffect {
     }
 }
 
-fn skipped_drain(cloud_only: bool) -> Option<&'static str> {
+pub(super) fn skipped_drain(cloud_only: bool) -> Option<&'static str> {
     cloud_only.then_some("--cloudonly skips the drain")
 }
 

@@ -141,7 +141,7 @@ impl<'a> Sorter<'a> {
 }
 
 /// What bills when idle, and to which no chain of needs leads from any of `senders`.
-fn idle(live: &Inventory, mut senders: Vec<String>) -> HashSet<&str> {
+pub(super) fn idle(live: &Inventory, mut senders: Vec<String>) -> HashSet<&str> {
     let mut unreached = by_id(live.iter());
     while let Some(id) = senders.pop() {
         let reached = unreached.remove(id.as_str()).unwrap_or_default();
@@ -221,7 +221,7 @@ fn take_lent_tags(found: &mut Found) -> Vec<Kept> {
 }
 
 /// What strangers hold, by id. Whether the cluster's own holders stay is known from the inventory.
-fn blockers<'a>(
+pub(super) fn blockers<'a>(
     live: &'a Inventory,
     holders: impl Iterator<Item = &'a Holder>,
 ) -> HashMap<&'a str, BTreeSet<String>> {

@@ -5,6 +5,7 @@ use similar::TextDiff;
 
 use super::report::{Report, ShownChange, ShownForeign, ShownKept};
 use super::spec_changes::SpecChange;
+use super::stop::Billed;
 use super::{Action, NodeEffect, by_blocker};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
@@ -120,6 +121,11 @@ fn foreign_lines(foreign: &ShownForeign) -> Vec<Line> {
     lines.map(unsigned).collect()
 }
 
+fn billed_line(billed: &Billed) -> Line {
+    let what = named(billed.kind, &billed.name, billed.id.as_ref());
+    unsigned(format!("{what}: {}", billed.reason))
+}
+
 fn change_lines(change: &ShownChange) -> Vec<Line> {
     let traits = change.kind.traits();
     let is_shown = |field: &&FieldChange| match change.action {
@@ -209,6 +215,7 @@ impl Report {
                 "Added by others (--strict removes them)",
                 self.foreign.iter().flat_map(foreign_lines),
             ),
+            Section::new("Still billed", self.still_billed.iter().map(billed_line)),
             Section::new("Notes", self.notes.iter().cloned().map(unsigned)),
         ];
         sections.retain(|section| !section.lines.is_empty());

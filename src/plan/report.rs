@@ -4,6 +4,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::spec_changes::{SECRET, SpecChange};
+use super::stop::Billed;
 use super::{Action, Change, Kept, NodeEffect, Plan, Why};
 use crate::cluster::protocol;
 use crate::node::{self, addons};
@@ -30,6 +31,9 @@ pub struct Report {
     pub(super) left_out: usize,
     pub notes: Vec<String>,
     pub nodes: Vec<NodeEffect>,
+    /// After a stop.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_billed: Vec<Billed>,
 }
 
 /// Rules and policies that someone else has put on a resource of ours.
@@ -153,6 +157,7 @@ impl Report {
             left_out: plan.left_out,
             notes: plan.notes.clone(),
             nodes: plan.nodes.clone(),
+            still_billed: Vec::new(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The plan of `update cluster`.
 
 mod partial;
+mod start;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -9,7 +10,7 @@ use std::collections::BTreeSet;
 
 use super::file::Choices;
 use super::nodes::{self, Circumstances};
-use super::{Action, Claims, Plan, Report, checks, handover, quorum};
+use super::{Action, Claims, Plan, Report, checks, handover, quorum, stop};
 use crate::cluster::names::Identity;
 use crate::cluster::pins::Pins;
 use crate::error::Result;
@@ -80,6 +81,8 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
         plan.notes.push(format!("Workers and add-ons stay at {workers} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers."));
     }
     if !request.is_partial {
+        plan.notes
+            .extend(stop::check_update(request.manifest, &request.pins)?);
         let around = Circumstances {
             model,
             live,
@@ -160,6 +163,7 @@ fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
             .collect(),
         claims,
         recent: request.pins.recent.clone(),
+        stop: request.pins.stop.clone(),
     }
 }
 

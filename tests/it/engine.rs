@@ -25,6 +25,7 @@ mod put_back;
 mod races;
 mod scenarios;
 mod sequences;
+mod stopped;
 mod stopping;
 mod story;
 mod strict;

@@ -30,7 +30,7 @@ fn stuck_after(cluster: &Cluster, command: &str, write: &'static str) -> Running
 }
 
 #[track_caller]
-fn kill_after(cluster: &Cluster, command: &str, write: &'static str) {
+pub fn kill_after(cluster: &Cluster, command: &str, write: &'static str) {
     stuck_after(cluster, command, write).kill();
     cluster.sandbox.faults(json!({}));
     cluster.kedger("unlock cluster --yes").ok();

@@ -10,6 +10,14 @@ use crate::ops::Session;
 
 /// Prepares a client. Nothing is sent to the API until it is used.
 pub async fn connect(session: &Session, access: &Access) -> Result<Kube> {
+    match &session.state.pins.stop {
+        Some(stop) if !stop.may_have_api() => Err(stop.refusal(&session.state.name)),
+        _ => connect_even_if_stopped(session, access).await,
+    }
+}
+
+/// Somebody may have let its groups launch by hand.
+pub async fn connect_even_if_stopped(session: &Session, access: &Access) -> Result<Kube> {
     let (discovery, keys) = tokio::try_join!(discovery(session), keys(session))?;
     let balancer = || format!("https://{}", discovery.api_dns_name);
     let server = access.api_server.clone().unwrap_or_else(balancer);

@@ -1,4 +1,4 @@
-//! The one way past which a control-plane instance is terminated, short of deleting the cluster.
+//! The one way past which a control-plane instance is terminated, short of stopping or deleting the cluster.
 //! It reads who holds each etcd volume and who serves, takes the backup, and waits for `roll::gate`'s word.
 
 use std::cell::{Cell, RefCell};
@@ -27,6 +27,7 @@ pub struct Gate<'a> {
     pub(super) session: &'a Session,
     pub(super) options: &'a Options,
     backup: Cell<Backup>,
+    reason: Reason,
     /// AWS may show these as they were for a while.
     terminated: RefCell<BTreeSet<String>>,
 }
@@ -41,7 +42,16 @@ impl<'a> Gate<'a> {
             session,
             options,
             backup: Cell::new(backup),
+            reason: Reason::BeforeRoll,
             terminated: RefCell::default(),
+        }
+    }
+
+    /// For its backup alone.
+    pub fn before_stop(session: &'a Session, options: &'a Options) -> Self {
+        Self {
+            reason: Reason::BeforeStop,
+            ..Self::new(session, options)
         }
     }
 
@@ -61,7 +71,7 @@ impl<'a> Gate<'a> {
                 false => backups::PATIENCE,
             };
         let patience = patience.min(self.options.validation_timeout);
-        match backups::take_within(self.session, Reason::BeforeRoll, patience).await {
+        match backups::take_within(self.session, self.reason, patience).await {
             Ok(backup) => {
                 ui::status(format_args!("Backed etcd up as {}.", backup.id));
                 self.backup.set(Backup::TakenOrSkipped);

@@ -87,7 +87,7 @@ pub async fn resize(
     Ok(())
 }
 
-/// Only the gate calls this. Protection from scale-in does not apply to either call.
+/// Only the gate and a stop call this. Protection from scale-in does not apply to either call.
 pub(super) async fn terminate(session: &Session, instance: &Instance, shrink: bool) -> Result<()> {
     ensure_ours(session, instance)?;
     if instance.is(Membership::Member) {

@@ -9,6 +9,7 @@ mod gate;
 mod instances;
 mod observe;
 mod retire;
+pub mod shutdown;
 mod upgrade;
 
 pub use crate::roll::request::*;

@@ -21,6 +21,7 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     pub async fn new(session: &'a Session, request: &Request) -> Result<Self> {
+        session.refuse_if_stopped()?;
         let has_nodes = session.manifest.groups.iter().any(|group| {
             group.spec.role != Role::Bastion && request.scope.includes(&group.name, group.spec.role)
         });

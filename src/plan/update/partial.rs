@@ -13,7 +13,7 @@ use crate::spec::Manifest;
 
 impl Planned {
     /// `stored` are the pins in the state, which change no more than these changes need.
-    fn only(self, stored: &Pins, keeps: impl Fn(&Change) -> bool) -> Self {
+    pub(super) fn only(self, stored: &Pins, keeps: impl Fn(&Change) -> bool) -> Self {
         let mut changes = self.plan.changes;
         changes.retain(keeps);
         let mut pins = stored.clone();

@@ -103,6 +103,7 @@ impl Goal {
             has_own_bucket: world.store.bucket == resources::Cloud::own_bucket_name(id),
             checksums: &world.checksums,
             worker_version: &worker_version,
+            is_stopped: request.pins.stop.is_some(),
         })?;
         Ok(Self {
             model,

@@ -49,6 +49,8 @@ pub struct AutoScalingGroup {
     pub classic_balancers: BTreeSet<String>,
     /// The desired capacity that a group needs to take the place of another.
     pub grows_to: Option<u32>,
+    /// It gets its size only after its processes are suspended, so that it launches nothing meanwhile.
+    pub is_made_empty: bool,
     /// Of a group that exists.
     pub desired_capacity: u32,
     /// Of a group that exists: the lifecycle state of each member.
@@ -198,6 +200,7 @@ impl AutoScalingGroup {
                 .collect(),
             classic_balancers: group.load_balancer_names().iter().cloned().collect(),
             grows_to: None,
+            is_made_empty: false,
             desired_capacity: size(group.desired_capacity()),
             members: group.instances().iter().map(member).collect(),
             has_warm_pool: group.warm_pool_configuration().is_some(),
@@ -307,6 +310,7 @@ impl Resource for AutoScalingGroup {
             target_groups,
             classic_balancers,
             grows_to,
+            is_made_empty: _,
             desired_capacity: _,
             members: _,
             has_warm_pool: _,
@@ -360,13 +364,18 @@ impl Resource for AutoScalingGroup {
 
     async fn create(&self, cx: &Cx<'_>) -> Result<Created<Self>> {
         let (template, policy) = self.launching(cx)?;
+        let mut have = self.clone();
+        have.suspended.clear();
+        if self.is_made_empty {
+            (have.min, have.grows_to) = (0, None);
+        }
         let unless_empty = |items: Vec<String>| (!items.is_empty()).then_some(items);
         let request = cx
             .autoscaling()
             .create_auto_scaling_group()
             .auto_scaling_group_name(cx.name())
-            .set_desired_capacity(self.grows_to.map(i32::try_from).transpose()?)
-            .min_size(self.min.try_into()?)
+            .set_desired_capacity(have.grows_to.map(i32::try_from).transpose()?)
+            .min_size(have.min.try_into()?)
             .max_size(self.max.try_into()?)
             .vpc_zone_identifier(cx.ids_of(&self.subnets)?.join(","))
             .set_launch_template(template)
@@ -381,8 +390,6 @@ impl Resource for AutoScalingGroup {
             ))
             .set_tags(group_tags(cx.name(), cx.tags));
         call!(cx, "autoscaling:CreateAutoScalingGroup", request).await?;
-        let mut have = self.clone();
-        have.suspended.clear();
         Created::new(Some(cx.name()), have)
     }
 

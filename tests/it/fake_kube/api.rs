@@ -160,6 +160,7 @@ impl Api {
                     pods.filter(|pod| node.is_none_or(|name| pod["spec"]["nodeName"] == name)),
                 )
             }
+            ("DELETE", ["pods", name]) => self.delete_pod(name),
             ("POST", ["pods", name, "eviction"]) => self.evict(name),
             ("GET", ["poddisruptionbudgets"]) => page(request, self.budgets.iter().filter(is_here)),
             ("GET", ["events"]) => page(request, std::iter::empty()),
@@ -177,6 +178,14 @@ impl Api {
         self.serial += 1;
         node["metadata"]["resourceVersion"] = self.serial.to_string().into();
         (200, node.clone())
+    }
+
+    /// One with a finalizer never ends.
+    fn delete_pod(&mut self, name: &str) -> (u16, Value) {
+        self.pods.retain(|pod| {
+            pod["metadata"]["name"] != name || pod["metadata"]["finalizers"].is_array()
+        });
+        (200, json!({}))
     }
 
     fn evict(&mut self, name: &str) -> (u16, Value) {

@@ -17,6 +17,7 @@ _CHANGE = re.compile(r"([-+~!]) (\S+) (.+?)(?: \((\S+)\))?")
 _ROLLED_GROUP = re.compile(r"\d+\. \S+: (.*)")
 _ROLLED = re.compile(r"   (i-\w+)[ :].*")
 _PATCHED = re.compile(r"  (\S+): \d+ of .* will be patched.*")
+_STARTING_SIZES = re.compile(r"The groups start with these sizes: (.*)\.")
 _RETURNING = re.compile(r"\S+: (i-\w+): (.*)")
 _RESTORE_TERMINATES = re.compile(r"  Instance (i-\w+) is terminated\.")
 _RESTORE_EMPTIES = re.compile(r"  Member (\S+) has lost .*")
@@ -47,6 +48,8 @@ class Preview:
     uncordoned: set[str] = field(default_factory=set)
     returning: set[str] = field(default_factory=set)
     """Instances that an abort attaches again."""
+    starting_sizes: list[str] = field(default_factory=list)
+    """Each as an instance group and a number."""
     lists_again: bool = False
     restores_backup: bool = False
     emptied_members: set[str] = field(default_factory=set)
@@ -58,6 +61,8 @@ class Preview:
 def parse(output: str) -> Preview:
     output = _COLOUR.sub("", output)
     preview = Preview(lists_again="is listed again" in output)
+    if sizes := _STARTING_SIZES.search(output):
+        preview.starting_sizes = sizes[1].split(", ")
     if output.startswith("{"):
         while output.startswith("{"):
             document, end = json.JSONDecoder().raw_decode(output)

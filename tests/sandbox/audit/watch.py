@@ -110,7 +110,7 @@ def _watching_instances(command: Command, call: Call) -> Iterator[None]:
             command.violations.append(
                 f"not in the preview: the end of {id_} of {name}, by {_shown(call)}"
             )
-    if not command.runs("delete cluster") and not command.runs("restore cluster"):
+    if not command.runs("(delete|restore|stop) cluster"):
         for cluster, members in planes.items():
             found = [
                 *_lost_majority(command, cluster, members, ended),

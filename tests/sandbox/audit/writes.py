@@ -143,8 +143,17 @@ def _serves_instances(command: Command, call: Call) -> bool:
         case "UpdateAutoScalingGroup" if given == {"MinSize"}:
             return preview.deletes("auto-scaling-group", group)
         case "UpdateAutoScalingGroup" if given <= {"DesiredCapacity", "MaxSize"}:
-            return has_any(preview.returning)
+            return has_any(preview.returning) or _is_put_back(command, call)
     return False
+
+
+def _is_put_back(command: Command, call: Call) -> bool:
+    """Whether a group gets the size that the preview of a stop or a start has named."""
+    group = call.region.groups.get(call["AutoScalingGroupName"])
+    if not group or _IG_TAG not in group.tags or call.get("MaxSize") != group.settings["MaxSize"]:
+        return False
+    size = f"{group.tags[_IG_TAG]['Value']} {call.get('DesiredCapacity')}"
+    return size in command.preview.starting_sizes
 
 
 def group_of(region: Region, instance_id: str) -> str | None:

@@ -1,0 +1,79 @@
+//! The part of an update that starts a stopped cluster: its ways out, and then its groups' launches.
+
+use std::collections::BTreeSet;
+
+use super::Planned;
+use crate::cluster::pins::Pins;
+use crate::plan::stop::{self, launching, never_launches, own_groups};
+use crate::plan::{Action, Change, Report, Step};
+use crate::resources::compute::auto_scaling_group::LAUNCH;
+use crate::resources::network::routing::ANYWHERE;
+use crate::resources::{Key, Kind, Ref, Wanted};
+use crate::spec::Manifest;
+
+fn is_update_of(kind: Kind, change: &Change) -> bool {
+    change.key().kind == kind && change.action() == Action::Update
+}
+
+/// The tables whose default route changes, and all that is missing for that.
+fn ways_out(changes: &[Change]) -> BTreeSet<Key> {
+    let is_rerouted = |change: &&Change| {
+        let mut fields = change.diff.0.iter();
+        is_update_of(Kind::RouteTable, change)
+            && fields.any(|it| it.key.as_deref() == Some(ANYWHERE))
+    };
+    // A gateway that a killed run made may not be available yet.
+    let is_missing =
+        |it: &&Change| it.action() == Action::Create || is_update_of(Kind::NatGateway, it);
+    let mut needed = BTreeSet::new();
+    let mut queue = Vec::from_iter(changes.iter().filter(is_rerouted));
+    while let Some(change) = queue.pop() {
+        if needed.insert(change.key().clone()) {
+            let before = change.wanted().map_or(Vec::new(), Wanted::prerequisites);
+            let comes_before = |it: &&Change| before.contains(&Ref::Ours(it.key().clone()));
+            queue.extend(changes.iter().filter(is_missing).filter(comes_before));
+        }
+    }
+    needed
+}
+
+impl Planned {
+    /// From the plan of the cluster as a running one. `stored` are the pins that say otherwise.
+    pub fn only_for_start(self, manifest: &Manifest, stored: &Pins) -> Self {
+        let needed = ways_out(&self.plan.changes);
+        let only_resumes = |change: &Change| {
+            let mut fields = change.diff.0.iter();
+            is_update_of(Kind::AutoScalingGroup, change)
+                && fields.all(|it| it.key.as_deref() == Some(LAUNCH))
+        };
+        let leaves_some =
+            (self.plan.changes.iter()).any(|it| !needed.contains(it.key()) && !only_resumes(it));
+        let mut planned = self.only(stored, |change| needed.contains(change.key()));
+
+        let (plan, live) = (&mut planned.plan, &planned.live);
+        let network = Vec::from_iter(needed.into_iter().map(Ref::Ours));
+        let fleet = stop::fleet(manifest, live);
+        plan.notes
+            .push(stop::sizes_note(&fleet, stored.stop.as_ref()));
+        for (found, _) in own_groups(live) {
+            let name = found.group.as_deref().unwrap_or(&found.key.name);
+            if never_launches(manifest, name) {
+                let note =
+                    format!("{name} has Launch in its suspendProcesses, and so launches nothing.");
+                plan.notes.push(note);
+            } else if let Some(mut change) = launching(found, true, &plan.ids) {
+                if let Step::Update(wanted, _) = &mut change.step {
+                    wanted.after(&network);
+                }
+                plan.changes.push(change);
+            }
+        }
+        if leaves_some {
+            let note = "Other changes to the spec or in AWS wait for `kedger update cluster`.";
+            plan.notes.push(note.to_owned());
+        }
+        let identity = &planned.identity;
+        planned.report = Report::new(plan, &identity.name, &identity.account, &identity.region);
+        planned
+    }
+}

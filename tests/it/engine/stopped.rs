@@ -1,0 +1,209 @@
+//! What a stop and a start do in AWS, and what other commands make of a stopped cluster.
+
+use super::scenarios::private_cluster;
+use super::*;
+
+const STOP: &str = "stop cluster --yes --cloudonly --skip-backup";
+const START: &str = "start cluster --yes --cloudonly";
+
+fn private() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.load(&private_cluster());
+    sandbox.line(APPLY).ok();
+    sandbox
+}
+
+fn ids(sandbox: &Sandbox, kind: &str) -> Vec<String> {
+    let all = sandbox.snapshot()[kind].as_object().cloned();
+    all.unwrap_or_default().keys().cloned().collect()
+}
+
+#[track_caller]
+fn assert_stopped(sandbox: &Sandbox) {
+    assert_eq!(ids(sandbox, "instance"), [""; 0]);
+    assert_eq!(ids(sandbox, "natgateway"), [""; 0]);
+}
+
+#[test]
+fn a_cluster_comes_back_with_its_volumes_addresses_name_and_sizes() {
+    let sandbox = stored("ha-private");
+    sandbox.change(
+        "ig nodes",
+        &["spec.warmPool={maxSize: 6}", "spec.instanceProtection=true"],
+    );
+    sandbox.line(APPLY).ok();
+    sandbox.scale("nodes", 5);
+    let claim = tag_list(&[(CLUSTER_TAG, "owned")]);
+    let volume = json!({"AvailabilityZone": "eu-west-1a", "Size": 7, "TagSpecifications": [{"ResourceType": "volume", "Tags": claim}]});
+    let volume = text(&sandbox.aws("ec2", "CreateVolume", volume)["VolumeId"]);
+    let lasting = || {
+        let etcd = ["a", "b", "c"].map(|it| sandbox.id_of("volume", &format!("{it}.etcd-main")));
+        (
+            etcd,
+            ids(&sandbox, "elastic-ip"),
+            ids(&sandbox, "load-balancer"),
+        )
+    };
+    let before = lasting();
+    assert_eq!(sandbox.instances_of("nodes").len(), 6);
+
+    sandbox.clear_log();
+    assert_says(
+        &sandbox.line("stop cluster").ok().stdout,
+        &[
+            "Still billed:",
+            &format!("data-volume {volume}: 7 GiB"),
+            "etcd-volume a.etcd-main",
+            "elastic-ip utility-a",
+            "load-balancer api-",
+            "nodes: 1 of 6 instances will be terminated, with no pods to drain",
+            "control-plane-c 1, nodes 5.",
+            "4 to update, 3 to delete",
+        ],
+    );
+    assert_eq!(sandbox.writes(), [""; 0]);
+
+    sandbox.line(STOP).ok();
+    assert_stopped(&sandbox);
+    sandbox.assert_settled();
+    assert_says(&sandbox.line(STOP).ok().stderr, &["already stopped"]);
+    sandbox.clear_log();
+    let preview = sandbox.line("start cluster -o json").ok().json();
+    assert_eq!(
+        preview["summary"],
+        json!({"create": 3, "update": 7, "delete": 0})
+    );
+    assert_eq!(sandbox.writes(), [""; 0]);
+
+    sandbox.line(START).ok();
+    let writes = sandbox.writes();
+    let last_route = writes.iter().rposition(|it| it == "ec2:ReplaceRoute");
+    let first_launch = writes
+        .iter()
+        .position(|it| it == "autoscaling:ResumeProcesses");
+    assert!(last_route.unwrap() < first_launch.unwrap(), "{writes:?}");
+    assert_eq!(lasting(), before);
+    assert_eq!(
+        sandbox.ours("auto-scaling-group", "nodes").1["DesiredCapacity"],
+        5
+    );
+    assert_eq!(ids(&sandbox, "instance").len(), 9);
+    sandbox.assert_settled();
+    assert_says(
+        &sandbox.line("start cluster").ok().stderr,
+        &["is not stopped"],
+    );
+}
+
+#[test]
+fn an_update_changes_a_stopped_cluster_without_waking_it_and_a_start_applies_no_edit() {
+    let sandbox = private();
+    sandbox.line(STOP).ok();
+    let zone = "    - { name: b, zone: eu-west-1b, type: Private }\n    - { name: utility-b, zone: eu-west-1b, type: Utility }\n  api";
+    let group = "---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {name: more}\nspec: {role: Node, subnets: [b], minSize: 2, maxSize: 2}\n";
+    sandbox.load(&(private_cluster().replace("  api:", &format!("{zone}:")) + group));
+    sandbox.change("ig nodes", &["spec.minSize=3", "spec.maxSize=3"]);
+    assert_says(&sandbox.apply().stdout, &["The cluster is stopped since"]);
+    assert_stopped(&sandbox);
+
+    sandbox.change("cluster", &["spec.kubernetesVersion=1.37.4"]);
+    sandbox.refuses(
+        "update cluster",
+        &["Kubernetes cannot go from 1.36", "start cluster"],
+    );
+    sandbox.change("cluster", &["spec.kubernetesVersion=1.36.3"]);
+    sandbox.change("ig more", &["spec.maxSize=4"]);
+    assert_says(
+        &sandbox.line(START).ok().stdout,
+        &["wait for `kedger update cluster`"],
+    );
+    let sizes = ["nodes", "more"].map(|group| sandbox.instances_of(group).len());
+    assert_eq!((sizes, ids(&sandbox, "natgateway").len()), ([3, 2], 2));
+    assert_eq!(changes(&sandbox.plan()), ["update auto-scaling-group more"]);
+}
+
+#[test]
+fn other_commands_say_that_it_is_stopped_and_a_delete_takes_it_all() {
+    let sandbox = stored("minimal");
+    sandbox.refuses(STOP, &["has not been applied"]);
+    sandbox.load(&private_cluster());
+    sandbox.line(APPLY).ok();
+    let stopped = sandbox
+        .line("stop cluster --yes --cloudonly --validation-timeout 1s")
+        .ok();
+    assert_says(&stopped.stderr, &["going on without a backup"]);
+    for command in [
+        "rolling-update cluster --cloudonly --yes",
+        "rolling-update cluster --abort",
+        "reconcile cluster --yes",
+        "validate cluster --wait 10m",
+        "create backup",
+        "delete instance i-0123456789abcdef0",
+    ] {
+        let said = sandbox.line(command).fails().stderr;
+        assert_says(&said, &["is stopped since", "kedger start cluster"]);
+    }
+    for command in ["get clusters", "get instances", "describe cluster"] {
+        assert_says(&sandbox.line(command).ok().to_string(), &["stopped since"]);
+    }
+
+    let volume = sandbox.id_of("volume", "a.etcd-main");
+    sandbox.aws("ec2", "DeleteVolume", json!({"VolumeId": volume}));
+    assert_says(
+        &sandbox.line(START).fails().stderr,
+        &["etcd's data is missing"],
+    );
+    assert_stopped(&sandbox);
+    sandbox.delete_all();
+}
+
+#[test]
+fn a_gateway_that_is_borrowed_released_or_needed_by_others_stays() {
+    let stays = |sandbox: &Sandbox, why: &str| {
+        let gateways = ids(sandbox, "natgateway");
+        assert_says(&sandbox.line(STOP).ok().stdout, &[&gateways[0], why]);
+        assert_eq!(sandbox.instances_of("nodes").len(), 0);
+        sandbox.assert_settled();
+        sandbox.line(START).ok();
+        assert_eq!(ids(sandbox, "natgateway"), gateways);
+    };
+    let borrowing = Sandbox::new();
+    borrowing.load(&TheirNetwork::new(&borrowing).manifest());
+    borrowing.line(APPLY).ok();
+    stays(&borrowing, "borrowed by id");
+
+    let sandbox = private();
+    let image = sandbox.instances_of("nodes")[0]["ImageId"].clone();
+    let theirs = json!({"ImageId": image, "InstanceType": "t3.medium", "MinCount": 1, "MaxCount": 1, "SubnetId": sandbox.id_of("subnet", "a")});
+    let theirs = text(&sandbox.aws("ec2", "RunInstances", theirs)["Instances"][0]["InstanceId"]);
+    stays(&sandbox, &format!("in use by instance {theirs}"));
+    sandbox.aws(
+        "ec2",
+        "TerminateInstances",
+        json!({"InstanceIds": [theirs]}),
+    );
+    sandbox.tag(&ids(&sandbox, "natgateway")[0], &[(CLUSTER_TAG, "shared")]);
+    stays(&sandbox, "tagged shared");
+}
+
+#[test]
+fn the_control_plane_and_the_gateway_outlast_a_workers_lifecycle_hook() {
+    let sandbox = private();
+    let group = format!("nodes.{CLUSTER}");
+    let hook = json!({"AutoScalingGroupName": group, "LifecycleHookName": "flush", "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING"});
+    sandbox.aws("autoscaling", "PutLifecycleHook", hook);
+    let held = sandbox
+        .line(&format!("{STOP} --validation-timeout 1s"))
+        .fails();
+    assert_says(&held.stderr, &["did not end within 1s", "lifecycle hook"]);
+    assert_eq!(sandbox.instances_of("control-plane").len(), 1);
+    assert_eq!(ids(&sandbox, "natgateway").len(), 1);
+    sandbox.refuses("update cluster", &["is partly stopped"]);
+
+    for worker in sandbox.instances_of("nodes") {
+        let done = json!({"AutoScalingGroupName": group, "LifecycleHookName": "flush", "InstanceId": worker["InstanceId"], "LifecycleActionResult": "CONTINUE"});
+        sandbox.aws("autoscaling", "CompleteLifecycleAction", done);
+    }
+    sandbox.line(STOP).ok();
+    assert_stopped(&sandbox);
+}
