@@ -3,6 +3,7 @@
 pub mod fleet;
 mod hostname;
 pub mod instance;
+pub mod labelling;
 pub mod names;
 pub mod ownership;
 pub mod pins;
@@ -12,6 +13,7 @@ pub mod protocol;
 pub mod region;
 mod role;
 pub mod safeguards;
+pub mod stop;
 
 pub use hostname::HostnameType;
 pub use role::Role;

@@ -14,11 +14,14 @@ pub mod lost;
 mod members;
 mod node_store;
 mod observe;
+mod patch_nodes;
 pub mod reconcile;
 pub mod restore;
 pub mod rolling;
 mod session;
 mod state_copy;
+pub mod start;
+pub mod stop;
 pub mod update;
 
 pub use crate::facts::images;

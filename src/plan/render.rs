@@ -5,6 +5,7 @@ use similar::TextDiff;
 
 use super::report::{Report, ShownChange, ShownForeign, ShownKept};
 use super::spec_changes::SpecChange;
+use super::stop::Billed;
 use super::{Action, NodeEffect, by_blocker};
 use crate::error::Result;
 use crate::resources::{FieldChange, Kind};
@@ -120,6 +121,11 @@ fn foreign_lines(foreign: &ShownForeign) -> Vec<Line> {
     lines.map(unsigned).collect()
 }
 
+fn billed_line(billed: &Billed) -> Line {
+    let what = named(billed.kind, &billed.name, billed.id.as_ref());
+    unsigned(format!("{what}: {}", billed.reason))
+}
+
 fn change_lines(change: &ShownChange) -> Vec<Line> {
     let traits = change.kind.traits();
     let is_shown = |field: &&FieldChange| match change.action {
@@ -140,6 +146,17 @@ fn change_lines(change: &ShownChange) -> Vec<Line> {
 fn effect_lines(effect: &NodeEffect) -> Vec<Line> {
     let (group, all) = (&effect.group, count(effect.instances, "instance"));
     let mut lines = Vec::new();
+    if effect.patched > 0 {
+        let title = format!(
+            "{group}: {} of {all} will be patched, without a roll",
+            effect.patched
+        );
+        let signed = effect.patched_with.iter().filter_map(|line| {
+            let (sign, rest) = line.split_once(' ')?;
+            Some((sign.chars().next()?, format!("    {rest}")))
+        });
+        lines.extend(std::iter::once(unsigned(title)).chain(signed));
+    }
     let mut say = |number: usize, what: &str, reasons: &[String]| {
         if number > 0 {
             lines.push((' ', format!("{group}: {number} of {all} {what}")));
@@ -198,6 +215,7 @@ impl Report {
                 "Added by others (--strict removes them)",
                 self.foreign.iter().flat_map(foreign_lines),
             ),
+            Section::new("Still billed", self.still_billed.iter().map(billed_line)),
             Section::new("Notes", self.notes.iter().cloned().map(unsigned)),
         ];
         sections.retain(|section| !section.lines.is_empty());
@@ -206,7 +224,13 @@ impl Report {
 
     fn headline(&self) -> String {
         let summary = &self.summary;
+        let patched: usize = self.nodes.iter().map(|effect| effect.patched).sum();
+        let terminated: usize = self.nodes.iter().map(NodeEffect::terminated).sum();
         match (self.changes.is_empty(), self.spec.is_empty()) {
+            (true, _) if patched > 0 => format!("{} to patch", count(patched, "node")),
+            (true, _) if terminated > 0 => {
+                format!("{} to terminate", count(terminated, "instance"))
+            }
             (true, true) => self.without_changes(),
             (true, false) => "Only the stored spec changes".to_owned(),
             (false, _) => format!(

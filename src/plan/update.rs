@@ -1,6 +1,7 @@
 //! The plan of `update cluster`.
 
 mod partial;
+mod start;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -9,7 +10,7 @@ use std::collections::BTreeSet;
 
 use super::file::Choices;
 use super::nodes::{self, Circumstances};
-use super::{Action, Claims, Plan, Report, checks, handover, quorum};
+use super::{Action, Claims, Plan, Report, checks, handover, quorum, stop};
 use crate::cluster::names::Identity;
 use crate::cluster::pins::Pins;
 use crate::error::Result;
@@ -34,7 +35,8 @@ pub struct Planned {
 
 impl Planned {
     pub fn has_changes(&self) -> bool {
-        !self.plan.changes.is_empty() || !self.report.spec.is_empty()
+        let patches = self.plan.nodes.iter().any(|effect| effect.patched > 0);
+        !self.plan.changes.is_empty() || !self.report.spec.is_empty() || patches
     }
 }
 
@@ -79,10 +81,13 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
         plan.notes.push(format!("Workers and add-ons stay at {workers} until the whole control plane runs {wanted}. `kedger rolling-update cluster --yes` rolls it, gives them {wanted}, and rolls the workers."));
     }
     if !request.is_partial {
+        plan.notes
+            .extend(stop::check_update(request.manifest, &request.pins)?);
         let around = Circumstances {
             model,
             live,
             versions: &world.template_versions,
+            configs: &world.earlier_configs,
             kubernetes: wanted,
             worker_version: workers,
             cloud_only: choices.cloud_only,
@@ -159,6 +164,7 @@ fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
         claims,
         recent: request.pins.recent.clone(),
         recoveries: request.pins.recoveries,
+        stop: request.pins.stop.clone(),
     }
 }
 

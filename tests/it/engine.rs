@@ -27,6 +27,7 @@ mod races;
 mod recovery;
 mod scenarios;
 mod sequences;
+mod stopped;
 mod stopping;
 mod story;
 mod strict;

@@ -30,6 +30,7 @@ OWN_CLUSTER = (
     "test_three_control_planes.py",
     "test_rolling.py",
     "test_recovery.py",
+    "test_stop_and_start.py",
     "test_installer.py",
     "test_admission.py",
 )

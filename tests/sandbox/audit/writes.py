@@ -10,6 +10,8 @@ from sandbox.audit.targets import NAME_TAG, Choices, Target, Verb
 from sandbox.model import Call
 from sandbox.services.scaling import GROUP_TAG
 
+_IG_TAG = "kops.k8s.io/instancegroup"
+_PATCHED_TAG = "kedger.io/patched-config"
 _SWEPT_KINDS = (
     "service-load-balancer",
     "service-target-group",
@@ -110,6 +112,9 @@ def _on_instances(command: Command, call: Call) -> tuple[list[str], set[str]] | 
     listed = call.get("Targets") or call.get("Instances") or []
     balanced = [item.get("Id") or item.get("InstanceId") for item in listed]
     match call.action:
+        case "CreateTags" if [tag["Key"] for tag in call["Tags"]] == [_PATCHED_TAG]:
+            ids, tags = call["Resources"], call.region.ec2.tags
+            return ids, {i for i in ids if tags[i].get(_IG_TAG) in preview.patched_groups}
         case "CreateTags" | "DeleteTags" if call.get("Resources", [""])[0].startswith("i-"):
             return call["Resources"], preview.rolled | preview.returning
         case "DetachInstances":
@@ -138,8 +143,17 @@ def _serves_instances(command: Command, call: Call) -> bool:
         case "UpdateAutoScalingGroup" if given == {"MinSize"}:
             return preview.deletes("auto-scaling-group", group)
         case "UpdateAutoScalingGroup" if given <= {"DesiredCapacity", "MaxSize"}:
-            return has_any(preview.returning)
+            return has_any(preview.returning) or _is_put_back(command, call)
     return False
+
+
+def _is_put_back(command: Command, call: Call) -> bool:
+    """Whether a group gets the size that the preview of a stop or a start has named."""
+    group = call.region.groups.get(call["AutoScalingGroupName"])
+    if not group or _IG_TAG not in group.tags or call.get("MaxSize") != group.settings["MaxSize"]:
+        return False
+    size = f"{group.tags[_IG_TAG]['Value']} {call.get('DesiredCapacity')}"
+    return size in command.preview.starting_sizes
 
 
 def group_of(region: Region, instance_id: str) -> str | None:
