@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Global, delete_instance};
+use super::{Global, delete_instance, repair};
 use crate::error::{Error, Result};
 use crate::ops::{delete, delete_group, rolling};
 use crate::plan::Format;
@@ -17,6 +17,9 @@ pub enum Target {
     Group(Group),
     /// Drain and replace one instance
     Instance(delete_instance::Args),
+    /// Shrink etcd: remove members, with their control-plane groups and volumes
+    #[command(visible_alias = "members")]
+    Member(repair::Removal),
 }
 
 #[derive(Debug, clap::Args)]
@@ -57,6 +60,7 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
         Target::Cluster(args) => cluster(global, args).await,
         Target::Group(args) => group(global, args).await,
         Target::Instance(args) => delete_instance::run(global, args).await,
+        Target::Member(args) => repair::delete_members(global, args).await,
     }
 }
 

@@ -16,6 +16,7 @@ mod get_instances;
 mod global;
 mod output;
 mod reconcile;
+mod repair;
 mod replace;
 mod restore;
 mod rollback;
@@ -50,7 +51,7 @@ struct Cli {
 enum Command {
     /// Create a cluster or instance group in the state store
     Create(Box<create::Args>),
-    /// Replace stored documents with those in files
+    /// Replace stored documents with those in files, or an etcd volume
     Replace(Box<replace::Args>),
     /// Edit a stored cluster or instance group
     #[command(subcommand)]
@@ -86,10 +87,13 @@ enum Command {
     /// Restore etcd from a backup
     #[command(subcommand)]
     Restore(Box<restore::Target>),
+    /// Move an etcd member to another zone
+    #[command(subcommand)]
+    Move(Box<repair::Move>),
     /// Break a cluster's lock
     #[command(subcommand)]
     Unlock(Box<unlock::Target>),
-    /// Delete a cluster, instance group or instance
+    /// Delete a cluster, instance group, instance or etcd member
     #[command(subcommand)]
     Delete(Box<delete::Target>),
     /// Tools for troubleshooting
@@ -158,6 +162,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Export(args) => Box::pin(export::run(global, *args)).await?,
         Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
+        Command::Move(args) => Box::pin(repair::move_member(global, *args)).await?,
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,

@@ -1,11 +1,14 @@
-//! `replace -f`.
+//! `replace -f`, and the way to `replace volume`.
 
-use super::Global;
 use super::files::{Leniency, Submission, read_files};
+use super::{Global, repair};
 use crate::error::{Error, Result};
 
 #[derive(Debug, clap::Args)]
+#[command(subcommand_negates_reqs = true)]
 pub struct Args {
+    #[command(subcommand)]
+    target: Option<Target>,
     /// Manifests; `-` is standard input
     #[arg(short, long = "filename", value_name = "FILE", value_delimiter = ',', num_args = 1.., required = true)]
     files: Vec<String>,
@@ -16,7 +19,20 @@ pub struct Args {
     leniency: Leniency,
 }
 
+#[derive(Debug, clap::Subcommand)]
+enum Target {
+    /// Give an etcd member an empty volume, and delete its old one once the others have filled that
+    Volume(repair::Replacement),
+}
+
 pub async fn run(global: &Global, args: Args) -> Result<()> {
+    if let Some(Target::Volume(replacement)) = args.target {
+        if !args.files.is_empty() || args.force || args.leniency.lenient {
+            let error = Error::new("`replace volume` takes no -f, --force or --lenient");
+            return Err(error.hint("leave them out"));
+        }
+        return repair::replace_volume(global, replacement).await;
+    }
     let files = read_files(&args.files)?;
     let submission = Submission::new(global, &files).await?;
     let (_, new) = submission.stored_and_new();

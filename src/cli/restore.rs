@@ -14,6 +14,9 @@ pub enum Target {
         /// The backup's id, from `get backups`
         #[arg(long, value_name = "ID")]
         backup: String,
+        /// Give the member that has this damaged volume an empty one. The damaged one is kept
+        #[arg(long, value_name = "VOLUME-ID", value_delimiter = ',')]
+        replace_volume: Vec<String>,
         #[command(flatten)]
         common: Common,
     },
@@ -35,12 +38,22 @@ pub struct Common {
 }
 
 pub async fn run(global: &Global, target: Target) -> Result<()> {
-    let (backup, Common { cluster, yes, wait }) = match target {
-        Target::Cluster { backup, common } => (Some(backup), common),
-        Target::Volume(common) => (None, common),
+    let (backup, damaged, Common { cluster, yes, wait }) = match target {
+        Target::Cluster {
+            backup,
+            replace_volume,
+            common,
+        } => (Some(backup), replace_volume, common),
+        Target::Volume(common) => (None, Vec::new(), common),
     };
     let mut session = global.open_named(cluster).await?;
-    let needed = restore::run(&mut session, &Options { backup, yes, wait }).await?;
+    let options = Options {
+        backup,
+        damaged,
+        yes,
+        wait,
+    };
+    let needed = restore::run(&mut session, &options).await?;
     ui::status(match (needed, yes) {
         (false, _) => "No etcd volume is lost.",
         (true, false) => "Must specify --yes to restore.",

@@ -11,6 +11,7 @@ pub mod policy;
 pub mod protocol;
 pub mod region;
 mod role;
+pub mod roster;
 
 pub use hostname::HostnameType;
 pub use role::Role;

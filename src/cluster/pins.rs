@@ -31,6 +31,9 @@ pub struct Pins {
     pub subnet_cidrs: BTreeMap<String, Ipv4Net>,
     /// The volume of each etcd member that has had one, by member.
     pub etcd_volumes: BTreeMap<String, String>,
+    /// The volumes that a repair has taken from their members, by id.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retired_volumes: BTreeMap<String, RetiredVolume>,
     /// By resource: the tags, routes and attachments that we asked for, and so may remove.
     /// Resources that no listing finds are here too, even with none.
     pub claims: BTreeMap<String, BTreeSet<String>>,
@@ -43,6 +46,39 @@ pub struct PinnedImage {
     pub id: String,
     pub architecture: String,
     pub root_device: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RetiredVolume {
+    pub member: String,
+    /// Those that the member's group had then. One may hold on to the volume even after it is detached.
+    pub instances: BTreeSet<String>,
+    /// No repair deletes it.
+    pub is_kept: bool,
+}
+
+impl RetiredVolume {
+    pub fn of(member: &str) -> Self {
+        Self {
+            member: member.to_owned(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Pins {
+    /// Whether a repair has retired a volume of this member's, and has not ended.
+    pub fn is_repairing(&self, member: &str) -> bool {
+        let mut retired = self.retired_volumes.values();
+        retired.any(|it| it.member == member && !it.is_kept)
+    }
+
+    pub fn keeps_aside(&self, volume: &str) -> bool {
+        self.retired_volumes
+            .get(volume)
+            .is_some_and(|it| it.is_kept)
+    }
 }
 
 /// What the last apply set out to create. AWS's listings may not show it yet.

@@ -57,6 +57,9 @@ shared! {
     ALARMS = "etcd/alarms";
     /// The id of the backup that the CLI is waiting for, or empty.
     BACKUP_REQUEST = "etcd/backup-request";
+    /// The members that etcd's leader is to remove, as [`super::roster::Order`] has them, or empty.
+    ROSTER_ORDER = "etcd/roster-order";
+    ROSTER_ANSWER = "etcd/roster-answer";
 
     /// Followed by a [`backup_id`] and the suffix.
     BACKUPS = "backups/";
@@ -114,6 +117,15 @@ shared! {
     // Its id.
     FIRST_GENERATION = "initial";
     RESTORED_GENERATION = "restored-";
+
+    // The lines of an order to remove members. Its answer repeats the id.
+    ROSTER_ID = "id";
+    ROSTER_UNTIL = "until";
+    ROSTER_STAYS = "stays";
+    ROSTER_LEAVES = "leaves";
+    // The other lines of the answer, each followed by one member.
+    ROSTER_SERVES = "serves";
+    ROSTER_REMOVED = "removed";
 
     // Why a node took a backup.
     BACKUP_SCHEDULED = "scheduled";

@@ -23,6 +23,7 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
             "lib/batch.sh",
             "lib/admission.sh",
             "lib/etcd.sh",
+            "lib/roster.sh",
             "lib/space.sh",
             "lib/retention.sh",
             "lib/pod-role.sh",

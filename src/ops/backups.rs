@@ -25,6 +25,7 @@ const GRACE: Duration = Duration::from_mins(10);
 pub enum Reason {
     Manual,
     BeforeRoll,
+    BeforeRepair,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -87,6 +88,7 @@ pub async fn take_within(session: &Session, reason: Reason, patience: Duration) 
     let reason = match reason {
         Reason::Manual => "manual",
         Reason::BeforeRoll => "before-roll",
+        Reason::BeforeRepair => "before-repair",
     };
     let id = protocol::backup_id(Timestamp::now(), reason);
     let _progress = Progress::spinner("Backing etcd up");

@@ -32,6 +32,7 @@ pub fn open<'a>(session: &'a Session, store: &NodeStore) -> Cloud<'a> {
         region: manifest.region(),
         labels: &cluster.cloud_labels,
         borrowed: facts::named_ids(manifest),
+        retired_volumes: session.state.pins.retired_volumes.keys().cloned().collect(),
         borrowed_vpc: cluster.network_id.as_deref(),
         groups: groups.collect(),
         routed_pod_range: (cluster.networking.kubenet.as_ref()).map(|_| cluster.pod_range()),

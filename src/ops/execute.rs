@@ -29,7 +29,7 @@ fn drains(plan: &Plan) -> impl Iterator<Item = &Drain> {
 }
 
 /// A client that has just been answered, if the plan drains any node.
-async fn reach_api(session: &Session, plan: &Plan, options: &Options) -> Result<Option<Kube>> {
+pub async fn reach_api(session: &Session, plan: &Plan, options: &Options) -> Result<Option<Kube>> {
     if plan.nodes.iter().all(|effect| effect.drained == 0) {
         return Ok(None);
     }

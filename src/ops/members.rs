@@ -12,6 +12,7 @@ use crate::cluster::names;
 use crate::cluster::protocol::{ALARMS, MEMBER_READY, MEMBER_STARTED};
 use crate::error::Result;
 use crate::plan::nodes::membership::is_losing;
+use crate::plan::repair::Voter;
 use crate::resources::Kind;
 use crate::resources::compute::auto_scaling_group::AutoScalingGroup;
 use crate::resources::compute::instances;
@@ -23,6 +24,7 @@ use crate::roll::gate::{MemberState, MemberStates};
 struct Holder {
     instance: String,
     member: String,
+    volume: String,
     since: i64,
 }
 
@@ -41,9 +43,12 @@ impl Members {
         let holders = live.of::<Volume>().filter_map(|(found, volume)| {
             let attachment = volume.attachment.as_ref()?;
             let is_running = running.iter().any(|it| it.id == attachment.instance);
-            is_running.then(|| Holder {
+            // A restore has given that volume up.
+            let is_aside = session.state.pins.keeps_aside(&found.id);
+            (is_running && !is_aside).then(|| Holder {
                 instance: attachment.instance.clone(),
                 member: Volume::member(&found.key.name).to_owned(),
+                volume: found.id.clone(),
                 since: attachment.since,
             })
         });
@@ -88,6 +93,19 @@ impl Members {
         };
         let states = try_join_all(self.holders.iter().map(state)).await?;
         Ok(states.into_iter().collect())
+    }
+
+    /// Those that are ready, on an instance that stays.
+    pub async fn voters(&self, session: &Session) -> Result<Vec<Voter>> {
+        let states = self.states(session).await?;
+        let ready = self.holders.iter().filter(|Holder { instance, .. }| {
+            states.get(instance) == Some(&MemberState::Ready) && !self.leaving.contains(instance)
+        });
+        let voter = |holder: &Holder| Voter {
+            member: holder.member.clone(),
+            volume: holder.volume.clone(),
+        };
+        Ok(ready.map(voter).collect())
     }
 
     /// A member's word outlives it, and the load balancer's does not.

@@ -14,6 +14,7 @@ mod members;
 mod node_store;
 mod observe;
 pub mod reconcile;
+pub mod repair;
 pub mod restore;
 pub mod rolling;
 mod session;

@@ -33,7 +33,8 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
     let (manifest, id) = (request.manifest, &session.state.id);
     let (store, store_note) = Box::pin(node_store::choose(session)).await?;
     node_store::check(session, &store)?;
-    let cloud = cloud::open(session, &store);
+    let mut cloud = cloud::open(session, &store);
+    cloud.retired_volumes = request.pins.retired_volumes.keys().cloned().collect();
     let kinds = Kind::found_by(&[Lookup::Listed]);
     let facts =
         async |_: &Reader| Facts::read(&session.aws, manifest, id, &request.choices.images).await;

@@ -12,12 +12,13 @@ use super::backups::{self, Backup};
 use super::rolling::{self, Gate, ensure_ours};
 use super::{Lock, Session, cloud, fleet, locked_if, update};
 use crate::aws::{self, Condition, During, Listing};
+use crate::cluster::pins::Pins;
 use crate::cluster::protocol::{
     self, GENERATION, GENERATION_STARTED, MEMBER_READY, Restore, generation_id,
 };
 use crate::error::{Error, Result};
-use crate::plan::Format;
 use crate::plan::update::Planned;
+use crate::plan::{Format, repair};
 use crate::resources::storage::volume::is_alive;
 use crate::ui::{self, Progress};
 use crate::wait::Wait;
@@ -31,6 +32,8 @@ type Volumes = BTreeMap<String, String>;
 pub struct Options {
     /// Without one, the lost members are filled by the others.
     pub backup: Option<String>,
+    /// Ids of volumes to treat as lost. They are kept.
+    pub damaged: Vec<String>,
     pub yes: bool,
     pub wait: Duration,
 }
@@ -46,25 +49,40 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<bool> {
 /// Without the lock, only says what would happen.
 async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) -> Result<bool> {
     // In another account, every volume would seem lost.
-    let (volumes, _) = futures::try_join!(volumes(session), cloud::account(session))?;
-    let members: Vec<String> = volumes.keys().cloned().collect();
-    let lost = lost_members(session, &volumes).await?;
+    let (mut volumes, _) = futures::try_join!(volumes(session), cloud::account(session))?;
+    let pins = repair::set_aside(&session.state.pins, &volumes, &options.damaged)?;
     // A run that was killed may have left a new volume unpinned.
-    let must_apply = !lost.is_empty() || volumes != session.state.pins.etcd_volumes;
-    let backup = match &options.backup {
-        Some(id) => Some(chosen(session, id).await?),
-        None if !must_apply => return Ok(false),
+    let is_unpinned = volumes != pins.etcd_volumes;
+    // Nodes are still told of a member for a moment after etcd has removed it.
+    let in_spec = repair::members(&session.manifest);
+    volumes.retain(|member, id| in_spec.contains(member) || !pins.retired_volumes.contains_key(id));
+    let members: Vec<String> = volumes.keys().cloned().collect();
+    let lost = lost_members(session, &volumes, &pins).await?;
+    let must_apply = !lost.is_empty() || is_unpinned;
+    let (backup, filling) = match &options.backup {
+        Some(id) => (Some(chosen(session, id).await?), Vec::new()),
         None => {
             check_quorum(session, lost.len(), members.len())?;
-            None
+            (None, still_filling(session, &members, &lost).await?)
         }
     };
+    if backup.is_none() && !must_apply && filling.is_empty() {
+        return Ok(false);
+    }
     let planned = match must_apply {
-        true => Some(plan_volumes(session, &members, &lost, lock.is_some()).await?),
+        true => Some(plan_volumes(session, &pins, &members, &lost, lock.is_some()).await?),
         false => None,
     };
     let instances = instances_of(session, &lost).await?;
-    describe(session, backup.as_ref(), &volumes, &lost, &instances);
+    describe(session, backup.as_ref(), &volumes, &lost, &pins);
+    for member in &filling {
+        ui::data(format_args!(
+            "  Member {member} has a volume and is not ready: it is waited for."
+        ));
+    }
+    for id in &instances {
+        ui::data(format_args!("  Instance {id} is terminated."));
+    }
     if let Some(planned) = &planned {
         ui::data("");
         ui::data(planned.report.render_without_nodes(Format::Text)?);
@@ -79,15 +97,20 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
             backups::verify(session, backup).await?;
             start_generation(session, backup, &members, &lost).await?;
         }
-        retire(session, &lost, &instances).await
+        Ok(())
     };
     lock.interruptible(prepare).await?;
+    if pins != session.state.pins {
+        lock.check()?;
+        session.save_pins(pins).await?;
+    }
+    (lock.interruptible(retire(session, &lost, &instances))).await?;
     if let Some(planned) = planned {
         Box::pin(update::apply(session, lock, planned, &Default::default())).await?;
     }
     let awaited = match backup {
         Some(_) => members,
-        None => lost,
+        None => [lost, filling].concat(),
     };
     if !options.wait.is_zero() {
         (lock.interruptible(await_members(session, awaited, options.wait))).await?;
@@ -108,14 +131,30 @@ async fn volumes(session: &Session) -> Result<Volumes> {
     Ok(volumes)
 }
 
-async fn lost_members(session: &Session, volumes: &Volumes) -> Result<Vec<String>> {
+async fn lost_members(session: &Session, volumes: &Volumes, pins: &Pins) -> Result<Vec<String>> {
     let request = session.aws.ec2().describe_volumes();
     let request = request.filters(aws::filter("volume-id", volumes.values().cloned()));
     let mut found = request.all().await?;
     found.retain(is_alive);
     let is_lost = |id: &str| found.iter().all(|volume| volume.volume_id() != Some(id));
-    let lost = volumes.iter().filter(|(_, id)| is_lost(id));
+    let lost = volumes
+        .iter()
+        .filter(|(_, id)| is_lost(id) || pins.keeps_aside(id));
     Ok(lost.map(|(member, _)| member.clone()).collect())
+}
+
+/// The members that an earlier run gave a volume, and took the word from that they are ready.
+/// Unless most are ready, there is nobody to fill them.
+async fn still_filling(
+    session: &Session,
+    members: &[String],
+    lost: &[String],
+) -> Result<Vec<String>> {
+    let generation = read(session, GENERATION).await?.unwrap_or_default();
+    let mut waiting = unready(session, &generation, members).await?;
+    let is_minority = 2 * waiting.len() < members.len();
+    waiting.retain(|member| is_minority && !lost.contains(member));
+    Ok(waiting)
 }
 
 async fn chosen(session: &Session, id: &str) -> Result<Backup> {
@@ -142,15 +181,17 @@ fn check_quorum(session: &Session, lost: usize, all: usize) -> Result<()> {
 
 async fn plan_volumes(
     session: &Session,
+    pins: &Pins,
     members: &[String],
     lost: &[String],
     yes: bool,
 ) -> Result<Planned> {
     let mut request = update::request(session);
+    request.pins = pins.clone();
     (request.pins.etcd_volumes).retain(|member, _| !lost.contains(member));
     request.is_partial = true;
     let planned = update::plan(session, &request, yes).await?;
-    Ok(planned.only_for_restore(&session.manifest, &session.state.pins, members, lost))
+    Ok(planned.only_for_restore(&session.manifest, pins, members, lost))
 }
 
 /// The instances in these members' groups. One whose volume was torn from it would go on holding the dead mount.
@@ -176,7 +217,7 @@ fn describe(
     backup: Option<&Backup>,
     volumes: &Volumes,
     lost: &[String],
-    instances: &[String],
+    pins: &Pins,
 ) {
     ui::data(format_args!("{}\n", session.heading()));
     if let Some(backup) = backup {
@@ -189,7 +230,11 @@ fn describe(
         ui::data("  The API stops until the members have started from it.");
     }
     for (member, volume) in volumes {
-        if lost.contains(member) {
+        if pins.keeps_aside(volume) {
+            ui::data(format_args!(
+                "  Member {member} gives up {volume}, which is kept: it gets an empty volume and a new instance."
+            ));
+        } else if lost.contains(member) {
             ui::data(format_args!(
                 "  Member {member} has lost {volume}: it gets an empty volume and a new instance."
             ));
@@ -199,18 +244,19 @@ fn describe(
             ));
         }
     }
-    for id in instances {
-        ui::data(format_args!("  Instance {id} is terminated."));
-    }
 }
 
-async fn read(session: &Session, key: &str) -> Result<Option<String>> {
+pub(super) async fn read(session: &Session, key: &str) -> Result<Option<String>> {
     let found = session.read_node_object(key).await?;
     Ok(found.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 /// Those of the members that have yet to finish booting in this generation.
-async fn unready(session: &Session, generation: &str, members: &[String]) -> Result<Vec<String>> {
+pub(super) async fn unready(
+    session: &Session,
+    generation: &str,
+    members: &[String],
+) -> Result<Vec<String>> {
     let mut waiting = Vec::new();
     for member in members {
         let ready = read(session, &format!("{MEMBER_READY}{member}")).await?;

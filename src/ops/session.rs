@@ -57,6 +57,18 @@ impl Session {
         }
     }
 
+    /// Makes this a draft of these documents, unless they are the present ones.
+    pub fn edit(&mut self, documents: Vec<Document>) -> Result<()> {
+        if documents != self.state.documents {
+            let manifest = spec::load_stored(&documents)?.manifest;
+            self.state.allows(&manifest)?;
+            let stored = std::mem::replace(&mut self.state.documents, documents);
+            self.drafted_over.get_or_insert(stored);
+            self.manifest = manifest;
+        }
+        Ok(())
+    }
+
     /// The documents in the store when they were last read, which in a draft differ from `state`'s.
     pub fn stored_documents(&self) -> &[Document] {
         self.drafted_over.as_ref().unwrap_or(&self.state.documents)

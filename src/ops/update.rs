@@ -121,7 +121,7 @@ pub async fn plan_worker_upgrade(
 }
 
 /// Checks the plan, prints it and saves it. Returns the size of each auto scaling group that it grows.
-async fn show(
+pub(super) async fn show(
     session: &Session,
     options: &Options<'_>,
     planned: &mut Planned,

@@ -109,7 +109,7 @@ pub fn check_members<'a>(
         Some(dropped) => Err(Error::new(format!(
             "etcd member {dropped} has a volume, and is not in the spec"
         ))
-        .hint("a member cannot be removed or renamed: put it back")),
+        .hint("put it back, since a member cannot be renamed; `kedger delete member` removes members, and finishes a removal that was begun")),
         None => Ok(()),
     }
 }
@@ -119,6 +119,7 @@ pub fn check_data(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Result<
     let cluster = &manifest.name;
     let present: Vec<&str> = live
         .of::<Volume>()
+        .filter(|(found, _)| !Volume::is_retired(found))
         .map(|(found, _)| Volume::member(&found.key.name))
         .collect();
     let pinned = pins.etcd_volumes.keys().map(String::as_str);

@@ -16,7 +16,7 @@ pub fn documents_without(
     let needed = format!("the cluster cannot do without {group}");
     if manifest.group(group).map(|it| it.spec.role) == Some(Role::ControlPlane) {
         let error = Error::new(format!("{needed}, which runs a member of etcd"));
-        return Err(error.hint("a control plane can grow, but not shrink"));
+        return Err(error.hint("`kedger delete member` shrinks the control plane"));
     }
     let rest = Vec::from_iter(documents.iter().filter(|it| *it != removed).cloned());
     spec::load_stored(&rest).context(needed)?;

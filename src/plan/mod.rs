@@ -9,6 +9,7 @@ mod order;
 mod quorum;
 mod removal;
 mod render;
+pub mod repair;
 mod report;
 mod shrinking;
 mod spec_changes;

@@ -1,5 +1,6 @@
 //! What a plan does to running instances.
 
+mod displacement;
 mod fleet;
 pub mod membership;
 
@@ -24,6 +25,7 @@ use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::storage::volume::Volume;
 use crate::resources::{Inventory, Key, Kind, Ownership};
 
+pub use displacement::displacement;
 pub use fleet::fleet;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The plan of `update cluster`.
 
 mod partial;
+mod repairs;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -9,7 +10,7 @@ use std::collections::BTreeSet;
 
 use super::file::Choices;
 use super::nodes::{self, Circumstances};
-use super::{Action, Claims, Plan, Report, checks, handover, quorum};
+use super::{Action, Claims, Plan, Report, checks, handover, quorum, repair};
 use crate::cluster::names::Identity;
 use crate::cluster::pins::Pins;
 use crate::error::Result;
@@ -17,6 +18,7 @@ use crate::resources::storage::volume::Volume;
 use crate::resources::{Inventory, Ownership};
 use crate::{node, spec, ui};
 
+pub use repairs::Repair;
 pub use world::{Goal, Request, World};
 
 pub struct Planned {
@@ -71,6 +73,8 @@ fn changes(request: &Request, goal: &Goal, world: &World) -> Result<Plan> {
     let mut plan = Plan::converge(&model.desired, live, &request.pins.claims, choices.strict)?;
     plan.notes.splice(0..0, model.notes.clone());
     plan.notes.extend(world.store_note.clone());
+    plan.notes
+        .extend(repair::notes(request.manifest, &request.pins, live));
     plan.remove(goal.removal(live, &world.holders));
     let workers = &goal.worker_version;
     let wanted = &request.manifest.cluster.kubernetes_version;
@@ -136,6 +140,8 @@ fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
     let (cluster, images) = (&request.manifest.cluster, &world.facts.images);
     let groups = request.manifest.groups.iter();
     let volumes = world.live.of::<Volume>();
+    let mut retired_volumes = request.pins.retired_volumes.clone();
+    retired_volumes.retain(|id, _| world.live.of::<Volume>().any(|(it, _)| it.id == *id));
     let mut claims = request.pins.claims.clone();
     add_claims(&mut claims, super::claims(&goal.model.desired));
     Pins {
@@ -153,9 +159,10 @@ fn pins(request: &Request, goal: &Goal, world: &World) -> Pins {
         checksums: world.checksums.clone(),
         subnet_cidrs: goal.layout.chosen(cluster),
         etcd_volumes: volumes
-            .filter(|(_, volume)| volume.state == Volume::READY)
+            .filter(|(found, volume)| volume.state == Volume::READY && !Volume::is_retired(found))
             .map(|(found, _)| (Volume::member(&found.key.name).to_owned(), found.id.clone()))
             .collect(),
+        retired_volumes,
         claims,
         recent: request.pins.recent.clone(),
     }

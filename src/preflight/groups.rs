@@ -83,7 +83,7 @@ impl<'a> Preflight<'a> {
     }
 }
 
-/// Said while the volumes are yet to be made, since a member cannot move afterwards.
+/// Said while the volumes are yet to be made, since a move takes more afterwards.
 pub(super) fn crowded_etcd_zone(preflight: &Preflight) -> Option<Finding> {
     preflight.created::<Volume>().next()?;
     let manifest = preflight.manifest;
@@ -98,7 +98,7 @@ pub(super) fn crowded_etcd_zone(preflight: &Preflight) -> Option<Finding> {
     (total > 1 && count > total / 2).then(|| {
         Finding::new(
             format!("{count} of etcd's {total} members are in {zone}, so the API stops when that zone fails"),
-            "spread the control-plane groups over three zones now, since a member cannot move later",
+            "spread the control-plane groups over three zones; `kedger move member` moves one that runs",
         )
         .certain_if(false)
     })

@@ -29,6 +29,8 @@ pub struct Cloud<'a> {
     pub labels: &'a Tags,
     /// Ids that the spec names. What they name is never ours to change, whatever its tags say.
     pub borrowed: BTreeSet<String>,
+    /// Ids of the etcd volumes that are no longer their members'.
+    pub retired_volumes: BTreeSet<String>,
     pub borrowed_vpc: Option<&'a str>,
     /// The spec's instance groups, by the logical name of their resources.
     pub groups: BTreeMap<String, &'a str>,

@@ -27,7 +27,7 @@ pub enum Backup {
 
 /// What is known of etcd at this moment.
 pub struct Etcd {
-    /// How many members the spec gives it.
+    /// How many members it has, or is to have.
     pub size: usize,
     pub states: MemberStates,
     /// Instances that are being terminated, or that their group will replace by itself. They may still run.

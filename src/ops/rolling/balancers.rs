@@ -36,6 +36,15 @@ impl Balancers {
         }
     }
 
+    /// For a member whose API server stops serving before its instance ends.
+    pub fn and_the_api(self, group: &Group) -> Self {
+        Self {
+            target_groups: group.target_group_arns.clone(),
+            classic_names: group.classic_load_balancers.clone(),
+            ..self
+        }
+    }
+
     pub async fn leave(&self) -> Result<()> {
         for arn in &self.target_groups {
             let request = self.elb.deregister_targets().target_group_arn(arn);

@@ -121,8 +121,10 @@ impl<'a> Gate<'a> {
                 in_doubt.chain(self.serving(kube).await?).collect()
             }
         };
+        // Members leave the spec before etcd has removed them, and the pins after that.
+        let pinned = self.session.state.pins.etcd_volumes.len();
         Ok(Etcd {
-            size: self.session.manifest.cluster.etcd_members().len(),
+            size: pinned.max(self.session.manifest.cluster.etcd_members().len()),
             states,
             leaving: &members.leaving | &self.terminated.borrow(),
             has_api: kube.is_some(),

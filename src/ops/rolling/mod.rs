@@ -10,6 +10,7 @@ mod instances;
 mod observe;
 mod retire;
 mod upgrade;
+mod withdraw;
 
 pub use crate::roll::request::*;
 pub use abort::abort;
@@ -17,3 +18,4 @@ pub use command::{Preview, preview, roll, run};
 pub use gate::Gate;
 pub use instances::ensure_ours;
 pub use retire::retire;
+pub use withdraw::withdraw;

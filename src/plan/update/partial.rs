@@ -13,7 +13,7 @@ use crate::spec::Manifest;
 
 impl Planned {
     /// `stored` are the pins in the state, which change no more than these changes need.
-    fn only(self, stored: &Pins, keeps: impl Fn(&Change) -> bool) -> Self {
+    pub(super) fn only(self, stored: &Pins, keeps: impl Fn(&Change) -> bool) -> Self {
         let mut changes = self.plan.changes;
         changes.retain(keeps);
         let mut pins = stored.clone();
@@ -77,7 +77,7 @@ impl Planned {
             .filter(|member| members.contains(&member.name) && !changes.iter().any(is_renamed))
             .map(|member| member.instance_group.as_str());
         let groups = Vec::from_iter(groups);
-        let is_needed = |change: &&Change| {
+        let needed = self.with_missing_prerequisites(|change| {
             let Key { kind, name } = change.key();
             match kind {
                 Kind::Object => name == protocol::DISCOVERY,
@@ -88,7 +88,16 @@ impl Planned {
                 }
                 _ => false,
             }
-        };
+        });
+        self.only(stored, |change| needed.contains(change.key()))
+    }
+
+    /// The changes that are needed, and those that make what these cannot do without.
+    pub(super) fn with_missing_prerequisites(
+        &self,
+        is_needed: impl Fn(&Change) -> bool,
+    ) -> BTreeSet<Key> {
+        let changes = &self.plan.changes;
         // Nodes are told the load balancer's addresses, which a pending move leaves unknown.
         let is_missing = |change: &&Change| {
             let kind = change.key().kind;
@@ -97,7 +106,7 @@ impl Planned {
                 || (kind == Kind::Volume && change.diff.has(volume::STATE))
         };
         let mut needed = BTreeSet::new();
-        let mut queue = Vec::from_iter(changes.iter().filter(is_needed));
+        let mut queue = Vec::from_iter(changes.iter().filter(|it| is_needed(it)));
         while let Some(change) = queue.pop() {
             if needed.insert(change.key().clone()) {
                 let before = change.wanted().map_or(Vec::new(), Wanted::prerequisites);
@@ -105,6 +114,6 @@ impl Planned {
                 queue.extend(changes.iter().filter(is_missing).filter(comes_before));
             }
         }
-        self.only(stored, |change| needed.contains(change.key()))
+        needed
     }
 }

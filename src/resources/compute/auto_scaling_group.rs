@@ -387,7 +387,7 @@ impl Resource for AutoScalingGroup {
     }
 
     async fn update(&self, have: &Self, diff: &Diff, cx: &Cx<'_>) -> Result<()> {
-        set_processes(cx, diff.set(SUSPENDED), diff.removed(SUSPENDED)).await?;
+        set_processes(cx, diff.set(SUSPENDED), Vec::new()).await?;
         if diff.has_other_than(&[SUSPENDED, TARGET_GROUP, CLASSIC_BALANCER, DESIRED_CAPACITY]) {
             self.set_settings(cx).await?;
         }
@@ -396,6 +396,8 @@ impl Resource for AutoScalingGroup {
             let request = update_request(cx).set_desired_capacity(size);
             change!(cx, "autoscaling:UpdateAutoScalingGroup", request).await?;
         }
+        // Only now, or the group would launch with its old settings.
+        set_processes(cx, Vec::new(), diff.removed(SUSPENDED)).await?;
         self.set_balancers(have, diff, cx).await
     }
 

@@ -44,6 +44,13 @@ impl Volume {
 
     pub const READY: &str = "ready";
 
+    /// Ends the name of one that a repair has retired, so that nothing takes it for its member's.
+    const RETIRED: &str = "/retired";
+
+    pub fn is_retired(found: &Found) -> bool {
+        found.key.name.ends_with(Self::RETIRED)
+    }
+
     pub fn name(member: &str, cluster: &str) -> String {
         format!("{member}{}{cluster}", Self::INFIX)
     }
@@ -107,7 +114,7 @@ impl Resource for Volume {
         holds_data: true,
         can_be_held: true,
         readiness: Some(STATE),
-        immutable_hint: "put the old value back: the volume holds etcd's data",
+        immutable_hint: "put the old value back: the volume holds etcd's data. `kedger move member` changes a member's zone, and `kedger replace volume` makes a volume as the spec has it",
         to_create: &["ec2:CreateVolume"],
         arn: |it| it.ec2("volume"),
         ..Traits::LISTED
@@ -177,7 +184,11 @@ impl Resource for Volume {
                 state: state(volume),
                 attachment: attachment(volume),
             };
-            reader.ec2_found(volume.volume_id(), volume.tags(), have)
+            let mut found = reader.ec2_found(volume.volume_id(), volume.tags(), have);
+            if reader.retired_volumes.contains(&found.id) {
+                found.key.name += Self::RETIRED;
+            }
+            found
         };
         Ok(volumes.iter().map(found).collect())
     }

@@ -2,6 +2,7 @@
 # Every member runs the same kubeadm phases by itself, from keys that the CLI made.
 . /opt/kedger/lib/identity.sh
 . /opt/kedger/lib/etcd.sh
+. /opt/kedger/lib/roster.sh
 . /opt/kedger/lib/space.sh
 . /opt/kedger/lib/pod-role.sh
 

@@ -270,6 +270,7 @@ await_quorum() {
   local id self started
   id=$(generation_id $VOLUME/generation)
   if [[ $(etcd_metric etcd_server_is_learner) == 1 ]]; then
+    check_not_leaving
     self=$(listed_self "$(ENDPOINTS=$(other_endpoints) etcd_ctl member list)")
     ENDPOINTS=$(other_endpoints) etcd_ctl member promote "${self%%,*}"
   fi

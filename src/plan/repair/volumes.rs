@@ -1,0 +1,152 @@
+//! Which volumes a repair retires, and what becomes of the record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::seat;
+use crate::cluster::pins::{Pins, RetiredVolume};
+use crate::cluster::{Role, names};
+use crate::error::{Error, Result};
+use crate::plan::nodes::membership;
+use crate::resources::storage::volume::Volume;
+use crate::resources::{Found, Inventory};
+use crate::spec::Manifest;
+
+/// The member's volume, unless that is retired or gone.
+fn current<'a>(
+    manifest: &Manifest,
+    live: &'a Inventory,
+    member: &str,
+) -> Option<(&'a Found, &'a Volume)> {
+    live.named::<Volume>(&Volume::name(member, &manifest.name))
+}
+
+/// Whether a move to this zone has nothing to do.
+pub fn is_in_place(
+    manifest: &Manifest,
+    pins: &Pins,
+    live: &Inventory,
+    member: &str,
+    zone: &str,
+) -> bool {
+    let is_there = current(manifest, live, member).is_some_and(|(_, it)| it.zone == zone);
+    is_there && !pins.is_repairing(member)
+}
+
+/// The id of the member's volume, also if AWS has lost it.
+fn known_id(manifest: &Manifest, pins: &Pins, live: &Inventory, member: &str) -> Result<String> {
+    let name = Volume::name(member, &manifest.name);
+    let listed = live.of::<Volume>().filter(|(it, _)| it.key.name == name);
+    let listed = Vec::from_iter(listed.map(|(found, _)| found.id.clone()));
+    match (&listed[..], pins.etcd_volumes.get(member)) {
+        ([id], _) | ([], Some(id)) => Ok(id.clone()),
+        ([], None) => Err(
+            Error::new(format!("member {member} has never had a volume"))
+                .hint("apply the spec first, with `kedger update cluster --yes`"),
+        ),
+        (twins, _) => Err(
+            Error::new(format!("{} are each tagged as {name}", twins.join(" and ")))
+                .hint("delete the one that is not in use, or take its kedger.io tags off"),
+        ),
+    }
+}
+
+/// A rerun keeps the new volume that an earlier run made, unless the member is now to go elsewhere.
+pub fn retire_for_replacement(
+    manifest: &Manifest,
+    pins: &Pins,
+    live: &Inventory,
+    member: &str,
+) -> Result<Pins> {
+    let (seat, mut pins) = (seat(manifest, member)?, pins.clone());
+    let is_elsewhere =
+        current(manifest, live, member).is_some_and(|(_, it)| it.zone != seat.subnet.zone);
+    if pins.is_repairing(member) && !is_elsewhere {
+        return Ok(pins);
+    }
+    let id = known_id(manifest, &pins, live, member)?;
+    let group = names::group_name(&seat.group.name, Role::ControlPlane, &manifest.name);
+    let instances = membership::instances_of(live, &group).into_iter();
+    let retired = RetiredVolume {
+        instances: instances.map(|(instance, _)| instance.id).collect(),
+        ..RetiredVolume::of(member)
+    };
+    pins.etcd_volumes.remove(member);
+    pins.retired_volumes.insert(id, retired);
+    Ok(pins)
+}
+
+/// The pins for when etcd has removed these members.
+pub fn retire_for_removal(
+    manifest: &Manifest,
+    pins: &Pins,
+    live: &Inventory,
+    leaving: &[String],
+) -> Result<Pins> {
+    let mut pins = pins.clone();
+    for member in leaving {
+        if current(manifest, live, member).is_some() || !pins.is_repairing(member) {
+            let id = known_id(manifest, &pins, live, member)?;
+            pins.retired_volumes.insert(id, RetiredVolume::of(member));
+        }
+        pins.etcd_volumes.remove(member);
+    }
+    Ok(pins)
+}
+
+/// Retires damaged volumes for a restore. They may hold more than the backup, so they are kept.
+/// `volumes` are the members' own, by member.
+pub fn set_aside(
+    pins: &Pins,
+    volumes: &BTreeMap<String, String>,
+    damaged: &[String],
+) -> Result<Pins> {
+    let mut pins = pins.clone();
+    for id in damaged {
+        if let Some((member, _)) = volumes.iter().find(|(_, its)| *its == id) {
+            let kept = RetiredVolume {
+                is_kept: true,
+                ..RetiredVolume::of(member)
+            };
+            pins.retired_volumes.insert(id.clone(), kept);
+        } else if !pins.keeps_aside(id) {
+            let all = volumes
+                .iter()
+                .map(|(member, id)| format!("{member} has {id}"));
+            let error = Error::new(format!("{id:?} is not the volume of an etcd member"));
+            return Err(error.hint(Vec::from_iter(all).join(", ")));
+        }
+    }
+    Ok(pins)
+}
+
+/// The pins once these members' repairs are over. `remaining` are the volumes that still exist.
+pub fn forget(pins: &Pins, members: &[String], remaining: &BTreeSet<String>) -> Pins {
+    let mut pins = pins.clone();
+    pins.retired_volumes.retain(|id, retired| {
+        let is_over = members.contains(&retired.member);
+        retired.is_kept |= is_over;
+        !is_over || remaining.contains(id)
+    });
+    pins
+}
+
+/// What every plan says of the retired volumes that still exist.
+pub fn notes(manifest: &Manifest, pins: &Pins, live: &Inventory) -> Vec<String> {
+    let note = |(found, _): (&Found, &Volume)| {
+        let (id, retired) = pins.retired_volumes.get_key_value(&found.id)?;
+        let member = &retired.member;
+        let command = match seat(manifest, member) {
+            Ok(_) => "replace volume",
+            Err(_) => "delete member",
+        };
+        Some(match retired.is_kept {
+            true => format!(
+                "{id}, which member {member} once had, is kept. Delete it when you no longer need it."
+            ),
+            false => format!(
+                "A repair is unfinished, and {id} still bills: run `kedger {command} {member} --yes`."
+            ),
+        })
+    };
+    live.of::<Volume>().filter_map(note).collect()
+}
