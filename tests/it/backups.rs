@@ -16,20 +16,20 @@ fn three_members() -> Cluster {
     Cluster::create(&["--zones", "eu-west-1a", "--control-plane-count", "3"])
 }
 
-fn put(cluster: &Cluster, key: &str, bytes: &[u8]) {
+pub fn put(cluster: &Cluster, key: &str, bytes: &[u8]) {
     let key = format!("{}{key}", cluster.root);
     let object = json!({"Bucket": STATE_BUCKET, "Key": key, "BodyHex": hex::encode(bytes)});
     cluster.sandbox.aws("s3", "PutObject", object);
 }
 
-fn read(cluster: &Cluster, key: &str) -> Option<String> {
+pub fn read(cluster: &Cluster, key: &str) -> Option<String> {
     let object = json!({"Bucket": STATE_BUCKET, "Key": format!("{}{key}", cluster.root)});
     let reply = cluster.sandbox.try_aws(REGION, "s3", "GetObject", object);
     Some(reply.ok()?["Body"].as_str()?.to_owned())
 }
 
 /// A backup of this database that carries the hash of another, or of the same.
-fn packed(database: &str, hashed: &str) -> Vec<u8> {
+pub fn packed(database: &str, hashed: &str) -> Vec<u8> {
     let mut file = GzEncoder::new(Vec::new(), Compression::fast());
     file.write_all(database.as_bytes()).unwrap();
     file.write_all(&Sha256::digest(hashed)).unwrap();
@@ -41,7 +41,7 @@ fn store_backup(cluster: &Cluster, bytes: &[u8]) {
 }
 
 /// Members and their volumes, as nodes are told them.
-fn volumes(cluster: &Cluster) -> Vec<(String, String)> {
+pub fn volumes(cluster: &Cluster) -> Vec<(String, String)> {
     let discovery = read(cluster, "config/discovery").unwrap();
     let lines = discovery.lines();
     lines

@@ -12,6 +12,7 @@ mod kubernetes_yaml;
 mod layers;
 mod leaks;
 mod output;
+mod repairs;
 mod rolling;
 mod rolling_interrupted;
 pub mod sandbox;

@@ -28,6 +28,7 @@ usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
 OWN_CLUSTER = (
     "test_from_release.py",
     "test_three_control_planes.py",
+    "test_repairs.py",
     "test_rolling.py",
     "test_installer.py",
     "test_admission.py",

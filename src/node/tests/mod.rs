@@ -5,6 +5,7 @@ mod permissions;
 mod protocol;
 pub(super) mod rig;
 mod rolling;
+mod roster;
 mod scripts;
 mod text;
 mod user_data;

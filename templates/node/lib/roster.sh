@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 # Takes members out of etcd when the CLI orders it. The leader does that, and answers with what etcd then has.
 
 # ordered ORDER WORD: nothing once the order has lapsed.

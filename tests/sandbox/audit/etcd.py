@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sandbox.account import Region
@@ -37,10 +38,46 @@ def control_planes(region: Region, alive: set[str]) -> dict[str, dict[str, Membe
         if volume.attachment:
             holder = volume.attachment.instance_id
             members[name] = Member(holder if holder in running else None, is_attached=True)
-        else:
+        # While its volume is replaced, a member has two.
+        elif not members.get(name, Member(None)).is_attached:
             ours = (id_ for id_ in running if tags[id_].get(_ID_TAG) == marks[_ID_TAG])
             members[name] = Member(next((i for i in ours if _member_of(region, i) == name), None))
+    for cluster, members in clusters.items():
+        for name in _removed(region, cluster):
+            members.pop(name, None)
     return clusters
+
+
+def _removed(region: Region, cluster: str) -> set[str]:
+    """The members that etcd's leader says it has removed, in its answer to the standing order."""
+
+    def lines(name: str) -> list[str]:
+        found = (
+            getattr(bucket.keys[key], "value", b"")
+            for bucket in region.s3.buckets.values()
+            for key in list(bucket.keys)
+            if key.endswith(f"{cluster}/etcd/roster-{name}")
+        )
+        return next(found, b"").decode().splitlines()
+
+    answer = lines("answer")
+    if not answer or answer[:1] != lines("order")[:1]:
+        return set()
+    return {line.removeprefix("removed ") for line in answer if line.startswith("removed ")}
+
+
+def data_at_risk(region: Region, alive: set[str], volume_id: str) -> Iterator[str]:
+    """Why this volume may not be deleted. AWS deletes none that is attached."""
+    marks = region.ec2.tags.get(volume_id, {})
+    if _MEMBER_TAG not in marks or _ID_TAG not in marks:
+        return
+    members = control_planes(region, alive)[marks[_ID_TAG]]
+    name = marks[_MEMBER_TAG].partition("/")[0]
+    running = {other for other, member in members.items() if member.holder and member.is_attached}
+    if name in members and name not in running:
+        yield f"{volume_id} went before member {name} was removed or had another volume"
+    if 2 * len(running) <= len(members):
+        yield f"{volume_id} went while {len(running)} of {len(members)} members ran on a volume"
 
 
 def _member_of(region: Region, instance_id: str) -> str | None:

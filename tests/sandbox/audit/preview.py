@@ -18,7 +18,7 @@ _ROLLED_GROUP = re.compile(r"\d+\. \S+: (.*)")
 _ROLLED = re.compile(r"   (i-\w+)[ :].*")
 _RETURNING = re.compile(r"\S+: (i-\w+): (.*)")
 _RESTORE_TERMINATES = re.compile(r"  Instance (i-\w+) is terminated\.")
-_RESTORE_EMPTIES = re.compile(r"  Member (\S+) has lost .*")
+_RESTORE_EMPTIES = re.compile(r"  Member (\S+) (?:has lost|gives up) .*")
 
 
 @dataclass

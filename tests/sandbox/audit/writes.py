@@ -10,6 +10,7 @@ from sandbox.audit.targets import NAME_TAG, Choices, Target, Verb
 from sandbox.model import Call
 from sandbox.services.scaling import GROUP_TAG
 
+_BACKING_UP = "(create backup|replace volume|move member|delete members?)"
 _SWEPT_KINDS = (
     "service-load-balancer",
     "service-target-group",
@@ -96,7 +97,9 @@ def _is_message(command: Command, key: str) -> bool:
     _, path = targets.in_node_store(key) or ("", "")
     match path.split("/"):
         case ["etcd", "backup-request"]:
-            return command.runs("create backup") or bool(preview.leaving)
+            return command.runs(_BACKING_UP) or bool(preview.leaving)
+        case ["etcd", "roster-order"]:
+            return command.runs("delete members?")
         case ["etcd", "generation"]:
             return preview.restores_backup
         case ["etcd", "ready", member]:

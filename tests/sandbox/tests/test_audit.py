@@ -232,3 +232,32 @@ def test_the_holder_of_the_volume_outlives_a_stray(aws, run, members, takes_hold
     )
     report = found(aws)
     assert f"{stray} was kept in place of {holder}" in report if takes_holder else report == ""
+
+
+def attach(aws, instance, volume):
+    aws.ec2.attach_volume(VolumeId=volume, InstanceId=instance, Device="/dev/xvdu")
+
+
+@pytest.mark.parametrize(("answered", "is_lost"), [("id 7", False), ("id 6", True)])
+def test_only_members_that_etcd_has_removed_stop_counting(aws, run, members, answered, is_lost):
+    for name, text in [("order", "id 7\n"), ("answer", f"{answered}\nremoved b\nremoved c\n")]:
+        aws.s3.put_object(Bucket="state", Key=f"1/etcd/roster-{name}", Body=text)
+    instances = [members[name][0] for name in "bc"]
+    run(leaving(*instances), "delete member b c").ec2.terminate_instances(InstanceIds=instances)
+    report = found(aws)
+    assert "lost its majority" in report if is_lost else report == ""
+
+
+@pytest.mark.parametrize(
+    ("running", "risk"),
+    [("ab", ""), ("ac", "before member b was removed"), ("b", "while 1 of 3 members ran")],
+)
+def test_a_volume_goes_only_when_its_data_is_elsewhere(aws, run, members, running, risk):
+    marks = tagged("volume", **{"kedger.io/cluster-id": "1", "k8s.io/etcd/main": "b/a,b,c"})
+    old = aws.ec2.create_volume(AvailabilityZone=f"{aws.region}a", Size=1, TagSpecifications=marks)
+    for name in running:
+        attach(aws, *members[name])
+    command = run(plan("text", "delete", "etcd-volume", "b", old["VolumeId"]), "replace volume b")
+    command.ec2.delete_volume(VolumeId=old["VolumeId"])
+    report = found(aws)
+    assert risk in report if risk else report == ""
