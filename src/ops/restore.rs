@@ -19,7 +19,9 @@ use crate::cluster::protocol::{
 use crate::error::{Error, Result};
 use crate::plan::update::Planned;
 use crate::plan::{Format, repair};
-use crate::resources::storage::volume::is_alive;
+use crate::resources::Kind;
+use crate::resources::compute::instances;
+use crate::resources::storage::volume::{Volume, is_alive};
 use crate::ui::{self, Progress};
 use crate::wait::Wait;
 
@@ -57,7 +59,12 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
     let in_spec = repair::members(&session.manifest);
     volumes.retain(|member, id| in_spec.contains(member) || !pins.retired_volumes.contains_key(id));
     let members: Vec<String> = volumes.keys().cloned().collect();
-    let lost = lost_members(session, &volumes, &pins).await?;
+    let mut lost = lost_members(session, &volumes, &pins).await?;
+    for (member, _) in holders_of(session, &options.damaged).await? {
+        if !lost.contains(&member) {
+            lost.push(member);
+        }
+    }
     let must_apply = !lost.is_empty() || is_unpinned;
     let (backup, filling) = match &options.backup {
         Some(id) => (Some(chosen(session, id).await?), Vec::new()),
@@ -115,7 +122,32 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
     if !options.wait.is_zero() {
         (lock.interruptible(await_members(session, awaited, options.wait))).await?;
     }
-    Ok(true)
+    // A successor that booted before it was told of the new volume has taken the old one.
+    let holders = (lock.interruptible(holders_of(session, &options.damaged))).await?;
+    match holders.iter().find(|(_, id)| !instances.contains(id)) {
+        Some((member, id)) => Err(Error::new(format!(
+            "{id} has taken the damaged volume of member {member}"
+        ))
+        .hint("run the same command again")),
+        None => Ok(true),
+    }
+}
+
+/// The member of each of these volumes that a running instance of the cluster has, and that instance.
+async fn holders_of(session: &Session, volumes: &[String]) -> Result<Vec<(String, String)>> {
+    if volumes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let live = fleet::groups_and_instances_with(session, Kind::Volume).await?;
+    let named = live
+        .of::<Volume>()
+        .filter(|(it, _)| volumes.contains(&it.id));
+    let holders = named.filter_map(|(found, volume)| {
+        let id = &volume.attachment.as_ref()?.instance;
+        let runs = instances::all(&live).any(|it| it.id == *id && it.is_running());
+        runs.then(|| (Volume::member(&found.key.name).to_owned(), id.clone()))
+    });
+    Ok(holders.collect())
 }
 
 /// As the members know them. Unlike a pin, a lost volume stays there until it has a successor.

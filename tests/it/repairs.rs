@@ -269,7 +269,11 @@ fn a_restore_sets_a_damaged_volume_aside_and_only_the_clusters_delete_takes_it()
     etcd.kill_after(&restore, "CreateVolume", "*");
     assert_says(&etcd.ok(&restore), &[&format!("gives up {old}")]);
     let new = etcd.told();
-    etcd.ok(&restore);
+    // As a successor does that boots before it is told of the new volume.
+    let hasty = etcd.instance("a");
+    let attachment = json!({"VolumeId": old, "InstanceId": hasty, "Device": "/dev/xvdu"});
+    etcd.cluster.sandbox.aws("ec2", "AttachVolume", attachment);
+    assert_says(&etcd.ok(&restore), &[&format!("{hasty} is terminated")]);
     assert!(new["a"] != old && etcd.told() == new && etcd.instance("a") != instance);
     assert_eq!(etcd.volumes().len(), 2);
     let plan = etcd.cluster.kedger("update cluster --detailed-exitcode");

@@ -82,12 +82,12 @@ impl Planned {
                 || (*kind == Kind::AutoScalingGroup && *name == group)
         });
         let zone = &seat.subnet.zone;
-        let notes = vec![
-            format!(
-                "Member {member} joins anew from an empty volume in {zone}, and the others fill it."
-            ),
-            "Its old volume is deleted only once it serves again.".to_owned(),
-        ];
+        let mut notes = vec![format!(
+            "Member {member} joins anew from an empty volume in {zone}, and the others fill it."
+        )];
+        if retired.iter().any(|(found, _)| found.is_ours()) {
+            notes.push("Its old volume is deleted only once it serves again.".to_owned());
+        }
         Ok(self.into_repair(request, &members, &needed, effect, notes))
     }
 
