@@ -20,6 +20,7 @@ mod manifests;
 mod output;
 mod reconcile;
 mod recover;
+mod repair;
 mod replace;
 mod restore;
 mod rollback;
@@ -56,7 +57,7 @@ struct Cli {
 enum Command {
     /// Create a cluster or instance group in the state store
     Create(Box<create::Args>),
-    /// Replace stored documents with those in files
+    /// Replace stored documents with those in files, or an etcd volume
     Replace(Box<replace::Args>),
     /// Edit a stored cluster or instance group
     #[command(subcommand)]
@@ -101,10 +102,13 @@ enum Command {
     /// Rebuild a state that is lost
     #[command(subcommand)]
     Recover(Box<recover::Target>),
+    /// Move an etcd member to another zone
+    #[command(subcommand)]
+    Move(Box<repair::Move>),
     /// Break a cluster's lock
     #[command(subcommand)]
     Unlock(Box<unlock::Target>),
-    /// Delete a cluster, instance group or instance
+    /// Delete a cluster, instance group, instance or etcd member
     Delete(Box<delete::Args>),
     /// Tools for troubleshooting
     #[command(subcommand)]
@@ -175,6 +179,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
         Command::Recover(args) => Box::pin(recover::run(global, *args)).await?,
+        Command::Move(args) => Box::pin(repair::move_member(global, *args)).await?,
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,

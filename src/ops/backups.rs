@@ -26,6 +26,7 @@ pub enum Reason {
     Manual,
     BeforeRoll,
     BeforeStop,
+    BeforeRepair,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -89,6 +90,7 @@ pub async fn take_within(session: &Session, reason: Reason, patience: Duration) 
         Reason::Manual => "manual",
         Reason::BeforeRoll => "before-roll",
         Reason::BeforeStop => "before-stop",
+        Reason::BeforeRepair => "before-repair",
     };
     let id = protocol::backup_id(Timestamp::now(), reason);
     let _progress = Progress::spinner("Backing etcd up");

@@ -16,6 +16,7 @@ mod node_store;
 mod observe;
 mod patch_nodes;
 pub mod reconcile;
+pub mod repair;
 pub mod restore;
 pub mod rolling;
 mod session;

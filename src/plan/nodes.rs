@@ -1,5 +1,6 @@
 //! What a plan does to running instances.
 
+mod displacement;
 mod fleet;
 pub mod membership;
 pub mod patching;
@@ -25,6 +26,7 @@ use crate::resources::compute::launch_template::LaunchTemplate;
 use crate::resources::storage::volume::Volume;
 use crate::resources::{Inventory, Key, Kind, Ownership};
 
+pub use displacement::displacement;
 pub use fleet::fleet;
 use patching::{Configs, Patch};
 

@@ -13,6 +13,7 @@ mod layers;
 mod leaks;
 mod live_labels;
 mod output;
+mod repairs;
 mod rolling;
 mod rolling_interrupted;
 pub mod sandbox;

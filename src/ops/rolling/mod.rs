@@ -11,6 +11,7 @@ mod observe;
 mod retire;
 pub mod shutdown;
 mod upgrade;
+mod withdraw;
 
 pub use crate::roll::request::*;
 pub use abort::abort;
@@ -18,3 +19,4 @@ pub use command::{Preview, preview, roll, run};
 pub use gate::Gate;
 pub use instances::ensure_ours;
 pub use retire::retire;
+pub use withdraw::withdraw;

@@ -20,7 +20,7 @@ _PATCHED = re.compile(r"  (\S+): \d+ of .* will be patched.*")
 _STARTING_SIZES = re.compile(r"The groups start with these sizes: (.*)\.")
 _RETURNING = re.compile(r"\S+: (i-\w+): (.*)")
 _RESTORE_TERMINATES = re.compile(r"  Instance (i-\w+) is terminated\.")
-_RESTORE_EMPTIES = re.compile(r"  Member (\S+) has lost .*")
+_RESTORE_EMPTIES = re.compile(r"  Member (\S+) (?:has lost|gives up) .*")
 
 
 @dataclass
