@@ -67,6 +67,9 @@ enum Target {
     /// List etcd's backups, oldest first
     #[command(visible_alias = "backup")]
     Backups(super::backups::GetArgs),
+    /// List the cluster's certificate authorities and keys, with their ages and expiry
+    #[command(visible_alias = "keypair")]
+    Keypairs(super::keypairs::GetArgs),
 }
 
 pub async fn run(global: &Global, args: Args) -> Result<()> {
@@ -78,7 +81,9 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
         };
         View { format, full }
     };
-    if let Some(Target::Instances { .. } | Target::History(_) | Target::Backups(_)) = args.target
+    if let Some(
+        Target::Instances { .. } | Target::History(_) | Target::Backups(_) | Target::Keypairs(_),
+    ) = args.target
         && args.detail.full
     {
         let error = Error::new("--full fills in a spec's defaults, and this shows no spec");
@@ -99,6 +104,7 @@ pub async fn run(global: &Global, args: Args) -> Result<()> {
             view(detail).groups(&state(None).await?, &groups)
         }
         Some(Target::Backups(list)) => super::backups::get(global, list, args.output).await,
+        Some(Target::Keypairs(list)) => super::keypairs::get(global, list, args.output).await,
         Some(Target::Instances { cluster, access }) => {
             get_instances::run(&global.open(cluster).await?, &access, args.output).await
         }

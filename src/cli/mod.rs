@@ -14,6 +14,7 @@ mod get;
 mod get_history;
 mod get_instances;
 mod global;
+mod keypairs;
 mod output;
 mod reconcile;
 mod replace;
@@ -86,6 +87,9 @@ enum Command {
     /// Restore etcd from a backup
     #[command(subcommand)]
     Restore(Box<restore::Target>),
+    /// Replace the cluster's certificate authorities and keys
+    #[command(subcommand)]
+    Rotate(Box<keypairs::Rotate>),
     /// Break a cluster's lock
     #[command(subcommand)]
     Unlock(Box<unlock::Target>),
@@ -158,6 +162,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Export(args) => Box::pin(export::run(global, *args)).await?,
         Command::Rollback(args) => Box::pin(rollback::run(global, *args)).await?,
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
+        Command::Rotate(args) => Box::pin(keypairs::rotate(global, *args)).await?,
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,

@@ -56,7 +56,7 @@ pub async fn run(global: &Global, Target::Cluster(args): Target) -> Result<()> {
             groups: args.groups,
             roles: args.roles,
             force: args.force,
-            instance: None,
+            ..Scope::default()
         },
         options: args.options,
         checks: args.checks,

@@ -1,5 +1,8 @@
 //! The cluster's certificate authorities and keys.
 
+mod keyring;
+mod keyset;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -15,15 +18,23 @@ use rcgen::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
+use x509_parser::x509::AttributeTypeAndValue;
 
 use super::protocol;
 use crate::error::{Context, Error, Result};
 
+pub use keyring::{Keyring, Rotation, Stage, Tier};
+pub use keyset::{Keypair, Keyset, Keysets};
+
 /// Each authority's files, without their suffix, and its common name. Both are kubeadm's.
-const AUTHORITIES: [(&str, &str); 3] = [
-    ("ca", "kubernetes"),
-    ("etcd/ca", "etcd-ca"),
-    ("front-proxy-ca", "front-proxy-ca"),
+const AUTHORITIES: [(Keyset, &str, &str); 3] = [
+    (Keyset::KubernetesCa, "ca", "kubernetes"),
+    (Keyset::EtcdCa, "etcd/ca", "etcd-ca"),
+    (
+        Keyset::ApiserverAggregatorCa,
+        "front-proxy-ca",
+        "front-proxy-ca",
+    ),
 ];
 const AUTHORITY_LIFETIME: Duration = Duration::from_hours(24 * 3650);
 /// Certificates start a little early, for clocks that differ.
@@ -54,27 +65,23 @@ impl AdminGroup {
 #[derive(Clone)]
 pub struct Keys {
     files: BTreeMap<String, String>,
+    keyring: Keyring,
     jwks: Value,
-    expiries: Vec<(&'static str, Timestamp)>,
+    expiries: Vec<(Keyset, Timestamp)>,
 }
 
 impl Keys {
     pub fn generate() -> Result<Self> {
         let mut files = BTreeMap::new();
-        for (file, name) in AUTHORITIES {
+        for (_, file, name) in AUTHORITIES {
             let key = KeyPair::generate()?;
-            let mut params = certificate(name, AUTHORITY_LIFETIME)?;
-            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-            params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+            let params = authority(name)?;
             files.insert(format!("{file}.crt"), params.self_signed(&key)?.pem());
             files.insert(format!("{file}.key"), key.serialize_pem());
         }
-        // RSA, since every verifier of tokens takes it.
-        let signing = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?;
+        let signing = signing_key()?;
         files.insert(SERVICE_ACCOUNT_KEY.to_owned(), signing.serialize_pem());
-        let mut secret = [0; 32];
-        aws_lc_rs::rand::fill(&mut secret)?;
-        files.insert(ENCRYPTION_KEY.to_owned(), STANDARD.encode(secret) + "\n");
+        files.insert(ENCRYPTION_KEY.to_owned(), encryption_key()?);
         Self::checked(files)
     }
 
@@ -85,7 +92,7 @@ impl Keys {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let files = protocol::split_files(&String::from_utf8_lossy(bytes));
         let keys = protocol::KEYS;
-        let hint = format!("restore an earlier version of `{keys}` in the node store");
+        let hint = format!("restore the newest whole version of `{keys}` in the node store");
         let read = Self::checked(files).context("the cluster's keys are damaged");
         read.map_err(|error| error.hint(hint))
     }
@@ -93,24 +100,28 @@ impl Keys {
     fn checked(files: BTreeMap<String, String>) -> Result<Self> {
         let file = |path: &str| files.get(path).context(format!("{path} is missing"));
         let mut expiries = Vec::new();
-        for (path, name) in AUTHORITIES {
+        for (keyset, path, _) in AUTHORITIES {
             KeyPair::from_pem(file(&format!("{path}.key"))?).context(path)?;
             let text = file(&format!("{path}.crt"))?;
-            let (_, pem) = x509_parser::pem::parse_x509_pem(text.as_bytes()).context(path)?;
-            let end = pem.parse_x509().context(path)?.validity().not_after;
-            expiries.push((name, Timestamp::from_second(end.timestamp())?));
+            expiries.push((keyset, read_certificate(text).context(path)?.not_after));
         }
         STANDARD
             .decode(file(ENCRYPTION_KEY)?.trim())
             .context(ENCRYPTION_KEY)?;
-        let jwks = key_set(file(SERVICE_ACCOUNT_KEY)?).context(SERVICE_ACCOUNT_KEY)?;
+        KeyPair::from_pem(file(SERVICE_ACCOUNT_KEY)?).context(SERVICE_ACCOUNT_KEY)?;
+        let keyring = Keyring::read(&files)?;
+        let verifying = keyring.trusted(Keyset::ServiceAccount);
+        let verifying = verifying.filter_map(|it| it.secret.as_deref()).map(web_key);
+        let verifying: Result<Vec<Value>> = verifying.collect();
         Ok(Self {
+            jwks: json!({"keys": verifying.context(SERVICE_ACCOUNT_KEY)?}),
             files,
-            jwks,
+            keyring,
             expiries,
         })
     }
 
+    /// Every Kubernetes authority that is trusted, and first the one that signs.
     pub fn ca_pem(&self) -> &str {
         &self.files["ca.crt"]
     }
@@ -139,10 +150,59 @@ impl Keys {
         self.jwks.clone()
     }
 
-    /// When each authority ends, by its common name.
-    pub fn expiries(&self) -> &[(&'static str, Timestamp)] {
+    /// When each authority that signs ends.
+    pub fn expiries(&self) -> &[(Keyset, Timestamp)] {
         &self.expiries
     }
+}
+
+fn authority(name: &str) -> Result<CertificateParams> {
+    let mut params = certificate(name, AUTHORITY_LIFETIME)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    Ok(params)
+}
+
+/// RSA, since every verifier of tokens takes it.
+fn signing_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_rsa_for(
+        &PKCS_RSA_SHA256,
+        RsaKeySize::_2048,
+    )?)
+}
+
+fn encryption_key() -> Result<String> {
+    let mut secret = [0; 32];
+    aws_lc_rs::rand::fill(&mut secret)?;
+    Ok(STANDARD.encode(secret) + "\n")
+}
+
+/// What a certificate says. `name` and `issuer` are common names.
+struct Certified {
+    name: String,
+    group: String,
+    issuer: String,
+    key_id: String,
+    not_before: Timestamp,
+    not_after: Timestamp,
+}
+
+/// The first, if there are several.
+fn read_certificate(text: &str) -> Result<Certified> {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(text.as_bytes())?;
+    let found = pem.parse_x509()?;
+    let word = |part: Option<&AttributeTypeAndValue>| {
+        let text = part.and_then(|it| it.as_str().ok());
+        text.unwrap_or_default().to_owned()
+    };
+    Ok(Certified {
+        name: word(found.subject().iter_common_name().next()),
+        group: word(found.subject().iter_organization().next()),
+        issuer: word(found.issuer().iter_common_name().next()),
+        key_id: keyset::id_of(found.public_key().raw),
+        not_before: Timestamp::from_second(found.validity().not_before.timestamp())?,
+        not_after: Timestamp::from_second(found.validity().not_after.timestamp())?,
+    })
 }
 
 fn certificate(name: &str, lifetime: Duration) -> Result<CertificateParams> {
@@ -161,11 +221,11 @@ fn certificate(name: &str, lifetime: Duration) -> Result<CertificateParams> {
     Ok(params)
 }
 
-fn key_set(pem: &str) -> Result<Value> {
+fn web_key(pem: &str) -> Result<Value> {
     let key = KeyPair::from_pem(pem)?;
     let numbers = rsa::KeyPair::from_pkcs8(key.serialized_der())?;
     let public = numbers.public_key();
-    Ok(json!({"keys": [{
+    Ok(json!({
         "use": "sig",
         "kty": "RSA",
         "alg": "RS256",
@@ -173,7 +233,7 @@ fn key_set(pem: &str) -> Result<Value> {
         "kid": URL_SAFE_NO_PAD.encode(Sha256::digest(key.subject_public_key_info())),
         "n": URL_SAFE_NO_PAD.encode(public.modulus().big_endian_without_leading_zero()),
         "e": URL_SAFE_NO_PAD.encode(public.exponent().big_endian_without_leading_zero()),
-    }]}))
+    }))
 }
 
 #[cfg(test)]

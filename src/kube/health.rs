@@ -7,11 +7,14 @@ use super::{Node, Pod, Survey, Unmanaged, marks};
 use crate::cluster::Role;
 use crate::cluster::fleet::Group;
 use crate::cluster::instance::{Instance, Membership};
+use crate::cluster::pki::{Keys, Keyset};
 use crate::cluster::protocol;
 use crate::spec::Manifest;
 
 /// A certificate this close to its end draws a warning, and its node is rolled.
 const RENEWAL_DAYS: i64 = 60;
+/// Replacing an authority reaches every client, which takes planning.
+const AUTHORITY_WARNING_DAYS: i64 = 365;
 const CONTROL_PLANE_PODS: [&str; 4] = [
     "etcd",
     "kube-apiserver",
@@ -70,7 +73,31 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn check_expiry(&mut self, name: &str, end: Timestamp, now: Timestamp, remedy: &str) {
+    pub fn check_keys(&mut self, keys: &Keys, now: Timestamp) {
+        for (keyset, end) in keys.expiries() {
+            let name = format!("the authority {keyset}");
+            let remedy = format!(
+                "the cluster cannot outlive it: run `kedger rotate keypair {keyset}` in time"
+            );
+            self.check_expiry(&name, *end, now, AUTHORITY_WARNING_DAYS, &remedy);
+        }
+        if let Some(rotation) = &keys.keyring().rotation {
+            let names = Keyset::listed(&rotation.keysets);
+            let message = format!(
+                "the rotation of {names} is unfinished; `kedger rotate keypair --yes` goes on with it"
+            );
+            (self.warnings).push(Finding::new(Subject::Certificate, "rotation", message));
+        }
+    }
+
+    fn check_expiry(
+        &mut self,
+        name: &str,
+        end: Timestamp,
+        now: Timestamp,
+        warning_days: i64,
+        remedy: &str,
+    ) {
         let finding = |tense: &str| {
             let day = end.strftime("%F");
             let message = format!("the certificate of {name} {tense} on {day}; {remedy}");
@@ -78,7 +105,7 @@ impl Findings {
         };
         if end <= now {
             self.failures.push(finding("expired"));
-        } else if is_due(end, now) {
+        } else if end <= now + days(warning_days) {
             self.warnings.push(finding("expires"));
         }
     }
@@ -204,7 +231,13 @@ pub fn assess(manifest: &Manifest, survey: &Survey, tolerated: usize, now: Times
         }
         if let Some(node) = node {
             let end = certificate_end(instance, Some(node));
-            findings.check_expiry(&node.name, end, now, "a rolling update renews it");
+            findings.check_expiry(
+                &node.name,
+                end,
+                now,
+                RENEWAL_DAYS,
+                "a rolling update renews it",
+            );
         }
     }
     let list = match sick_workers.len() <= tolerated {

@@ -7,6 +7,7 @@ pub mod kubeconfig;
 pub mod marks;
 mod objects;
 mod provider_id;
+pub mod rekey;
 mod requests;
 mod survey;
 

@@ -79,7 +79,11 @@ impl Kube {
         let (mut params, mut kept) = (ListParams::default().limit(PAGE), Vec::new());
         params.field_selector = fields;
         loop {
-            let page: ObjectList<K> = self.read(collection::<K>(namespace).list(&params)?).await?;
+            let request = match K::metadata_api() {
+                true => collection::<K>(namespace).list_metadata(&params)?,
+                false => collection::<K>(namespace).list(&params)?,
+            };
+            let page: ObjectList<K> = self.read(request).await?;
             kept.extend(page.items.into_iter().filter_map(&keep));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -94,8 +98,15 @@ impl Kube {
     }
 
     pub async fn patch(&self, node: &Node, patch: &Value) -> Result<()> {
-        let (nodes, params) = (collection::<core::Node>(None), PatchParams::default());
-        let request = nodes.patch(&node.name, &params, &Patch::Merge(patch))?;
+        self.merge::<core::Node>(None, &node.name, patch).await
+    }
+
+    pub async fn merge<K>(&self, namespace: Option<&str>, name: &str, patch: &Value) -> Result<()>
+    where
+        K: Resource<DynamicType = ()>,
+    {
+        let (objects, params) = (collection::<K>(namespace), PatchParams::default());
+        let request = objects.patch(name, &params, &Patch::Merge(patch))?;
         self.send_patiently(&request).await.map(drop)
     }
 

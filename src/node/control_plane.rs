@@ -20,6 +20,8 @@ const IN_CLUSTER_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 const SHARED_FILES: &str = "/srv/kubernetes";
 pub(super) const KUBEADM_CONFIG: &str = "/etc/kubernetes/kubeadm-cluster.yaml";
 const AUTHENTICATION: &str = "/etc/kubernetes/pki/authentication.yaml";
+/// `fetch_keys` writes it.
+const SIGNING_AUTHORITY: &str = "/etc/kubernetes/pki/signer.crt";
 const REPEATED_FLAG: &str = "oidc-required-claim";
 const ISSUER_FLAG: &str = "service-account-issuer";
 
@@ -110,7 +112,10 @@ pub(super) fn add(node: &Node, files: &mut Files) -> Result<()> {
         files.write(path, yaml::one_line(&others) + "\n");
     }
     let mut controllers = Flags::default();
-    controllers.add([("cloud-provider", json!("external"))]);
+    controllers.add([
+        ("cloud-provider", json!("external")),
+        ("cluster-signing-cert-file", json!(SIGNING_AUTHORITY)),
+    ]);
     controllers.add(components.kube_controller_manager.settings());
     controllers.replace(&components.kube_controller_manager.extra_args);
     let mut scheduler = Flags::default();

@@ -16,6 +16,7 @@ mod observe;
 pub mod reconcile;
 pub mod restore;
 pub mod rolling;
+pub mod rotation;
 mod session;
 pub mod update;
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::backups::{self, Backup};
 use super::rolling::{self, Gate, ensure_ours};
-use super::{Lock, Session, cloud, fleet, locked_if, update};
+use super::{Lock, Session, cloud, fleet, locked_if, rotation, update};
 use crate::aws::{self, Condition, During, Listing};
 use crate::cluster::protocol::{
     self, GENERATION, GENERATION_STARTED, MEMBER_READY, Restore, generation_id,
@@ -65,6 +65,9 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
     };
     let instances = instances_of(session, &lost).await?;
     describe(session, backup.as_ref(), &volumes, &lost, &instances);
+    if let Some(backup) = &backup {
+        rotation::point_out_older(session, backup).await;
+    }
     if let Some(planned) = &planned {
         ui::data("");
         ui::data(planned.report.render_without_nodes(Format::Text)?);

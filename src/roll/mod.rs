@@ -9,6 +9,7 @@ pub mod limits;
 pub mod preview;
 pub mod request;
 pub mod retire;
+pub mod rotation;
 #[cfg(test)]
 mod simulation;
 pub mod targets;

@@ -1,5 +1,6 @@
 //! What the user asks of a roll: its scope, and the flags that the rolling commands share.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::ArgAction;
@@ -112,6 +113,8 @@ pub struct Scope {
     /// Empty means all.
     pub roles: Vec<Role>,
     pub force: bool,
+    /// The ids of instances that a rotation needs replaced.
+    pub with_old_keys: BTreeSet<String>,
     /// Replaces this one, stale or not, and no other.
     pub instance: Option<Single>,
 }

@@ -44,6 +44,9 @@ pub fn choose(
         }
         let mut reasons = reasons(group, instance, survey.node(instance), now);
         reasons.extend(instance.upgrade_reason(upgrade.filter(|to| is_held_back(group, to))));
+        if scope.with_old_keys.contains(&instance.id) {
+            reasons.push("key rotation".to_owned());
+        }
         if reasons.is_empty() && scope.force {
             reasons.push("--force".to_owned());
         }

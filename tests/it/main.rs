@@ -14,6 +14,7 @@ mod leaks;
 mod output;
 mod rolling;
 mod rolling_interrupted;
+mod rotating;
 pub mod sandbox;
 mod state;
 mod upgrading;

@@ -26,6 +26,7 @@ usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
 """
 # Longest first.
 OWN_CLUSTER = (
+    "test_rotation.py",
     "test_from_release.py",
     "test_three_control_planes.py",
     "test_rolling.py",

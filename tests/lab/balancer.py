@@ -21,6 +21,7 @@ class Forwarder:
         self._servers: dict[tuple[str, int], socket.socket] = {}
         self._healthy: set[tuple[str, int]] = set()
         self._checked: set[tuple[str, int]] = set()
+        self._draining: set[str] = set()
         self._upstreams: dict[socket.socket, tuple[str, int]] = {}
         self._closed = threading.Event()
         self.update(balancer, vpc)
@@ -46,6 +47,11 @@ class Forwarder:
                 if balancer.address_by_zone and target[0] in vpc.instances:
                     self._checked.add(target)
                     in_background(self._watch_health, target, listener.port)
+
+    def drain(self, instance_ids: set[str]) -> bool:
+        """Gives them no new connection. Returns whether any is a healthy target."""
+        self._draining |= instance_ids
+        return any(name in instance_ids for name, _ in self._healthy.copy())
 
     def close(self) -> None:
         self._closed.set()
@@ -94,7 +100,7 @@ class Forwarder:
 
     def _targets(self, listener: Listener, zone: str) -> list[tuple[Instance, int]]:
         zones = self._balancer.address_by_zone if self._balancer.cross_zone else [zone]
-        instances = self._instances
+        instances = {name: it for name, it in self._instances.items() if name not in self._draining}
         registered = [
             (instances[name], port) for name, port in listener.targets if name in instances
         ]

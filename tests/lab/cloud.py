@@ -19,6 +19,8 @@ from sandbox import Hooks, Sandbox
 from sandbox.account import LOCK, Region
 
 DENIALS = ("AccessDenied", "UnauthorizedOperation", "SignatureDoesNotMatch")
+# Auto Scaling lets a target's requests end before it terminates the instance.
+DEREGISTRATION_DELAY = 3
 
 
 class Cloud(Hooks):
@@ -104,7 +106,10 @@ class Cloud(Hooks):
 
     def _remove_what_is_gone(self) -> None:
         vpcs = self._vpcs.values()
-        for gone in self._machines.keys() - {name for vpc in vpcs for name in vpc.instances}:
+        ended = self._machines.keys() - {name for vpc in vpcs for name in vpc.instances}
+        if [forwarder for forwarder in self._forwarders.values() if forwarder.drain(ended)]:
+            threading.Event().wait(DEREGISTRATION_DELAY)
+        for gone in ended:
             self._machines.pop(gone).terminate()
         names = {balancer.dns_name for vpc in vpcs for balancer in vpc.balancers}
         for gone in self._forwarders.keys() - names:

@@ -92,6 +92,21 @@ impl Owner<'_> {
         Ok(())
     }
 
+    /// Gives its entries other authorities and perhaps another credential, and changes nothing else.
+    pub fn rekey(
+        &self,
+        file: &mut Object,
+        name: &str,
+        authorities: &str,
+        admin: Option<AuthInfo>,
+    ) -> Result<()> {
+        entry(file, "cluster", name)?.insert(AUTHORITY.into(), authorities.into());
+        if let Some(admin) = admin {
+            entry(file, "user", name)?.extend(from_value::<Object>(json!(admin))?);
+        }
+        self.mark(file, name)
+    }
+
     /// Returns whether the context has a user.
     pub fn merge(
         &self,

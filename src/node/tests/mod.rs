@@ -1,6 +1,7 @@
 mod comments;
 mod components;
 mod downloads;
+mod keys;
 mod permissions;
 mod protocol;
 pub(super) mod rig;

@@ -111,7 +111,7 @@ pub fn remove(session: &Session) -> Result<()> {
     Ok(())
 }
 
-fn owner(session: &Session) -> Owner<'_> {
+pub fn owner(session: &Session) -> Owner<'_> {
     let state = &session.state;
     Owner {
         name: &state.name,

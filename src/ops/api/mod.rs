@@ -6,4 +6,4 @@ pub mod dump;
 pub mod kubeconfig;
 pub mod validation;
 
-pub use access::connect;
+pub use access::{connect, keys};

@@ -91,10 +91,7 @@ impl Validation {
         let overdue = overdue.unwrap_or_else(|error| Some(format!("cannot list backups: {error}")));
         let overdue = overdue.map(|message| Finding::new(Subject::Backup, "etcd", message));
         findings.warnings.extend(overdue);
-        for (name, end) in kube.keys().expiries() {
-            let name = format!("the authority {name}");
-            findings.check_expiry(&name, *end, now, "the cluster cannot outlive it");
-        }
+        findings.check_keys(kube.keys(), now);
         Ok(Self::summarise(survey, findings))
     }
 

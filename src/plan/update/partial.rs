@@ -59,6 +59,13 @@ impl Planned {
         Ok(planned)
     }
 
+    /// What publishes the cluster's public keys.
+    pub fn only_for_keys(self, stored: &Pins) -> Self {
+        self.only(stored, |change| {
+            change.key().kind == Kind::IssuerDocument && change.action() != Action::Delete
+        })
+    }
+
     /// The lost members' volumes, the object that tells nodes of them, and what is missing for those
     /// or for a member's group.
     pub fn only_for_restore(

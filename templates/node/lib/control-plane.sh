@@ -18,8 +18,13 @@ fetch_keys() {
   ! has_joined || return 0
   umask 077
   mkdir -p "$PKI"/etcd
+  # Only the keys of a cluster that has rotated come with these, and an earlier try may have had other keys.
+  rm -f "$PKI"/{sa.pub,encryption.yaml,bridge.crt}
   s3_get "$KEYS" | awk -v pki="$PKI" -v start="$FILE_START" '$1 == start { file = pki "/" $2; next } { print >file }'
-  openssl pkey -in "$PKI"/sa.key -pubout -out "$PKI"/sa.pub
+  # A rotation puts two authorities in ca.crt, and the controller manager takes only the one that signs.
+  openssl x509 -in "$PKI"/ca.crt -out "$PKI"/signer.crt
+  [[ -s $PKI/sa.pub ]] || openssl pkey -in "$PKI"/sa.key -pubout -out "$PKI"/sa.pub
+  [[ ! -s $PKI/encryption.yaml ]] || return 0
   cat >"$PKI"/encryption.yaml <<END
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -66,7 +71,14 @@ add_api_name() {
   enter_scratch "$PKI"
   names=$(openssl x509 -in "$PKI"/apiserver.crt -noout -ext subjectAltName | sed '1d; s/IP Address:/IP:/g; s/ //g')
   openssl pkey -in "$PKI"/apiserver.key -pubout -out key.pub
-  issue key.pub /CN=kube-apiserver serverAuth "$names,DNS:$1" >apiserver.crt
+  issue key.pub /CN=kube-apiserver serverAuth "$names,DNS:$1" >issued.crt
+  serve_certificate issued.crt
+}
+
+# serve_certificate FILE: from a scratch directory. In a rotation, the bridge leads from it to the old authority.
+serve_certificate() {
+  openssl x509 -in "$1" >apiserver.crt
+  [[ ! -s $PKI/bridge.crt ]] || cat "$PKI"/bridge.crt >>apiserver.crt
   sync apiserver.crt
   mv apiserver.crt "$PKI"
 }
@@ -77,6 +89,10 @@ make_certificates() {
   configure_kubeadm
   serve_balancer_name
   phase certs all
+  [[ ! -s $PKI/bridge.crt ]] || (
+    enter_scratch "$PKI"
+    serve_certificate "$PKI"/apiserver.crt
+  )
   phase kubeconfig controller-manager
   phase kubeconfig scheduler
   [[ ! -s /etc/kubernetes/admin.conf ]] || return 0

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::keys::Holders;
 use super::wire::Request;
 use super::{Instance, instances};
 use crate::sandbox::Sandbox;
@@ -24,6 +25,10 @@ pub struct Api {
     pub pods: Vec<Value>,
     pub budgets: Vec<Value>,
     pub addons: BTreeMap<String, String>,
+    pub secrets: Vec<Value>,
+    /// The ConfigMap for extension API servers.
+    pub authentication: Value,
+    pub holders: Holders,
     /// New instances never register.
     pub joins_fail: bool,
     /// Connections are closed at once.
@@ -164,6 +169,27 @@ impl Api {
             ("GET", ["poddisruptionbudgets"]) => page(request, self.budgets.iter().filter(is_here)),
             ("GET", ["events"]) => page(request, std::iter::empty()),
             ("GET", ["configmaps", "kedger-addons"]) => (200, json!({"data": self.addons})),
+            ("GET", ["secrets"]) => {
+                let selector = request.parameter("fieldSelector");
+                let kind = selector.as_deref().and_then(|it| it.strip_prefix("type="));
+                let secrets = self.secrets.iter();
+                page(
+                    request,
+                    secrets.filter(|it| kind.is_none_or(|kind| it["type"] == kind)),
+                )
+            }
+            ("PATCH", ["secrets", name]) => {
+                let mut secrets = self.secrets.iter_mut();
+                let secret = secrets.find(|it| it["metadata"]["name"] == *name).unwrap();
+                merge(secret, &request.body);
+                (200, secret.clone())
+            }
+            (method, ["configmaps", "extension-apiserver-authentication"]) => {
+                if method == "PATCH" {
+                    merge(&mut self.authentication, &request.body);
+                }
+                (200, json!({"data": self.authentication["data"]}))
+            }
             _ => refusal(405, "the fake API does not serve this"),
         }
     }
@@ -211,6 +237,7 @@ impl Api {
     /// Registers new instances, and lets the Nodes of terminated ones go silent.
     pub fn follow(&mut self, sandbox: &Sandbox) {
         let running = instances(sandbox);
+        self.holders.follow(sandbox, &running);
         for id in &self.known {
             let mut nodes = self.nodes.iter_mut();
             if !running.iter().any(|instance| instance.id == *id)

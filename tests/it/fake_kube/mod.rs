@@ -1,6 +1,7 @@
 //! A cluster in the sandbox with a fake Kubernetes API, for what would be too slow in the node lab.
 
 pub mod api;
+pub mod keys;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -103,18 +104,9 @@ impl Cluster {
             json!({"Bucket": STATE_BUCKET, "Key": name}),
         );
         let keys = object["Body"].as_str().unwrap().to_owned();
-        let file = |name: &str| {
-            keys.split("file ")
-                .find_map(|section| section.strip_prefix(name))
-                .unwrap()
-        };
-        let tls = wire::tls(
-            &format!("api.internal.{CLUSTER}"),
-            file("ca.crt\n"),
-            file("ca.key\n"),
-        );
 
         let mut api = Api::default();
+        api.holders.object = name.as_str().unwrap().to_owned();
         api.addons
             .insert("aws-cloud-controller".to_owned(), "installed 1".to_owned());
         api.follow(&sandbox);
@@ -128,7 +120,10 @@ impl Cluster {
                 .flatten()
                 .filter(|_| !shared.lock().unwrap().is_down)
             {
-                let (api, account, tls) = (shared.clone(), account.clone(), tls.clone());
+                let (api, account) = (shared.clone(), account.clone());
+                let served = api.lock().unwrap().holders.next_server().to_owned();
+                let [authorities, key] = ["ca.crt", "ca.key"].map(|it| keys::file(&served, it));
+                let tls = wire::tls(&format!("api.internal.{CLUSTER}"), authorities, key);
                 let answer =
                     move |request| api.lock().unwrap().answer(&*account.upgrade()?, &request);
                 thread::spawn(move || wire::serve(socket, tls, answer));

@@ -34,7 +34,7 @@ impl Request {
     }
 }
 
-/// Serves under `name`, and admits only clients whom the same authority vouches for.
+/// Serves under `name` by the first authority, and admits only clients whom one of them vouches for.
 pub fn tls(name: &str, ca_certificate: &str, ca_key: &str) -> Arc<ServerConfig> {
     let issuer =
         Issuer::from_ca_cert_pem(ca_certificate, KeyPair::from_pem(ca_key).unwrap()).unwrap();
@@ -44,9 +44,9 @@ pub fn tls(name: &str, ca_certificate: &str, ca_key: &str) -> Arc<ServerConfig> 
         .signed_by(&key, &issuer)
         .unwrap();
     let mut roots = RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_slice(ca_certificate.as_bytes()).unwrap())
-        .unwrap();
+    for authority in CertificateDer::pem_slice_iter(ca_certificate.as_bytes()) {
+        roots.add(authority.unwrap()).unwrap();
+    }
     let provider = Arc::new(aws_lc_rs::default_provider());
     let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
     let config = ServerConfig::builder_with_provider(provider)

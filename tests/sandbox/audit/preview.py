@@ -46,6 +46,7 @@ class Preview:
     """Instances that an abort attaches again."""
     lists_again: bool = False
     restores_backup: bool = False
+    rotates_keys: bool = False
     emptied_members: set[str] = field(default_factory=set)
 
     def deletes(self, kind: str, name: str | None) -> bool:
@@ -111,7 +112,7 @@ def _read_plans(preview: Preview, output: str) -> None:
 
 
 def _read_sentences(preview: Preview, output: str) -> None:
-    """The previews of a roll, of its abort and of a restore."""
+    """The previews of a roll, of its abort, of a restore and of a rotation."""
     terminates = False
     for line in output.splitlines():
         if group := _ROLLED_GROUP.fullmatch(line):
@@ -134,3 +135,5 @@ def _read_sentences(preview: Preview, output: str) -> None:
             preview.emptied_members.add(found[1])
         elif line.startswith("Restore cluster "):
             preview.restores_backup = True
+        elif line.startswith(("Rotate the keys of ", "Go on rotating the keys of ")):
+            preview.rotates_keys = True

@@ -32,6 +32,8 @@ def unannounced(command: Command, call: Call) -> Iterator[str]:
     if keys := object_keys(call):
         is_delete = call.action.startswith("Delete")
         for key in keys:
+            if _is_rotation(command, key) and not is_delete:
+                continue
             if not targets.is_state(key) and not _is_message(command, key):
                 yield from _missing(
                     command, call, targets.of_object(call["Bucket"], key, is_delete)
@@ -88,6 +90,11 @@ def _is_listed_again(command: Command, region: Region, target: Target) -> bool:
     if target.kind.startswith("aws-managed-"):
         return "GuardDutyManaged" in tags
     return f"kubernetes.io/cluster/{preview.cluster}" in tags or preview.cluster in tags.values()
+
+
+def _is_rotation(command: Command, key: str) -> bool:
+    _, path = targets.in_node_store(key) or ("", "")
+    return command.preview.rotates_keys and path == "config/keys"
 
 
 def _is_message(command: Command, key: str) -> bool:
