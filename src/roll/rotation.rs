@@ -47,7 +47,7 @@ pub const AFTER_RESTORE: [Step; 3] = [
 ];
 
 /// Workers come after the control plane, since they get their certificates and tokens from it.
-pub fn steps(keysets: &Keysets, stage: Stage, has_issuer: bool) -> Vec<Step> {
+pub fn steps(keysets: &Keysets, stage: Stage) -> Vec<Step> {
     let has = |keyset| keysets.contains(&keyset);
     let (kubernetes, tokens) = (has(Keyset::KubernetesCa), has(Keyset::ServiceAccount));
     let (promotes, distrusts) = (stage == Stage::Promote, stage == Stage::Distrust);
@@ -56,7 +56,7 @@ pub fn steps(keysets: &Keysets, stage: Stage, has_issuer: bool) -> Vec<Step> {
     let vouches_for_clients = kubernetes || has(Keyset::ApiserverAggregatorCa);
     let all = [
         (Step::UpdateKubeconfig, kubernetes),
-        (Step::Publish, tokens && has_issuer && !promotes),
+        (Step::Publish, kubernetes || tokens),
         (Step::Replace(Tier::ControlPlane), changes_members),
         (Step::RewriteSecrets, has(Keyset::EncryptionKey) && promotes),
         (Step::ReissueTokens, tokens && promotes),
@@ -148,7 +148,6 @@ pub struct Outlook<'a> {
     pub keysets: &'a Keysets,
     pub begun: Option<&'a Rotation>,
     pub until: Stage,
-    pub has_issuer: bool,
 }
 
 impl Outlook<'_> {
@@ -156,7 +155,7 @@ impl Outlook<'_> {
         let left = self.begun.map_or(Stage::Trust, |it| it.stage)..=self.until;
         let all = [Stage::Trust, Stage::Promote, Stage::Distrust].into_iter();
         all.filter(move |stage| left.contains(stage))
-            .map(move |stage| (stage, steps(self.keysets, stage, self.has_issuer)))
+            .map(move |stage| (stage, steps(self.keysets, stage)))
     }
 
     pub fn includes(&self, step: Step) -> bool {
@@ -226,7 +225,7 @@ impl Step {
     pub fn describe(self) -> &'static str {
         match self {
             Self::UpdateKubeconfig => "Update the cluster's entries in your kubeconfig",
-            Self::Publish => "Publish the keys that verify service account tokens",
+            Self::Publish => "Update any published copy of the public keys",
             Self::Replace(Tier::ControlPlane) => "Replace the control plane",
             Self::Replace(Tier::Workers) => "Replace the workers",
             Self::RewriteSecrets => "Write every Secret again, under the newest key",
@@ -272,22 +271,28 @@ mod tests {
     fn each_keyset_disturbs_only_what_uses_it() {
         let expected: [[&[Step]; 3]; 5] = [
             [
-                &[UpdateKubeconfig, MEMBERS, WORKERS],
-                &[UpdateKubeconfig, MEMBERS, WORKERS],
-                &[UpdateKubeconfig, MEMBERS, PruneAuthorities, WORKERS],
+                &[UpdateKubeconfig, Publish, MEMBERS, WORKERS],
+                &[UpdateKubeconfig, Publish, MEMBERS, WORKERS],
+                &[
+                    UpdateKubeconfig,
+                    Publish,
+                    MEMBERS,
+                    PruneAuthorities,
+                    WORKERS,
+                ],
             ],
             [&[MEMBERS], &[MEMBERS], &[MEMBERS]],
             [&[MEMBERS], &[MEMBERS], &[MEMBERS, PruneAuthorities]],
             [
                 &[Publish, MEMBERS],
-                &[MEMBERS, ReissueTokens, WORKERS],
+                &[Publish, MEMBERS, ReissueTokens, WORKERS],
                 &[Publish, MEMBERS],
             ],
             [&[MEMBERS], &[MEMBERS, RewriteSecrets], &[]],
         ];
         for (keyset, expected) in Keyset::ALL.into_iter().zip(expected) {
             let stages = [Stage::Trust, Stage::Promote, Stage::Distrust];
-            let found = stages.map(|stage| steps(&[keyset].into(), stage, true));
+            let found = stages.map(|stage| steps(&[keyset].into(), stage));
             assert_eq!(found, expected.map(<[Step]>::to_vec), "{keyset}");
         }
     }
@@ -334,7 +339,6 @@ mod tests {
             keysets: &keysets,
             begun: Some(&begun),
             until: Stage::Promote,
-            has_issuer: false,
         };
         assert_eq!(
             outlook.text().unwrap(),
@@ -342,6 +346,7 @@ mod tests {
 
 Stage 2 of 3, use the new keys
   Update the cluster's entries in your kubeconfig
+  Update any published copy of the public keys
   Replace the control plane: 0 instances
   Replace the workers: 2 instances
 "

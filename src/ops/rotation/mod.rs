@@ -13,7 +13,6 @@ use crate::cluster::Role;
 use crate::cluster::pki::{Keyset, Keysets, Stage};
 use crate::error::{Error, Result};
 use crate::kube::rekey::{self, TokenSecret};
-use crate::node::addons;
 use crate::plan::Format;
 use crate::plan::update::Planned;
 use crate::resources::Kind;
@@ -91,7 +90,6 @@ async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)>
         keysets: &keysets,
         begun,
         until: options.until,
-        has_issuer: has_issuer(session),
     };
     let mut warnings = outlook.warnings();
     let kube = api::connect(session, &options.roll.options.access).await?;
@@ -155,7 +153,7 @@ async fn rotate(
     }
     while let Some(stage) = stored.stage() {
         ui::status(format_args!("\n{}", rotation::title(stage)));
-        for step in rotation::steps(keysets, stage, has_issuer(session)) {
+        for step in rotation::steps(keysets, stage) {
             let taken = Box::pin(take(step, session, lock, &options.roll, &mut stored));
             taken.await.map_err(|error| error.hint(RESUME))?;
         }
@@ -190,10 +188,6 @@ async fn take(
         Step::ReissueTokens => lock.interruptible(reissue_tokens(session, roll)).await,
         Step::PruneAuthorities => lock.interruptible(prune_authorities(session, roll)).await,
     }
-}
-
-fn has_issuer(session: &Session) -> bool {
-    addons::issuer(&session.manifest).is_some()
 }
 
 async fn publish(session: &mut Session, lock: &Lock) -> Result<()> {

@@ -61,8 +61,10 @@ impl Planned {
 
     /// What publishes the cluster's public keys.
     pub fn only_for_keys(self, stored: &Pins) -> Self {
+        let keys = Ref::Ours(Key::new(Kind::ClusterKeys, protocol::KEYS));
+        let is_made_of_keys = |it: &Wanted| it.resource.fields().references().contains(&keys);
         self.only(stored, |change| {
-            change.key().kind == Kind::IssuerDocument && change.action() != Action::Delete
+            change.wanted().is_some_and(is_made_of_keys)
         })
     }
 
