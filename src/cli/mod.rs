@@ -16,6 +16,7 @@ mod get_history;
 mod get_instances;
 mod get_live;
 mod global;
+mod keypairs;
 mod manifests;
 mod output;
 mod reconcile;
@@ -105,6 +106,9 @@ enum Command {
     /// Move an etcd member to another zone
     #[command(subcommand)]
     Move(Box<repair::Move>),
+    /// Replace the cluster's certificate authorities and keys
+    #[command(subcommand)]
+    Rotate(Box<keypairs::Rotate>),
     /// Break a cluster's lock
     #[command(subcommand)]
     Unlock(Box<unlock::Target>),
@@ -180,6 +184,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Restore(args) => Box::pin(restore::run(global, *args)).await?,
         Command::Recover(args) => Box::pin(recover::run(global, *args)).await?,
         Command::Move(args) => Box::pin(repair::move_member(global, *args)).await?,
+        Command::Rotate(args) => Box::pin(keypairs::rotate(global, *args)).await?,
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,

@@ -8,6 +8,7 @@ pub mod labelling;
 pub mod marks;
 mod objects;
 mod provider_id;
+pub mod rekey;
 mod requests;
 mod survey;
 

@@ -19,6 +19,7 @@ pub mod reconcile;
 pub mod repair;
 pub mod restore;
 pub mod rolling;
+pub mod rotation;
 mod session;
 mod state_copy;
 pub mod start;

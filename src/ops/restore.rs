@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::backups::{self, Backup};
 use super::rolling::{self, Gate, ensure_ours};
-use super::{Lock, Session, cloud, fleet, locked_if, update};
+use super::{Lock, Session, cloud, fleet, locked_if, rotation, update};
 use crate::aws::{self, Condition, During, Listing};
 use crate::cluster::pins::Pins;
 use crate::cluster::protocol::{
@@ -89,6 +89,9 @@ async fn restore(session: &mut Session, options: &Options, lock: Option<&Lock>) 
     }
     for id in &instances {
         ui::data(format_args!("  Instance {id} is terminated."));
+    }
+    if let Some(backup) = &backup {
+        rotation::point_out_older(session, backup).await;
     }
     if let Some(planned) = &planned {
         ui::data("");

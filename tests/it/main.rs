@@ -16,6 +16,7 @@ mod output;
 mod repairs;
 mod rolling;
 mod rolling_interrupted;
+mod rotating;
 pub mod sandbox;
 mod state;
 mod stop_and_start;

@@ -59,6 +59,15 @@ impl Planned {
         Ok(planned)
     }
 
+    /// What publishes the cluster's public keys.
+    pub fn only_for_keys(self, stored: &Pins) -> Self {
+        let keys = Ref::Ours(Key::new(Kind::ClusterKeys, protocol::KEYS));
+        let is_made_of_keys = |it: &Wanted| it.resource.fields().references().contains(&keys);
+        self.only(stored, |change| {
+            change.wanted().is_some_and(is_made_of_keys)
+        })
+    }
+
     /// The lost members' volumes, the object that tells nodes of them, and what is missing for those
     /// or for a member's group.
     pub fn only_for_restore(
