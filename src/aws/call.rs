@@ -138,11 +138,15 @@ fn quota(action: &str, code: &str) -> Option<&'static str> {
 fn unanswered(action: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
     let error = Error::caused_by(cause).prefixed(action);
     if error.message().to_lowercase().contains("credential") {
-        // The code tells retries that nothing was sent.
-        error.with_code("NoCredentials").hint("No usable AWS credentials were found. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`.")
+        without_credentials(error)
     } else {
         error.hint("AWS did not answer. Check the network, the region's name and AWS_ENDPOINT_URL.")
     }
+}
+
+pub(super) fn without_credentials(error: Error) -> Error {
+    // The code tells retries that nothing was sent.
+    error.with_code("NoCredentials").hint("No usable AWS credentials were found. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws login` or `aws sso login`.")
 }
 
 #[cfg(test)]

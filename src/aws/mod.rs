@@ -6,7 +6,10 @@ mod ec2;
 pub mod kms;
 mod listing;
 mod locate;
+mod mfa;
+mod profile;
 mod retry;
+mod token;
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -23,6 +26,7 @@ pub use ec2::*;
 pub use listing::{Listing, gather};
 pub use locate::{Located, Named, locate};
 pub use retry::*;
+pub use token::login_token;
 
 /// Reads the SDK's standard environment and files. Do it once: clients share its credentials and connections.
 pub async fn load_config() -> SdkConfig {
@@ -35,13 +39,14 @@ pub async fn load_config() -> SdkConfig {
         .with_max_attempts(12)
         .with_initial_backoff(Duration::from_millis(200))
         .with_max_backoff(Duration::from_secs(5));
-    aws_config::defaults(BehaviorVersion::latest())
+    let config = aws_config::defaults(BehaviorVersion::latest())
         // Assuming a role needs some region, before any cluster has named its own.
         .region(RegionProviderChain::default_provider().or_else("us-east-1"))
         .timeout_config(timeouts)
         .retry_config(retries)
         .load()
-        .await
+        .await;
+    Box::pin(profile::follow(config)).await
 }
 
 impl Aws {

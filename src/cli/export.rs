@@ -28,6 +28,12 @@ pub struct Kubeconfig {
     /// Put the credential in `system:masters`, which works without RBAC and cannot be revoked
     #[arg(long, requires = "admin", conflicts_with_all = ["user", "all"])]
     emergency: bool,
+    /// Have kubectl run kedger for a new administrator's credential each time, so that none expires in the file
+    #[arg(long, conflicts_with_all = ["user", "emergency"])]
+    auth_plugin: bool,
+    /// Log in with your IAM identity, even if the context has another user. Needs `authentication.aws`
+    #[arg(long, conflicts_with_all = ["user", "admin", "auth_plugin", "all"])]
+    iam: bool,
     /// The file to write [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -51,6 +57,8 @@ pub async fn run(global: &Global, Target::Kubeconfig(args): Target) -> Result<()
             true => AdminGroup::Masters,
             false => AdminGroup::Bound,
         },
+        auth_plugin: args.auth_plugin,
+        iam: args.iam,
         path: args.kubeconfig,
         user: args.user,
         internal: args.internal,

@@ -14,6 +14,7 @@ mod get;
 mod get_history;
 mod get_instances;
 mod global;
+mod helpers;
 mod output;
 mod reconcile;
 mod replace;
@@ -95,6 +96,9 @@ enum Command {
     /// Tools for troubleshooting
     #[command(subcommand)]
     Toolbox(Box<toolbox::Target>),
+    /// Commands that kubectl runs to get a credential
+    #[command(subcommand)]
+    Helpers(Box<helpers::Target>),
     /// Print the JSON Schema of manifests
     Schema(Box<schema::Args>),
     /// Print a shell completion script
@@ -161,6 +165,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,
+        Command::Helpers(args) => Box::pin(helpers::run(global, *args)).await?,
         Command::Schema(args) => schema::run(*args)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -5,7 +5,10 @@ use semver::Version;
 use super::Global;
 use crate::cluster::Role;
 use crate::error::Result;
+use crate::kube::Access;
+use crate::ops::api::outlook;
 use crate::ops::{self, Session};
+use crate::plan::outlook::Step;
 use crate::spec::{self, Document};
 use crate::{node, plan, ui};
 
@@ -21,6 +24,8 @@ pub enum Target {
         /// Such as 1.35 or 1.35.7 [default: this minor's newest patch, else the next minor's]
         #[arg(long, value_name = "VERSION", value_parser = parse_version)]
         kubernetes_version: Option<Version>,
+        #[command(flatten)]
+        access: Access,
     },
 }
 
@@ -37,6 +42,7 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
         cluster,
         yes,
         kubernetes_version,
+        access,
     } = target;
     let mut session = global.open(cluster).await?;
     let current = &session.manifest.cluster.kubernetes_version;
@@ -57,6 +63,10 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
     }));
     changes.extend(newer_images(&session).await?);
     ui::data(format_args!("{}\n", session.heading()));
+    let step = Step {
+        from: running,
+        to: &wanted,
+    };
     if changes.is_empty() {
         ui::data(match running < current {
             true => format!(
@@ -64,7 +74,7 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
             ),
             false => "No upgrade required".to_owned(),
         });
-        return Ok(());
+        return outlook::show(&session, &access, step, members.len()).await;
     }
     let mut documents = session.state.documents.clone();
     for change in &changes {
@@ -81,6 +91,7 @@ pub async fn run(global: &Global, target: Target) -> Result<()> {
         vec![item, change.field.to_owned(), change.old, change.new]
     });
     ui::data(ui::table(&["ITEM", "PROPERTY", "OLD", "NEW"], rows)?);
+    outlook::show(&session, &access, step, members.len()).await?;
     if yes {
         session.save_documents(documents).await?;
         ui::status("\nThe spec is upgraded. Roll it out with `kedger reconcile cluster --yes`.");

@@ -154,6 +154,10 @@ shared! {
     ADDON_FAILED = "failed";
 }
 
+/// In the node store: the certificates that verify the API, for people who may not read the keys.
+/// No node reads it.
+pub const PUBLIC_AUTHORITY: &str = "config/authority";
+
 /// The least that the certificates which a node gets at its first boot last.
 pub const NODE_CERTIFICATE_DAYS: u32 = 455;
 

@@ -107,7 +107,7 @@ impl Kube {
         }
         // Our own calls must work when RBAC does not.
         let user = admin_entry(self.keys(), AdminGroup::Masters, CREDENTIAL_LIFETIME)?;
-        let cluster = cluster_entry(&self.0.server, &self.0.cluster, self.keys());
+        let cluster = cluster_entry(&self.0.server, &self.0.cluster, self.keys().ca_pem());
         // Going through a kubeconfig gives the same proxy settings as kubectl has.
         let file: Kubeconfig = serde_json::from_value(json!({
             "current-context": "kedger",

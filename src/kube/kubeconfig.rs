@@ -5,6 +5,7 @@
 
 pub mod entries;
 pub mod file;
+pub mod plugin;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,6 +26,10 @@ pub struct ExportOptions {
     /// Also writes an administrator's credential that lasts this long.
     pub admin: Option<Duration>,
     pub group: AdminGroup,
+    /// Has kubectl ask for each administrator's credential, in place of writing one.
+    pub auth_plugin: bool,
+    /// Logs in with IAM, even if the context has another user.
+    pub iam: bool,
     /// Default: `KUBECONFIG`, else `~/.kube/config`.
     pub path: Option<PathBuf>,
     /// An existing user for the context.
@@ -52,19 +57,22 @@ pub fn account_of(entry: &str) -> Option<String> {
     marked.or(named).map(str::to_owned)
 }
 
-pub fn cluster_entry(server: &str, cluster: &str, keys: &Keys) -> Cluster {
+pub fn cluster_entry(server: &str, cluster: &str, authority: &str) -> Cluster {
     Cluster {
         server: Some(server.to_owned()),
         tls_server_name: Some(internal_api_name(cluster)),
-        certificate_authority_data: Some(BASE64_STANDARD.encode(keys.ca_pem())),
+        certificate_authority_data: Some(BASE64_STANDARD.encode(authority)),
         ..Cluster::default()
     }
 }
 
+/// It shows in the audit log.
+pub fn admin_name() -> String {
+    env::setting("USER").map_or("kedger".to_owned(), |user| format!("kedger-{user}"))
+}
+
 pub fn admin_entry(keys: &Keys, group: AdminGroup, lifetime: Duration) -> Result<AuthInfo> {
-    // The name shows in the audit log.
-    let user = env::setting("USER").map_or("kedger".to_owned(), |user| format!("kedger-{user}"));
-    let (certificate, key) = keys.admin_credential(&user, group, lifetime)?;
+    let (certificate, key) = keys.admin_credential(&admin_name(), group, lifetime)?;
     Ok(AuthInfo {
         client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
         client_key_data: Some(BASE64_STANDARD.encode(key).into()),

@@ -9,6 +9,7 @@ mod objects;
 mod provider_id;
 mod requests;
 mod survey;
+pub mod usage;
 
 pub use client::*;
 pub use objects::*;

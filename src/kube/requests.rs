@@ -76,8 +76,21 @@ impl Kube {
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Clone,
     {
-        let (mut params, mut kept) = (ListParams::default().limit(PAGE), Vec::new());
+        let mut params = ListParams::default().limit(PAGE);
         params.field_selector = fields;
+        self.list_by(namespace, params, keep).await
+    }
+
+    pub(super) async fn list_by<K, T>(
+        &self,
+        namespace: Option<&str>,
+        mut params: ListParams,
+        keep: impl Fn(K) -> Option<T>,
+    ) -> Result<Vec<T>>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned + Clone,
+    {
+        let mut kept = Vec::new();
         loop {
             let page: ObjectList<K> = self.read(collection::<K>(namespace).list(&params)?).await?;
             kept.extend(page.items.into_iter().filter_map(&keep));

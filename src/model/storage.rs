@@ -59,6 +59,10 @@ impl Builder<'_> {
         ];
         let objects =
             objects.map(|(key, object)| self.add_untagged(key, object).after([&keys]).reference());
+        if self.cluster.addons.authentication.aws.is_some() {
+            let authority = Object::new(Text::default().output(&keys, Output::Authority));
+            self.add_untagged(protocol::PUBLIC_AUTHORITY, authority);
+        }
         Storage {
             bucket,
             keys,

@@ -288,6 +288,7 @@ fn api_server_flags(node: &Node) -> Flags {
         ("encryption-provider-config", pki("encryption.yaml")),
         ("kubelet-certificate-authority", pki("ca.crt")),
     ]);
+    flags.add(super::logins::api_server_flags(node));
     flags.add(settings.settings());
     flags.replace(&settings.extra_args);
     flags

@@ -11,6 +11,7 @@ mod downloads;
 mod etcd;
 mod files;
 mod kubelet;
+mod logins;
 mod machine;
 mod permissions;
 mod pod_role;
@@ -69,6 +70,7 @@ pub fn render(
     let prefix = if node.is_control_plane() {
         etcd::add(&node, &mut files)?;
         control_plane::add(&node, &mut files)?;
+        logins::add(&node, &mut files)?;
         pod_role::add(&node, &mut files)?;
         CONTROL_PLANE_CONFIG
     } else {

@@ -60,7 +60,9 @@ async fn read(session: &Session, request: &Request<'_>, is_writing: bool) -> Res
         let goal = Goal::new(request, &world)?;
         let (desired, reader, live) = (&goal.model.desired, &listed.reader, &mut world.live);
         let keys = desired.iter().map(|wanted| wanted.key.clone());
-        reader.look_for(keys.filter(|key| key.kind.lookup() == Lookup::Named));
+        // Which objects are wanted decides whether the cluster's keys are read.
+        let is_asked = |key: &Key| key.kind.lookup() == Lookup::Named || key.kind == Kind::Object;
+        reader.look_for(keys.filter(is_asked));
         let named = Inventory::read(reader, Kind::found_by(&[Lookup::Named])).await?;
         live.extend(named.into_all());
         let was_read = |key: &Key| desired.get(key).is_some();

@@ -30,6 +30,12 @@ impl Session {
         Ok(Self::new(store, state, loaded.manifest, config).await)
     }
 
+    /// Without remarks on the spec, for what runs with each call of kubectl.
+    pub async fn open_quietly(store: Store, state: State, config: &SdkConfig) -> Result<Self> {
+        let manifest = load(&state)?.manifest;
+        Ok(Self::new(store, state, manifest, config).await)
+    }
+
     /// A session on a spec that is not stored yet, made on top of `state`.
     pub async fn draft(
         store: Store,

@@ -6,6 +6,7 @@ mod group_removal;
 mod handover;
 pub mod nodes;
 mod order;
+pub mod outlook;
 mod quorum;
 mod removal;
 mod render;

@@ -78,6 +78,7 @@ pub enum Output {
     HostedZone,
     Addresses,
     PublicKeys,
+    Authority,
 }
 
 pub type Outputs = BTreeMap<Output, String>;

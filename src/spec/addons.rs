@@ -1,5 +1,6 @@
 //! The pod network, add-ons and workload identity.
 
+mod authentication;
 mod controllers;
 mod identity;
 mod node_template;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 use super::format;
 
+pub use authentication::*;
 pub use controllers::*;
 pub use identity::*;
 pub use node_template::NodeTemplate;
@@ -21,6 +23,8 @@ pub use pod_network::*;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AddonFields {
+    /// Logins other than certificates.
+    pub authentication: Authentication,
     /// The AWS cloud controller manager, which always runs.
     pub cloud_controller_manager: CloudController,
     /// The cluster autoscaler.

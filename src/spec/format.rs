@@ -78,6 +78,8 @@ formats! {
     KmsKey: "a KMS key's id, alias or ARN", "alias/example", |text| keep(text, only(text, ":/_-"));
     PolicyArn: "the ARN of a policy", "arn:aws:iam::123456789012:policy/example",
         |text| keep(text, is_arn(text) && text.contains(":policy/"));
+    PrincipalArn: "the ARN of an IAM user or role", "arn:aws:iam::123456789012:role/example",
+        |text| keep(text, is_arn(text) && is_principal(text));
     ZoneId: "a hosted zone's id", "Z0123456789ABCDEFGHIJ", |text| keep(text, only(text, ""));
     IpAddress: "an IP address", "192.0.2.53", |text| keep(text, text.parse::<IpAddr>().is_ok());
     DnsLabel: "a name of lower-case letters, digits and hyphens", "my-app",
@@ -134,6 +136,17 @@ fn is_arn(text: &str) -> bool {
     matches!(parts[..], ["arn", partition, service, _, _, resource]
         if partition.starts_with("aws") && only(service, "-") && !resource.is_empty())
         && text.chars().all(|c| c.is_ascii_graphic())
+}
+
+/// One identity, with no wildcard. A session's ARN is none: it stands for its role.
+fn is_principal(arn: &str) -> bool {
+    let ["arn", _, "iam", "", account, resource] = Vec::from_iter(arn.splitn(6, ':'))[..] else {
+        return false;
+    };
+    let is_named = matches!(resource.split_once('/'), Some(("role" | "user", path))
+        if only(path, "/+=,.@_-") && !path.ends_with('/'));
+    let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
+    is_account && (is_named || resource == "root")
 }
 
 pub(super) fn is_http_url(text: &str) -> bool {

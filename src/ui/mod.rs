@@ -101,6 +101,19 @@ pub fn confirm(question: impl Display) -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
+/// Asks for a line that is not shown. With a terminal it leaves piped input alone.
+pub fn ask_secret(question: impl Display) -> Result<String> {
+    let (terminal, mut answer) = (console::Term::stderr(), String::new());
+    if terminal.is_term() {
+        terminal.write_str(&format!("{question} "))?;
+        answer = terminal.read_secure_line()?;
+    } else {
+        status(question);
+        std::io::stdin().read_line(&mut answer)?;
+    }
+    Ok(answer.trim().to_owned())
+}
+
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -5,6 +5,7 @@ use serde_json::{Value, from_value, json};
 use sha2::{Digest, Sha256};
 
 use super::file::Object;
+use super::plugin::is_iam_user;
 use crate::cluster::names::internal_api_name;
 use crate::error::{Context, Result};
 
@@ -129,6 +130,21 @@ impl Owner<'_> {
         file.insert("current-context".into(), name.into());
         Ok(has_user)
     }
+}
+
+/// Gives a context without a user the IAM login, and returns whether the context has that one.
+/// A login that is there follows the cluster's settings, and keeps its profile.
+pub fn offer_login(file: &mut Object, name: &str, login: &AuthInfo) -> Result<bool> {
+    let chosen = body(file, "context", name).and_then(|context| context["user"].as_str());
+    let is_another = chosen.is_some_and(|user| !["", name].contains(&user));
+    if is_another || body(file, "user", name).is_some_and(|user| !is_iam_user(user)) {
+        return Ok(false);
+    }
+    let exec = json!(login.exec);
+    let arguments = exec["args"].clone();
+    entry(file, "user", name)?.entry("exec").or_insert(exec)["args"] = arguments;
+    entry(file, "context", name)?.insert("user".into(), name.into());
+    Ok(true)
 }
 
 /// A mark counts only while the entry has the authority that it was made for: other tools write

@@ -6,7 +6,7 @@ use super::addon::{Addon, Chart, merge, without_unset};
 use super::context::Context;
 use super::grants::{Grant, allow};
 
-const CHART: Chart = Chart {
+pub(super) const CHART: Chart = Chart {
     repository: "https://docs.tigera.io/calico/charts",
     name: "tigera-operator",
     version: "v3.31.7",

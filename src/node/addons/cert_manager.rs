@@ -7,7 +7,7 @@ use super::context::{Context, Controller};
 use super::grants::{Grant, allow};
 
 const NAME: &str = "cert-manager";
-const CHART: Chart = Chart {
+pub(super) const CHART: Chart = Chart {
     repository: "https://charts.jetstack.io",
     name: NAME,
     version: "v1.20.3",

@@ -10,7 +10,7 @@ use crate::cluster::Role;
 use crate::cluster::protocol::CONTROL_PLANE_LABEL;
 use crate::spec::Cilium;
 
-const CHART: Chart = Chart {
+pub(super) const CHART: Chart = Chart {
     repository: "https://helm.cilium.io",
     name: "cilium",
     version: "1.19.11",

@@ -1,6 +1,7 @@
 //! What the control plane installs into the cluster, and what that needs from AWS. Pure.
 
 mod addon;
+pub(super) mod authenticator;
 mod autoscaler;
 mod bundle;
 mod calico;
@@ -17,6 +18,7 @@ mod metrics_server;
 mod problem_detector;
 mod status;
 mod storage;
+mod support;
 mod termination;
 #[cfg(test)]
 mod tests;
@@ -39,6 +41,7 @@ pub use bundle::redacted;
 pub use grants::{Grant, Grantee};
 pub use issuer::{issuer, service_account_role};
 pub use status::failures;
+pub use support::{Misfit, misfits};
 pub use termination::{TerminationQueue, drains_on_termination};
 
 #[derive(Debug, Clone)]
@@ -75,6 +78,7 @@ fn enabled(cx: &Context) -> Result<Vec<Addon>> {
         calico::addon(cx),
         flannel::addon(cx),
         vpc_cni::addon(cx)?,
+        authenticator::addon(cx)?,
         cert_manager::addon(cx),
         storage::snapshot_controller(cx),
         storage::ebs_driver(cx),

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use crate::aws;
 use crate::cluster::pki::Keys;
 use crate::cluster::protocol;
 use crate::error::{Context, Error, Result};
@@ -36,6 +37,21 @@ pub async fn discovery(session: &Session) -> Result<Discovery> {
 
 pub async fn keys(session: &Session) -> Result<Keys> {
     Keys::from_bytes(&read(session, protocol::KEYS).await?)
+}
+
+/// The certificates that verify the API. Only a cluster with IAM logins has them apart from its keys.
+pub async fn authority(session: &Session) -> Result<String> {
+    if session.manifest.cluster.addons.authentication.aws.is_some()
+        && let Some(published) = session.read_node_object(protocol::PUBLIC_AUTHORITY).await?
+    {
+        return Ok(String::from_utf8(published)?);
+    }
+    match keys(session).await {
+        Err(error) if aws::is_denied(&error) => Err(error.hint(
+            "a kubeconfig needs the cluster's keys until `authentication.aws` is applied: see docs/logins.md",
+        )),
+        keys => Ok(keys?.ca_pem().to_owned()),
+    }
 }
 
 async fn read(session: &Session, name: &str) -> Result<Vec<u8>> {

@@ -1,18 +1,24 @@
 //! Writes a cluster's entries into the user's kubeconfig, leaving all else in it as it was.
 
+use ::kube::config::AuthInfo;
+
 use super::access;
 use crate::error::{Context, Error, Result};
 use crate::kube::kubeconfig::entries::{self, Owner, Whose, body};
 use crate::kube::kubeconfig::file::{self, Object};
-use crate::kube::kubeconfig::{ExportOptions, admin_entry, cluster_entry};
+use crate::kube::kubeconfig::{ExportOptions, admin_entry, cluster_entry, plugin};
 use crate::ops::Session;
 use crate::spec::DnsType;
 use crate::ui;
 
 pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     let name = &session.manifest.name;
-    let (discovery, keys) = tokio::try_join!(access::discovery(session), access::keys(session))?;
     let spec = &session.manifest.cluster;
+    let login = iam_login(session, options)?;
+    let (discovery, (authority, admin)) = tokio::try_join!(
+        access::discovery(session),
+        authority_and_admin(session, options)
+    )?;
     let host = if options.internal {
         let address = discovery.api_addresses.first();
         (address.context("the load balancer has no private address yet")?).to_string()
@@ -23,9 +29,8 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
         discovery.api_dns_name
     };
     let server = (options.api_server.clone()).unwrap_or_else(|| format!("https://{host}"));
-    let cluster = cluster_entry(&server, name, &keys);
-    let credential = |lifetime| admin_entry(&keys, options.group, lifetime);
-    let admin = options.admin.map(credential).transpose()?;
+    let cluster = cluster_entry(&server, name, &authority);
+    let asked_for = admin.or_else(|| login.clone().filter(|_| options.iam));
 
     let paths = file::paths(options.path.as_deref())?;
     let files = paths.iter().map(|path| file::read(path));
@@ -49,8 +54,12 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
     let path = defining(&["cluster", "context"], &entry)
         .or_else(|| paths.iter().find(|path| path.exists()))
         .unwrap_or(&paths[0]);
-    let has_user = file::edit(path, |file| {
-        owner.merge(file, &entry, &cluster, admin, options.user.as_deref())
+    let (has_user, has_login) = file::edit(path, |file| {
+        let has_user = owner.merge(file, &entry, &cluster, asked_for, options.user.as_deref())?;
+        let offered = login
+            .as_ref()
+            .map(|it| entries::offer_login(file, &entry, it));
+        Ok((has_user, offered.transpose()? == Some(true)))
     })?;
     let path = path.display();
     ui::status(format_args!("kubectl's context is now {entry}, in {path}."));
@@ -59,10 +68,45 @@ pub async fn export(session: &Session, options: &ExportOptions) -> Result<()> {
             "the entries called {name} are another cluster's, and stay"
         ));
     }
-    if !has_user {
+    if has_login {
+        ui::status("It logs in with your IAM identity.");
+    } else if !has_user {
         ui::note("the context has no credential; `kedger export kubeconfig --admin` adds one");
     }
     Ok(())
+}
+
+fn iam_login(session: &Session, options: &ExportOptions) -> Result<Option<AuthInfo>> {
+    let manifest = &session.manifest;
+    match &manifest.cluster.addons.authentication.aws {
+        Some(settings) => {
+            plugin::iam_user(settings.audience(&manifest.name), manifest.region()).map(Some)
+        }
+        None if options.iam => {
+            let message = format!("cluster {} takes no IAM logins", manifest.name);
+            Err(Error::new(message).hint("set `spec.authentication.aws`: see docs/logins.md"))
+        }
+        None => Ok(None),
+    }
+}
+
+/// Only an administrator's user takes the keys.
+async fn authority_and_admin(
+    session: &Session,
+    options: &ExportOptions,
+) -> Result<(String, Option<AuthInfo>)> {
+    if options.admin.is_none() && !options.auth_plugin {
+        return Ok((access::authority(session).await?, None));
+    }
+    let keys = access::keys(session).await?;
+    let admin = match options.admin {
+        Some(lifetime) if !options.auth_plugin => admin_entry(&keys, options.group, lifetime)?,
+        lifetime => {
+            let store = session.store.location.to_string();
+            plugin::admin_user(&session.manifest.name, &store, lifetime)?
+        }
+    };
+    Ok((keys.ca_pem().to_owned(), Some(admin)))
 }
 
 /// Marks the entries that show only by their authority whose they are, while the keys still exist.
@@ -73,7 +117,7 @@ pub async fn mark_own_entries(session: &Session) -> Result<()> {
         if file::read(&path).is_ok_and(|found| owner.may_own_unmarked(&found))
             && let Ok(keys) = access::keys(session).await
         {
-            let ours = cluster_entry("", "", &keys);
+            let ours = cluster_entry("", "", keys.ca_pem());
             let _ = file::edit(&path, |file| match body(file, "cluster", owner.name) {
                 Some(it) if owner.whose(it, &ours) == Whose::Ours => owner.mark(file, owner.name),
                 _ => Ok(()),

@@ -4,6 +4,7 @@ mod access;
 pub mod diagnose;
 pub mod dump;
 pub mod kubeconfig;
+pub mod outlook;
 pub mod validation;
 
-pub use access::connect;
+pub use access::{connect, keys};

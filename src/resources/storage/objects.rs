@@ -85,12 +85,29 @@ impl ClusterKeys {
 
     fn outputs(keys: &Keys) -> Result<Outputs> {
         let jwks = format!("{:#}\n", keys.jwks());
-        Ok(Outputs::from([(Output::PublicKeys, jwks)]))
+        Ok(Outputs::from([
+            (Output::PublicKeys, jwks),
+            (Output::Authority, keys.ca_pem().to_owned()),
+        ]))
+    }
+
+    /// A role that only plans may not read the keys, and takes the published authority to be current.
+    async fn authority(cloud: &Cloud<'_>, is_published: bool) -> Result<Outputs> {
+        match Self::read(cloud).await {
+            Err(error) if aws::is_denied(&error) && is_published => {
+                let published = read_text(cloud, protocol::PUBLIC_AUTHORITY).await?;
+                Ok(Outputs::from([(Output::Authority, published)]))
+            }
+            Err(error) if aws::is_denied(&error) => Err(error.hint(
+                "The plan that turns `authentication.aws` on takes the authority's certificate from the keys. Later plans do without them.",
+            )),
+            keys => Self::outputs(&keys?),
+        }
     }
 }
 
 impl Resource for ClusterKeys {
-    // Read with the issuer's documents, which alone need to look inside.
+    // Read with the issuer's documents, since it looks inside only for what is published.
     const TRAITS: Traits = Traits {
         deletion: Deletion::WithCluster,
         holds_data: true,
@@ -107,6 +124,11 @@ impl Resource for ClusterKeys {
         }
         let outputs = if reader.wants(Kind::IssuerDocument) {
             Self::outputs(&Self::read(reader).await?)?
+        } else if reader.wants_named(Kind::Object, protocol::PUBLIC_AUTHORITY) {
+            let is_published = objects
+                .iter()
+                .any(|it| it.key == protocol::PUBLIC_AUTHORITY);
+            Self::authority(reader, is_published).await?
         } else {
             Outputs::new()
         };
@@ -174,7 +196,12 @@ impl Resource for Object {
     async fn list(reader: &Reader<'_>) -> Result<Vec<Found>> {
         let objects = listed(reader, protocol::CONFIG_PREFIX).await?;
         let known = objects.iter().filter(|object| {
-            [protocol::DISCOVERY, protocol::ADDONS].contains(&object.key.as_str())
+            [
+                protocol::DISCOVERY,
+                protocol::ADDONS,
+                protocol::PUBLIC_AUTHORITY,
+            ]
+            .contains(&object.key.as_str())
         });
         let found = |object: &ListedObject| {
             let (content, listed) = (Text::default(), Some(object.clone()));

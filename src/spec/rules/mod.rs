@@ -3,6 +3,7 @@
 
 mod access;
 mod addons;
+mod authentication;
 mod components;
 mod control_plane;
 mod group;
@@ -60,6 +61,7 @@ pub(super) fn cluster(manifest: &Manifest, has_subnets: bool, problems: &mut Pro
     pod_network::check(manifest, problems);
     workload_identity::check(&manifest.cluster, problems);
     addons::cluster(&manifest.cluster, problems);
+    authentication::check(manifest, problems);
 }
 
 /// What the `Cluster` document says about its groups, once they are all known.
