@@ -11,6 +11,8 @@ mod kubeconfig;
 mod kubernetes_yaml;
 mod layers;
 mod leaks;
+mod logins;
+mod outlook;
 mod output;
 mod rolling;
 mod rolling_interrupted;

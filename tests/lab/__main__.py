@@ -29,6 +29,7 @@ OWN_CLUSTER = (
     "test_from_release.py",
     "test_three_control_planes.py",
     "test_rolling.py",
+    "test_logins.py",
     "test_installer.py",
     "test_admission.py",
 )

@@ -6,12 +6,25 @@ import socket
 import ssl
 import struct
 from collections.abc import Callable
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from lab import images
-from lab.layout import CA_CERTIFICATE, MIRROR, MIRROR_HOST, REGISTRY_HOST, RUN, SERVICES_ADDRESS
+from lab.layout import (
+    AWS_PORT,
+    CA_CERTIFICATE,
+    MIRROR,
+    MIRROR_HOST,
+    REGISTRY_HOST,
+    RUN,
+    SERVICES_ADDRESS,
+    STS_HOST,
+)
 from lab.system import in_background, run
+
+HOSTS = (MIRROR_HOST, REGISTRY_HOST, STS_HOST)
 
 
 def serve_names(resolve: Callable[[str], list[str]]) -> None:
@@ -24,7 +37,7 @@ def serve_names(resolve: Callable[[str], list[str]]) -> None:
             labels.append(query[at + 1 : at + 1 + length].decode(errors="replace"))
             at += length + 1
         name = ".".join(labels).lower()
-        known = [SERVICES_ADDRESS] if name in (MIRROR_HOST, REGISTRY_HOST) else resolve(name)
+        known = [SERVICES_ADDRESS] if name in HOSTS else resolve(name)
         addresses = known if query[at + 1 : at + 3] == b"\0\1" else []
         found, no_such_name = 0x8180, 0x8183
         header = query[:2] + struct.pack(
@@ -46,7 +59,7 @@ def serve_names(resolve: Callable[[str], list[str]]) -> None:
 
 
 def serve_downloads() -> None:
-    """Serves MIRROR and the images over TLS, under a certificate authority made for this run."""
+    """Serves MIRROR, the images and STS over TLS, under an authority made for this run."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -70,9 +83,21 @@ def serve_downloads() -> None:
             return file
 
         def do_GET(self) -> None:
-            if file := self.do_HEAD():
+            if self.headers["Host"] == STS_HOST:
+                self._ask_sandbox()
+            elif file := self.do_HEAD():
                 with file.open("rb") as stream:
                     shutil.copyfileobj(stream, self.wfile, 1 << 20)
+
+        def _ask_sandbox(self) -> None:
+            with closing(HTTPConnection(SERVICES_ADDRESS, AWS_PORT)) as sandbox:
+                sandbox.request("GET", self.path, headers=dict(self.headers))
+                reply = sandbox.getresponse()
+                body = reply.read()
+            self.send_response(reply.status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
 
         def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
             if code != 200:
@@ -131,7 +156,7 @@ def _tls() -> ssl.SSLContext:
             "-addext",
             "basicConstraints=critical,CA:FALSE",
         ),
-        *("-addext", f"subjectAltName=DNS:{MIRROR_HOST},DNS:{REGISTRY_HOST}"),
+        *("-addext", "subjectAltName=" + ",".join(f"DNS:{host}" for host in HOSTS)),
     )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(RUN / "web.crt", RUN / "web.key")

@@ -32,6 +32,8 @@ AWS_ENDPOINT = f"http://{SERVICES_ADDRESS}:{AWS_PORT}"
 MIRROR_HOST = "mirror.lab.test"
 REGISTRY_HOST = "registry.lab.test"
 REGION = "eu-west-1"
+# aws-iam-authenticator takes no other name for it.
+STS_HOST = f"sts.{REGION}.amazonaws.com"
 ACCOUNT = "123456789012"
 STATE_BUCKET = "lab-state"
 

@@ -25,6 +25,9 @@ from lab.images import (
 ECR_PROVIDER_VERSION = "1.31.0"
 HELM_VERSION = f"{downloads.HELM_VERSION}+conda"
 
+# The lab's authority is new in each run, so a test puts it where the authenticator's pod sees it.
+AUTHENTICATOR_TRUSTS = "/var/aws-iam-authenticator/lab-authority.crt"
+
 ON_NODES = ("kubelet", "kubeadm", "kubectl")
 IN_PODS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy")
 CONTAINERD = ("containerd", "containerd-shim-runc-v2", "ctr")
@@ -98,6 +101,11 @@ class Stack:
             ("cloud-controller-manager", ANY_TAG): program_image(
                 "/bin/aws-cloud-controller-manager",
                 controller.program("cmd/aws-cloud-controller-manager"),
+            ),
+            ("aws-iam-authenticator", ANY_TAG): program_image(
+                "/aws-iam-authenticator",
+                upstream.AUTHENTICATOR.program("cmd/aws-iam-authenticator"),
+                {"SSL_CERT_FILE": AUTHENTICATOR_TRUSTS},
             ),
         }
         for name in IN_PODS:

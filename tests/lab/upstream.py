@@ -66,4 +66,5 @@ METRICS_SERVER = Module(
 )
 BALANCER_CONTROLLER = Module("sigs.k8s.io/aws-load-balancer-controller/v3", "v3.5.0")
 IDENTITY_WEBHOOK = Module("github.com/aws/amazon-eks-pod-identity-webhook", "v0.6.17")
+AUTHENTICATOR = Module("sigs.k8s.io/aws-iam-authenticator", "v0.7.20")
 GINKGO = Module("github.com/onsi/ginkgo/v2", "v2.32.0")

@@ -15,6 +15,7 @@ from sandbox import (
     limits,
     paging,
     permissions,
+    presigned,
     strict,
     web_identity,
     wire,
@@ -37,7 +38,7 @@ class Outcome:
 
 
 def serve(cloud: Cloud, request: Request) -> Outcome:
-    start = time.time()
+    start, request = time.time(), presigned.with_signature_in_headers(request)
     anonymous = wire.Scope("", DEFAULT_REGION, "s3")
     scope = wire.scope_of(request) or web_identity.scope_of(request) or anonymous
     with LOCK:

@@ -6,6 +6,9 @@ from sandbox import access, policy
 from sandbox.emulator import handles
 from sandbox.model import AwsError, Call, Json, as_list
 
+# Every MFA device shows this code.
+MFA_CODE = "123456"
+
 
 def _caller_arn(call: Call) -> str:
     return call.session.arn if call.session else call.region.arn("iam", "user/sandbox")
@@ -28,12 +31,19 @@ def _trusts(document: str, call: Call) -> bool:
         if (principal := statement.get("Principal", {})) == "*"
         or names & set(as_list(principal.get("AWS", [])))
     ]
-    context = {"aws:PrincipalArn": principal_arn, "sts:ExternalId": call.get("ExternalId")}
+    context = {
+        "aws:PrincipalArn": principal_arn,
+        "aws:MultiFactorAuthPresent": "true" if call.get("SerialNumber") else None,
+        "sts:ExternalId": call.get("ExternalId"),
+    }
     return policy.allows([{"Statement": about_caller}], "sts:AssumeRole", "*", context)
 
 
 @handles("sts", "AssumeRole")
 def assume_role(call: Call) -> Json:
+    if call.get("SerialNumber") and call.get("TokenCode") != MFA_CODE:
+        message = "MultiFactorAuthentication failed with invalid MFA one time pass code."
+        raise AwsError("AccessDenied", message, 403)
     arn = call["RoleArn"]
     account = call.region.account.cloud.accounts.get("".join(arn.split(":")[4:5]))
     region = (account or call.region.account).region(call.region.name)

@@ -1,5 +1,6 @@
 """AWS's protocols: from HTTP to a call, and from a result or an error back to HTTP."""
 
+import json
 import re
 import uuid
 from dataclasses import dataclass
@@ -95,6 +96,10 @@ def encode(call: Call, result: Json) -> Reply:
     protocol = PROTOCOLS[call.service]
     if protocol not in ("ec2", "query"):
         return _serialize(call.service, call.operation, result)
+    accepted = call.request.headers.get("accept") if call.request else None
+    if call.action == "GetCallerIdentity" and accepted == "application/json":
+        reply = {f"{call.action}Response": {f"{call.action}Result": result}}
+        return Reply(200, {"content-type": accepted}, json.dumps(reply).encode())
     shape, request_id = call.operation.output_shape, uuid.uuid4()
     content = to_xml(result, shape) if shape else ""
     if protocol == "ec2":

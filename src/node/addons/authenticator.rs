@@ -17,7 +17,7 @@ pub const STATE_DIRECTORY: &str = "/var/aws-iam-authenticator";
 
 const NAME: &str = "aws-iam-authenticator";
 const IMAGE: &str =
-    "public.ecr.aws/eks-distro/kubernetes-sigs/aws-iam-authenticator:v0.7.24-cvefix-eks-1-36-10";
+    "public.ecr.aws/eks-distro/kubernetes-sigs/aws-iam-authenticator:v0.7.18-cvefix-eks-1-36-9";
 const ACCESS: &str = include_str!("../../../templates/addons/authenticator-access.yaml");
 /// With `MountedFile`, the user's own takes its place. That has the add-on's name, as in kops.
 const CONFIG_MAP: &str = "kedger-logins";

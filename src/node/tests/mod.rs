@@ -1,6 +1,7 @@
 mod comments;
 mod components;
 mod downloads;
+mod logins;
 mod permissions;
 mod protocol;
 pub(super) mod rig;

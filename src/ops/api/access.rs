@@ -41,17 +41,20 @@ pub async fn keys(session: &Session) -> Result<Keys> {
 
 /// The certificates that verify the API. Only a cluster with IAM logins has them apart from its keys.
 pub async fn authority(session: &Session) -> Result<String> {
-    if session.manifest.cluster.addons.authentication.aws.is_some()
-        && let Some(published) = session.read_node_object(protocol::PUBLIC_AUTHORITY).await?
-    {
-        return Ok(String::from_utf8(published)?);
-    }
-    match keys(session).await {
-        Err(error) if aws::is_denied(&error) => Err(error.hint(
-            "a kubeconfig needs the cluster's keys until `authentication.aws` is applied: see docs/logins.md",
-        )),
-        keys => Ok(keys?.ca_pem().to_owned()),
-    }
+    let find = async {
+        if session.manifest.cluster.addons.authentication.aws.is_some()
+            && let Some(published) = session.read_node_object(protocol::PUBLIC_AUTHORITY).await?
+        {
+            return Ok(String::from_utf8(published)?);
+        }
+        Result::<_>::Ok(keys(session).await?.ca_pem().to_owned())
+    };
+    find.await.map_err(|error| match aws::is_denied(&error) {
+        true => error.hint(
+            "a kubeconfig needs the cluster's keys until `authentication.aws` is applied, and then the reads in docs/logins.md",
+        ),
+        false => error,
+    })
 }
 
 async fn read(session: &Session, name: &str) -> Result<Vec<u8>> {

@@ -24,6 +24,9 @@ pub struct Api {
     pub pods: Vec<Value>,
     pub budgets: Vec<Value>,
     pub addons: BTreeMap<String, String>,
+    pub secrets: Vec<Value>,
+    /// The metrics of the API servers that connections reach, in turn.
+    pub metrics: Vec<String>,
     /// New instances never register.
     pub joins_fail: bool,
     /// Connections are closed at once.
@@ -162,6 +165,13 @@ impl Api {
             }
             ("POST", ["pods", name, "eviction"]) => self.evict(name),
             ("GET", ["poddisruptionbudgets"]) => page(request, self.budgets.iter().filter(is_here)),
+            ("GET", ["secrets"]) => page(request, self.secrets.iter().filter(is_here)),
+            ("GET", ["", "metrics"]) => {
+                let text = self.metrics.first().cloned().unwrap_or_default();
+                let turn = self.metrics.len().min(1);
+                self.metrics.rotate_left(turn);
+                (200, text.into())
+            }
             ("GET", ["events"]) => page(request, std::iter::empty()),
             ("GET", ["configmaps", "kedger-addons"]) => (200, json!({"data": self.addons})),
             _ => refusal(405, "the fake API does not serve this"),

@@ -73,7 +73,9 @@ pub fn serve(
     let mut stream = BufReader::new(StreamOwned::new(connection, socket));
     loop {
         if let Some((status, body)) = answer(read(&mut stream)?) {
-            let body = body.to_string();
+            let body = body
+                .as_str()
+                .map_or_else(|| body.to_string(), str::to_owned);
             let reply = format!(
                 "HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{body}",
                 body.len()

@@ -1,3 +1,4 @@
+mod authenticator;
 mod bundle;
 mod charts;
 mod cloud_controller;

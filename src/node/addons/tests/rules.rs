@@ -41,6 +41,16 @@ const REFUSED: &str = r#"
 - [{externalDns: {provider: external-dns}, topology: {dns: {type: None}}}, externalDns.provider]
 - [{networking: {flannel: {backend: udp}}}, flannel.backend]
 - [{addonValues: {cillium: {}}}, addonValues.cillium]
+- [{authentication: {kopeio: {}}}, kopeio]
+- [{authentication: {aws: {backendMode: "CRD,Ldap"}}}, backendMode]
+- [{authentication: {aws: {clusterID: "a b"}}}, clusterID]
+- [{authentication: {aws: {}}, kubeAPIServer: {authenticationTokenWebhookConfigFile: /a}}, one token webhook]
+- [{authentication: {aws: {backendMode: MountedFile, identityMappings: [{arn: "arn:aws:iam::123456789012:user/a", username: a}]}}}, backendMode]
+- [{authentication: {aws: {identityMappings: [{arn: "arn:aws:iam::123456789012:role/*", username: a}]}}}, IAM user or role]
+- [{authentication: {aws: {identityMappings: [{arn: "arn:aws:sts::123456789012:assumed-role/a/b", username: a}]}}}, IAM user or role]
+- [{authentication: {aws: {identityMappings: [{arn: "arn:aws:iam::123456789012:user/a", username: "{{SessionName}}"}]}}}, no session name]
+- [{authentication: {aws: {identityMappings: [{arn: "arn:aws:iam::123456789012:role/a", username: a, groups: ["{{Team}}"]}]}}}, not filled in]
+- [{authentication: {aws: {identityMappings: [{arn: "arn:aws:iam::123456789012:role/a", username: a}, {arn: "arn:aws:iam::123456789012:role/x/A", username: b}]}}}, same identity]
 "#;
 
 /// The messages alone: an excerpt of the file would name every field.
