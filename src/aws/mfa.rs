@@ -139,7 +139,7 @@ fn credentials_in(reply: &Value) -> Option<Credentials> {
         field("AccessKeyId")?,
         field("SecretAccessKey")?,
         Some(field("SessionToken")?.to_owned()),
-        Some(end.into()),
+        Some(end.try_into().ok()?),
         "MFA",
     ))
 }
