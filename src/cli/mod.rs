@@ -16,6 +16,7 @@ mod get_history;
 mod get_instances;
 mod get_live;
 mod global;
+mod helpers;
 mod keypairs;
 mod manifests;
 mod output;
@@ -117,6 +118,9 @@ enum Command {
     /// Tools for troubleshooting
     #[command(subcommand)]
     Toolbox(Box<toolbox::Target>),
+    /// Commands that kubectl runs to get a credential
+    #[command(subcommand)]
+    Helpers(Box<helpers::Target>),
     /// Print the JSON Schema of manifests
     Schema(Box<schema::Args>),
     /// Print a shell completion script
@@ -188,6 +192,7 @@ async fn dispatch(global: &Global, command: Command) -> Result<ExitCode> {
         Command::Unlock(args) => Box::pin(unlock::run(global, *args)).await?,
         Command::Delete(args) => Box::pin(delete::run(global, *args)).await?,
         Command::Toolbox(args) => Box::pin(toolbox::run(global, *args)).await?,
+        Command::Helpers(args) => Box::pin(helpers::run(global, *args)).await?,
         Command::Schema(args) => schema::run(*args)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

@@ -11,6 +11,7 @@ mod provider_id;
 pub mod rekey;
 mod requests;
 mod survey;
+pub mod usage;
 
 pub use client::*;
 pub use objects::*;

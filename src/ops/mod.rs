@@ -21,8 +21,8 @@ pub mod restore;
 pub mod rolling;
 pub mod rotation;
 mod session;
-mod state_copy;
 pub mod start;
+mod state_copy;
 pub mod stop;
 pub mod update;
 

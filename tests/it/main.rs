@@ -12,6 +12,8 @@ mod kubernetes_yaml;
 mod layers;
 mod leaks;
 mod live_labels;
+mod logins;
+mod outlook;
 mod output;
 mod repairs;
 mod rolling;

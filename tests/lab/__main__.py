@@ -33,6 +33,7 @@ OWN_CLUSTER = (
     "test_rolling.py",
     "test_recovery.py",
     "test_stop_and_start.py",
+    "test_logins.py",
     "test_installer.py",
     "test_admission.py",
 )

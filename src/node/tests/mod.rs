@@ -3,6 +3,7 @@ mod components;
 mod downloads;
 mod keys;
 mod labelling;
+mod logins;
 mod permissions;
 mod protocol;
 pub(super) mod rig;

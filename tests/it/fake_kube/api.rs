@@ -29,6 +29,8 @@ pub struct Api {
     /// The ConfigMap for extension API servers.
     pub authentication: Value,
     pub holders: Holders,
+    /// The metrics of the API servers that connections reach, in turn.
+    pub metrics: Vec<String>,
     /// New instances never register.
     pub joins_fail: bool,
     /// Connections are closed at once.
@@ -168,6 +170,13 @@ impl Api {
             ("DELETE", ["pods", name]) => self.delete_pod(name),
             ("POST", ["pods", name, "eviction"]) => self.evict(name),
             ("GET", ["poddisruptionbudgets"]) => page(request, self.budgets.iter().filter(is_here)),
+            ("GET", ["secrets"]) => page(request, self.secrets.iter().filter(is_here)),
+            ("GET", ["", "metrics"]) => {
+                let text = self.metrics.first().cloned().unwrap_or_default();
+                let turn = self.metrics.len().min(1);
+                self.metrics.rotate_left(turn);
+                (200, text.into())
+            }
             ("GET", ["events"]) => page(request, std::iter::empty()),
             ("GET", ["configmaps", "kedger-addons"]) => (200, json!({"data": self.addons})),
             ("GET", ["secrets"]) => {
