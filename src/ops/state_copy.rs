@@ -31,7 +31,7 @@ pub async fn refuse_if_recovered(session: &Session) -> Result<()> {
     let Some(place) = place(session).filter(|_| !session.may_be_replaced) else {
         return Ok(());
     };
-    match Box::pin(place.refuse_if_recovered(&session.state)).await {
+    match Box::pin(session.store.refuse_if_recovered(&session.state, &place)).await {
         // Another account's credentials get a clearer error from the command itself.
         Err(error) if aws::is_denied(&error) => {
             ui::warn(format_args!(

@@ -41,6 +41,12 @@ pub fn borrowed(live: &Inventory) -> BTreeSet<String> {
     used
 }
 
+/// Not one of a VPC's ranges, whose ids start the same.
+pub fn vpc_among(ids: &BTreeSet<String>) -> Option<String> {
+    let is_vpc = |id: &&String| id.rsplit_once('-').is_some_and(|(kind, _)| kind == "vpc");
+    ids.iter().find(is_vpc).cloned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,6 +81,14 @@ mod tests {
             Vec::from_iter(borrowed(&live)).join(", "),
             "load balancer legacy, own-but-named, their-group, their-nat, their-vpc"
         );
+    }
+
+    #[test]
+    fn only_a_vpc_is_taken_for_the_borrowed_one() {
+        let mut ids = BTreeSet::from(["vpc-cidr-assoc-0a", "vpce-0a"].map(str::to_owned));
+        assert_eq!(vpc_among(&ids), None);
+        ids.insert("vpc-f0".to_owned());
+        assert_eq!(vpc_among(&ids).as_deref(), Some("vpc-f0"));
     }
 
     #[test]

@@ -119,11 +119,6 @@ impl CopyPlace {
             etag,
         }))
     }
-
-    pub async fn refuse_if_recovered(&self, state: &State) -> Result<()> {
-        let found = self.get().await?;
-        found.map_or(Ok(()), |(bytes, _)| refuse_if_ahead(&bytes, state))
-    }
 }
 
 fn decode(bytes: &[u8], cluster: &str, id: &str) -> Result<(Home, State)> {
@@ -137,23 +132,25 @@ fn decode(bytes: &[u8], cluster: &str, id: &str) -> Result<(Home, State)> {
 }
 
 /// A damaged copy stops nothing, and the next apply replaces it.
-fn refuse_if_ahead(copy: &[u8], state: &State) -> Result<()> {
+fn refuse_if_ahead(copy: &[u8], state: &State, store: &Location) -> Result<()> {
     let Ok(copy) = serde_json::from_slice::<Stored>(copy) else {
         return Ok(());
     };
     if copy.state["pins"]["recoveries"].as_u64().unwrap_or(0) <= state.pins.recoveries {
         return Ok(());
     }
-    let (name, home) = (&state.name, copy.home);
+    let (name, home, store) = (&state.name, copy.home, store.to_string());
+    // The hints name this store, since the user may have turned to the other by then.
+    let here = format!("{name} --state {}", shlex::try_quote(&store)?);
     Err(Error::new(format!(
         "cluster {name} has been recovered into {home}, so this state of it is out of date"
     ))
     .with_code(RECOVERED_ELSEWHERE)
     .hint(format!(
-        "use that store, and drop this state with `kedger delete cluster {name} --unregister --yes`"
+        "use that store, and drop this state with `kedger delete cluster {here} --unregister --yes`"
     ))
     .hint(format!(
-        "or bring the cluster back here with `kedger recover cluster {name}`"
+        "or bring the cluster back here with `kedger recover cluster {here}`"
     )))
 }
 
@@ -207,13 +204,20 @@ impl Store {
         })
     }
 
+    pub async fn refuse_if_recovered(&self, state: &State, place: &CopyPlace) -> Result<()> {
+        match place.get().await? {
+            Some((copy, _)) => refuse_if_ahead(&copy, state, &self.location),
+            None => Ok(()),
+        }
+    }
+
     /// Writes only if the copy differs.
     pub async fn save_copy(&self, state: &State, place: &CopyPlace) -> Result<()> {
         let bytes = self.copy_of(state)?;
         let condition = match place.bucket.get(&place.key).await? {
             Some((found, _)) if found == bytes => return Ok(()),
             Some((found, etag)) => {
-                refuse_if_ahead(&found, state)?;
+                refuse_if_ahead(&found, state, &self.location)?;
                 Condition::Matches(etag)
             }
             None => Condition::Absent,
@@ -270,7 +274,8 @@ mod tests {
 
     #[test]
     fn only_a_later_recovery_replaces_a_state() {
-        let is_refused = |copy: &[u8], ours| refuse_if_ahead(copy, &state(ours)).is_err();
+        let store = Location::Directory("/other".into());
+        let is_refused = |copy: &[u8], ours| refuse_if_ahead(copy, &state(ours), &store).is_err();
         assert!(is_refused(&copy(1), 0) && is_refused(&copy(3), 2));
         assert!(!is_refused(&copy(0), 0) && !is_refused(&copy(2), 2) && !is_refused(&copy(1), 2));
         assert!(!is_refused(b"{", 0));

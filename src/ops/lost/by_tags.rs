@@ -110,7 +110,7 @@ async fn examine(survey: &Survey, session: &Session, known: &Remains) -> Result<
     let claims = keys.iter().map(|key| (key.id(), BTreeSet::new()));
     remains.pins.claims.extend(claims);
     remains.borrowed.extend(without_spec::borrowed(&live));
-    let vpc = remains.borrowed.iter().find(|id| id.starts_with("vpc-"));
-    remains.borrowed_vpc = known.borrowed_vpc.clone().or(vpc.cloned());
+    let vpc = without_spec::vpc_among(&remains.borrowed);
+    remains.borrowed_vpc = known.borrowed_vpc.clone().or(vpc);
     Ok(remains)
 }

@@ -352,6 +352,8 @@ fn a_delete_by_tags_honours_protection_and_keeps_what_is_released_or_named() {
         "DeleteTags",
         json!({"Resources": [volume], "Tags": protection}),
     );
+    let preview = sandbox.line("delete cluster --external").ok().stdout;
+    assert!(!preview.contains("is borrowed and stays"), "{preview}");
     // The first run deletes the volume whose tag names the address.
     let stuck = json!({"effect": "error", "action": "DeleteBucket", "code": "AccessDenied"});
     sandbox.faults(json!({"rules": [stuck]}));
@@ -369,7 +371,9 @@ fn a_delete_by_tags_honours_protection_and_keeps_what_is_released_or_named() {
 
 #[test]
 fn a_delete_by_tags_spares_other_clusters_and_refuses_beside_a_namesake() {
-    let sandbox = applied_locally(&example("minimal").replace(CLUSTER, "b.demo.example.com"));
+    let sandbox = Sandbox::with_local_state();
+    sandbox.load(&example("minimal").replace(CLUSTER, "b.demo.example.com"));
+    sandbox.line(&format!("{APPLY} b.demo.example.com")).ok();
     let before = sandbox.snapshot();
     let theirs = sandbox.aws("ec2", "CreateVpc", json!({"CidrBlock": "10.1.0.0/16"}));
     let theirs = text(&theirs["Vpc"]["VpcId"]);
