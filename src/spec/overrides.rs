@@ -130,6 +130,10 @@ pub fn with_overrides(
         return Ok((files, Vec::new()));
     }
     let parts = split(&files)?;
+    // Each command says in its own words that there is nothing in them.
+    if parts.is_empty() {
+        return Ok((files, Vec::new()));
+    }
     if parts.iter().any(|part| !part.faults.0.is_empty()) {
         // Fails, where an edit could hide a key that is given twice.
         check(&files, true)?;

@@ -69,6 +69,7 @@ fn settings_reach_what_is_stored_and_leave_the_files_alone() {
     );
 
     for (line, said) in [
+        ("check -f - --set spec.maxSize=8", "no documents"),
         (
             "check -f 'my base' --set spec.maxSize=8",
             "a.yaml after --set",
