@@ -170,7 +170,6 @@ impl Api {
             ("DELETE", ["pods", name]) => self.delete_pod(name),
             ("POST", ["pods", name, "eviction"]) => self.evict(name),
             ("GET", ["poddisruptionbudgets"]) => page(request, self.budgets.iter().filter(is_here)),
-            ("GET", ["secrets"]) => page(request, self.secrets.iter().filter(is_here)),
             ("GET", ["", "metrics"]) => {
                 let text = self.metrics.first().cloned().unwrap_or_default();
                 let turn = self.metrics.len().min(1);
@@ -182,7 +181,7 @@ impl Api {
             ("GET", ["secrets"]) => {
                 let selector = request.parameter("fieldSelector");
                 let kind = selector.as_deref().and_then(|it| it.strip_prefix("type="));
-                let secrets = self.secrets.iter();
+                let secrets = self.secrets.iter().filter(is_here);
                 page(
                     request,
                     secrets.filter(|it| kind.is_none_or(|kind| it["type"] == kind)),
