@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
+use crate::fake_kube::keys::file as key_file;
 use crate::fake_kube::{Cluster, assert_says};
 use crate::sandbox::{CLUSTER, Kedger, REGION, STATE_BUCKET, Sandbox, python};
 
@@ -249,6 +250,33 @@ fn the_admin_plugin_signs_a_certificate_each_time_and_the_file_holds_none() {
         .unwrap();
     let margin = certificate.validity().not_after.timestamp() - renewal.as_second();
     assert!((600..=780).contains(&margin), "{margin}");
+}
+
+#[test]
+fn a_rotation_publishes_each_stages_authorities_and_leaves_the_login() {
+    let cluster = Cluster::with_workers(1);
+    let sandbox = &*cluster.sandbox;
+    let denial = json!({"Effect": "Deny", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::*/config/keys"});
+    let arn = role(sandbox, "member", json!({}), json!([everything(), denial]));
+    assume(sandbox, &arn, "");
+    map(&cluster, &arn);
+    cluster.kedger("update cluster --yes").ok();
+    let login = kubeconfig(sandbox)["users"].take();
+
+    for (until, trusted) in [("--until trust", 2), ("", 1)] {
+        let quickly = "--yes --skip-backup --validate-count 1";
+        let rotate = format!("rotate keypair kubernetes-ca {until} {quickly}");
+        cluster.kedger(&rotate).ok();
+        assert_eq!(kubeconfig(sandbox)["users"], login);
+
+        let theirs = format!("theirs-{trusted}");
+        at_work(cluster.kedger(&format!("export kubeconfig --kubeconfig {theirs}"))).ok();
+        let keys = cluster.api().holders.stored(sandbox);
+        let authorities = key_file(&keys, "ca.crt");
+        assert_eq!(authorities.matches("BEGIN").count(), trusted);
+        let exported = fs::read_to_string(sandbox.home().join(theirs)).unwrap();
+        assert!(exported.contains(&BASE64_STANDARD.encode(authorities)));
+    }
 }
 
 /// Prints the key of the session that botocore, on which the AWS CLI is built, finds in its cache.
