@@ -148,6 +148,8 @@ fn show(survey: &Survey, copy: &StateCopy, stored: Option<&State>, fate: Option<
             state.revision, state.author, state.time
         ),
     ];
+    let stop = state.pins.stop.as_ref();
+    lines.extend(stop.map(|stop| format!("The cluster is {}, and stays so.", stop.state())));
     lines.extend(fate);
     lines.push(format!("\nStore in {}:", survey.store.location));
     let old = stored.map_or(&[][..], |stored| &stored.documents[..]);

@@ -226,6 +226,32 @@ fn a_recovery_that_is_killed_after_any_write_is_finished_by_a_rerun() {
 }
 
 #[test]
+fn a_stopped_cluster_is_recovered_as_stopped_and_can_be_deleted_by_its_tags() {
+    let stop = "stop cluster --yes --cloudonly --skip-backup";
+    let sandbox = applied_locally(&scenarios::private_cluster());
+    sandbox.scale("nodes", 3);
+    sandbox.kill_at(
+        stop,
+        json!({"effect": "hang_after", "action": "DeleteNatGateway"}),
+    );
+    sandbox.lose_state();
+    assert_says(&sandbox.line(RECOVER).ok().stdout, &["is partly stopped"]);
+    sandbox.line(stop).ok();
+
+    sandbox.lose_state();
+    assert_eq!(sandbox.live("")[0]["instances"], 0);
+    assert_says(&sandbox.line(RECOVER).ok().stdout, &["is stopped since"]);
+    sandbox.assert_settled();
+    sandbox.line("start cluster --yes --cloudonly").ok();
+    assert_eq!(sandbox.instances_of("nodes").len(), 3);
+
+    sandbox.line(stop).ok();
+    sandbox.lose_state_and_copy();
+    sandbox.line(BY_TAGS).ok();
+    assert_eq!(sandbox.snapshot(), json!({}));
+}
+
+#[test]
 fn a_copy_that_cannot_be_written_is_a_warning_and_the_next_apply_writes_it() {
     let sandbox = stored("minimal");
     let denied = json!({"effect": "error", "action": "PutObject", "key": "*/state.json", "code": "AccessDenied"});
