@@ -103,6 +103,7 @@ pub(super) fn sizes_note(fleet: &Fleet, recorded: Option<&Stop>) -> String {
 
 pub fn stop_plan(request: &Request, live: &Inventory, holders: &[Holder]) -> Result<Shutdown> {
     let (manifest, recorded) = (request.manifest, request.pins.stop.as_ref());
+    check_no_repair(request.pins)?;
     let phase = recorded.map(|it| it.phase);
     let has_begun = matches!(phase, Some(Phase::Draining | Phase::Terminating));
     let undrained = match phase {
@@ -172,6 +173,15 @@ pub fn stop_plan(request: &Request, live: &Inventory, holders: &[Holder]) -> Res
         backs_up,
         drains,
     })
+}
+
+/// A repair needs the cluster to run, and a start needs the spec and the volumes to agree.
+fn check_no_repair(pins: &Pins) -> Result<()> {
+    let Some(retired) = pins.retired_volumes.values().find(|it| !it.is_kept) else {
+        return Ok(());
+    };
+    let message = format!("the repair of member {} is unfinished", retired.member);
+    Err(Error::new(message).hint("run its command again first; `kedger update cluster` names it"))
 }
 
 fn check_can_return(request: &Request, group: &Group, leaving: &[&Instance]) -> Result<()> {

@@ -34,6 +34,7 @@ pub struct Options {
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     locked_if(options.yes, session, PURPOSE, async |session, lock| {
+        session.refuse_if_stopped()?;
         let (stored, keysets) = interruptible(lock, show(session, options)).await?;
         match lock {
             Some(lock) => Box::pin(rotate(session, lock, options, stored, &keysets)).await,
@@ -46,6 +47,7 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
 /// Does again what a backup from before a rotation has undone.
 pub async fn catch_up(session: &mut Session, roll: &Request, yes: bool) -> Result<()> {
     locked_if(yes, session, PURPOSE, async |session, lock| {
+        session.refuse_if_stopped()?;
         let mut stored = interruptible(lock, Stored::read(session)).await?;
         ui::data(format_args!("{}\n", session.heading()));
         for step in AFTER_RESTORE {

@@ -2,6 +2,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::cluster::names::{DETACHED_TAG, ID_TAG, VERSION_TAG};
+use crate::cluster::pins::RetiredVolume;
 use crate::plan::Action;
 use crate::resources::compute::instances::Instances;
 use crate::resources::compute::launch_template::LaunchTemplate;
@@ -241,6 +242,22 @@ fn a_stop_that_no_start_could_undo_safely_is_refused() {
     let mut live = group(MASTERS, &["InService"], true);
     live.push(with(&format!("launch-template {MASTERS}"), template));
     assert!(refusal(&manifest(), live).contains("upgrade of masters is unfinished"));
+}
+
+#[test]
+fn an_unfinished_repair_holds_a_stop_up_and_a_volume_that_is_set_aside_does_not() {
+    for is_kept in [false, true] {
+        let mut pins = Pins::default();
+        let retired = RetiredVolume {
+            is_kept,
+            ..RetiredVolume::of("b")
+        };
+        pins.retired_volumes.insert("vol-1".to_owned(), retired);
+        assert_eq!(
+            plan_with(&manifest(), &pins, Vec::new(), &[]).is_ok(),
+            is_kept
+        );
+    }
 }
 
 #[test]

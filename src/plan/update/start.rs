@@ -1,46 +1,33 @@
 //! The part of an update that starts a stopped cluster: its ways out, and then its groups' launches.
 
-use std::collections::BTreeSet;
-
 use super::Planned;
 use crate::cluster::pins::Pins;
 use crate::plan::stop::{self, launching, never_launches, own_groups};
 use crate::plan::{Action, Change, Report, Step};
 use crate::resources::compute::auto_scaling_group::LAUNCH;
 use crate::resources::network::routing::ANYWHERE;
-use crate::resources::{Key, Kind, Ref, Wanted};
+use crate::resources::{Kind, Ref};
 use crate::spec::Manifest;
 
 fn is_update_of(kind: Kind, change: &Change) -> bool {
     change.key().kind == kind && change.action() == Action::Update
 }
 
-/// The tables whose default route changes, and all that is missing for that.
-fn ways_out(changes: &[Change]) -> BTreeSet<Key> {
-    let is_rerouted = |change: &&Change| {
-        let mut fields = change.diff.0.iter();
-        is_update_of(Kind::RouteTable, change)
-            && fields.any(|it| it.key.as_deref() == Some(ANYWHERE))
-    };
-    // A gateway that a killed run made may not be available yet.
-    let is_missing =
-        |it: &&Change| it.action() == Action::Create || is_update_of(Kind::NatGateway, it);
-    let mut needed = BTreeSet::new();
-    let mut queue = Vec::from_iter(changes.iter().filter(is_rerouted));
-    while let Some(change) = queue.pop() {
-        if needed.insert(change.key().clone()) {
-            let before = change.wanted().map_or(Vec::new(), Wanted::prerequisites);
-            let comes_before = |it: &&Change| before.contains(&Ref::Ours(it.key().clone()));
-            queue.extend(changes.iter().filter(is_missing).filter(comes_before));
-        }
-    }
-    needed
+/// A default route that changes, or a gateway that a killed run made and that is not available yet.
+fn is_way_out(change: &Change) -> bool {
+    let mut fields = change.diff.0.iter();
+    let is_pending = Kind::NatGateway
+        .traits()
+        .readiness
+        .is_some_and(|it| change.diff.has(it));
+    (is_update_of(Kind::RouteTable, change) && fields.any(|it| it.key.as_deref() == Some(ANYWHERE)))
+        || (is_update_of(Kind::NatGateway, change) && is_pending)
 }
 
 impl Planned {
     /// From the plan of the cluster as a running one. `stored` are the pins that say otherwise.
     pub fn only_for_start(self, manifest: &Manifest, stored: &Pins) -> Self {
-        let needed = ways_out(&self.plan.changes);
+        let needed = self.with_missing_prerequisites(is_way_out);
         let only_resumes = |change: &Change| {
             let mut fields = change.diff.0.iter();
             is_update_of(Kind::AutoScalingGroup, change)

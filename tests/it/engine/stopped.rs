@@ -138,6 +138,11 @@ fn other_commands_say_that_it_is_stopped_and_a_delete_takes_it_all() {
         "reconcile cluster --yes",
         "validate cluster --wait 10m",
         "create backup",
+        "rotate keypair all --yes",
+        "rotate keypair --after-restore",
+        "replace volume a --yes",
+        "move member a --zone eu-west-1b",
+        "delete members a",
         "delete instance i-0123456789abcdef0",
     ] {
         let said = sandbox.line(command).fails().stderr;
@@ -206,4 +211,27 @@ fn the_control_plane_and_the_gateway_outlast_a_workers_lifecycle_hook() {
     }
     sandbox.line(STOP).ok();
     assert_stopped(&sandbox);
+}
+
+#[test]
+fn a_recovered_state_knows_that_the_cluster_is_stopped() {
+    let sandbox = Sandbox::with_local_state();
+    sandbox.load(&private_cluster());
+    sandbox.line(APPLY).ok();
+    sandbox.scale("nodes", 3);
+    sandbox.line(STOP).ok();
+    std::fs::remove_dir_all(&sandbox.state_store).unwrap();
+    sandbox.line("recover cluster --yes").ok();
+    sandbox.assert_settled();
+    assert_stopped(&sandbox);
+
+    sandbox.faults(json!({"pending_ms": 4000, "rules": [{"effect": "hang_after", "action": "CreateNatGateway"}]}));
+    let mut running = sandbox.line(START).spawn();
+    assert!(sandbox.hangs(&mut running));
+    running.kill();
+    sandbox.faults(json!({}));
+    sandbox.line(START).ok();
+    assert_eq!(sandbox.instances_of("nodes").len(), 3);
+    assert_eq!(ids(&sandbox, "natgateway").len(), 1);
+    sandbox.assert_settled();
 }
