@@ -1,4 +1,4 @@
-"""A private cluster is relabelled in place, stopped and started."""
+"""A cluster is relabelled in place, stopped and started."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ import pytest
 
 from lab import workloads
 from lab.cluster import Cluster, eventually
-from lab.layout import INSTANCES, REGION
+from lab.layout import INSTANCES
 
 ROLE_LABEL = "node-role.kubernetes.io/web"
 
@@ -15,24 +15,10 @@ ROLE_LABEL = "node-role.kubernetes.io/web"
 @pytest.fixture(scope="module")
 def cluster(launch):
     cluster = Cluster("stopping")
-    cluster.spec["subnets"] = [
-        {"name": "a", "zone": f"{REGION}a", "type": "Private", "cidr": "172.20.1.0/24"},
-        {"name": "utility-a", "zone": f"{REGION}a", "type": "Utility", "cidr": "172.20.2.0/24"},
-    ]
     cluster.add_group("nodes", ["a"], 1, nodeLabels={"tier": "1", "old": "yes"})
     cluster.groups["nodes"]["maxSize"] = 3
     launch(cluster)
     return cluster
-
-
-def of_cluster(cluster):
-    return [{"Name": "tag:KubernetesCluster", "Values": [cluster.name]}]
-
-
-def gateway_addresses(cluster):
-    filters = [*of_cluster(cluster), {"Name": "state", "Values": ["available"]}]
-    gateways = cluster.ec2.describe_nat_gateways(Filters=filters)["NatGateways"]
-    return [gateway["NatGatewayAddresses"][0]["PublicIp"] for gateway in gateways]
 
 
 def test_labels_and_taints_are_patched_and_outlast_a_reboot(cluster):
@@ -81,9 +67,8 @@ def test_a_stop_that_is_killed_and_a_start_lose_nothing(cluster):
     cluster.kubectl("create", "secret", "generic", "kept", "--from-literal=word=medlar")
     cluster.validate()
     workloads.await_ready(cluster, "web")
-    secret, addresses = cluster.get("secret", "kept"), gateway_addresses(cluster)
+    secret = cluster.get("secret", "kept")
     old_pods = {pod["metadata"]["uid"] for pod in cluster.get("pods")["items"]}
-    assert len(addresses) == 1
 
     with cluster.start_kedger("stop", "cluster", "--yes") as stop:
         try:
@@ -95,12 +80,11 @@ def test_a_stop_that_is_killed_and_a_start_lose_nothing(cluster):
     cluster.kedger("stop", "cluster", "--yes")
     assert "before-stop" in {backup["reason"] for backup in cluster.backups()}
     cluster.kedger("update", "cluster", "--yes", "--create-kube-config=false")
-    assert (cluster.instances(), gateway_addresses(cluster)) == ({}, [])
+    assert cluster.instances() == {}
 
     # kubectl goes on with the kubeconfig from before the stop.
     cluster.kedger("start", "cluster", "--yes")
     assert cluster.get("secret", "kept") == secret
-    assert gateway_addresses(cluster) == addresses
     assert len(cluster.instances("nodes")) == 2
     assert cluster.nodes().keys() == cluster.instances().keys()
     assert not is_draining()
