@@ -205,6 +205,8 @@ fn nothing_goes_until_etcd_has_removed_the_members() {
     assert_says(&etcd.run(command), &["exit code: 1", "still has member c"]);
     // The spec has one member now, and etcd two.
     assert_refused(&etcd, "update cluster", "kedger delete member");
+    // A start would refuse this spec too, and a stopped cluster cannot finish the job.
+    assert_refused(&etcd, "stop cluster", "`kedger delete member b c --yes`");
     let flags = "--cloudonly --skip-backup --validation-timeout 1s";
     let delete = format!("delete instance {} {flags}", etcd.instance("a"));
     let refused = etcd.cluster.kedger(&format!("{delete} --yes")).fails();
@@ -280,4 +282,26 @@ fn a_restore_sets_a_damaged_volume_aside_and_only_the_clusters_delete_takes_it()
     assert_says(&plan.ok(), &["is kept"]);
     etcd.cluster.kedger("delete cluster --yes").ok();
     assert_eq!(etcd.volumes(), [""; 0]);
+}
+
+#[test]
+fn a_repair_outlives_the_state_and_does_not_overlap_a_stop_or_a_rotation() {
+    let mut etcd = three();
+    etcd.boots = false;
+    etcd.ok("replace volume b --yes --wait 0s");
+    let (volumes, finish) = (etcd.told(), "`kedger replace volume b --yes`");
+    assert_refused(&etcd, "stop cluster", finish);
+    assert_refused(&etcd, "rotate keypair all", finish);
+
+    let elsewhere = "--state recovered";
+    let recover = format!("recover cluster {CLUSTER} --region eu-west-1 --force --yes");
+    etcd.ok(&format!("{recover} {elsewhere}"));
+    etcd.boots = true;
+    etcd.ok(&format!("replace volume b --yes {elsewhere}"));
+    assert_eq!((etcd.told(), etcd.volumes().len()), (volumes, 3));
+
+    etcd.ok(&format!("stop cluster --cloudonly --yes {elsewhere}"));
+    for command in ["replace volume b", "delete member b c"] {
+        assert_refused(&etcd, &format!("{command} {elsewhere}"), "start cluster");
+    }
 }

@@ -42,6 +42,7 @@ async fn plan(
     leaving: &[String],
     options: &rolling::Options,
 ) -> Result<Repair> {
+    session.refuse_if_stopped()?;
     let (manifest, state) = (&session.manifest, &session.state);
     let documents = repair::without_members(manifest, &state.documents, &state.pins, leaving)?;
     session.edit(documents)?;

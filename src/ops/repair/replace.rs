@@ -43,6 +43,7 @@ async fn plan(
     destination: Option<&Destination>,
     options: &rolling::Options,
 ) -> Result<Option<Repair>> {
+    session.refuse_if_stopped()?;
     let live = interruptible(lock, look(session)).await?;
     if let Some(to) = destination {
         let (manifest, state) = (&session.manifest, &session.state);

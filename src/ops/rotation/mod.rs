@@ -13,8 +13,8 @@ use crate::cluster::Role;
 use crate::cluster::pki::{Keyset, Keysets, Stage};
 use crate::error::{Error, Result};
 use crate::kube::rekey::{self, TokenSecret};
-use crate::plan::Format;
 use crate::plan::update::Planned;
+use crate::plan::{Format, repair};
 use crate::resources::Kind;
 use crate::roll::rotation::{self, AFTER_RESTORE, Outlook, Step};
 use crate::ui;
@@ -80,6 +80,7 @@ async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)>
     if begun.is_some_and(|it| it.stage > options.until) {
         return Err(Error::new("the rotation is past that stage").hint("leave --until out"));
     }
+    repair::ensure_none_unfinished(&session.manifest, &session.state.pins)?;
     check_applied(session, &plan(session).await?)?;
     let fleet = fleet::read(session).await?;
     rotation::check(&session.manifest, &fleet, &keysets)?;

@@ -10,7 +10,8 @@ mod volumes;
 pub use edits::{Destination, moved, without_members};
 pub use proof::{Voter, Voters, check_unused};
 pub use volumes::{
-    forget, is_in_place, notes, retire_for_removal, retire_for_replacement, set_aside,
+    ensure_none_unfinished, forget, is_in_place, notes, retire_for_removal, retire_for_replacement,
+    set_aside,
 };
 
 use crate::error::{Error, Result};

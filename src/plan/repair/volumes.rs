@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::seat;
+use super::{members, seat};
 use crate::cluster::pins::{Pins, RetiredVolume};
 use crate::cluster::{Role, names};
 use crate::error::{Error, Result};
@@ -128,6 +128,25 @@ pub fn forget(pins: &Pins, members: &[String], remaining: &BTreeSet<String>) -> 
         !is_over || remaining.contains(id)
     });
     pins
+}
+
+/// For the commands that end all members, or replace each in turn, and so need each to be as the spec has it.
+pub fn ensure_none_unfinished(manifest: &Manifest, pins: &Pins) -> Result<()> {
+    let in_spec = members(manifest);
+    let retired = pins.retired_volumes.values().filter(|it| !it.is_kept);
+    let dropped = pins.etcd_volumes.keys().filter(|it| !in_spec.contains(it));
+    let begun = BTreeSet::from_iter(retired.map(|it| &it.member).chain(dropped));
+    let (staying, leaving): (Vec<String>, Vec<String>) = begun
+        .into_iter()
+        .cloned()
+        .partition(|it| in_spec.contains(it));
+    let command = match staying.first() {
+        _ if !leaving.is_empty() => format!("delete member {}", leaving.join(" ")),
+        Some(member) => format!("replace volume {member}"),
+        None => return Ok(()),
+    };
+    Err(Error::new("a repair of the control plane is unfinished")
+        .hint(format!("finish it first, with `kedger {command} --yes`")))
 }
 
 /// What every plan says of the retired volumes that still exist.
