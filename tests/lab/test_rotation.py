@@ -15,7 +15,7 @@ from lab.cluster import Cluster, CommandFailed, eventually
 from lab.conftest import make_public_bucket
 
 # The pause stands for AWS's deregistration delay, in which etcd's leader steps down.
-ROTATE = ("rotate", "keypair", "--yes", "--post-drain-delay=15s")
+ROTATE = ("rotate", "keypair", "--yes", "--post-drain-delay=12s")
 AUDIENCE = "amazonaws.com"
 
 
@@ -35,6 +35,7 @@ def cluster(launch):
     account = {"name": "default", "namespace": "default", "aws": reads}
     cluster.spec["iam"] = {"serviceAccountExternalPermissions": [account]}
     launch(cluster)
+    cluster.sts = client("sts")
     roles = client("iam").list_roles(PathPrefix="/kedger/")["Roles"]
     name = f"default.default.sa.{cluster.name}"
     (cluster.role,) = [role["Arn"] for role in roles if role["RoleName"] == name]
@@ -63,7 +64,7 @@ def pod_file(cluster, path):
 
 
 def assume_role(cluster, token):
-    client("sts").assume_role_with_web_identity(
+    cluster.sts.assume_role_with_web_identity(
         RoleArn=cluster.role, RoleSessionName="test", WebIdentityToken=token.strip()
     )
 
@@ -77,7 +78,7 @@ def is_accepted(cluster, token):
 
 def assert_pods_work(cluster):
     assume_role(cluster, pod_file(cluster, "/aws/token"))
-    own_token = pod_file(cluster, "/run/secrets/kubernetes.io/serviceaccount/token")
+    own_token = pod_file(cluster, "/var/run/secrets/kubernetes.io/serviceaccount/token")
     assert is_accepted(cluster, own_token)
 
 
@@ -170,7 +171,11 @@ def test_all_keys_are_replaced_unnoticed_and_the_old_ones_refused(cluster):
     with no_request_failing(cluster), workloads.calling(cluster, "web") as outcomes:
         with cluster.start_kedger(*ROTATE, "all") as rotation:
             try:
-                eventually("a member to go", lambda: old_members - cluster.instances().keys())
+                eventually(
+                    "a member to go",
+                    lambda: rotation.poll() is not None or old_members - cluster.instances().keys(),
+                )
+                assert rotation.poll() is None
             finally:
                 rotation.kill()
         cluster.kedger("unlock", "cluster", "--yes")

@@ -133,7 +133,7 @@ impl Disk {
     /// Runs a script after the common libraries and these, with no service started.
     pub fn run(&self, paths: &[&str], script: &str) -> String {
         let read = |path: &&str| {
-            let text = self.read(&format!("/opt/kedger/{path}"));
+            let text = format!("\n{}", self.read(&format!("/opt/kedger/{path}")));
             text.replace("\n. /opt/", "\n# ")
                 .replace("\nevery ", "\n# ")
         };

@@ -46,6 +46,7 @@ pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
 /// Does again what a backup from before a rotation has undone.
 pub async fn catch_up(session: &mut Session, roll: &Request, yes: bool) -> Result<()> {
     locked_if(yes, session, PURPOSE, async |session, lock| {
+        session.refuse_if_stopped()?;
         let mut stored = interruptible(lock, Stored::read(session)).await?;
         ui::data(format_args!("{}\n", session.heading()));
         for step in AFTER_RESTORE {
@@ -73,6 +74,8 @@ pub async fn point_out_older(session: &Session, backup: &Backup) {
 
 /// Checks that the rotation can go on, and prints what is left of it.
 async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)> {
+    session.refuse_if_stopped()?;
+    rotation::check_no_repair(&session.state.pins)?;
     let stored = Stored::read(session).await?;
     let keyring = stored.keys.keyring();
     let begun = keyring.rotation.as_ref();
