@@ -115,8 +115,10 @@ pub fn chosen(named: &Keysets, begun: Option<&Rotation>) -> Result<Keysets> {
 pub fn check_no_repair(pins: &Pins) -> Result<()> {
     let mut members = pins.retired_volumes.values().map(|it| &it.member);
     match members.find(|member| pins.is_repairing(member)) {
-        Some(member) => Err(Error::new(format!("the repair of member {member} is unfinished"))
-            .hint("finish it first: `kedger update cluster` names the command")),
+        Some(member) => Err(
+            Error::new(format!("the repair of member {member} is unfinished"))
+                .hint("finish it first: `kedger update cluster` names the command"),
+        ),
         None => Ok(()),
     }
 }
@@ -340,9 +342,16 @@ mod tests {
     #[test]
     fn an_unfinished_repair_is_refused_and_a_volume_that_is_kept_is_not() {
         let with_retired = |is_kept| {
-            let volume = RetiredVolume { is_kept, ..RetiredVolume::of("b") };
+            let volume = RetiredVolume {
+                is_kept,
+                ..RetiredVolume::of("b")
+            };
             let retired_volumes = [("vol-1".to_owned(), volume)].into();
-            check_no_repair(&Pins { retired_volumes, ..Pins::default() }).is_ok()
+            check_no_repair(&Pins {
+                retired_volumes,
+                ..Pins::default()
+            })
+            .is_ok()
         };
         assert_eq!([false, true].map(with_retired), [false, true]);
     }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::fake_kube::keys::{file, secret};
 use crate::fake_kube::{Cluster, WORKERS, assert_says};
 use crate::rolling::BIGGER;
-use crate::sandbox::{REGION, STATE_BUCKET};
+use crate::rolling_interrupted::kill_after;
+use crate::sandbox::{CLUSTER, REGION, STATE_BUCKET};
 
 const QUICKLY: &str = "--yes --skip-backup --validate-count 1";
 const TOKEN: &str = "kubernetes.io/service-account-token";
@@ -232,6 +233,40 @@ fn a_token_key_is_published_before_it_signs_and_withdrawn_after() {
         (have_tokens(), stored(&cluster)),
         (vec![false, true, true], keys)
     );
+}
+
+#[test]
+fn a_rotation_outlasts_a_stop_and_a_lost_state_and_publishes_the_authority_for_logins() {
+    let cluster = Cluster::with_workers(1);
+    cluster.change("cluster", &["spec.authentication.aws.identityMappings=[]"]);
+    let s3 = |action, key: &str| {
+        let object = json!({"Bucket": STATE_BUCKET, "Key": key});
+        cluster.sandbox.aws("s3", action, object)
+    };
+    let published = || s3("GetObject", &format!("{}config/authority", cluster.root))["Body"].take();
+    cluster.kedger(&rotate("kubernetes-ca --until trust")).ok();
+    let keys = stored(&cluster);
+    assert_eq!(published(), file(&keys, "ca.crt"));
+    assert_eq!(file(&keys, "ca.crt").matches("BEGIN").count(), 2);
+
+    let stop = "stop cluster --yes --skip-backup";
+    kill_after(&cluster, stop, "unschedulable");
+    assert_says(&cluster.kedger(&rotate("")).fails(), &["is partly stopped"]);
+    cluster.kedger(stop).ok();
+    for words in ["", "--after-restore"] {
+        assert_says(&cluster.kedger(&rotate(words)).fails(), &["start cluster"]);
+    }
+    assert_eq!(keypairs(&cluster, "kubernetes-ca").len(), 2);
+    assert_eq!(stored(&cluster), keys);
+
+    s3("DeleteObject", &format!("_kedger/clusters/{CLUSTER}.json"));
+    cluster.kedger("recover cluster --yes").ok();
+    cluster.kedger("start cluster --yes").ok();
+    cluster.change_workers(&["spec.nodeLabels={team: shop}"]);
+    cluster.kedger(&rotate("")).ok();
+    assert_finished(&cluster);
+    assert_eq!(published(), file(&stored(&cluster), "ca.crt"));
+    assert_ne!(published(), file(&cluster.keys, "ca.crt"));
 }
 
 #[test]
