@@ -75,6 +75,8 @@ pub async fn point_out_older(session: &Session, backup: &Backup) {
 
 /// Checks that the rotation can go on, and prints what is left of it.
 async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)> {
+    session.refuse_if_stopped()?;
+    rotation::check_no_repair(&session.state.pins)?;
     let stored = Stored::read(session).await?;
     let keyring = stored.keys.keyring();
     let begun = keyring.rotation.as_ref();
