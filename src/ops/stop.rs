@@ -13,7 +13,7 @@ use crate::cluster::stop::{Phase, Stop};
 use crate::error::{Error, Result};
 use crate::kube::Kube;
 use crate::plan::stop::{self, Shutdown};
-use crate::plan::{Action, Format, Plan, Report, repair};
+use crate::plan::{Action, Format, Plan, Report};
 use crate::resources::{self, Kind, Lookup, Reader};
 use crate::roll::abort::ensure_none_unfinished;
 use crate::{aws, ui};
@@ -60,7 +60,6 @@ async fn preview(
     drop(reading);
     if phase(session).is_none() {
         ensure_none_unfinished(&stop::fleet(&session.manifest, &listed.live))?;
-        repair::ensure_none_unfinished(&session.manifest, &session.state.pins)?;
     }
     let request = stop::Request {
         manifest: &session.manifest,

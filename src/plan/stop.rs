@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::nodes::{self, NodeEffect};
 use super::staleness::Versions;
-use super::{Change, Plan, Step};
+use super::{Change, Plan, Step, repair};
 use crate::cluster::fleet::{Fleet, Group};
 use crate::cluster::instance::{IN_GROUP_TAG, Instance, Membership};
 use crate::cluster::pins::Pins;
@@ -103,7 +103,7 @@ pub(super) fn sizes_note(fleet: &Fleet, recorded: Option<&Stop>) -> String {
 
 pub fn stop_plan(request: &Request, live: &Inventory, holders: &[Holder]) -> Result<Shutdown> {
     let (manifest, recorded) = (request.manifest, request.pins.stop.as_ref());
-    check_no_repair(request.pins)?;
+    repair::ensure_none_unfinished(manifest, request.pins)?;
     let phase = recorded.map(|it| it.phase);
     let has_begun = matches!(phase, Some(Phase::Draining | Phase::Terminating));
     let undrained = match phase {
@@ -173,15 +173,6 @@ pub fn stop_plan(request: &Request, live: &Inventory, holders: &[Holder]) -> Res
         backs_up,
         drains,
     })
-}
-
-/// A repair needs the cluster to run, and a start needs the spec and the volumes to agree.
-fn check_no_repair(pins: &Pins) -> Result<()> {
-    let Some(retired) = pins.retired_volumes.values().find(|it| !it.is_kept) else {
-        return Ok(());
-    };
-    let message = format!("the repair of member {} is unfinished", retired.member);
-    Err(Error::new(message).hint("run its command again first; `kedger update cluster` names it"))
 }
 
 fn check_can_return(request: &Request, group: &Group, leaving: &[&Instance]) -> Result<()> {

@@ -7,7 +7,6 @@ use super::targets::ensure_ours;
 use crate::cluster::Role;
 use crate::cluster::fleet::{Fleet, Group};
 use crate::cluster::instance::{Instance, Membership};
-use crate::cluster::pins::Pins;
 use crate::cluster::pki::{Keyset, Keysets, Rotation, Stage, Tier};
 use crate::error::{Error, Result};
 use crate::spec::Manifest;
@@ -108,18 +107,6 @@ pub fn chosen(named: &Keysets, begun: Option<&Rotation>) -> Result<Keysets> {
             Keyset::listed(&Keyset::ALL.into())
         ))),
         None => Ok(named.clone()),
-    }
-}
-
-/// A repair has a member out already, and knows its instances by their ids.
-pub fn check_no_repair(pins: &Pins) -> Result<()> {
-    let mut members = pins.retired_volumes.values().map(|it| &it.member);
-    match members.find(|member| pins.is_repairing(member)) {
-        Some(member) => Err(
-            Error::new(format!("the repair of member {member} is unfinished"))
-                .hint("finish it first: `kedger update cluster` names the command"),
-        ),
-        None => Ok(()),
     }
 }
 
@@ -260,7 +247,6 @@ mod tests {
 
     use super::Step::*;
     use super::*;
-    use crate::cluster::pins::RetiredVolume;
     use crate::cluster::pki::Keys;
     use crate::roll::examples::*;
 
@@ -337,23 +323,6 @@ mod tests {
         assert!(refusal(&manifest, &fleet, Keyset::EtcdCa).contains("upgrade"));
         fleet.groups[0].launches = None;
         assert!(refusal(&manifest, &fleet, Keyset::EtcdCa).contains("launch template"));
-    }
-
-    #[test]
-    fn an_unfinished_repair_is_refused_and_a_volume_that_is_kept_is_not() {
-        let with_retired = |is_kept| {
-            let volume = RetiredVolume {
-                is_kept,
-                ..RetiredVolume::of("b")
-            };
-            let retired_volumes = [("vol-1".to_owned(), volume)].into();
-            check_no_repair(&Pins {
-                retired_volumes,
-                ..Pins::default()
-            })
-            .is_ok()
-        };
-        assert_eq!([false, true].map(with_retired), [false, true]);
     }
 
     #[test]

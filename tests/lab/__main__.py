@@ -17,7 +17,8 @@ from lab.layout import CACHE, INSTANCES, OPERATOR_ENVIRONMENT, RUN, SOURCE
 
 USAGE = """\
 usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
-       scripts/lab --real [ARGUMENTS]      the same for the default stack, built from source
+       scripts/lab --long [ARGUMENTS]      run those that take too long for every change
+       scripts/lab --real [ARGUMENTS]      run those of the default stack, built from source
        scripts/lab --conformance           run Kubernetes's conformance tests on that stack
        scripts/lab --keep                  keep a lab running until this command is ended
        scripts/lab --run [COMMAND]         run a command, or a shell, in the kept lab
@@ -26,17 +27,16 @@ usage: scripts/lab [PYTEST ARGUMENTS]      run the tests in a fresh lab
 """
 # Longest first.
 OWN_CLUSTER = (
-    "test_rotation.py",
     "test_from_release.py",
     "test_three_control_planes.py",
-    "test_repairs.py",
     "test_rolling.py",
     "test_recovery.py",
     "test_stop_and_start.py",
-    "test_logins.py",
     "test_installer.py",
     "test_admission.py",
 )
+# Too slow for every change. Each has its own cluster too.
+LONG = ("test_rotation.py", "test_repairs.py", "test_logins.py")
 # Tests mostly wait, but two cores cannot boot more clusters than this together.
 AT_ONCE = 2
 NO_TESTS = 5
@@ -114,10 +114,15 @@ def run_inside(command: list[str], output: IO[str] | None = None) -> int:
     )
 
 
-def run_all(arguments: list[str]) -> int:
-    """The files that share a cluster in one process, and each of the others in its own."""
-    own = [SOURCE / name for name in OWN_CLUSTER]
-    shared = sorted(set(SOURCE.glob("test_*.py")) - set(own))
+def first_tier() -> list[list[Path]]:
+    """The files that share a cluster together, and each of the others alone."""
+    apart = {SOURCE / name for name in (*OWN_CLUSTER, *LONG)}
+    shared = sorted(set(SOURCE.glob("test_*.py")) - apart)
+    return [shared, *([SOURCE / name] for name in OWN_CLUSTER)]
+
+
+def run_all(batches: list[list[Path]], arguments: list[str]) -> int:
+    """Each batch of files in a process of its own."""
 
     def run_files(files: list[Path]) -> int:
         with tempfile.TemporaryFile("w+") as output:
@@ -128,7 +133,7 @@ def run_all(arguments: list[str]) -> int:
         return status
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        statuses = set(pool.map(run_files, [shared, *([file] for file in own)]))
+        statuses = set(pool.map(run_files, batches))
     # A filter may leave some files without a test, but not all of them.
     return max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS)
 
@@ -155,6 +160,9 @@ def main() -> int:
             return run_inside(
                 ["sh", "-c", enter, str(INSTANCES / instance / "pid"), *(command or ["bash"])]
             )
+        case ["--long", *arguments]:
+            with running_lab():
+                return run_all([[SOURCE / name] for name in LONG], arguments)
         case ["--real", *arguments]:
             addons.build_all()
             whole_tier = [str(SOURCE / "real"), f"--ignore={CONFORMANCE}"]
@@ -172,7 +180,7 @@ def main() -> int:
             with running_lab():
                 if names_tests(arguments):
                     return run_inside(["pytest", *arguments])
-                return run_all(arguments)
+                return run_all(first_tier(), arguments)
 
 
 sys.exit(main())

@@ -27,7 +27,6 @@ pub async fn remove_members(
     yes: bool,
 ) -> Result<Outcome> {
     locked_if(yes, session, "delete member", async |session, lock| {
-        session.refuse_if_stopped()?;
         let repair = plan(session, lock, leaving, options).await?;
         match lock {
             Some(lock) => Box::pin(apply(session, lock, leaving, repair, options)).await,

@@ -24,7 +24,6 @@ pub async fn replace_volume(
 ) -> Result<Outcome> {
     let purpose = destination.map_or("replace volume", |_| "move member");
     locked_if(yes, session, purpose, async |session, lock| {
-        session.refuse_if_stopped()?;
         let Some(repair) = plan(session, lock, member, destination, options).await? else {
             return Ok(Outcome::NothingToDo);
         };

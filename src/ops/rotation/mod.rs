@@ -34,7 +34,6 @@ pub struct Options {
 
 pub async fn run(session: &mut Session, options: &Options) -> Result<()> {
     locked_if(options.yes, session, PURPOSE, async |session, lock| {
-        session.refuse_if_stopped()?;
         let (stored, keysets) = interruptible(lock, show(session, options)).await?;
         match lock {
             Some(lock) => Box::pin(rotate(session, lock, options, stored, &keysets)).await,
@@ -76,7 +75,7 @@ pub async fn point_out_older(session: &Session, backup: &Backup) {
 /// Checks that the rotation can go on, and prints what is left of it.
 async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)> {
     session.refuse_if_stopped()?;
-    rotation::check_no_repair(&session.state.pins)?;
+    repair::ensure_none_unfinished(&session.manifest, &session.state.pins)?;
     let stored = Stored::read(session).await?;
     let keyring = stored.keys.keyring();
     let begun = keyring.rotation.as_ref();
@@ -84,7 +83,6 @@ async fn show(session: &Session, options: &Options) -> Result<(Stored, Keysets)>
     if begun.is_some_and(|it| it.stage > options.until) {
         return Err(Error::new("the rotation is past that stage").hint("leave --until out"));
     }
-    repair::ensure_none_unfinished(&session.manifest, &session.state.pins)?;
     check_applied(session, &plan(session).await?)?;
     let fleet = fleet::read(session).await?;
     rotation::check(&session.manifest, &fleet, &keysets)?;
