@@ -9,6 +9,7 @@ KUBERNETES = upstream.kubernetes(upstream.KUBERNETES_VERSIONS[-1])
 # By a part of their names, the tests that cannot run here, and why.
 NOT_RUN = {
     "Sample API Server": "the lab does not build its image, which holds an older API server",
+    "should not write to root filesystem": "it expects busybox's words for the error, not bash's",
 }
 BUSYBOX_TAG = "1.37.0-2"
 # A test mounts an image as a volume, and knows its files by the name of upstream's base.
