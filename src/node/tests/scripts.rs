@@ -145,7 +145,7 @@ fn coredns_grows_with_the_cluster_and_keeps_a_number_set_by_hand() {
 
 #[test]
 fn a_healthy_leader_defragments_once_an_hour() {
-    let script = "RUN=$(mktemp -d); etcd_metric() { echo 1; }; report_alarms() { :; }
+    let script = "RUN=$(mktemp -d); etcd_metric() { echo 1; }; report_alarms() { :; }; follow_order() { :; }
         all_healthy() { :; }; defragment() { echo -n done; }
         for age in 0 59 61; do keep_up; echo -n ,; touch -d \"$age minutes ago\" $RUN/defragmented; done
         keep_up; rm -r $RUN";

@@ -28,6 +28,7 @@ fn protection_that_is_set_while_a_delete_reads_stops_it() {
         &["exit code: 1", "has deletionProtection"],
     );
     assert_eq!(sandbox.resources("instance"), instances);
+    sandbox.change("cluster", &["spec.deletionProtection=false"]);
     sandbox.assert_settled();
 }
 
