@@ -72,7 +72,7 @@ def watching(call: Call) -> Iterator[None]:
         command.read_output()
         for what in writes.unannounced(command, call):
             command.violations.append(f"not in the preview: {what}, by {_shown(call)}")
-        if call.action == "DeleteVolume" and not command.runs("delete cluster"):
+        if call.action == "DeleteVolume" and not command.deletes_cluster:
             risks = etcd.data_at_risk(call.region, _alive(call.region), call["VolumeId"])
             command.violations += risks
         if call.service == "autoscaling" or call.action == "TerminateInstances":
